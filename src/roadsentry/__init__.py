@@ -1,0 +1,1 @@
+"""Intrusion detectors for CAN, network flow and V2X traffic."""

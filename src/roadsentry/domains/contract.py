@@ -1,0 +1,216 @@
+"""What a domain provides, so that the rest of the code never asks which one it has.
+
+Records are Polars frames, as `reading.recordings` describes them. Those that reach a domain are
+sound: unreadable ones are taken out first. A *data set* is the records of several recordings, each
+one's rows together and in input order, with these columns added:
+
+    recording   its name
+    injected    true throughout a copy of a recording that `Domain.rehearse` made
+    unit        what would be new in service (`Domain.units`)
+    part        train, validation, selection or test: the side of the unit
+    spare       true for a record that gives context but is neither learned from nor scored
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+
+from roadsentry.errors import DataError
+from roadsentry.parts import Part
+from roadsentry.reading.recordings import Format
+
+CHUNK_RECORDS = 100_000
+
+
+class Options(BaseModel):
+    """Settings that refuse unknown keys. A domain's are under `datasets.NAME.options`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass(frozen=True)
+class Absence:
+    """An incident that no record carries, such as an id that fell silent."""
+
+    subject: str
+    label: str
+    start: float
+    end: float
+    reason: str
+
+
+class Tracker(ABC):
+    """Turns one recording into features, causally: any chunking gives the same rows."""
+
+    @abstractmethod
+    def update(self, records: pl.DataFrame) -> np.ndarray:
+        """Return one C-ordered float32 row for each record. NaN means missing."""
+
+    @abstractmethod
+    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
+        """Say in plain words what is wrong with the first flagged records of an incident."""
+
+    def absences(self) -> list[Absence]:
+        """Those that began or grew since the last call. One subject and start is one absence."""
+        return []
+
+    def mismatch(self) -> str | None:
+        """Why the input so far is not the kind of traffic that was learned, if it is not."""
+        return None
+
+    def notes(self) -> list[str]:
+        """Counts for the closing summary: missing values, unseen ids or categories."""
+        return []
+
+
+class Profile(Part, ABC):
+    """One way to make features, with what it learned from the training part."""
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, records: pl.DataFrame, options: Any) -> Self:
+        """Learn from the training part of a data set, attacks and injected copies included."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The features' names."""
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """For each feature that is an index into a vocabulary, the vocabulary. Unseen is -1."""
+        return {}
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, Literal["number", "text"]]:
+        """The columns of a table of raw records, as `Domain.from_table` takes them."""
+
+    @abstractmethod
+    def tracker(self) -> Tracker: ...
+
+    @classmethod
+    def learn_and_extract(
+        cls, records: pl.DataFrame, learn: np.ndarray, keep: np.ndarray, options: Any
+    ) -> tuple[Self, np.ndarray]:
+        """Learn from the `learn` rows of a data set, and return the features of the `keep` rows.
+
+        A profile that fits its own training records too well overrides this to cross-fit them.
+        """
+        profile = cls.learn(records.filter(learn), options)
+        return profile, profile.extract(records, keep)
+
+    def extract(self, records: pl.DataFrame, keep: np.ndarray) -> np.ndarray:
+        """The features of a data set's `keep` rows, with all of its rows as context."""
+        features = np.empty((keep.sum(), len(self.names)), np.float32)
+        filled = 0
+        for start, recording in recordings_of(records):
+            tracker = self.tracker()
+            for chunk in recording.iter_slices(CHUNK_RECORDS):
+                rows = tracker.update(chunk)[keep[start : start + len(chunk)]]
+                features[filled : filled + len(rows)] = rows
+                start, filled = start + len(chunk), filled + len(rows)
+        return features
+
+
+def recordings_of(records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    """Each recording of a data set, with the index of its first row."""
+    start = 0
+    for length in records["recording"].rle().struct["len"]:
+        yield start, records.slice(start, length)
+        start += length
+
+
+@dataclass(frozen=True)
+class IncidentRule:
+    """How flagged records gather into incidents.
+
+    Flagged records of one thread belong together until `quiet_seconds` pass without another (or
+    `quiet_records`, where there is no time). They become an incident at `least_records`.
+    """
+
+    quiet_seconds: float
+    quiet_records: int
+    least_records: int
+
+
+class Domain(ABC):
+    name: ClassVar[str]
+    noun: ClassVar[str]  # what a record is called: frame, flow, beacon
+    formats: ClassVar[Sequence[Format]]  # tried in order
+    profiles: ClassVar[dict[str, type[Profile]]]  # by a recipe's `features`; one is "default"
+    options: ClassVar[type[Options]] = Options
+    recipes: ClassVar[Sequence[str]] = ("boosted", "cascade", "dfsenet", "forest", "fscb")
+    classes: ClassVar[Literal["binary", "family", "raw"]] = "raw"
+    false_alarm_ceiling: ClassVar[float]  # the most that the default threshold may flag of normal
+    incident_rule: ClassVar[IncidentRule]
+    injections: ClassVar[Sequence[str]] = ()
+
+    def family(self, label: str) -> str:
+        """The family of an attack's raw label."""
+        return label
+
+    def combine(
+        self, recordings: list[pl.DataFrame], options: Any
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """Join recordings into a data set, and return it with notes for the user."""
+        return pl.concat(recordings), []
+
+    @abstractmethod
+    def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:
+        """A uint64 for each record of a data set, which stays the same when data is added."""
+
+    def spare(self, records: pl.DataFrame, options: Any) -> np.ndarray:
+        """Which records of a split data set only give context: guard gaps, repeats."""
+        return np.zeros(len(records), bool)
+
+    @abstractmethod
+    def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Records from a caller's table in memory, with a `problem` on rows that are unsound."""
+
+    @abstractmethod
+    def subjects(self, records: pl.DataFrame) -> pl.Series:
+        """The id, address or pseudonym that an alert names for each record; null if none."""
+
+    @abstractmethod
+    def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        """For flagged records and their verdicts, a text that is equal within one attack."""
+
+    def details(self, label: str) -> dict[str, str]:
+        """Further keys for an incident of this class."""
+        return {}
+
+    @abstractmethod
+    def simulate(self, folder: Path, seed: int, scale: float) -> None:
+        """Write the simulated sample in a real format. `scale` multiplies its length."""
+
+    def inject(
+        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+    ) -> pl.DataFrame:
+        """A labelled copy of one clean recording, with attacks of `kinds` added."""
+        raise self._cannot_inject()
+
+    def write(self, records: pl.DataFrame, path: Path) -> None:
+        """Write labelled records in a format that the domain reads back."""
+        raise self._cannot_inject()
+
+    def rehearse(
+        self, records: pl.DataFrame, rng: np.random.Generator, options: Any
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """Attacked copies of a clean, split data set, and notes for the user.
+
+        The copies are recordings with names of their own and `injected` set. Each record has the
+        unit and part of the one that it was made from, and draws on no record of another part.
+        """
+        raise self._cannot_inject()
+
+    def _cannot_inject(self) -> DataError:
+        return DataError(
+            f"Attacks cannot be injected into {self.noun}s. Train on a file with labelled attacks."
+        )

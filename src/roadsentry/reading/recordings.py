@@ -1,0 +1,58 @@
+"""Formats, and the recordings that they read.
+
+A reader yields Polars frames with one row for each record, in input order. Beside its domain's
+own columns, each frame has the columns of `COMMON`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from roadsentry.reading.sources import Source
+
+NORMAL = "normal"
+UNKNOWN = "unknown"
+UNREADABLE = "unreadable"
+
+COMMON = pl.Schema(
+    {
+        "line": pl.Int64,  # the place in the file, from 1; in a binary file, the record's number
+        "problem": pl.String,  # why the record cannot be scored; null for a sound one
+        "label": pl.String,  # NORMAL, or the attack's name as the file has it; null if not known
+        "time": pl.Float64,  # seconds; null where the file has no usable time
+    }
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    """`group` joins the sources for which it gives the same name into one recording."""
+
+    name: str
+    recognises: Callable[[Source], bool]
+    read: Callable[["Recording"], Iterator[pl.DataFrame]]
+    group: Callable[[Source], str] | None = None
+
+
+@dataclass(eq=False)
+class Recording:
+    """One unbroken stream of records: a drive, a capture, a scenario."""
+
+    name: str
+    domain: str
+    format: Format
+    sources: list[Source]
+    label_column: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def source(self) -> Source:
+        return self.sources[0]
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        return self.format.read(self)
