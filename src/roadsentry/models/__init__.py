@@ -1,0 +1,14 @@
+"""The models, by their names in `params.yaml`."""
+
+from roadsentry.models.boosted import Boosted
+from roadsentry.models.cascade import Cascade
+from roadsentry.models.contract import Model
+from roadsentry.models.dfsenet import DFSENet
+from roadsentry.models.forest import Forest
+
+MODELS: dict[str, type[Model]] = {
+    "boosted": Boosted,
+    "cascade": Cascade,
+    "dfsenet": DFSENet,
+    "forest": Forest,
+}

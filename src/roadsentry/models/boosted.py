@@ -1,0 +1,167 @@
+"""Gradient-boosted trees, on LightGBM or XGBoost."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from roadsentry.models.contract import Model, checked
+from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.trees import Tree, Trees
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Boosted(Model):
+    """Stops after `patience` rounds without a better loss on the validation rows.
+
+    Without `l2`, LightGBM diverges where classes are rare.
+    """
+
+    library: Literal["lightgbm", "xgboost"] = "lightgbm"
+    rounds: PositiveInt = 400
+    patience: PositiveInt = 25
+    learning_rate: PositiveFloat = 0.1
+    leaves: Annotated[int, Field(ge=2)] = 31
+    leaf_rows: PositiveInt = 5
+    bins: Annotated[int, Field(ge=2)] = 255
+    feature_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    l2: NonNegativeFloat = 1.0
+
+    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Trees:
+        fit = self._fit_lightgbm if self.library == "lightgbm" else self._fit_xgboost
+        watched = {"validation loss": validation} if validation else {}
+        return fit(train, watched, int(train.labels.max()) + 1)
+
+    def _fit_lightgbm(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
+        import lightgbm
+
+        settings = {
+            "objective": "binary" if classes == 2 else "multiclass",
+            "num_class": 1 if classes == 2 else classes,
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.leaves,
+            "min_data_in_leaf": self.leaf_rows,
+            "min_sum_hessian_in_leaf": 0.05,
+            "max_delta_step": 4.0,
+            "max_bin": self.bins,
+            "feature_fraction": self.feature_share,
+            "lambda_l2": self.l2,
+            "early_stopping_round": self.patience if watched else 0,
+            "early_stopping_min_delta": 1e-6,
+            "feature_pre_filter": False,
+            "use_missing": False,
+            "deterministic": True,
+            "force_col_wise": True,
+            "seed": self.random_state,
+            "num_threads": self.n_jobs,
+            "verbosity": -1,
+        }
+        rows = lightgbm.Dataset(train.features, train.labels, weight=train.weights)
+        curves: dict[str, dict[str, list[Any]]] = {}
+        booster = lightgbm.train(
+            settings,
+            rows,
+            self.rounds,
+            [rows.create_valid(held.features, held.labels) for held in watched.values()],
+            list(watched),
+            callbacks=[lightgbm.record_evaluation(curves)],
+        )
+        self._record(curves)
+        self.importances_ = booster.feature_importance("gain")
+
+        def trained(probe: np.ndarray) -> np.ndarray:
+            return _both_classes(booster.predict(probe, num_threads=self.n_jobs))
+
+        return checked(from_lightgbm(booster), trained, train.features)
+
+    def _fit_xgboost(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
+        import xgboost
+
+        settings = {
+            "objective": "binary:logistic" if classes == 2 else "multi:softprob",
+            "num_class": 1 if classes == 2 else classes,
+            "base_score": 0.5,
+            "eta": self.learning_rate,
+            "max_leaves": self.leaves,
+            "max_bin": self.bins,
+            "colsample_bytree": self.feature_share,
+            "lambda": self.l2,
+            "seed": self.random_state,
+            "nthread": self.n_jobs,
+        }
+
+        def matrix(sample: Sample) -> Any:
+            return xgboost.DMatrix(
+                sample.features, sample.labels, weight=sample.weights, nthread=self.n_jobs
+            )
+
+        curves: dict[str, Any] = {}
+        booster = xgboost.train(
+            settings,
+            matrix(train),
+            self.rounds,
+            evals=[(matrix(held), name.replace(" ", "_")) for name, held in watched.items()],
+            early_stopping_rounds=self.patience if watched else None,
+            evals_result=curves,
+            verbose_eval=False,
+        )
+        self._record(curves)
+        best = booster[: booster.best_iteration + 1] if watched else booster
+        return checked(
+            from_xgboost(best), lambda x: _both_classes(best.inplace_predict(x)), train.features
+        )
+
+    def _record(self, curves: dict[str, dict[str, list[Any]]]) -> None:
+        for name, metrics in curves.items():
+            self.history_[name.replace("_", " ")] = [float(x) for x in next(iter(metrics.values()))]
+
+
+def from_lightgbm(booster: Any) -> Trees:
+    """Reads the text form, which is many times quicker to get than `dump_model`."""
+    outputs = booster.num_model_per_iteration()
+    trees = []
+    for number, text in enumerate(booster.model_to_string().split("\nTree=")[1:]):
+        fields = dict(line.split("=") for line in text.split("\n\n")[0].splitlines()[1:])
+        left, right, feature, threshold, values = (
+            np.array(fields[key].split(), float)
+            for key in ("left_child", "right_child", "split_feature", "threshold", "leaf_value")
+        )
+        # Splits come first; a child of -1 is the first leaf, -2 the second.
+        left, right = (np.where(side < 0, len(feature) - 1 - side, side) for side in (left, right))
+        trees.append(
+            Tree(
+                np.append(left, np.full(len(values), -1)).astype(int),
+                right.astype(int),
+                feature,
+                threshold,
+                np.append(np.zeros(len(feature)), values)[:, None],
+                1 if outputs == 1 else number % outputs,
+            )
+        )
+    return Trees.join(trees, np.zeros(max(outputs, 2)), boosted=True)
+
+
+def from_xgboost(booster: Any) -> Trees:
+    """Reads a booster whose `base_score` is 0.5."""
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    outputs = max(model["tree_info"]) + 1
+    trees = []
+    for tree, output in zip(model["trees"], model["tree_info"], strict=True):
+        conditions = np.array(tree["split_conditions"], np.float32)
+        trees.append(
+            Tree(
+                np.array(tree["left_children"]),
+                np.array(tree["right_children"]),
+                np.array(tree["split_indices"]),
+                np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost sends an equal value right
+                conditions[:, None],
+                1 if outputs == 1 else output,
+            )
+        )
+    return Trees.join(trees, np.zeros(max(outputs, 2)), boosted=True)
+
+
+def _both_classes(probabilities: Any) -> np.ndarray:
+    return probabilities if probabilities.ndim == 2 else np.c_[1 - probabilities, probabilities]

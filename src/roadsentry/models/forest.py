@@ -1,0 +1,42 @@
+"""Random forests and extra trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from roadsentry.models.contract import Model, checked
+from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.trees import Tree, Trees
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Forest(Model):
+    """With `rows_per_tree`, each tree of a random forest draws at most that many rows."""
+
+    trees: PositiveInt = 100
+    depth: PositiveInt | None = None
+    rows_per_tree: PositiveInt | None = None
+    extra: bool = False
+
+    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Trees:
+        from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+
+        forest = (ExtraTreesClassifier if self.extra else RandomForestClassifier)(
+            self.trees, max_depth=self.depth, n_jobs=self.n_jobs, random_state=self.random_state
+        )
+        if self.rows_per_tree and len(train) > self.rows_per_tree:
+            forest.set_params(bootstrap=True, max_samples=self.rows_per_tree)
+            self.notes_.append(f"Each tree drew {self.rows_per_tree:,} of {len(train):,} rows.")
+        forest.fit(train.features, train.labels, train.weights)
+        self.importances_ = forest.feature_importances_
+        return checked(from_forest(forest), forest.predict_proba, train.features)
+
+
+def from_forest(forest: Any) -> Trees:
+    trees = [
+        Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0])
+        for t in (member.tree_ for member in forest.estimators_)
+    ]
+    return Trees.join(trees, np.zeros(forest.n_classes_), boosted=False)

@@ -1,0 +1,82 @@
+"""Training of Keras networks, with a whole epoch in one graph call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from roadsentry.models.contract import Model
+from roadsentry.preparation.sample import Sample
+
+# An epoch must lower the best loss by this share to count as progress.
+PROGRESS = 0.005
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NetworkModel(Model):
+    """A model made of Keras networks.
+
+    An epoch is `epoch_rows` rows: large data is drawn from, and small data is repeated. Training
+    stops after `patience` epochs without progress, and keeps the best weights.
+    """
+
+    epochs: PositiveInt = 300
+    epoch_rows: PositiveInt = 32_768
+    patience: PositiveInt = 12
+    batch_rows: PositiveInt = 512
+    learning_rate: PositiveFloat = 0.001
+
+    def _train(
+        self,
+        network: Any,
+        loss: Callable[[Any, Any], Any],
+        train: Sample,
+        validation: Sample | None,
+        rng: np.random.Generator,
+        title: str = "",
+    ) -> None:
+        """Fit `network` with Adam. `loss(labels, outputs)` gives each row's loss.
+
+        Seed the layers' initialisers from `rng`: global seeds are shared between threads.
+        """
+        import keras
+        import tensorflow as tf
+
+        optimizer = keras.optimizers.Adam(self.learning_rate)
+        optimizer.build(network.trainable_variables)
+        weights = np.ones(len(train)) if train.weights is None else train.weights
+        rows = [tf.constant(x) for x in (train.features, train.labels, weights.astype(np.float32))]
+
+        @tf.function(autograph=False)
+        def run_epoch(batches: Any, features: Any, labels: Any, weights: Any) -> Any:
+            def step(total: Any, batch: Any) -> Any:
+                with tf.GradientTape() as tape:
+                    outputs = network(tf.gather(features, batch), training=True)
+                    losses = loss(tf.gather(labels, batch), outputs) * tf.gather(weights, batch)
+                    mean = tf.reduce_mean(losses)
+                optimizer.apply(tape.gradient(mean, network.trainable_variables))
+                return total + mean
+
+            return tf.foldl(step, batches, 0.0, parallel_iterations=1) / len(batches)
+
+        @tf.function(autograph=False)
+        def measure(features: Any, labels: Any) -> Any:
+            return tf.reduce_mean(loss(labels, network(features)))
+
+        steps = max(self.epoch_rows // self.batch_rows, 1)
+        best, best_weights, waited = np.inf, network.get_weights(), 0
+        for _ in range(self.epochs):
+            batches = rng.integers(len(train), size=(steps, self.batch_rows))
+            watched = float(run_epoch(batches, *rows))
+            self.history_.setdefault(f"{title}training loss", []).append(watched)
+            if validation:
+                watched = float(measure(validation.features, validation.labels))
+                self.history_.setdefault(f"{title}validation loss", []).append(watched)
+            waited = 0 if watched < best * (1 - PROGRESS) - 1e-5 else waited + 1
+            if watched < best:
+                best, best_weights = watched, network.get_weights()
+            if waited >= self.patience:
+                break
+        network.set_weights(best_weights)

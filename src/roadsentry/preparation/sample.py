@@ -1,0 +1,63 @@
+"""Labelled rows of features, on their way to a model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`labels` count from 0, which is normal. Rows of one unit belong on one side of any split."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray | None = None
+    units: np.ndarray | None = None
+    names: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            features=self.features[rows],
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            units=None if self.units is None else self.units[rows],
+        )
+
+    def capped(self, most: int, rng: np.random.Generator) -> Self:
+        return self if len(self) <= most else self.take(thin(self.labels, most, rng))
+
+    def drawn(self, most: int, rng: np.random.Generator) -> Self:
+        """At most `most` rows at random, so that the classes keep their shares."""
+        return self if len(self) <= most else self.take(rng.choice(len(self), most, replace=False))
+
+
+def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `most` rows, in order. The largest classes give way first, and rare ones stay whole.
+
+    Normal traffic may keep as many rows as all attacks together, since false alarms are dear.
+    """
+    counts = np.bincount(labels)
+    shares = np.ones(len(counts))
+    shares[0] = max(np.count_nonzero(counts[1:]), 1)
+    quotas, left = counts.copy(), most
+    order = np.argsort(counts / shares)
+    for rank, label in enumerate(order):
+        fair = max(int(left * shares[label] / shares[order[rank:]].sum()), 1)
+        quotas[label] = min(counts[label], fair)
+        left -= quotas[label]
+    return draw(labels, quotas, rng)
+
+
+def draw(labels: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`quotas[label]` rows of each class, in order."""
+    rows = [
+        rng.choice(np.flatnonzero(labels == label), quota, replace=False)
+        for label, quota in enumerate(quotas)
+    ]
+    return np.sort(np.concatenate(rows))

@@ -1,0 +1,8 @@
+"""Fitted preparation and models as arrays, run by NumPy and Numba alone.
+
+Importing the package makes every kind of part known to the bundle loader.
+"""
+
+from roadsentry.scoring import layers, network, transforms, trees
+
+__all__ = ["layers", "network", "transforms", "trees"]
