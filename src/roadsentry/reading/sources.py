@@ -11,6 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
+import numpy as np
+
 from roadsentry.errors import DataError
 
 HEAD_BYTES = 1 << 18
@@ -37,6 +39,14 @@ class Source:
     @property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name)
+
+    def beside(self, name: str) -> "Source | None":
+        """The file of this name in the same folder, on disk or in an archive."""
+        wanted = self.path.parent / name
+        found = [source for source in self.neighbours if source.path == wanted]
+        if not found and Path(self.name).is_file() and Path(wanted).is_file():
+            found = find_sources([Path(wanted)])
+        return found[0] if found else None
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -71,7 +81,7 @@ class Source:
                 line, text = line + 1, text.partition(b"\n")[2]
             if text:
                 yield Block(line, text)
-                line += text.count(b"\n")
+                line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
     def _whole_lines(self) -> Iterator[bytes]:
         bare_returns = b"\n" not in self.head

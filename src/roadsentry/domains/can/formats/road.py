@@ -1,0 +1,110 @@
+"""ROAD: candump logs that `capture_metadata.json` labels, and copies in decimal without times.
+
+"max_speedometer_attack_1": {"injection_id": "0xd0", "injection_data_str": "XXXXXXXXXXFFXXXX",
+                             "injection_interval": [42.0, 66.4]}
+208,66,119,4,96,247,255,110,0,1.0
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import repeat
+
+import polars as pl
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from roadsentry.domains.can.formats import candump
+from roadsentry.domains.can.formats.labels import attack_in_name, labeller
+from roadsentry.domains.can.formats.lines import matches, read_lines
+from roadsentry.domains.can.frames import Line, Step
+from roadsentry.domains.can.scanner import DECIMAL_BYTE, ID, LABEL
+from roadsentry.errors import DataError
+from roadsentry.reading.recordings import NORMAL, Format, Recording
+from roadsentry.reading.sources import Source
+
+METADATA = "capture_metadata.json"
+# Intervals are given to the microsecond, and times since 1970 are a little less exact than that.
+_SLACK_SECONDS = 1e-6
+
+
+class Capture(BaseModel):
+    """An entry of the metadata. X stands for any hex digit."""
+
+    injection_id: str | None = Field(None, pattern=r"^(0[xX])?[0-9a-fA-FX]{1,8}$")
+    injection_data_str: str | None = Field(None, pattern=r"^[0-9a-fA-FX]{0,16}$")
+    injection_interval: tuple[float, float] | None = None
+
+
+def _capture(source: Source) -> Capture | None:
+    if not (metadata := source.beside(METADATA)):
+        return None
+    try:
+        entries = TypeAdapter(dict[str, dict]).validate_json(b"".join(metadata.pieces()))
+        entry = entries.get(source.path.name.partition(".")[0])
+        return None if entry is None else Capture.model_validate(entry)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DataError(
+            f"{metadata.name} cannot label {source.path.name}: "
+            f"{' '.join([*map(str, fault['loc']), fault['msg']])}. Restore ROAD's own file."
+        ) from error
+
+
+def _fits(column: str, digits: str) -> pl.Expr:
+    mask = int("".join("0" if digit == "X" else "F" for digit in digits), 16)
+    value = int(digits.replace("X", "0"), 16)
+    return pl.col(column).cast(pl.UInt64) & pl.lit(mask, pl.UInt64) == pl.lit(value, pl.UInt64)
+
+
+def _injected(capture: Capture, start: float) -> pl.Expr:
+    if capture.injection_interval is None:
+        return pl.repeat(False, pl.len())
+    first, last = capture.injection_interval
+    id_digits = re.sub("^0[xX]", "", capture.injection_id or "X" * 8).rjust(8, "0")
+    return (
+        (pl.col("time") - start).is_between(first - _SLACK_SECONDS, last + _SLACK_SECONDS)
+        & _fits("id", id_digits)
+        & _fits("data", (capture.injection_data_str or "").ljust(16, "X"))
+    )
+
+
+def _read_capture(recording: Recording) -> Iterator[pl.DataFrame]:
+    capture, attack = _capture(recording.source), attack_in_name(recording.source)
+    assert capture
+    # The accelerator captures were taken after the attack, and hold no injected frame.
+    if capture.injection_interval is None and "attack" in recording.source.path.name:
+        recording.warn(f"{METADATA} gives no interval for {recording.name}, so it has no labels.")
+        yield from candump.read_log(recording)
+        return
+    start = None
+    for frames in candump.read_log(recording):
+        start = frames["time"].drop_nulls().first() if start is None else start
+        injected = _injected(capture, start if isinstance(start, float) else 0.0)
+        label = pl.when(injected).then(pl.lit(attack)).otherwise(pl.lit(NORMAL))
+        yield frames.with_columns(label=pl.when(pl.col("problem").is_null()).then(label))
+
+
+_BYTE = r'[ "]*(?:25[0-5]|2[0-4]\d|1?\d?\d)[ "]*(?P=end)'
+_ROW = re.compile(rf'[ "]*\d{{1,4}}[ "]*(?P<end>[,;\t|])(?:{_BYTE}){{8}}[ "]*[01](?:[.,]0)?[ "]*$')
+
+
+def _is_timeless(source: Source) -> bool:
+    """Ten small numbers under a header are a table of something else."""
+    headed = any(len(re.findall(r"[,;\t|][ \"]*[A-Za-z]", line)) > 4 for line in source.head_lines)
+    return not headed and bool(matches(source, _ROW))
+
+
+def _read_timeless(recording: Recording) -> Iterator[pl.DataFrame]:
+    end = matches(recording.source, _ROW)[0]["end"]
+    data = map(Step, repeat(DECIMAL_BYTE), repeat(end), range(8))
+    flag_or_class = labeller(recording.source)
+
+    def label(flag: str) -> str | None:
+        if not re.fullmatch("[01]([.,]0)?", flag):
+            raise ValueError("the label is neither 0 nor 1")
+        return flag_or_class(flag[0])
+
+    return read_lines(recording, Line([Step(ID, end, 10), *data, Step(LABEL, end)], label))
+
+
+CAPTURE = Format("road", lambda s: candump.is_log(s) and _capture(s) is not None, _read_capture)
+TIMELESS = Format("road-csv", _is_timeless, _read_timeless)
