@@ -1,0 +1,59 @@
+"""V2X: the beacons that a roadside unit hears, and the misbehaviours of VeReMi Extension."""
+
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.v2x import flat
+from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
+from roadsentry.domains.v2x.logs import LOGS
+from roadsentry.domains.v2x.sumo import SUMO
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
+
+
+class V2x(Domain):
+    name = "v2x"
+    noun = "beacon"
+    formats = (LOGS, SUMO, flat.FLAT)
+    profiles: ClassVar[dict[str, type[Profile]]] = {}
+    recipes = ("boosted", "cascade", "dfsenet", "forest", "fscb", "cnn", "lstm", "cnn-lstm")
+    false_alarm_ceiling = 0.005
+    incident_rule = IncidentRule(quiet_seconds=15.0, quiet_records=1000, least_records=4)
+    injections = MISBEHAVIOURS
+
+    def family(self, label: str) -> str:
+        if label in (NORMAL, UNKNOWN, "fault"):
+            return label
+        return "fault" if label in FAULTS else "attack"
+
+    def details(self, label: str) -> dict[str, str]:
+        return {"family": self.family(label)}
+
+    def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:
+        """Vehicles, whatever their file: VeReMi's scenarios replay the same traffic."""
+        units = {
+            sender: int.from_bytes(blake2b(sender.encode(), digest_size=8).digest())
+            for sender in records["sender"].unique()
+        }
+        return records["sender"].replace_strict(units, return_dtype=pl.UInt64).to_numpy()
+
+    def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        return flat.from_table(table)
+
+    def subjects(self, records: pl.DataFrame) -> pl.Series:
+        return records["pseudonym"]
+
+    def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        """A pseudonym is a thread. A Sybil has many, so each kind of Sybil is one thread."""
+        labels = labels.cast(pl.String)
+        return labels.zip_with(labels.is_in(SYBILS), records["pseudonym"])
+
+    def simulate(self, folder: Path, seed: int, scale: float) -> None:
+        raise NotImplementedError
+
+    def write(self, records: pl.DataFrame, path: Path) -> None:
+        flat.write(records, path)

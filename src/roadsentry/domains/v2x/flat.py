@@ -1,0 +1,130 @@
+"""VeReMi's flat edition: one beacon in each row, with or without the noise and z columns.
+
+sendTime,sender,senderPseudo,messageID,class,posx,posy,spdx,spdy,aclx,acly,hedx,hedy
+25211.6,9,1092,30036,0,258.7,134.8,-2.28,14.3,0.09,-0.59,-0.13,0.99
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from roadsentry.atomic import replacing
+from roadsentry.domains.v2x.beacons import (
+    CLAIMS,
+    as_heard,
+    checked,
+    refuse_steps_back,
+    with_problem,
+)
+from roadsentry.domains.v2x.classes import CLASSES, class_named
+from roadsentry.errors import DataError
+from roadsentry.reading.delimited import find_layout, plain_name, read_rows
+from roadsentry.reading.recordings import Format, Recording
+from roadsentry.reading.sources import Source
+
+# For each field, the names of its column as `_bare` gives them, in order of preference.
+SPELLINGS = {
+    "time": ("sendtime", "rcvtime", "time"),
+    "sender": ("sender",),
+    "pseudonym": ("senderpseudo", "pseudonym", "sender"),
+    "message": ("messageid",),
+    "label": ("class", "label"),
+    **{name: (name,) for name in CLAIMS},
+}
+NUMBERS = ("time", *CLAIMS)
+REQUIRED = {"time": "sendTime", "pseudonym": "senderPseudo", **{name: name for name in CLAIMS}}
+
+
+def _bare(name: str) -> str:
+    return plain_name(name).replace("_", "")
+
+
+def _find_columns(names: Sequence[str], place: str, label: str | None = None) -> dict[str, int]:
+    bare = [_bare(name) for name in names]
+    spellings = SPELLINGS | ({"label": (_bare(label),)} if label else {})
+    found = {
+        field: bare.index(name)
+        for field, choices in spellings.items()
+        for name in reversed(choices)
+        if name in bare
+    }
+    required = REQUIRED | ({"label": label} if label else {})
+    if missing := [name for field, name in required.items() if field not in found]:
+        raise DataError(
+            f"{place} has no column {', '.join(missing)}. "
+            f"A table of beacons needs {', '.join(required.values())}."
+        )
+    return found
+
+
+def _fields(table: pl.DataFrame, columns: dict[str, int]) -> pl.DataFrame:
+    """The table's columns under the names of `SPELLINGS`, each of its own type."""
+
+    def field(name: str) -> pl.Expr:
+        column = pl.nth(columns[name]) if name in columns else pl.lit(None)
+        if name in NUMBERS:
+            return column.cast(pl.Float64, strict=False).alias(name)
+        text = column.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+        return pl.when(text != "").then(text).alias(name)
+
+    rows = table.select(field(name) for name in SPELLINGS)
+    classes = {text: class_named(text) for text in rows["label"].drop_nulls().unique()}
+    return rows.with_columns(pl.col("label").replace(classes)) if classes else rows
+
+
+def from_table(table: pl.DataFrame) -> pl.DataFrame:
+    rows = _fields(table, _find_columns(table.columns, "The table"))
+    return checked(rows.with_columns(line=pl.int_range(1, pl.len() + 1), problem=None))
+
+
+def recognises(source: Source) -> bool:
+    layout = find_layout(source)
+    names = {_bare(name) for name in layout.cells} if layout else set()
+    return len(names.intersection(CLAIMS)) >= 4 or {"sendtime", "senderpseudo"} <= names
+
+
+def read(recording: Recording) -> Iterator[pl.DataFrame]:
+    chunks = [*_chunks(recording)]
+    if not chunks:
+        return
+    beacons = pl.concat(chunks)
+    repeated = pl.col("broadcast").is_not_null() & ~pl.col("broadcast").is_first_distinct()
+    beacons = with_problem(beacons, repeated, "an earlier row holds the same broadcast")
+    yield from as_heard([refuse_steps_back(beacons.drop("broadcast"), recording)], recording)
+
+
+def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
+    source = recording.source
+    layout = find_layout(source)
+    assert layout
+    columns = _find_columns(layout.cells, source.name, recording.label_column)
+    texts = {index for field, index in columns.items() if field not in NUMBERS}
+    schema = {f"c{i}": pl.String if i in texts else pl.Float64 for i in range(len(layout.cells))}
+    # A row with a field too few or too many has its values under the wrong names.
+    uneven = pl.format(f"has {{}} fields where the header has {len(schema)}", "fields")
+    for table in read_rows(source, layout, schema):
+        places = table.select("line", problem=pl.when(pl.col("fields") != len(schema)).then(uneven))
+        rows = _fields(table, columns).hstack(places)
+        yield checked(rows).with_columns(
+            broadcast=pl.when(rows["message"].is_not_null() & pl.col("problem").is_null()).then(
+                rows.select("message", "pseudonym", "time").hash_rows()
+            )
+        )
+
+
+def write(beacons: pl.DataFrame, path: Path) -> None:
+    numbers = {name: str(number) for number, name in enumerate(CLASSES)}
+    table = beacons.select(
+        pl.col("time").alias("sendTime"),
+        "sender",
+        pl.col("pseudonym").alias("senderPseudo"),
+        pl.int_range(1, pl.len() + 1).alias("messageID"),
+        pl.col("label").replace(numbers).alias("class"),
+        *CLAIMS,
+    )
+    with replacing(path) as draft:
+        table.write_csv(draft, compression="gzip" if path.suffix == ".gz" else "uncompressed")
+
+
+FLAT = Format("veremi-csv", recognises, read)
