@@ -2,16 +2,21 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
-from roadsentry.reading.sources import Block, Source
+from roadsentry.reading import cells
+from roadsentry.reading.sources import HEAD_BYTES, Block, Source
 
 SEPARATORS = ",;\t|"
+LAYOUT_LINES = 50
+Schema = Mapping[str, type[pl.DataType]]
 
 
 def plain_name(name: str) -> str:
@@ -26,53 +31,174 @@ class Layout:
     separator: str
     title_lines: int
     cells: list[str]
+    decimal_mark: str = "."
+    comment: str = "# "  # starts a line that is not a row
 
     @property
     def names(self) -> list[str]:
         return [plain_name(cell) for cell in self.cells]
 
 
+@lru_cache(maxsize=16)
 def find_layout(source: Source) -> Layout | None:
-    lines = source.head_lines[:50]
     if b"\0" in source.head:
         return None
-    separator = max(SEPARATORS, key=lambda s: sum(min(line.count(s), 3) for line in lines))
-    rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    widths = Counter(count for count in filled if count > 1)
+    lines = source.head_lines[:LAYOUT_LINES]
+    declared = re.match(r'(?i)"?sep=(.)', lines[0]) if lines else None
+    tables = {s: _split(lines, s) for s in (declared[1] if declared else SEPARATORS)}
+    separator = max(tables, key=lambda s: _regularity(list(tables[s].values())))
+    rows = {line: row for line, row in tables[separator].items() if line or not declared}
+    filled = {line: sum(map(bool, row)) for line, row in rows.items()}
+    widths = Counter(count for count in filled.values() if count > 1)
     if not widths:
         return None
     # A title fills a cell or two, even where a spreadsheet pads it with separators.
     usual = max(widths, key=lambda width: (widths[width], width))
-    start = next(i for i, count in enumerate(filled) if count > max(usual / 2, 1))
-    return Layout(separator, start, [cell.strip() for cell in rows[start]])
+    start = next(line for line, count in filled.items() if count > max(usual / 2, 1))
+    mark = _decimal_mark([cell for row in rows.values() for cell in row], separator)
+    return Layout(separator, start, rows[start], mark)
+
+
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The rows' cells, by the index of the line that each starts on."""
+    rows, line = {}, 0
+    while line < len(lines):
+        ahead = [f"{text}\n" for text in lines[line : line + cells.QUOTED_LINES + 1]]
+        reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            row, length = next(reader), reader.line_num
+        except csv.Error:
+            row, length = [cell.strip('" ') for cell in lines[line].split(separator)], 1
+        rows[line] = [cell.strip(" \t\xa0") for cell in row]
+        line += length
+    return rows
+
+
+def _regularity(rows: list[list[str]]) -> tuple[bool, int, int]:
+    """Decimal commas cut rows too, but not the header, and they leave separators in the cells."""
+    cut = [row for row in rows if len(row) > 1]
+    uncut = sum(any(s in cell for s in ";\t|" for cell in row) for row in cut)
+    return len(cut) > len(list(filter(any, rows))) / 2, len(cut) - uncut // 2, sum(map(len, cut))
+
+
+def _decimal_mark(texts: list[str], separator: str) -> str:
+    """The mark of the numbers that can be read in one way only, which 1,234 cannot."""
+    numbers = [text for text in texts if re.fullmatch(r"[-+]?\d+[.,]\d+([eE][-+]?\d+)?", text)]
+    plain = [text for text in numbers if not re.fullmatch(r"[-+]?[1-9]\d{0,2}.\d{3}", text)]
+    if not plain and separator == ";":
+        return "." if any("." in text for text in numbers) else ","
+    return "," if sum("," in text for text in plain) > len(plain) / 2 else "."
 
 
 def read_rows(
-    source: Source, layout: Layout, schema: Mapping[str, type[pl.DataType]], header: bool = True
+    source: Source, layout: Layout, schema: Schema, header: bool = True
 ) -> Iterator[pl.DataFrame]:
-    """Chunks with `schema`'s columns, by position, and `line` and `fields` (how many a row has).
+    """Chunks with `schema`'s columns, by position, and then `line`, `fields` and `flaw`.
 
-    Empty rows are left out. A cell that is absent or not of its type is null.
+    `fields` is how many cells a row has. `flaw` tells of the first float that is not a number, or
+    of a filled cell past the schema's last. A cell that is absent or not of its type is null.
+    Empty rows, comments and repeats of the header are left out.
     """
-    for block in source.blocks(layout.title_lines + header):
-        yield parse_rows(block, layout.separator, schema)
+    syntax = _syntax(source, layout, header)
+    held = Block(0, b"")
+    for block in source.blocks(_lines_above(layout, header)):
+        block = Block(held.first_line, held.text + block.text) if held.text else block
+        rows, held = _parse(block, syntax, schema, last=False)
+        yield rows
+    if held.text:
+        yield _parse(held, syntax, schema)[0]
 
 
-def parse_rows(
-    block: Block, separator: str, schema: Mapping[str, type[pl.DataType]]
-) -> pl.DataFrame:
-    text = np.frombuffer(block.text, np.uint8)
-    starts = np.append(0, np.flatnonzero(text[:-1] == ord("\n")) + 1)
-    fields = np.add.reduceat(text == ord(separator), starts, dtype=np.int32) + 1
-    rows = pl.read_csv(
-        separator.join(schema).encode() + b"\n" + block.text,
-        separator=separator,
-        schema=schema,
+def head_rows(source: Source, layout: Layout, schema: Schema, header: bool = True) -> pl.DataFrame:
+    """The first rows of `read_rows`, without using up a live source."""
+    lines = source.head.splitlines()
+    whole = lines[:-1] if len(source.head) >= HEAD_BYTES - len(BOM_UTF8) else lines
+    above = _lines_above(layout, header)
+    block = Block(above + 1, b"\n".join(whole[above:]))
+    return _parse(block, _syntax(source, layout, header), schema)[0]
+
+
+def parse_rows(block: Block, separator: str, schema: Schema) -> pl.DataFrame:
+    """One block's rows, as `read_rows` gives them."""
+    mark = _decimal_mark([], separator)
+    syntax = cells.Syntax(ord(separator), ord(mark), _bytes(b""), _bytes(b""))
+    return _parse(block, syntax, schema)[0]
+
+
+def _lines_above(layout: Layout, header: bool) -> int:
+    return layout.title_lines + header * (1 + sum(cell.count("\n") for cell in layout.cells))
+
+
+def _syntax(source: Source, layout: Layout, header: bool) -> cells.Syntax:
+    repeated = source.head.splitlines()[layout.title_lines].rstrip() if header else b""
+    comment = _bytes(layout.comment.encode())
+    return cells.Syntax(ord(layout.separator), ord(layout.decimal_mark), comment, _bytes(repeated))
+
+
+def _bytes(text: bytes) -> np.ndarray:
+    return np.frombuffer(text, np.uint8)
+
+
+def _parse(
+    block: Block, syntax: cells.Syntax, schema: Schema, last: bool = True
+) -> tuple[pl.DataFrame, Block]:
+    """A block's rows, and what is left of it if it ends within quotes."""
+    text = block.text if block.text.endswith(b"\n") else block.text + b"\n"
+    kind_of: dict[type[pl.DataType], int] = {pl.Float32: cells.FLOAT32, pl.Float64: cells.FLOAT64}
+    kinds = np.array([kind_of.get(dtype, cells.TEXT) for dtype in schema.values()], np.uint8)
+    others = {name: dtype for name, dtype in schema.items() if dtype != pl.Float32}
+    most = np.count_nonzero(_bytes(text) == cells.NEWLINE)
+    floats = np.empty((most, len(schema) - len(others)), np.float32)
+    rest = np.empty(len(text) + most * 2 * (len(others) + 1), np.uint8)
+    facts = np.empty((most, 5), np.int64)
+    count, written, used, lines = cells.cut(_bytes(text), syntax, kinds, last, floats, rest, facts)
+
+    columns = _float_columns(floats[:count], [name for name in schema if name not in others])
+    columns |= _other_columns(rest[:written], others)
+    rows = pl.DataFrame(
+        [
+            *(columns[name] for name in schema),
+            pl.Series("line", facts[:count, 0] + block.first_line),
+            pl.Series("fields", facts[:count, 1].astype(np.int32)),
+            _flaws(text, facts[:count], list(schema)),
+        ]
+    )
+    return rows, Block(block.first_line + lines, text[used:])
+
+
+def _float_columns(floats: np.ndarray, names: list[str]) -> dict[str, pl.Series]:
+    by_column = cells.transposed(floats)
+    gaps = np.isnan(by_column).any(axis=1).tolist()
+    return {
+        name: pl.Series(name, values, nan_to_null=has_gaps)
+        for name, values, has_gaps in zip(names, by_column, gaps, strict=True)
+    }
+
+
+def _other_columns(text: np.ndarray, schema: Schema) -> dict[str, pl.Series]:
+    if not schema or not len(text):
+        return pl.DataFrame(schema=schema).to_dict()
+    # Polars passes over empty lines at the start, so a header goes first.
+    places = [str(place) for place in range(len(schema))]
+    table = pl.read_csv(
+        chr(cells.CELL_END).join(places).encode() + b"\n" + text.data,
+        separator=chr(cells.CELL_END),
+        schema=dict(zip(places, schema.values(), strict=True)),
+        quote_char=None,
         encoding="utf8-lossy",
         ignore_errors=True,
-        truncate_ragged_lines=True,
     )
-    empty = rows.select(pl.all_horizontal(pl.all().is_null())).to_series()
-    lines = np.arange(block.first_line, block.first_line + len(rows))
-    return rows.with_columns(line=lines, fields=fields).filter(~empty)
+    table.columns = list(schema)
+    return table.to_dict()
+
+
+def _flaws(text: bytes, facts: np.ndarray, names: list[str]) -> pl.Series:
+    flaws = pl.Series("flaw", dtype=pl.String).clear(len(facts))
+    flawed = np.flatnonzero(facts[:, 2] >= 0)
+    messages = [
+        f"{names[column]} is not a number: {text[start:end][:40].decode(errors='replace')}"
+        if column < len(names)
+        else f"the row has {fields} cells in place of {len(names)}"
+        for _, fields, column, start, end in facts[flawed].tolist()
+    ]
+    return flaws.scatter(flawed, messages) if messages else flaws

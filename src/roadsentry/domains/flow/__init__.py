@@ -1,0 +1,57 @@
+"""Network flows, and the rows of any other labelled table."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.flow import combining, labels, simulation, units
+from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.domains.flow.combining import FlowOptions
+from roadsentry.domains.flow.formats import FORMATS
+from roadsentry.domains.flow.profile import ColumnProfile
+from roadsentry.domains.flow.records import find_label, from_typed, name_columns
+
+
+class Flow(Domain):
+    name = "flow"
+    noun = "flow"
+    formats = FORMATS
+    profiles: ClassVar[dict[str, type[Profile]]] = {"default": ColumnProfile}
+    options = FlowOptions
+    classes = "family"
+    false_alarm_ceiling = 0.02
+    # One flow can be a whole attack, and a slow one sends a flow every few minutes.
+    incident_rule = IncidentRule(quiet_seconds=600, quiet_records=20_000, least_records=1)
+
+    def family(self, label: str) -> str:
+        return labels.family(label)
+
+    def combine(
+        self, recordings: list[pl.DataFrame], options: FlowOptions
+    ) -> tuple[pl.DataFrame, list[str]]:
+        return combining.combine(recordings, options)
+
+    def units(self, records: pl.DataFrame, options: FlowOptions) -> np.ndarray:
+        return units.units(records)
+
+    def spare(self, records: pl.DataFrame, options: FlowOptions) -> np.ndarray:
+        return units.spare(records)
+
+    def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        table, header = name_columns(table, "The table")
+        return from_typed(table, header, find_label(header, table, None))
+
+    def subjects(self, records: pl.DataFrame) -> pl.Series:
+        if (sources := records.get_column(f"{ASIDE}src_ip", default=None)) is not None:
+            return sources.cast(pl.String)
+        return pl.Series(dtype=pl.String).clear(len(records))
+
+    def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        # Not the source as well: a flood from a thousand addresses is one attack.
+        return labels.cast(pl.String)
+
+    def simulate(self, folder: Path, seed: int, scale: float) -> None:
+        simulation.simulate(folder, seed, scale)

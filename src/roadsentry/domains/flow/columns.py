@@ -1,0 +1,90 @@
+"""One name for each column, however a file spells it, and which columns may be features.
+
+A record keeps a column that must not be learned from under its name with `ASIDE` before it.
+"""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from roadsentry.domains.flow.editions import CICIDS_HEADER
+from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.recordings import COMMON
+
+ASIDE = "@"
+RESERVED = frozenset([*COMMON, "recording", "injected", "unit", "part", "spare", "fields", "flaw"])
+
+# The words that CICFlowMeter's editions shorten or swap.
+_SYNONYMS = {
+    **dict.fromkeys(["packets", "pkts", "pkt"], "packet"),
+    **{"tot": "total", "totlen": "total length", "len": "length", "byts": "bytes", "of": ""},
+    **{"forward": "fwd", "backward": "bwd", "average": "avg", "cnt": "count", "var": "variance"},
+    **{"seg": "segment", "b": "bulk", "blk": "bulk", "cwr": "cwe"},
+    **{"source": "src", "destination": "dst", "dest": "dst", "address": "", "addr": ""},
+}
+_ALIASES = {
+    **{"id_orig_h": "src_ip", "id_orig_p": "src_port", "id_resp_h": "dst_ip"},
+    **{"id_resp_p": "dst_port", "orig_bytes": "src_bytes", "resp_bytes": "dst_bytes"},
+    **{"orig_pkts": "src_pkts", "resp_pkts": "dst_pkts"},
+    **{"orig_ip_bytes": "src_ip_bytes", "resp_ip_bytes": "dst_ip_bytes"},
+    **dict.fromkeys(["srcip", "srcaddr", "saddr", "ipv4_src_addr", "ip_src"], "src_ip"),
+    # What pandas and Polars call CICIDS2017's repeated column.
+    **dict.fromkeys(["fwd_header_length_1", "fwd_header_length_duplicated_0"], "fwd_header_length"),
+}
+
+TIMES = ("ts", "timestamp", "time_stamp", "time", "datetime", "date_time", "start_time", "stime")
+_IDENTIFIER = re.compile(
+    r"""
+    (.*_)?(ip|ipv[46]|mac|addr|address|uid|uuid|guid|timestamp|date|datetime|pseudonym|hostname)
+    | (src|dst|source|dest|destination|client|server|s|d)_?(ip|mac|addr|host)
+    | (ip|eth)_(src|dst)(_host)?
+    | (.*_)?(src|source|client|orig|s)_?port
+    | (flow|row|record|session|conn|connection|community|sender|device|user|host|message|packet
+        |event|vehicle|sample|frame|pk_?seq)?_?(id|no|number|index|idx)
+    | (start|end|first|last|s|l|frame|event|send|capture|epoch|unix)?_?time(_stamp|_epoch)?
+    | (first|last)_seen | (created|updated)_at | ts | epoch | row | line | sender | unnamed(_\d+)?
+    | index_level_\d+ | difficulty(_level|_score)?
+    """,
+    re.VERBOSE,
+)
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(sorted(" ".join(_SYNONYMS.get(w, w) for w in name.split("_")).split()))
+
+
+_BY_WORDS = {
+    _words(name): name
+    for name in [
+        *map(plain_name, CICIDS_HEADER.split(",")),
+        *("src_ip", "dst_ip", "src_port", "dst_port"),
+    ]
+}
+_BY_LETTERS = {name.replace("_", ""): _BY_WORDS[_words(name)] for name in _BY_WORDS.values()}
+
+
+def column_name(spelling: str) -> str:
+    """`Tot Fwd Pkts`, ` Total Fwd Packets` and `TotalFwdPackets` are all total_fwd_packets."""
+    name = plain_name(spelling) or "unnamed"
+    parted = plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", spelling))
+    return (
+        _ALIASES.get(name)
+        or _BY_WORDS.get(_words(name))
+        or _BY_WORDS.get(_words(parted))
+        or _BY_LETTERS.get(name.replace("_", ""), name)
+    )
+
+
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name))
+
+
+def feature_columns(records: pl.DataFrame) -> list[str]:
+    return [n for n in records.columns if n not in RESERVED and not n.startswith(ASIDE)]
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = [name.removeprefix(ASIDE) for name in names]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

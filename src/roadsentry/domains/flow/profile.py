@@ -1,0 +1,255 @@
+"""A flow's features are its own columns: numbers as they are, and text as vocabulary indexes."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from numba import njit
+
+from roadsentry.domains.contract import Profile, Tracker
+from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed
+from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
+from roadsentry.domains.flow.records import as_numbers, category
+from roadsentry.errors import DataError
+from roadsentry.reading.cells import transposed
+from roadsentry.reading.recordings import NORMAL
+
+VOCABULARY_SIZE = 255
+UNSEEN = -1
+# Normal traffic's usual values lie between the outer two of these quantiles.
+QUANTILES = (0.05, 0.5, 0.95)
+QUANTILE_ROWS = 50_000
+RARE_SHARE = 0.02
+# Input is another kind of data when, over at least so many flows, this share of the columns is
+# strange in most of them. A new attack makes a few related columns strange, not one in twenty.
+MISMATCH_FLOWS, MISMATCH_COLUMNS = 50, 0.05
+
+
+@dataclass
+class ColumnProfile(Profile, kind="flow.columns"):
+    """The arrays have an entry for each column. A value is strange if training had none like it."""
+
+    columns: list[str]
+    vocabularies: dict[str, list[str]]
+    normal_shares: dict[str, list[float]]  # of each word of a vocabulary, in normal traffic
+    usual: np.ndarray  # normal traffic's QUANTILES
+    limits: np.ndarray  # the lowest and the highest value that is not strange
+    whole: np.ndarray  # training had only whole numbers
+    complete: np.ndarray  # training had no missing value
+
+    def __post_init__(self) -> None:
+        width = len(self.columns)
+        shapes = [array.shape for array in (self.usual, self.limits, self.whole, self.complete)]
+        if shapes != [(len(QUANTILES), width), (2, width), (width,), (width,)]:
+            raise ValueError("the flow profile's arrays do not fit its columns")
+
+    @classmethod
+    def learn(cls, records: pl.DataFrame, options: Any) -> Self:
+        return cls._learn(records, np.ones(len(records), bool))
+
+    @classmethod
+    def learn_and_extract(
+        cls, records: pl.DataFrame, learn: np.ndarray, keep: np.ndarray, options: Any
+    ) -> tuple[Self, np.ndarray]:
+        profile = cls._learn(records, learn)
+        return profile, profile.extract(records, keep)
+
+    @classmethod
+    def _learn(cls, records: pl.DataFrame, learn: np.ndarray) -> Self:
+        """One column at a time, since a copy of the training rows can take a gigabyte."""
+        columns = sorted(feature_columns(records))
+        mask = pl.Series(learn)
+        normal = np.flatnonzero((records["label"].filter(mask) == NORMAL).fill_null(True))
+        normal = normal[:: len(normal) // QUANTILE_ROWS + 1]
+        width = len(columns)
+        profile = cls(
+            *(columns, {}, {}, np.zeros((len(QUANTILES), width), np.float32)),
+            *(np.zeros((2, width), np.float32), np.ones(width, bool), np.ones(width, bool)),
+        )
+        for index, name in enumerate(columns):
+            column = records[name].filter(mask)
+            if column.dtype == pl.String:
+                profile._learn_text(index, column, normal)
+            else:
+                profile._learn_numbers(index, column.cast(pl.Float32).to_numpy(), normal)
+        return profile
+
+    def _learn_text(self, index: int, column: pl.Series, normal: np.ndarray) -> None:
+        counts, normal_counts = _count_categories(column), _count_categories(column[normal])
+        words = sorted(counts, key=lambda word: (-counts[word], word))[:VOCABULARY_SIZE]
+        self.vocabularies[column.name] = words
+        self.normal_shares[column.name] = [normal_counts[w] / max(len(normal), 1) for w in words]
+        self.limits[:, index] = (0 if len(words) == len(counts) else UNSEEN), len(words)
+
+    def _learn_numbers(self, index: int, values: np.ndarray, normal: np.ndarray) -> None:
+        finite = np.isfinite(values)
+        self.complete[index] = finite.all()
+        if len(usual := values[normal][finite[normal]]):
+            self.usual[:, index] = np.quantile(usual, QUANTILES, method="nearest")
+        if len(values := values[finite]):
+            low, high = float(values.min()), float(values.max())
+            most = float(np.finfo(np.float32).max)
+            self.limits[:, index] = np.clip([2 * low - high, 2 * high - low], -most, most)
+            self.whole[index] = (values == np.rint(values)).all()
+
+    @property
+    def names(self) -> list[str]:
+        return self.columns
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return self.vocabularies
+
+    @property
+    def inputs(self) -> dict[str, Literal["number", "text"]]:
+        return {name: "text" if name in self.vocabularies else "number" for name in self.columns}
+
+    def tracker(self) -> Tracker:
+        return ColumnTracker(self)
+
+
+def _count_categories(column: pl.Series) -> Counter[str]:
+    counts = Counter[str]()
+    for value, count in column.rename("value").value_counts().iter_rows():
+        counts[category(value)] += count
+    return counts
+
+
+class ColumnTracker(Tracker):
+    def __init__(self, profile: ColumnProfile) -> None:
+        self.profile = profile
+        self.indexes = {
+            name: {word: index for index, word in enumerate(words)}
+            for name, words in profile.vocabularies.items()
+        }
+        self.flows = 0
+        self.missing, self.strange = np.zeros((2, len(profile.columns)), np.int64)
+        self.unseen, self.not_numbers = Counter[str](), Counter[str]()
+
+    def update(self, records: pl.DataFrame) -> np.ndarray:
+        profile = self.profile
+        columns = {column.name: column for column in records.get_columns()}
+        cells = np.empty((len(profile.columns), len(records)), np.float32)
+        with np.errstate(over="ignore"):
+            for index, name in enumerate(profile.columns):
+                if (column := columns.get(name, columns.get(ASIDE + name))) is None:
+                    raise self._lacks_columns(records)
+                cells[index] = self._encode(name, column)
+        _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.strange)
+        self.flows += len(records)
+        return transposed(cells)
+
+    def _encode(self, name: str, column: pl.Series) -> np.ndarray:
+        if name in self.indexes:
+            indexes = self._look_up(self.indexes[name], column)
+            self.unseen[name] += np.count_nonzero(indexes == UNSEEN)
+            return indexes
+        if not isinstance(column.dtype, pl.Float32 | pl.Float64 | pl.Int64):
+            column, bad = as_numbers(column)
+            self.not_numbers[name] += int(bad.sum())
+        return column.to_numpy()
+
+    @staticmethod
+    def _look_up(indexes: dict[str, int], column: pl.Series) -> np.ndarray:
+        # A query costs more than a few look-ups by hand.
+        if len(column) <= 64:
+            return np.array([indexes.get(category(value), UNSEEN) for value in column.to_list()])
+        texts = column.cast(pl.String).fill_null("")
+        found = {text: indexes.get(category(text), UNSEEN) for text in texts.unique().to_list()}
+        return texts.replace_strict(found, return_dtype=pl.Int32).to_numpy()
+
+    def _lacks_columns(self, records: pl.DataFrame) -> DataError:
+        present = {name.removeprefix(ASIDE) for name in records.columns}
+        missing = [name for name in self.profile.columns if name not in present]
+        fix = (
+            "Give flows from the tool that made the training data, or train without them (--drop)."
+        )
+        if find_edition(present) is ZEEK and find_edition(self.profile.columns) is TON_IOT:
+            fix = "To score Zeek's conn.log, train with the option `zeek_columns: true`."
+        return DataError(
+            f"The flows lack {len(missing)} of the model's {len(self.profile.columns)} columns: "
+            f"{listed(missing, 30)}. {fix}"
+        )
+
+    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
+        findings = [self._finding(index, values) for index, values in enumerate(features.T)]
+        worst = sorted(filter(None, findings), reverse=True)[:3]
+        return "; ".join(text for _, text in worst) or (
+            "no single value is unusual, but together they resemble the attack"
+        )
+
+    def _finding(self, index: int, values: np.ndarray) -> tuple[float, str] | None:
+        """How far a column's middle value is from normal traffic, in rough orders of magnitude."""
+        name = self.profile.columns[index]
+        if not len(values := np.sort(values[~np.isnan(values)])):
+            return None
+        if name in self.indexes:
+            word = int(Counter(values).most_common(1)[0][0])
+            if word == UNSEEN:
+                return 2.0, f"{name} has a value that training did not have"
+            share = self.profile.normal_shares[name][word]
+            text = f"{name} is {self.profile.vocabularies[name][word]}"
+            rarity = math.log10(RARE_SHARE / (share + 1e-4)) + 1
+            return (rarity, f"{text} ({share:.1%} of normal flows)") if share < RARE_SHARE else None
+        value = float(values[len(values) // 2])
+        low, _, high = self.profile.usual[:, index].tolist()
+        if low <= value <= high:
+            return None
+        distance = abs(math.asinh(value) - math.asinh(min(max(value, low), high))) / math.log(10)
+        usual = _shown(low) if low == high else f"{_shown(low)} to {_shown(high)}"
+        return distance, f"{name} is {_shown(value)} (normally {usual})"
+
+    def mismatch(self) -> str | None:
+        columns = self.profile.columns
+        strange = [columns[index] for index in np.flatnonzero(self.strange > self.flows / 2)]
+        if self.flows < MISMATCH_FLOWS or len(strange) < max(2, MISMATCH_COLUMNS * len(columns)):
+            return None
+        return (
+            f"In most flows, {len(strange)} of {len(columns)} columns hold values unlike any in "
+            f"the training data ({listed(strange, 5)}). They may come from another flow meter, "
+            "or be in other units. Train on flows from the same tool."
+        )
+
+    def notes(self) -> list[str]:
+        missing = Counter(dict(zip(self.profile.columns, self.missing.tolist(), strict=True)))
+        tallies = {
+            "Numbers that were absent, NaN or infinite, and counted as missing": missing,
+            "Of those, cells that held text": self.not_numbers,
+            "Categories that the model does not know": self.unseen,
+        }
+        return [
+            f"{what}: {counts.total():,} ({listed(dict((+counts).most_common()), 5)})."
+            for what, counts in tallies.items()
+            if counts.total()
+        ]
+
+
+def _shown(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+@njit(cache=True, nogil=True)
+def _tally(
+    cells: np.ndarray,
+    limits: np.ndarray,
+    whole: np.ndarray,
+    complete: np.ndarray,
+    missing: np.ndarray,
+    strange: np.ndarray,
+) -> None:
+    """Count each column's missing and strange values, and turn infinities into NaN."""
+    for column in range(len(cells)):
+        values, low, high = cells[column], limits[0, column], limits[1, column]
+        only_whole, absent, odd = whole[column], 0, 0
+        for row in range(len(values)):
+            value = values[row]
+            finite = abs(value) < np.float32(np.inf)
+            fraction = only_whole & (value != np.floor(value))
+            absent += not finite
+            odd += finite & ((value < low) | (value > high) | fraction)
+            values[row] = value if finite else np.float32(np.nan)
+        missing[column] += absent
+        strange[column] += odd + absent * complete[column]
