@@ -1,13 +1,16 @@
 """Files as users have them: plain, gzipped, zipped, or in folders."""
 
 import gzip
+import shutil
+import tempfile
+import weakref
 import zipfile
 import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
@@ -18,6 +21,10 @@ from roadsentry.errors import DataError
 HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 20
+MAX_UNPACKED_BYTES = 1 << 37
+MAX_DEPTH = 4  # VeReMi nests archives two deep; the limit stops an archive that holds itself
+
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 
 
 class Block(NamedTuple):
@@ -50,13 +57,8 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        try:
-            with self.opener() as stream:
-                yield stream
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-            raise DataError(
-                f"{self.name} is cut short or damaged ({error}). Copy or download it again."
-            ) from error
+        with _explained(self), self.opener() as stream:
+            yield stream
 
     @cached_property
     def head(self) -> bytes:
@@ -66,7 +68,12 @@ class Source:
     @cached_property
     def head_lines(self) -> list[str]:
         """The first lines, blank ones included, by which a format is recognised."""
-        return [line.decode(errors="replace") for line in self.head.splitlines()[:200]]
+        lines = self.head.removesuffix(self._newline).split(self._newline, 200)[:200]
+        return [line.rstrip(b"\r").decode(errors="replace") for line in lines if self.head]
+
+    @property
+    def _newline(self) -> bytes:
+        return b"\r" if b"\n" not in self.head and b"\r" in self.head[:-1] else b"\n"
 
     def pieces(self) -> Iterator[bytes]:
         """The bytes in any convenient pieces. A live source yields them as they arrive."""
@@ -84,7 +91,7 @@ class Source:
                 line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
     def _whole_lines(self) -> Iterator[bytes]:
-        bare_returns = b"\n" not in self.head
+        bare_returns = self._newline == b"\r"
         rest = b""
         for piece in self.pieces():
             piece = piece.replace(b"\r", b"\n") if bare_returns else piece
@@ -107,6 +114,8 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
     for path in map(Path, paths):
         if not path.exists():
             raise DataError(f"{path} does not exist. Check the path.")
+        if not path.is_file() and not path.is_dir():
+            raise DataError(f"{path} is a pipe or a device. Save what it gives to a file first.")
         files = sorted(f for f in path.rglob("*") if f.is_file()) if path.is_dir() else [path]
         for file in files:
             if file == path or not _is_hidden(file.relative_to(path).as_posix()):
@@ -117,28 +126,68 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in name.split("/"))
+    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
 
 
 def _unpack(source: Source, depth: int = 0) -> list[Source]:
     with source.open() as stream:
         magic = stream.read(4)
-    # VeReMi nests archives two deep; the limit stops an archive that holds itself.
-    if depth < 4 and magic.startswith(b"\x1f\x8b"):
+    if not magic.startswith((_GZIP, _ZIP)):
+        return [source]
+    if depth == MAX_DEPTH:
+        raise DataError(f"{source.name} is packed over {MAX_DEPTH} times. Unpack it first.")
+    if magic.startswith(_GZIP):
         return _unpack(Source(source.name, partial(_gunzip, source), source.named), depth + 1)
-    if depth < 4 and magic == b"PK\x03\x04":
-        with source.open() as stream, zipfile.ZipFile(stream) as archive:
-            names = [n for n in archive.namelist() if not n.endswith("/") and not _is_hidden(n)]
-        named = source.named and len(names) == 1
-        members = [Source(f"{source.name}/{n}", partial(_unzip, source, n), named) for n in names]
-        members.sort(key=lambda member: member.name)
-        return [found for member in members for found in _unpack(member, depth + 1)]
-    return [source]
+    with _explained(source):
+        entries = _archive(source).infolist()
+    entries = [entry for entry in entries if not entry.is_dir() and not _is_hidden(entry.filename)]
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise DataError(f"{source.name} needs a password. Unpack it first.")
+    if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
+        raise DataError(
+            f"{source.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Give a part of it."
+        )
+    named = source.named and len(entries) == 1
+    names = sorted({entry.filename for entry in entries})
+    members = [Source(f"{source.name}/{n}", partial(_unzip, source, n), named) for n in names]
+    return [found for member in members for found in _unpack(member, depth + 1)]
+
+
+@contextmanager
+def _explained(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{source.name} is cut short or damaged ({error}). Copy or download it again."
+        ) from error
+    except PermissionError as error:
+        raise DataError(f"{source.name} may not be read. Check its permissions.") from error
 
 
 def _gunzip(source: Source) -> IO[bytes]:
-    return cast(IO[bytes], gzip.GzipFile(fileobj=source.opener()))
+    packed = source.opener()
+    stream = gzip.GzipFile(fileobj=packed)
+    weakref.finalize(stream, packed.close)
+    return cast(IO[bytes], stream)
 
 
 def _unzip(source: Source, member: str) -> IO[bytes]:
-    return zipfile.ZipFile(source.opener()).open(member)
+    try:
+        return _archive(source).open(member)
+    except NotImplementedError as error:
+        raise DataError(f"{source.name} cannot be opened ({error}). Unpack it first.") from error
+
+
+@lru_cache(maxsize=2 * MAX_DEPTH)
+def _archive(source: Source) -> zipfile.ZipFile:
+    """Kept open, since an archive of thousands of logs would have its index read for each."""
+    with ExitStack() as files:
+        stream = files.enter_context(source.opener())
+        if isinstance(stream, gzip.GzipFile | zipfile.ZipExtFile):
+            # Each seek backwards in a packed stream would unpack it again from its start.
+            packed, stream = stream, files.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(packed, stream)
+        archive = zipfile.ZipFile(stream)
+        weakref.finalize(archive, files.pop_all().close)
+    return archive

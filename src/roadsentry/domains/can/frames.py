@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ TABLE_COLUMNS: dict[str, Literal["number", "text"]] = {
     "bus": "text",
 }
 
-_PROBLEMS = pl.Series(scanner.PROBLEMS, dtype=pl.String)
+NO_BUS = "-"  # for text that cannot leave the bus out
 
 
 class Step(NamedTuple):
@@ -79,20 +79,20 @@ def from_text(block: Block, line: Line) -> pl.DataFrame:
     lines, faults, times, ids, flags, lengths, data = (column[:rows] for column in columns)
     bus_codes, label_codes = codes[:, :rows]
 
-    buses = pl.Series(_words(text, words[0], bus_codes), dtype=FRAME["bus"])
+    buses = ["" if word == NO_BUS else word for word in _words(text, words[0], bus_codes)]
     labels, objections = zip(
         *(_label(word, line) for word in _words(text, words[1], label_codes)), strict=True
     )
-    problems = _PROBLEMS.gather(faults) if faults.any() else _PROBLEMS.clear(rows)
-    if any(objections[code] for code in np.flatnonzero(np.bincount(label_codes))):
-        problems = problems.fill_null(pl.Series(objections).gather(label_codes))
+    problems = _look_up(scanner.PROBLEMS, faults, pl.String)
+    if any(objections[label_codes.min() :] if rows else ()):
+        problems = problems.fill_null(_look_up(objections, label_codes, pl.String))
     return pl.DataFrame(
         {
             "line": lines + (block.first_line - 1),
             "problem": problems,
-            "label": pl.Series(labels, dtype=pl.String).gather(label_codes),
-            "time": pl.Series(times, nan_to_null=True),
-            "bus": buses.gather(bus_codes),
+            "label": _look_up(labels, label_codes, pl.String),
+            "time": pl.Series(times, nan_to_null=bool(np.isnan(times).any())),
+            "bus": _look_up(buses, bus_codes, pl.Categorical),
             "id": ids,
             "extended": flags & scanner.EXTENDED > 0,
             "remote": flags & scanner.REMOTE > 0,
@@ -101,6 +101,24 @@ def from_text(block: Block, line: Line) -> pl.DataFrame:
             "tail": _tails(tails[:rows], lengths),
         }
     )
+
+
+def _look_up(
+    values: Sequence[str | None], codes: np.ndarray, dtype: type[pl.DataType]
+) -> pl.Series:
+    if len(codes) and codes.min() == codes.max():
+        return _repeat(values[codes[0]], dtype, len(codes))
+    return pl.Series(values, dtype=dtype).gather(codes)
+
+
+def _repeat(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Series:
+    """Most columns hold one value throughout a block, and a slice of a kept one costs nothing."""
+    return _constant(value, dtype, 1 << rows.bit_length()).slice(0, rows)
+
+
+@lru_cache(maxsize=32)
+def _constant(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Series:
+    return pl.Series([value], dtype=dtype).new_from_index(0, rows)
 
 
 def _words(text: bytes, places: np.ndarray, codes: np.ndarray) -> list[str]:
@@ -118,7 +136,7 @@ def _label(word: str, line: Line) -> tuple[str | None, str | None]:
 
 def _tails(tails: np.ndarray, lengths: np.ndarray) -> pl.Series:
     if lengths.max(initial=0) <= 8:
-        return pl.Series(dtype=pl.Binary).clear(len(lengths))
+        return _repeat(None, pl.Binary, len(lengths))
     length = pl.lit(pl.Series(lengths)).cast(pl.Int64)
     tail = pl.lit(pl.Series(tails)).arr.to_list().list.head(length - 8).cast(pl.Binary)
     return pl.select(pl.when(length > 8).then(tail)).to_series()
@@ -139,7 +157,9 @@ def from_table(table: pl.DataFrame) -> pl.DataFrame:
         raise DataError("The column data holds numbers. Give it as hex text, such as '05 21 68'.")
     if columns["data"].dtype == pl.Binary:
         columns["data"] = columns["data"].bin.encode("hex")
-    if "time" in columns and columns["time"].dtype == pl.Datetime:
+    if "time" in columns and not columns["time"].count():
+        del columns["time"]
+    elif "time" in columns and columns["time"].dtype == pl.Datetime:
         columns["time"] = columns["time"].dt.epoch("us") / 1e6
     steps = {
         "time": Step(scanner.TIME, ","),

@@ -5,7 +5,9 @@ from pathlib import Path
 import polars as pl
 
 from roadsentry.domains.can.formats import (
+    binary_logs,
     candump,
+    canhacker,
     car_hacking,
     challenge,
     ciciov,
@@ -14,6 +16,7 @@ from roadsentry.domains.can.formats import (
     road,
     savvycan,
     table,
+    text_logs,
 )
 from roadsentry.domains.can.formats.car_hacking import write as write_car_hacking
 
@@ -21,6 +24,12 @@ __all__ = ["FORMATS", "write", "write_car_hacking"]
 
 # Tried in order, so a general layout stands below its special cases.
 FORMATS = [
+    binary_logs.BLF,
+    binary_logs.MF4,
+    text_logs.ASC,
+    text_logs.TRC,
+    text_logs.CSV,
+    canhacker.FORMAT,
     car_hacking.FLAGGED,
     road.CAPTURE,
     candump.LOG,

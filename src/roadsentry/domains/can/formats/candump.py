@@ -14,7 +14,7 @@ from roadsentry.domains.can import scanner
 from roadsentry.domains.can.formats.labels import ATTACK_FLAGS, NORMAL_FLAGS, labeller
 from roadsentry.domains.can.formats.lines import heading, matches, read_lines
 from roadsentry.domains.can.formats.spelling import spell_data, spell_id, spell_time, write_lines
-from roadsentry.domains.can.frames import Line, Step
+from roadsentry.domains.can.frames import NO_BUS, Line, Step
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
@@ -24,8 +24,6 @@ _LOG = re.compile(rf"(?i){_TIME}\s+\S+\s+[\da-f]{{1,8}}#")
 _SCREEN = re.compile(
     rf"(?i)(?:{_TIME})?\s*\S+\s+(?P<extra>[RT]X \S \S\s+)?[\da-f]{{3,8}}\s+\[\d\d?\](?:\s|$)"
 )
-# A log cannot leave the bus out, so frames that have none are written on this one.
-_NO_BUS = "-"
 
 
 def _time_steps(first: re.Match[str]) -> list[Step]:
@@ -44,14 +42,14 @@ def read_log(recording: Recording) -> Iterator[pl.DataFrame]:
     def label(text: str) -> str | None:
         if text in ("", "R", "T"):  # received or transmitted, which says nothing of attacks
             return None
-        first = text.split()[0]  # CrySyS adds a second flag
-        return flag_or_class(first if first.lower() in NORMAL_FLAGS | ATTACK_FLAGS else text)
+        if re.search(r"\(\d|#[\dA-F]", text):
+            raise ValueError("two lines run together")
+        words = text.lower().split()  # CrySyS adds a second flag
+        return flag_or_class(words[0] if set(words) <= NORMAL_FLAGS | ATTACK_FLAGS else text)
 
-    found = matches(source, _LOG)
-    bus = scanner.SKIP if all(f" {_NO_BUS} " in match[0] for match in found) else scanner.BUS
     steps = [
-        *_time_steps(found[0]),
-        Step(bus, " "),
+        *_time_steps(matches(source, _LOG)[0]),
+        Step(scanner.BUS, " "),
         Step(scanner.ID, "#", 16),
         Step(scanner.DATA, " "),
         Step(scanner.LABEL, "\n"),
@@ -98,7 +96,7 @@ def write(records: pl.DataFrame, path: Path) -> None:
         raise DataError(
             f"{path} cannot be a candump log, since the frames have no times. End its name in .csv."
         )
-    bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", _NO_BUS)
+    bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", NO_BUS)
     mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
     data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
     frame = pl.format("({}) {} {}{}{}", spell_time(), bus, spell_id(), mark, data)

@@ -19,7 +19,8 @@ from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sources import Source
 
 _START = (
-    r'(?i)[ "]*\d+(?:[.,]\d+)?(?:e[-+]\d+)?[ "]*(?P<end>[,;\t|])[ "]*(?:0x)?[\da-f]{1,8}[ "]*(?P=end)'
+    r'(?i)[ "]*\d+(?:[.,]\d+)?(?:e[-+]\d+)?[ "]*(?P<end>[,;\t|])'
+    r'[ "]*(?:0x)?[\da-f]{1,8}[ "]*(?P=end)'
     r'[ "]*(?:[0-8]|1[26]|2[04]|32|48|64)(?:(?:(?P=end)|[ "])++[\da-f]{1,2}\b){0,64}'
 )
 _GAP = r'(?:(?P=end)|[ "])'

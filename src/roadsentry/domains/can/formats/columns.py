@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -56,25 +57,31 @@ def _key(name: str) -> str:
     return plain_name(name).replace("_", "")
 
 
+@lru_cache(maxsize=1)  # each kind of table asks in turn
 def find_header(source: Source) -> Header | None:
     """The header of a table whose names and cells are those of CAN frames."""
-    if not (layout := find_layout(source)):
+    layout = find_layout(source)
+    names = [_key(cell) for cell in layout.cells] if layout else []
+    if not layout or set(names).isdisjoint(NAMES["id"]):
         return None
-    lines = source.head_lines[layout.title_lines + 1 :]
-    rows = [next(csv.reader([line[:2000]], delimiter=layout.separator), []) for line in lines]
-    header = Header(layout, [_key(cell) for cell in layout.cells], rows)
+    lines = (line[:2000].replace("\r", "") for line in source.head_lines[layout.title_lines + 1 :])
+    header = Header(layout, names, [*csv.reader(lines, delimiter=layout.separator)])
+    return header if _holds_frames(header) else None
+
+
+def _holds_frames(header: Header) -> bool:
+    """Other tables have an id too, but it numbers their rows, or they have many more columns."""
     ids = header.cells(header.place("id"))
-    if header.byte_places:
-        data = _mostly(header.cells(*header.byte_places), r"(0x)?[\da-f]{1,2}|[12]?\d?\d(\.0)?")
-    else:
-        place = header.place("data")
-        data = place is not None and _mostly(header.cells(place), r"(0x)?([\da-f]{2} ?)+|r")
-    named = header.place("id") is not None
+    numbers_rows = len(ids) > 20 and len(set(ids)) == len(ids) and all(map(str.isdigit, ids))
     known = len(header.byte_places) + sum(header.place(field) is not None for field in NAMES)
-    # A wide table that happens to have an id and some data is not a CAN log.
-    narrow = len([name for name in header.names if name]) <= 2 * known + 2
-    is_can = named and data and narrow and _mostly(ids, r"(0x)?[\da-f]{1,9}(\.0)?")
-    return header if is_can else None
+    if numbers_rows or len(list(filter(None, header.names))) > 2 * known + 2:
+        return False
+    if not _mostly(ids, r"(0x)?[\da-f]{1,9}(\.0)?"):
+        return False
+    if header.byte_places:
+        return _mostly(header.cells(*header.byte_places), r"(0x)?[\da-f]{1,2}|[12]?\d?\d(\.0)?")
+    place = header.place("data")
+    return place is not None and _mostly(header.cells(place), r"(0x)?([\da-f]{2} ?){1,64}|r")
 
 
 def _mostly(cells: list[str], pattern: str) -> bool:

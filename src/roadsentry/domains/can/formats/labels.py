@@ -7,7 +7,7 @@ from roadsentry.reading.recordings import NORMAL
 from roadsentry.reading.sources import Source
 
 NORMAL_FLAGS = {"r", "0", "0.0", "false", "no", "normal", "benign"}
-ATTACK_FLAGS = {"t", "1", "1.0", "true", "yes", "attack"}
+ATTACK_FLAGS = {"t", "1", "1.0", "true", "yes"}
 
 # Patterns for a file's name in lower case, with spaces for its punctuation. The first match wins.
 CLASSES = {

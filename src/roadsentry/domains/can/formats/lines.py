@@ -10,7 +10,7 @@ from roadsentry.domains.can.frames import Line, from_text
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import Block, Source
 
-HEADER = re.compile(r"(?i)^\W*(time|#|sep=)|\bdlc\b\W+[a-z]{3}")
+HEADER = re.compile(r"(?i)^\W*(time|#|@ TEXT|sep=)|\bdlc\b\W+[a-z]{3}")
 
 
 def matches(source: Source, frame: re.Pattern[str]) -> list[re.Match[str]]:
@@ -43,7 +43,9 @@ def read_lines(recording: Recording, line: Line, skip: int = 0) -> Iterator[pl.D
         frames = from_text(block, line)
         if frames.is_empty():
             continue
-        if not block.text.endswith((b"\n", b"\r")) and _is_cut_short(frames, before, line):
+        if not block.text.endswith((b"\n", b"\r")) and (
+            _ends_within_a_byte(block.text, line) or _is_cut_short(frames, before, line)
+        ):
             problem = pl.col("problem").fill_null("the last line may be cut short")
             frames = frames.with_columns(problem, label=pl.lit(None, pl.String))
         before = frames
@@ -51,9 +53,15 @@ def read_lines(recording: Recording, line: Line, skip: int = 0) -> Iterator[pl.D
 
 
 def _has_whole_seconds(source: Source, line: Line) -> bool:
-    head = from_text(Block(1, source.head), line)
+    head = from_text(Block(1, "\n".join(source.head_lines).encode()), line)
     times = head["time"].filter(head["problem"].is_null())
     return bool((times == times.floor()).all()) and 2 * times.n_unique() < len(times)
+
+
+def _ends_within_a_byte(text: bytes, line: Line) -> bool:
+    kind = line.steps[-1].kind
+    digits = {scanner.BYTES: 2, scanner.HEX_BYTE: 2, scanner.DECIMAL_BYTE: 3}.get(kind, 0)
+    return 0 < len(re.split(rb"\W", text[-4:])[-1]) < digits
 
 
 def _is_cut_short(last: pl.DataFrame, before: pl.DataFrame | None, line: Line) -> bool:
