@@ -119,7 +119,7 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
         files = sorted(f for f in path.rglob("*") if f.is_file()) if path.is_dir() else [path]
         for file in files:
             if file == path or not _is_hidden(file.relative_to(path).as_posix()):
-                sources += _unpack(Source(file.as_posix(), partial(file.open, "rb"), file == path))
+                sources += _unpack(Source(file.as_posix(), partial(_open, file), file == path))
     for source in sources:
         source.neighbours = sources
     return sources
@@ -163,6 +163,10 @@ def _explained(source: Source) -> Iterator[None]:
         ) from error
     except PermissionError as error:
         raise DataError(f"{source.name} may not be read. Check its permissions.") from error
+
+
+def _open(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _gunzip(source: Source) -> IO[bytes]:

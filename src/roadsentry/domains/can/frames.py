@@ -21,12 +21,12 @@ FRAME = pl.Schema(
     {
         **COMMON,
         "bus": pl.Categorical(),  # as the file names it; "" where it names none
-        "id": pl.UInt32,
-        "extended": pl.Boolean,
-        "remote": pl.Boolean,
-        "length": pl.UInt8,  # bytes of data, 0 to 64
-        "data": pl.UInt64,  # the first eight bytes, the first one highest, padded with zeros
-        "tail": pl.Binary,  # a CAN FD frame's bytes past the eighth; otherwise null
+        "id": pl.UInt32(),
+        "extended": pl.Boolean(),
+        "remote": pl.Boolean(),
+        "length": pl.UInt8(),  # bytes of data, 0 to 64
+        "data": pl.UInt64(),  # the first eight bytes, the first one highest, padded with zeros
+        "tail": pl.Binary(),  # a CAN FD frame's bytes past the eighth; otherwise null
     }
 )
 
@@ -72,7 +72,7 @@ def from_text(block: Block, line: Line) -> pl.DataFrame:
     characters = np.frombuffer(text, np.uint8)
     most = np.count_nonzero(characters == ord("\n"))
     types = (np.int64, np.uint8, np.float64, np.uint32, np.uint8, np.uint8, np.uint64)
-    columns = [np.empty(most, dtype) for dtype in types]
+    columns: list[np.ndarray] = [np.empty(most, dtype) for dtype in types]
     tails, codes = np.empty((most, 56), np.uint8), np.empty((2, most), np.uint32)
     words, payload = np.zeros((2, scanner.MAX_WORDS, 2), np.int64), np.zeros(64, np.uint8)
     rows = scanner.scan(characters, line.program, *columns, tails, codes, words, payload)
@@ -108,7 +108,7 @@ def _look_up(
 ) -> pl.Series:
     if len(codes) and codes.min() == codes.max():
         return _repeat(values[codes[0]], dtype, len(codes))
-    return pl.Series(values, dtype=dtype).gather(codes)
+    return pl.Series(values, dtype=dtype)[codes]
 
 
 def _repeat(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Series:

@@ -45,7 +45,7 @@ _R = ord("r")
 _TRUE = np.isin(np.arange(256), list(b"1tTyYrR"))
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 def scan(
     text: np.ndarray,
     steps: np.ndarray,

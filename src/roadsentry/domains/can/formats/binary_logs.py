@@ -1,6 +1,7 @@
 """Vector's BLF and ASAM's MF4, through python-can."""
 
 import io
+import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from can import Message
 
 CHUNK_MESSAGES = 20_000
+
+# Without a handler, python-can prints a line for each object of a kind that it does not know.
+logging.getLogger("can").addHandler(logging.NullHandler())
 
 
 def _blf_messages(recording: Recording) -> Iterator["Message"]:

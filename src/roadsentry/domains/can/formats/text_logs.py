@@ -32,6 +32,7 @@ class Log:
     reader: str  # the name of python-can's class
     other: str  # a line that is not meant as a frame: the header, a comment, another event
     error: str  # an error frame
+    frame: str = "^$"  # a line that is meant as a frame, though `other` matches it
     first_bus: int = 0  # what to add to python-can's channel to count as the file does
 
     def read(self, source: Source, header: str) -> Iterator[pl.DataFrame]:
@@ -44,8 +45,9 @@ class Log:
             pl.DataFrame({"text": block.text.decode(errors="replace").split("\n")})
             .select(pl.col("text").str.strip_chars())
             .with_row_index("line", block.first_line)
-            .with_columns(error=pl.col("text").str.contains(f"(?i){self.error}"))
-            .filter(pl.col("error") | ~pl.col("text").str.contains(f"(?i)^$|{self.other}"))
+            .with_columns(error=_looks_like(self.error))
+            .filter(pl.col("text") != "")
+            .filter(pl.col("error") | _looks_like(self.frame) | ~_looks_like(self.other))
         )
         messages = self._messages(header, lines.filter(~pl.col("error"))["text"].to_list())
         if messages and re.search(rb"\s[\dA-Fa-f]\Z", block.text[-2:]):
@@ -78,6 +80,10 @@ class Log:
         return message if whole and sound else None
 
 
+def _looks_like(pattern: str) -> pl.Expr:
+    return pl.col("text").str.contains(f"(?i){pattern}")
+
+
 def _unless_torn(message: "Message | None") -> "Message | None":
     """The file stops after a lone digit, which may be half of the last byte."""
     return None if message is None or (message.data and message.data[-1] < 16) else message
@@ -102,8 +108,8 @@ def _find(source: Source, pattern: str) -> re.Match[str] | None:
 
 _ASC = Log(
     "ASCReader",
-    other=r"^(date|base|(no )?internal|begin|end)\b|^//|^\d+\.\d+\s+"
-    r"([a-z]([^a]|a[^n]|an[^f])|\d+\s+(statistic|[a-z]*[g-wyz][a-z]*\b)|\d+\s+\w+\s+txrq)",
+    other=r"^(date|base|(no )?internal|begin|end)\b|^//|^\d+\.\d+\s+((\d+\s+)?[a-z]|.*\btxrq\b)",
+    frame=r"^\S+\s+(canfd\s+\d+|\d+\s+\w+)(\s+[rt]x\b|$)",
     error=r"^\d+\.\d+\s.*\berrorframe\b",
     first_bus=1,
 )
