@@ -125,7 +125,7 @@ def _starts_with(text: np.ndarray, at: int, start: np.ndarray) -> bool:
 
 @njit(inline="always")
 def _plain_number(text: np.ndarray, at: int, mark: int) -> tuple[float, int]:
-    """Read digits with at most one decimal mark, as nearly every cell is. Also returns their end."""
+    """Read digits with at most one decimal mark, as most cells are, and find their end."""
     # Unsigned indexes spare Numba's check for negative ones.
     one, first = np.uint64(1), np.uint64(at)
     stop, digits = first, 0

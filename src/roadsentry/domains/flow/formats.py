@@ -1,11 +1,9 @@
 """The files that hold flows. The last format takes any table with a header."""
 
-import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import islice
 
 import polars as pl
 

@@ -1,0 +1,112 @@
+"""Running a recording's suite, with results in plain words."""
+
+import difflib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from roadsentry.reading.recordings import Recording
+from roadsentry.validation.suites import find_suite, load_suite, run
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from great_expectations.expectations import Expectation
+
+# Past these a random sample is checked, which tells a share to within a tenth of a percent.
+MOST_ROWS, MOST_CELLS = 500_000, 20_000_000
+EXAMPLES = 5
+
+
+def check_recording(
+    records: pl.DataFrame, recording: Recording, suites: Path
+) -> list[dict[str, Any]]:
+    """Check records as they were read, unreadable ones included. Each result has these keys:
+
+        recording   its name
+        suite       the suite's file name
+        check       what was expected, in plain words
+        passed      true or false
+        failures    how many of the checked rows broke it; a check that passes may tolerate a few
+        checked     how many rows were checked
+        sampled     whether those were a sample of the recording
+        lines       the first few lines that broke it
+        values      their values as text; for a check of the whole table, what was found
+
+    Checks of the column `problem` see every record, and the others see the sound ones. A check
+    with `"meta": {"optional": true}` is left out if its column is absent or wholly empty.
+    """
+    path = find_suite(recording, suites)
+    sample = sample_rows(records, min(MOST_ROWS, MOST_CELLS // max(records.width, 1)))
+    # The same rule as the features follow: what is not finite is missing.
+    floats = pl.selectors.float()
+    sample = sample.with_columns(pl.when(floats.is_finite()).then(floats))
+    every = sample.select("line", "problem").to_pandas()
+    sound = sample.filter(pl.col("problem").is_null()).to_pandas()
+    results = []
+    for expectation in load_suite(path):
+        column = getattr(expectation, "column", None)
+        table = every if column == "problem" else sound
+        optional = column and (expectation.meta or {}).get("optional")
+        if optional and (column not in table or table[column].isna().all()):
+            continue
+        results.append(
+            {
+                "recording": recording.name,
+                "suite": path.name,
+                "check": expectation.description or _in_words(expectation),
+                "checked": len(table),
+                "sampled": len(sample) < len(records),
+                **_outcome(expectation, table),
+            }
+        )
+    return results
+
+
+def sample_rows(records: pl.DataFrame, most: int) -> pl.DataFrame:
+    """At most so many rows, in their order, and the same ones each time."""
+    if len(records) <= most:
+        return records
+    return records[np.sort(np.random.default_rng(0).choice(len(records), most, replace=False))]
+
+
+def _outcome(expectation: "Expectation", table: "pd.DataFrame") -> dict[str, Any]:
+    column = getattr(expectation, "column", None)
+    if column and column not in table:
+        close = difflib.get_close_matches(column, table.columns, 1, cutoff=0.8)
+        return _failure(f"there is no column {column}" + "".join(f", but {c}" for c in close))
+    outcome = run(expectation, table)
+    found = outcome.result
+    if not outcome.success and not found:
+        errors = outcome.exception_info or {}
+        causes = [e["exception_message"] for e in (errors, *errors.values()) if _is_error(e)]
+        return _failure(f"the check could not run: {causes[0] if causes else 'no result'}")
+    if "unexpected_count" not in found:
+        if outcome.success:
+            return {"passed": True, "failures": 0, "lines": [], "values": []}
+        lacking = found.get("details", {}).get("mismatched", {}).get("missing")
+        return _failure(*lacking) if lacking else _failure(str(found.get("observed_value")))
+    rows = found.get("partial_unexpected_index_list", [])[:EXAMPLES]
+    values = found.get("partial_unexpected_list", [])[:EXAMPLES]
+    return {
+        "passed": bool(outcome.success),
+        "failures": int(found["unexpected_count"]),
+        "lines": table["line"].iloc[rows].tolist(),
+        "values": ["empty" if v is None or v != v else str(v).removesuffix(".0") for v in values],
+    }
+
+
+def _is_error(entry: object) -> bool:
+    return hasattr(entry, "get") and bool(entry.get("exception_message"))
+
+
+def _failure(*found: str) -> dict[str, Any]:
+    return {"passed": False, "failures": len(found), "lines": [], "values": list(found)}
+
+
+def _in_words(expectation: "Expectation") -> str:
+    """For an expectation that a user added without a description."""
+    kwargs = expectation.configuration.kwargs
+    settings = ", ".join(f"{key} {value}" for key, value in kwargs.items())
+    return f"{expectation.expectation_type.replace('_', ' ').capitalize()}: {settings}"
