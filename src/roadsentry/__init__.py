@@ -1,1 +1,42 @@
-"""Intrusion detectors for CAN, network flow and V2X traffic."""
+"""Intrusion detectors for CAN, network flow and V2X traffic.
+
+>>> import roadsentry
+>>> detector = roadsentry.load("car")  # doctest: +SKIP
+>>> roadsentry.detect(detector, "drive.log").incidents  # doctest: +SKIP
+"""
+
+import os
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Nothing phones home. These must be set before the libraries are imported, and children inherit
+# them.
+os.environ.update(
+    DO_NOT_TRACK="1",
+    DVC_NO_ANALYTICS="1",
+    GX_ANALYTICS_ENABLED="false",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    ORT_DISABLE_TELEMETRY="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+)
+# TensorFlow stays quiet, and leaves the cores to the recipes that run side by side. oneDNN is off
+# since its sums vary from run to run.
+for _name, _value in {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "TF_NUM_INTEROP_THREADS": "-1",
+    "TF_NUM_INTRAOP_THREADS": "1",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+__all__ = ["compare", "detect", "evaluate", "init", "inspect", "load", "run", "score", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, so that `--help` does not wait for it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'roadsentry' has no attribute {name!r}")
+    return getattr(import_module("roadsentry.api"), name)

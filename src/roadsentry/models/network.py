@@ -44,6 +44,7 @@ class NetworkModel(Model):
         import keras
         import tensorflow as tf
 
+        steps = max(self.epoch_rows // self.batch_rows, 1)
         optimizer = keras.optimizers.Adam(self.learning_rate)
         optimizer.build(network.trainable_variables)
         weights = np.ones(len(train)) if train.weights is None else train.weights
@@ -59,13 +60,12 @@ class NetworkModel(Model):
                 optimizer.apply(tape.gradient(mean, network.trainable_variables))
                 return total + mean
 
-            return tf.foldl(step, batches, 0.0, parallel_iterations=1) / len(batches)
+            return tf.foldl(step, batches, 0.0, parallel_iterations=1) / steps
 
         @tf.function(autograph=False)
         def measure(features: Any, labels: Any) -> Any:
             return tf.reduce_mean(loss(labels, network(features)))
 
-        steps = max(self.epoch_rows // self.batch_rows, 1)
         best, best_weights, waited = np.inf, network.get_weights(), 0
         for _ in range(self.epochs):
             batches = rng.integers(len(train), size=(steps, self.batch_rows))

@@ -56,3 +56,14 @@ class Recording:
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         return self.format.read(self)
+
+
+def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:
+    """The first unreadable records, each with its place."""
+    unreadable = records.select("line", "problem").drop_nulls("problem").head(most)
+    return [f"{source}, line {line}: {problem}" for line, problem in unreadable.iter_rows()]
+
+
+def is_simulated(name: str) -> bool:
+    """The simulators put the word in the name of each file that they write."""
+    return "simulated" in name.rpartition("/")[2].casefold()

@@ -1,0 +1,82 @@
+# Every setting of the pipeline. docs/settings.md explains them.
+
+seed: 0
+
+split:
+  test: 0.2
+  validation: 0.1   # early stopping and thresholds
+  selection: 0.1    # the choice of the champion
+  order: hashed     # or chronological
+
+training:
+  folds: 5
+  most_rows: 400000   # above this, the largest classes are thinned
+  fold_rows: 15000    # the same for each fold of cross-validation
+  leave_one_attack_out: false
+
+threshold:
+  miss_cost: 2.0       # of a missed attack, where a false alarm costs 1
+  ceiling: null        # on the share of normal records flagged; null is the domain's own
+  false_alarms: null   # a budget to spend instead: 0.01 of normal records, or 0.1/h in incidents
+
+compute:
+  workers: null     # null is one for each core
+  scheduler: null   # a Dask scheduler, such as tcp://127.0.0.1:8786
+
+recipes:
+  boosted:
+    steps:
+      - {name: impute, strategy: lowest}
+      - {name: one_hot}
+    model: {name: boosted, library: lightgbm, rounds: 400, learning_rate: 0.1}
+    first_stage: true
+  cascade:
+    steps:
+      - {name: impute}
+      - {name: one_hot}
+      - {name: min_max}
+      - {name: pca, components: 40}
+    model: {name: cascade, epochs: 300, single: false}
+  dfsenet:
+    steps:
+      - {name: impute}
+      - {name: one_hot}
+      - {name: correlation, limit: 0.95}
+      - {name: quantile}
+      - {name: pca, components: 25}
+      - {name: smote_undersample}
+    model: {name: dfsenet, depth: 4, most_rows: 20000}
+  forest:
+    steps:
+      - {name: impute}
+      - {name: one_hot}
+      - {name: information_gain, cut: 0.1, relative: true}
+      - {name: oversample}
+    model: {name: forest, trees: 10}
+  fscb:
+    steps:
+      - {name: impute, strategy: most_frequent}
+      - {name: one_hot}
+      - {name: smote}
+      - {name: mutual_information, keep: 15}
+      - {name: min_max}
+    model: {name: forest, trees: 100, rows_per_tree: 50000}
+
+# Simulated traffic, so that the first run needs no download.
+samples:
+  simulated-can: {domain: can, seed: 0, scale: 1.0}
+  simulated-flow: {domain: flow, seed: 0, scale: 1.0}
+
+# A data set's files are in data/raw/NAME. `roadsentry train` adds an entry here.
+datasets:
+  simulated-can:
+    data: {domain: can}
+    overrides: &quick
+      training: {fold_rows: 2000}
+      recipes:
+        cascade: {model: {epochs: 20}}
+        dfsenet: {model: {depth: 2, most_rows: 4000, trees: 6, rounds: 6}}
+        fscb: {model: {rows_per_tree: 5000}}
+  simulated-flow:
+    data: {domain: flow}
+    overrides: *quick

@@ -1,0 +1,1 @@
+"""Bundles, and what turns records into verdicts and incidents."""

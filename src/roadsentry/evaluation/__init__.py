@@ -1,0 +1,1 @@
+"""Splits, thresholds and scores, after the rules in docs/evaluation.md."""

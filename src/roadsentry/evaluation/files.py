@@ -1,0 +1,65 @@
+"""Scores of a detector on recordings, through the path that `detect` takes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.files import open_for, watch_recordings
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.watch import Summary
+from roadsentry.domains import get_domain
+from roadsentry.domains.labels import to_classes
+from roadsentry.errors import DataError
+from roadsentry.evaluation.metrics import GROUPS
+from roadsentry.evaluation.outcomes import assess, hourly, make_outcomes
+from roadsentry.reading.recordings import NORMAL, is_simulated
+
+
+def evaluate_files(
+    detector: Detector, paths: Iterable[Path | str], clean: bool = False, label: str | None = None
+) -> dict[str, Any]:
+    """With `clean`, unlabelled records are normal. Otherwise they are counted and left out."""
+    domain, summary = get_domain(detector.domain), Summary()
+    recordings = open_for(detector, paths, label or detector.about.get("label"))
+    incidents: list[Incident] = []
+    chunks = []
+    for recording, records, verdicts in watch_recordings(
+        detector, recordings, incidents.append, summary
+    ):
+        labels = records["label"].fill_null(NORMAL) if clean else records["label"]
+        if clean and (labels != NORMAL).any():
+            raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
+        kept = labels.is_not_null() & records["problem"].is_null()
+        records = records.with_columns(
+            label=to_classes(labels, domain, detector.about["classes"], detector.classes),
+            recording=pl.lit(recording.name, pl.Categorical),
+            record=verdicts["record"],
+            unit=pl.lit(0),
+            injected=False,
+        ).filter(kept)
+        verdicts = verdicts.filter(kept)
+        chunks.append(
+            make_outcomes(records, verdicts["label"], verdicts["score"].to_numpy(), domain)
+        )
+    # Stretches of the input stand in for units in the intervals.
+    outcomes = pl.concat(chunks).with_columns(unit=pl.int_range(pl.len()) * GROUPS // pl.len())
+    if outcomes.is_empty():
+        raise DataError(
+            f"{recordings[0].name} has no labels. Name their column with --label, "
+            "or add --clean to count false alarms on ordinary traffic."
+        )
+    scores = assess(outcomes, detector.classes, domain.incident_rule)
+    if clean:
+        # Here a silent id is a false incident too, and it has no record among the outcomes.
+        scores |= hourly(summary.incidents, scores["clean_hours"])
+    return {
+        **scores,
+        "incidents": summary.incidents,
+        "unreadable": summary.unreadable,
+        "unlabelled": summary.records - summary.unreadable - len(outcomes),
+        "simulated": any(is_simulated(recording.name) for recording in recordings),
+        "warnings": summary.warnings + summary.problems,
+    }

@@ -1,0 +1,117 @@
+"""What a detector did to labelled records, and what an operator would have felt of it.
+
+Outcomes have a row for each record: `recording`, `record`, `time`, `unit`, `truth`, `verdict`,
+`score`, and `thread` (for attacks and flagged records) and `seconds` (of clean traffic).
+"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.stats import beta, gamma
+
+from roadsentry.detection.incidents import number_runs
+from roadsentry.domains.contract import Domain, IncidentRule
+from roadsentry.evaluation.metrics import score_verdicts
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
+
+CONFIDENCE = 0.95
+# A longer wait for the next record is a gap in the recording, and not time under watch.
+LONGEST_WAIT_SECONDS = 5.0
+
+
+def make_outcomes(
+    records: pl.DataFrame, verdicts: pl.Series, scores: np.ndarray, domain: Domain
+) -> pl.DataFrame:
+    """`records` are rows of a data set, each with its number in `record`."""
+    outcomes = records.select("recording", "record", "time", "unit", truth="label").with_columns(
+        verdict=verdicts.cast(pl.String), score=scores, seconds=clean_seconds(records)
+    )
+    flagged = pl.col("verdict") != NORMAL
+    noted = outcomes.select(flagged | (pl.col("truth") != NORMAL)).to_series()
+    labels = outcomes.select(pl.when(flagged).then("verdict").otherwise("truth")).to_series()
+    threads = pl.repeat(None, len(records), dtype=pl.String, eager=True)
+    if noted.any():
+        found = domain.threads(records.filter(noted), labels.filter(noted))
+        threads.scatter(noted.arg_true(), found.cast(pl.String))
+    return outcomes.with_columns(thread=threads)
+
+
+def clean_seconds(records: pl.DataFrame) -> pl.Series:
+    """The time that each normal record stands for. A stretch that files share counts once."""
+    wait = (pl.col("time").cum_max().diff()).over("recording")
+    clean = (pl.col("label") == NORMAL) & ~pl.col("injected") & (wait <= LONGEST_WAIT_SECONDS)
+    copies = pl.col("recording").filter(~pl.col("injected")).n_unique().over("unit")
+    return records.select(pl.when(clean).then(wait / copies).otherwise(0.0)).to_series()
+
+
+def encode(outcomes: pl.DataFrame, classes: list[str]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Truth and verdicts as codes, and the codes' names.
+
+    `unknown` is the right verdict for a class that the detector never learned.
+    """
+    unlearned = sorted(set(outcomes["truth"].unique()) - set(classes))
+    names = list(dict.fromkeys([*classes, *unlearned, UNKNOWN]))
+    truth, verdicts = (
+        outcomes[column].cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
+        for column in ("truth", "verdict")
+    )
+    rightly_unknown = (verdicts == names.index(UNKNOWN)) & (truth >= len(classes))
+    return truth, np.where(rightly_unknown, truth, verdicts), names
+
+
+def assess(outcomes: pl.DataFrame, classes: list[str], rule: IncidentRule) -> dict[str, Any]:
+    """The scores of `metrics.score_verdicts`, with incidents, delays and upper bounds."""
+    truth, verdicts, names = encode(outcomes, classes)
+    scores, units = outcomes["score"].to_numpy(), outcomes["unit"].to_numpy()
+    result = score_verdicts(truth, verdicts, scores, units, names)
+    alarms, normals = result["false_alarms"], result["records"] - result["attacks"]
+    bound = beta.ppf(CONFIDENCE, alarms + 1, normals - alarms) if normals > alarms else 1.0
+    return {
+        **result,
+        "false_alarm_rate_bound": float(bound),
+        **hourly(count_false_incidents(outcomes, rule), float(outcomes["seconds"].sum()) / 3600),
+        **_episodes(outcomes, rule),
+    }
+
+
+def hourly(false_incidents: int, hours: float | None) -> dict[str, Any]:
+    """The rate of false incidents, and the upper bound that so many clean hours support."""
+    bound = float(gamma.ppf(CONFIDENCE, false_incidents + 1))
+    return {
+        "false_incidents": false_incidents,
+        "clean_hours": hours or None,
+        "false_incidents_per_hour": false_incidents / hours if hours else None,
+        "false_incidents_per_hour_bound": bound / hours if hours else None,
+    }
+
+
+def count_false_incidents(outcomes: pl.DataFrame, rule: IncidentRule) -> int:
+    """Incidents with no attack among their records."""
+    runs = _runs(outcomes.filter(pl.col("verdict") != NORMAL), rule).group_by("run")
+    false = runs.agg(false=(pl.col("truth") == NORMAL).all() & (pl.len() >= rule.least_records))
+    return int(false["false"].sum())
+
+
+def _episodes(outcomes: pl.DataFrame, rule: IncidentRule) -> dict[str, Any]:
+    """Runs of true attack records: how many had a record flagged, and how soon."""
+    flagged = pl.col("verdict") != NORMAL
+    episodes = (
+        _runs(outcomes.filter(pl.col("truth") != NORMAL), rule)
+        .group_by("run")
+        .agg(
+            found=flagged.any(),
+            delay=(pl.col("time").filter(flagged).first() - pl.col("time").first()).abs(),
+        )
+    )
+    return {
+        "episodes": len(episodes),
+        "episodes_found": int(episodes["found"].sum()),
+        "median_delay_seconds": episodes["delay"].median(),
+        "longest_delay_seconds": episodes["delay"].max(),
+    }
+
+
+def _runs(outcomes: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
+    thread = pl.concat_str(pl.col("recording").cast(pl.String), pl.col("thread"), ignore_nulls=True)
+    return number_runs(outcomes.with_columns(thread=thread), rule)

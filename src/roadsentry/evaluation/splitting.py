@@ -1,0 +1,98 @@
+"""Which side each unit is on."""
+
+import numpy as np
+import polars as pl
+
+from roadsentry.settings import Split
+
+# In the order in which a small class is dealt to them.
+PARTS = ("train", "test", "validation", "selection")
+PART = pl.Enum(PARTS)
+
+
+def split_units(records: pl.DataFrame, split: Split, seed: int, with_test: bool) -> pl.Series:
+    """The part of each record, by `unit`. Without a test part, its share goes to training."""
+    shares = {"test": split.test * with_test, "validation": split.validation}
+    shares = {"train": 1 - sum(shares.values()) - split.selection, **shares}
+    shares["selection"] = split.selection
+    units, unit_of_row = np.unique(records["unit"].to_numpy(), return_inverse=True)
+    if split.order == "chronological":
+        order = ["train", "validation", "selection", "test"]
+        sides = _cut(_progress(records, unit_of_row), order, shares)
+    else:
+        lots = draw_lots(units, seed)
+        sides = _cut(lots, ["test", "validation", "selection", "train"], shares)
+        wanted = [side for side, part in enumerate(PARTS) if shares[part]]
+        _reach_every_side(records.with_columns(unit=unit_of_row), sides, lots, wanted)
+    return pl.Series("part", PARTS, PART).gather(sides[unit_of_row])
+
+
+def deal_folds(records: pl.DataFrame, folds: int, seed: int) -> np.ndarray:
+    """The fold of each record. Units are dealt round, class by class, by their rarest class."""
+    units = (
+        records.select("unit", "label", size=pl.len().over("label"))
+        .drop_nulls("label")
+        .group_by("unit")
+        .agg(pl.col("label").sort_by("size", "label").first())
+    )
+    units = units.with_columns(lot=draw_lots(units["unit"].to_numpy(), seed)).sort("label", "lot")
+    dealt = np.arange(len(units)) % folds
+    return records["unit"].replace_strict(units["unit"], dealt, default=-1).to_numpy()
+
+
+def draw_lots(units: np.ndarray, seed: int) -> np.ndarray:
+    """A number from 0 to 1 that depends only on the unit and the seed (SplitMix64)."""
+    mixed = units.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return (mixed >> np.uint64(11)) / 2.0**53
+
+
+def _cut(positions: np.ndarray, order: list[str], shares: dict[str, float]) -> np.ndarray:
+    bounds = np.cumsum([shares[part] for part in order])[:-1]
+    sides = np.array([PARTS.index(part) for part in order])
+    return sides[np.searchsorted(bounds, positions, side="right")]
+
+
+def _progress(records: pl.DataFrame, unit_of_row: np.ndarray) -> np.ndarray:
+    """How far into its recording each unit first appears, from 0 to 1."""
+    rank = pl.col("time").fill_null(strategy="forward").fill_null(0).rank("ordinal") - 1
+    progress = records.select((rank / pl.len()).over("recording")).to_series().to_numpy()
+    first = np.ones(unit_of_row.max() + 1)
+    np.minimum.at(first, unit_of_row, progress)
+    return first
+
+
+def _reach_every_side(
+    records: pl.DataFrame, sides: np.ndarray, lots: np.ndarray, wanted: list[int]
+) -> None:
+    """Move units until each class is on every side that it can reach.
+
+    Recordings are taken in turn, and only the newest one's units move, so that adding a file
+    moves no earlier unit.
+    """
+    members = (
+        records.select(pl.col("recording").rle_id(), "unit", "label")
+        .with_columns(pl.col("recording").min().over("unit"))
+        .drop_nulls("label")
+        .group_by("recording", "unit", pl.col("label").rank("dense"))
+        .len()
+    )
+    # How many units each class has on each side.
+    held = np.zeros((members["label"].to_numpy().max(initial=0) + 1, len(PARTS)), int)
+    for new in members.sort("recording").partition_by("recording"):
+        units, labels, sizes = (new[name].to_numpy() for name in ("unit", "label", "len"))
+        np.add.at(held, (labels, sides[units]), 1)
+        for label in sorted(np.unique(labels), key=lambda label: held[label].sum()):
+            for side in wanted:
+                if held[label, side]:
+                    continue
+                # A move may empty a side only for the sake of one that matters more.
+                needed = (held[labels, sides[units]] == 1) & (sides[units] <= side)
+                free = np.flatnonzero((labels == label) & ~np.isin(units, units[needed]))
+                if len(free):
+                    spare = held[label, sides[units[free]]] > 1
+                    unit = units[free[np.lexsort([lots[units[free]], sizes[free], spare])[-1]]]
+                    held[labels[units == unit], sides[unit]] -= 1
+                    held[labels[units == unit], side] += 1
+                    sides[unit] = side

@@ -1,0 +1,152 @@
+"""From files to a split data set."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains import open_recordings
+from roadsentry.domains.labels import to_classes
+from roadsentry.errors import DataError
+from roadsentry.evaluation.splitting import PART, PARTS, split_units
+from roadsentry.reading.recordings import NORMAL, Recording, is_simulated, list_problems
+from roadsentry.settings import Plan
+
+MAX_CLASSES = 100
+
+
+class Read(NamedTuple):
+    """A recording as it was read, unreadable records included."""
+
+    recording: Recording
+    records: pl.DataFrame
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """`records` are as `domains.contract` describes them, with each label made a class."""
+
+    records: pl.DataFrame
+    classes: list[str]
+    simulated: bool
+    notes: list[str] = field(default_factory=list)
+
+
+def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:
+    reads = []
+    for recording in open_recordings(paths, plan.data.label) if paths else []:
+        if recording.domain != plan.data.domain:
+            raise DataError(
+                f"{recording.name} holds {recording.domain} records, and {plan.name} is a data set "
+                f"of {plan.data.domain} records. Give it a data set of its own."
+            )
+        chunks = [chunk for chunk in recording.chunks() if len(chunk)]
+        if not chunks:
+            raise DataError(f"{recording.name} holds no records. Give a whole recording.")
+        reads.append(Read(recording, pl.concat(chunks, how="diagonal_relaxed"), held_out))
+    return reads
+
+
+def split_data(plan: Plan, reads: list[Read]) -> DataSet:
+    """Join the recordings, and give each record its side. Held-out ones are the test part."""
+    domain, options = plan.domain, plan.options
+    records, notes = domain.combine([_sound(plan, read) for read in reads], options)
+    notes = [note for read in reads for note in _reading_notes(read)] + notes
+    held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
+    records = records.with_columns(
+        label=to_classes(records["label"], domain, plan.classes),
+        unit=domain.units(records, options),
+    )
+    own, test = records.filter(~held_out), records.filter(held_out)
+    _check_labels(plan, own, reads)
+    own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
+    own = own.with_columns(spare=domain.spare(own, options))
+    if plan.data.clean:
+        copies, advice = domain.rehearse(own, np.random.default_rng(plan.seed), options)
+        copies = copies.with_columns(label=to_classes(copies["label"], domain, plan.classes))
+        own = pl.concat([own, copies.select(own.columns).cast(own.schema)])
+        notes += advice
+    if len(test):
+        shared = test["unit"].is_in(own["unit"].unique().implode()).sum()
+        notes.append(
+            f"The test files are kept whole. {shared:,} of their {len(test):,} records "
+            "are in units that the other files have too."
+        )
+    records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
+    simulated = any(is_simulated(read.recording.name) for read in reads)
+    return _with_classes(DataSet(records, [], simulated, notes), plan)
+
+
+def usable(part: str) -> pl.Expr:
+    """The records of a part that are learned from or scored."""
+    return (pl.col("part") == part) & ~pl.col("spare") & pl.col("label").is_not_null()
+
+
+def _sound(plan: Plan, read: Read) -> pl.DataFrame:
+    records = read.records.filter(pl.col("problem").is_null())
+    if records.is_empty():
+        cause = list_problems(read.recording.name, read.records, 1)[0]
+        raise DataError(f"No record could be read ({cause}). Give a whole recording.")
+    if plan.data.clean:
+        records = records.with_columns(pl.col("label").fill_null(NORMAL))
+        if not read.held_out and len(attacks := records.filter(pl.col("label") != NORMAL)):
+            raise DataError(
+                f"{read.recording.name} is not clean: line {attacks['line'][0]} is labelled "
+                f"{attacks['label'][0]!r}. Leave out --clean, or give a recording without attacks."
+            )
+    return records.with_columns(recording=pl.lit(read.recording.name), injected=False)
+
+
+def _reading_notes(read: Read) -> list[str]:
+    name, records = read.recording.name, read.records
+    notes = [f"{name}: {warning}" for warning in read.recording.warnings]
+    if unreadable := records["problem"].count():
+        first = list_problems(name, records, 1)[0]
+        notes.append(f"{unreadable:,} unreadable records are left out, such as {first}")
+    return notes
+
+
+def _check_labels(plan: Plan, records: pl.DataFrame, reads: list[Read]) -> None:
+    files = reads[0].recording.name + (" and the other files" if len(reads) > 1 else "")
+    classes = records["label"].drop_nulls().unique().sort().to_list()
+    clean = ", or add --clean if it is free of attacks" if plan.domain.injections else ""
+    if not classes:
+        raise DataError(f"There are no labels in {files}. Name their column with --label{clean}.")
+    if len(classes) > MAX_CLASSES:
+        raise DataError(
+            f"There are {len(classes):,} classes in {files}, and the limit is {MAX_CLASSES}. "
+            "Name the right label column with --label."
+        )
+    if classes == [NORMAL] and not plan.data.clean:
+        raise DataError(f"There is one class in {files}: normal. Add a file with attacks{clean}.")
+    if NORMAL not in classes:
+        raise DataError(
+            f"There is no normal class in {files}, only {', '.join(classes[:8])}. "
+            "Add a file with normal traffic, or label that traffic 'normal'."
+        )
+
+
+def _with_classes(data: DataSet, plan: Plan) -> DataSet:
+    """Name the classes that training has, and those that are too small to reach every side."""
+    sides = {
+        part: set(
+            data.records.lazy().filter(usable(part)).select("label").unique().collect()["label"]
+        )
+        for part in PARTS
+    }
+    if NORMAL not in sides["train"] or len(sides["train"]) < 2 or not all(sides.values()):
+        raise DataError(
+            f"{plan.name} has too few {plan.domain.noun}s to split into training, validation, "
+            "selection and test parts with attacks to learn from. Give it more data."
+        )
+    notes = list(data.notes)
+    for name in sorted(set.union(*sides.values())):
+        if lacking := [part for part in PARTS if name not in sides[part]]:
+            notes.append(f"The class {name} is too small to reach: {', '.join(lacking)}.")
+    if unlabelled := data.records["label"].null_count():
+        notes.append(f"{unlabelled:,} records have no label, and only give context.")
+    return replace(data, classes=[NORMAL, *sorted(sides["train"] - {NORMAL})], notes=notes)

@@ -1,0 +1,93 @@
+"""Features for one round of fitting: the real one, or a fold of cross-validation."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.contract import Profile
+from roadsentry.evaluation.splitting import deal_folds
+from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.preparation.sample import Sample, thin
+from roadsentry.settings import Plan, choose
+
+# Scoring is cheap beside fitting, so a fold holds out this many times `fold_rows`, at the most.
+HELD_OUT_FACTOR = 2
+
+
+@dataclass(frozen=True)
+class Features:
+    """Labels index `classes`; one past the last is a class that training lacks."""
+
+    profile: Profile
+    classes: list[str]
+    train: Sample
+    validation: Sample
+    held_out: Sample
+    validation_records: pl.DataFrame | None
+    notes: list[str]
+
+    def without(self, code: int, most: int, rng: np.random.Generator) -> Self:
+        """As if that attack had never been labelled, with only it and normal rows held out."""
+        train, validation, held_out = self.train, self.validation, self.held_out
+        return replace(
+            self,
+            train=train.take(train.labels != code).capped(most, rng),
+            validation=validation.take(validation.labels != code).drawn(
+                most * HELD_OUT_FACTOR, rng
+            ),
+            held_out=held_out.take(np.isin(held_out.labels, [0, code])),
+            validation_records=None,
+        )
+
+
+def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = None) -> Features:
+    """The test part is taken out first, so it cannot so much as give context.
+
+    The selection part is held out, or else the `fold` of the training part.
+    """
+    profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
+    rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
+    records = data.records.with_row_index("record").filter(pl.col("part") != "test")
+    codes = {name: code for code, name in enumerate(data.classes)}
+    labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
+    learn = (records["part"] == "train").to_numpy(writable=True)
+    train, validation, held_out = (
+        records.select(usable(part)).to_series().arg_true().to_numpy()
+        for part in ("train", "validation", "selection")
+    )
+    most = plan.training.most_rows
+    if fold is not None:
+        most = min(plan.training.fold_rows, most)
+        folds = deal_folds(
+            records.select("unit", "label").filter(learn), plan.training.folds, plan.seed
+        )
+        learn[learn] = folds != fold
+        train, held_out = train[learn[train]], train[~learn[train]]
+        validation, held_out = (
+            np.sort(rng.permutation(rows)[: most * HELD_OUT_FACTOR])
+            for rows in (validation, held_out)
+        )
+    notes = []
+    if len(train) > most:
+        what = "Training" if fold is None else "Cross-validation"
+        notes.append(f"{what} used {most:,} rows of its part, with the largest classes thinned.")
+        train = train[thin(labels[train], most, rng)]
+
+    keep = np.zeros(len(records), bool)
+    keep[np.concatenate([train, validation, held_out])] = True
+    profile, features = profile_type.learn_and_extract(
+        records.drop("record"), learn, keep, plan.options
+    )
+    units = records["unit"].to_numpy()
+    kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
+    place = np.cumsum(keep) - 1
+    train_rows, validation_rows, held_out_rows = (
+        kept.take(place[rows]) for rows in (train, validation, held_out)
+    )
+    hourly = fold is None and isinstance(plan.threshold.false_alarms, str)
+    context = records[validation] if hourly else None
+    return Features(
+        profile, data.classes, train_rows, validation_rows, held_out_rows, context, notes
+    )

@@ -1,0 +1,172 @@
+"""From prepared rows to a calibrated detector."""
+
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from roadsentry.detection.detector import Detector, FirstStage, attack_scores
+from roadsentry.domains.labels import ATTACK
+from roadsentry.evaluation import calibration
+from roadsentry.evaluation.metrics import trade_off
+from roadsentry.evaluation.outcomes import clean_seconds, count_false_incidents, make_outcomes
+from roadsentry.models.boosted import Boosted
+from roadsentry.models.contract import STOPPING_ROWS, Model
+from roadsentry.pipeline.features import Features
+from roadsentry.preparation.contract import Prepared
+from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.transforms import apply_all
+from roadsentry.settings import Plan
+
+FIRST_STAGE_ROWS = 100_000
+# Below this share of all records cleared, a first stage costs about as much as it saves.
+LEAST_CLEARED_SHARE = 0.2
+FEATURE_SCORES_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A detector, and the `facts` of its making for the report."""
+
+    detector: Detector
+    facts: dict[str, Any]
+    notes: list[str]
+
+
+def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) -> Fitted:
+    rows, started = prepared.sample, perf_counter()
+    stopping = features.validation.drawn(STOPPING_ROWS, np.random.default_rng(plan.seed))
+    validation = apply_all(prepared.transforms, stopping.features), stopping.labels
+    model.fit(rows.features, rows.labels, rows.weights, validation, rows.units)
+    detector = Detector(
+        plan.data.domain,
+        [features.classes[code] for code in model.classes_],
+        features.profile,
+        prepared.transforms,
+        model.scorer_,
+        about={"classes": plan.classes, "label": plan.data.label, "injected": plan.data.clean},
+    )
+    for balancer in model.get_params().get("balancers", ()):
+        rows = balancer.balance(rows, np.random.default_rng(plan.seed))
+    facts = {
+        "fit_seconds": perf_counter() - started,
+        "features": len(rows.names),
+        "balance": {
+            "before": _class_sizes(features.train, features.classes),
+            "after": _class_sizes(rows, features.classes),
+        },
+        "history": model.history_,
+        "feature_scores": _feature_scores(prepared, model),
+    }
+    return Fitted(detector, facts, [*features.notes, *model.notes_, *_small_classes(features)])
+
+
+def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool) -> Fitted:
+    """Set the threshold, the bounds of each known attack and the first stage."""
+    detector = fitted.detector
+    train, validation = (
+        recode(sample, features.classes, detector.classes)
+        for sample in (features.train, features.validation)
+    )
+    scores = attack_scores(detector.probabilities(validation.features))
+    threshold, notes = _threshold(plan, features, scores)
+    detector = replace(detector, threshold=threshold)
+    if detector.classes[1:] != [ATTACK]:
+        known = calibration.learn_known_attacks(train, validation, len(detector.classes))
+        detector = replace(detector, known_attacks=known)
+    if first_stage:
+        stage = _first_stage(detector, train, validation.features, scores, plan.seed)
+        detector = replace(detector, first_stage=stage)
+    facts = {
+        "threshold": threshold,
+        "validation_trade_off": trade_off(validation.labels > 0, scores),
+        "first_stage_clears": detector.first_stage and detector.first_stage.cleared_share,
+    }
+    return Fitted(detector, fitted.facts | facts, fitted.notes + notes)
+
+
+def recode(sample: Sample, classes: list[str], known: list[str]) -> Sample:
+    """Labels that index `classes` as indexes of `known`, with one past its last for the rest."""
+    codes = np.array([known.index(c) if c in known else len(known) for c in [*classes, None]])
+    return replace(sample, labels=codes[sample.labels])
+
+
+def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[float, list[str]]:
+    settings, attack = plan.threshold, features.validation.labels > 0
+    budget, records = settings.false_alarms, features.validation_records
+    share = budget if isinstance(budget, float) else None
+    ceiling = settings.ceiling or plan.domain.false_alarm_ceiling
+    notes = []
+    if share is None:
+        threshold = calibration.cheapest(scores, attack, settings.miss_cost, ceiling)
+    else:
+        threshold = calibration.within_share(scores[~attack], share)
+    if isinstance(budget, str) and records is not None:
+        hours = float(clean_seconds(records).sum()) / 3600
+        allowed = float(budget.removesuffix("/h")) * hours
+        spent = _within_incidents(plan, records.filter(~attack), scores[~attack], allowed)
+        # Where one incident would already break the budget, seeing none proves nothing.
+        threshold = spent if allowed >= 1 else max(spent, threshold)
+        if allowed < 1:
+            notes.append(
+                f"Validation has {hours:.3g} clean hours, too few to show {budget}. The threshold "
+                "is the default one, or higher if that raised a false incident there."
+            )
+    elif (scores[~attack] >= threshold).sum() > (share or ceiling) * (~attack).sum():
+        notes.append("Even at the highest threshold, false alarms on validation pass their limit.")
+    return threshold, notes
+
+
+def _within_incidents(
+    plan: Plan, normal: pl.DataFrame, scores: np.ndarray, allowed: float
+) -> float:
+    def count(threshold: float) -> int:
+        flagged = normal.filter(scores >= threshold)
+        verdicts = pl.repeat(ATTACK, len(flagged), eager=True)
+        outcomes = make_outcomes(flagged, verdicts, scores[scores >= threshold], plan.domain)
+        return count_false_incidents(outcomes, plan.domain.incident_rule)
+
+    return calibration.within_incidents(scores, count, allowed)
+
+
+def _first_stage(
+    detector: Detector, train: Sample, validation: np.ndarray, scores: np.ndarray, seed: int
+) -> FirstStage | None:
+    """Small trees learn what the whole model flags, and clear nothing near what it flagged."""
+    rows = train.capped(FIRST_STAGE_ROWS, np.random.default_rng(seed))
+    flagged = attack_scores(detector.probabilities(rows.features)) >= detector.threshold
+    if flagged.all() or not flagged.any() or not (scores >= detector.threshold).any():
+        return None
+    trees = Boosted(rounds=24, learning_rate=0.4, leaves=16, feature_share=0.8, random_state=seed)
+    # The engine sends a missing value left, as it does the lowest one.
+    filled = np.nan_to_num(rows.features, nan=np.finfo(np.float32).min)
+    scorer = trees.fit(filled, flagged, np.where(flagged, 4.0, 1.0)).scorer_
+    doubt = scorer.probabilities(validation)[:, 1]
+    cut = float(min(doubt[scores >= detector.threshold].min(), 0.1) / 2)
+    cleared = float((doubt < cut).mean())
+    return FirstStage(scorer, cut, cleared) if cleared >= LEAST_CLEARED_SHARE else None
+
+
+def _class_sizes(sample: Sample, classes: list[str]) -> dict[str, float]:
+    sizes = np.bincount(sample.labels, sample.weights, len(classes))
+    return dict(zip(classes, sizes.round().tolist(), strict=True))
+
+
+def _small_classes(features: Features) -> list[str]:
+    return [
+        f"{name} has {size:.0f} training rows. SMOTE uses as many neighbours as there are, or "
+        "copies a single row, and some folds lack the class."
+        for name, size in _class_sizes(features.train, features.classes).items()
+        if 0 < size <= 5
+    ]
+
+
+def _feature_scores(prepared: Prepared, model: Model) -> dict[str, Any]:
+    measure, scores = "information (bits)", prepared.scores
+    if not scores and model.importances_ is not None:
+        shares = model.importances_ / max(model.importances_.sum(), 1e-12)
+        measure, scores = "share of the gain", dict(zip(prepared.sample.names, shares, strict=True))
+    best = sorted(scores, key=lambda name: -scores[name])[:FEATURE_SCORES_SHOWN]
+    return {"measure": measure, "scores": {name: float(scores[name]) for name in best}}

@@ -1,0 +1,82 @@
+"""A recipe from start to end in this process, with nothing tracked or versioned."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadsentry.detection.detector import Detector
+from roadsentry.domains import open_recordings
+from roadsentry.evaluation.metrics import fractions
+from roadsentry.pipeline.dataset import DataSet, read_files, split_data
+from roadsentry.pipeline.features import Features, extract_features
+from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
+from roadsentry.pipeline.recipes import build_recipe
+from roadsentry.preparation.contract import Prepared
+from roadsentry.settings import Params, Plan, check, merge, read_document
+from roadsentry.workspace.layout import TEMPLATE
+
+Paths = Iterable[Path | str]
+
+
+def fit_recipe(
+    plan: Plan,
+    features: Features,
+    name: str,
+    run: Callable[..., Any] = lambda step, *arguments: step(*arguments),
+) -> Fitted:
+    """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
+    steps, model = build_recipe(plan, name)
+    rng = np.random.default_rng(plan.seed)
+    prepared = Prepared(features.train)
+    for step in steps:
+        prepared = run(step.apply, prepared, rng)
+    fitted = run(fit_model, plan, features, prepared, model)
+    return run(calibrate, plan, features, fitted, plan.recipes[name].first_stage)
+
+
+def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float] | None:
+    """Fit a recipe and score it on the held-out rows; None if they leave nothing to learn."""
+    labels, truth = features.train.labels, features.held_out.labels
+    if not len(truth) or labels.all() or not labels.any():
+        return None
+    detector = fit_recipe(plan, features, name).detector
+    size = len(features.classes) + 2
+    codes = [
+        features.classes.index(c) if c in features.classes else size - 1 for c in detector.labels
+    ]
+    verdicts = np.array(codes)[detector.judge(features.held_out.features).codes]
+    confusion = np.bincount(truth * size + verdicts, minlength=size**2).reshape(size, size)
+    scores = fractions(confusion) | {
+        "unknown_rate": (verdicts[truth > 0] == size - 1).sum() / max((truth > 0).sum(), 1)
+    }
+    return {metric: float(value) for metric, value in scores.items() if not np.isnan(value)}
+
+
+def load_data(
+    paths: Paths, test: Paths = (), settings: dict[str, Any] | None = None, **data: Any
+) -> tuple[Plan, DataSet]:
+    """Read and split files under the default settings, changed by `settings`.
+
+    `data` is as under `datasets.NAME.data`: `clean`, `label`, `classes`, `options`, `split`.
+    """
+    paths, document = list(paths), read_document(TEMPLATE / "params.yaml")
+    dataset = {"data": {"domain": open_recordings(paths)[0].domain, **data}}
+    document = merge({**document, "datasets": {"data": dataset}}, settings or {})
+    plan = check(Params, document).plan("data")
+    return plan, split_data(plan, read_files(plan, paths) + read_files(plan, list(test), True))
+
+
+def train_detector(
+    paths: Paths,
+    recipe: str = "boosted",
+    test: Paths = (),
+    settings: dict[str, Any] | None = None,
+    **data: Any,
+) -> Detector:
+    """One recipe's detector. The other arguments are those of `load_data`."""
+    settings = merge(settings or {}, {"datasets": {"data": {"recipes": [recipe]}}})
+    plan, dataset = load_data(paths, test, settings, **data)
+    features = extract_features(plan, dataset, plan.recipes[recipe].features)
+    return fit_recipe(plan, features, recipe).detector

@@ -1,0 +1,54 @@
+"""A finished detector on the parts that it never saw."""
+
+from dataclasses import dataclass
+from time import thread_time
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from roadsentry.detection.detector import Detector, attack_scores
+from roadsentry.domains import get_domain
+from roadsentry.evaluation.metrics import costs, trade_off
+from roadsentry.evaluation.outcomes import assess, encode, make_outcomes
+from roadsentry.pipeline.dataset import usable
+
+# An early stop or a first stage blurs the scores far from the threshold, so curves come from the
+# whole model, on this many records at the most.
+CURVE_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`costs` has what each verdict cost, for comparing two detectors record by record."""
+
+    scores: dict[str, Any]
+    costs: np.ndarray
+    units: np.ndarray
+
+
+def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost: float) -> Trial:
+    """Run the detector over whole recordings, and score the usable records of one part."""
+    if part != "test":
+        records = records.filter(pl.col("part") != "test")
+    domain = get_domain(detector.domain)
+    # A recording with no record of the part gives it no context either.
+    records = records.filter(usable(part).any().over("recording"))
+    keep = records.select(usable(part)).to_series().to_numpy()
+    features = detector.profile.extract(records, keep)
+    detector.judge(features[:1])  # so that loading compiled code is not timed
+    started = thread_time()
+    codes, scores = detector.judge(features)
+    seconds = thread_time() - started
+    scored = records.with_row_index("record").filter(keep)
+    outcomes = make_outcomes(scored, detector.name(codes), scores, domain)
+    truth, verdicts, _ = encode(outcomes, detector.classes)
+    spent = costs(truth, verdicts, miss_cost)
+    rows = np.random.default_rng(0).permutation(len(truth))[:CURVE_ROWS]
+    result = {
+        **assess(outcomes, detector.classes, domain.incident_rule),
+        "cost": float(spent.mean()),
+        "microseconds_per_record": seconds / len(features) * 1e6,
+        "curve": trade_off(truth[rows] > 0, attack_scores(detector.probabilities(features[rows]))),
+    }
+    return Trial(result, spent.astype(np.float32), outcomes["unit"].to_numpy())

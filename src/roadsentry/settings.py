@@ -1,0 +1,206 @@
+"""`params.yaml`, as strict typed models."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from roadsentry.domains import get_domain
+from roadsentry.domains.contract import Domain, Options
+from roadsentry.domains.labels import Level
+from roadsentry.errors import SettingsError
+
+T = TypeVar("T")
+Share = Annotated[float, Field(gt=0, lt=1)]
+DomainName = Literal["can", "flow", "v2x"]
+
+
+def _plain_name(name: str) -> str:
+    """Names become folders, DVC stages and MLflow models."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError("use up to 64 letters, digits, - and _, starting with a letter or a digit")
+    return name
+
+
+def _budget(budget: float | str) -> float | str:
+    try:
+        hourly = str(budget).endswith("/h")
+        rate = float(str(budget).removesuffix("/h"))
+    except ValueError:
+        rate = -1
+    if not 0 <= rate < (1e6 if hourly else 1):
+        raise ValueError("give a share of normal records such as 0.01, or incidents such as 0.1/h")
+    return f"{rate:g}/h" if hourly else rate
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]
+
+
+class Split(Options):
+    test: Share = 0.2
+    validation: Share = 0.1
+    selection: Share = 0.1
+    order: Literal["hashed", "chronological"] = "hashed"
+
+    @model_validator(mode="after")
+    def _leaves_training_data(self) -> Self:
+        if self.test + self.validation + self.selection > 0.9:
+            raise ValueError("the shares must leave a tenth or more for training")
+        return self
+
+
+class Training(Options):
+    folds: Annotated[int, Field(ge=2, le=20)] | Literal[0] = 5
+    most_rows: PositiveInt = 400_000
+    fold_rows: PositiveInt = 15_000
+    leave_one_attack_out: bool = False
+
+
+class Threshold(Options):
+    miss_cost: PositiveFloat = 2.0
+    ceiling: Share | None = None
+    false_alarms: Annotated[float | str, AfterValidator(_budget)] | None = None
+
+
+class Compute(Options):
+    workers: PositiveInt | None = None
+    scheduler: str | None = None
+
+
+class Recipe(Options):
+    """Each step, and the model, is a mapping with a `name` and that one's settings."""
+
+    features: str = "default"
+    steps: list[dict[str, Any]] = []
+    model: dict[str, Any]
+    first_stage: bool = False
+
+
+class Data(Options):
+    """How a data set's files are read and split."""
+
+    domain: DomainName
+    label: str | None = None
+    classes: Level | None = None
+    clean: bool = False
+    options: dict[str, Any] = {}
+    split: dict[str, Any] = {}
+
+
+class DataSet(Options):
+    data: Data
+    recipes: list[str] | None = None
+    overrides: dict[Literal["training", "threshold", "recipes"], dict[str, Any]] = {}
+    mute: list[str | int] = []
+
+
+class Simulation(Options):
+    domain: DomainName
+    seed: NonNegativeInt = 0
+    scale: PositiveFloat = 1.0
+
+
+class Plan(Options):
+    """All that decides one data set's results, with its overrides applied."""
+
+    name: str
+    seed: int
+    data: Data
+    split: Split
+    training: Training
+    threshold: Threshold
+    recipes: dict[str, Recipe]
+
+    @property
+    def domain(self) -> Domain:
+        return get_domain(self.data.domain)
+
+    @property
+    def options(self) -> Any:
+        return check(self.domain.options, self.data.options, f"datasets.{self.name}.data.options")
+
+    @property
+    def classes(self) -> Level:
+        return self.data.classes or self.domain.classes
+
+
+class Params(Options):
+    seed: NonNegativeInt
+    split: Split
+    training: Training
+    threshold: Threshold
+    compute: Compute = Compute()
+    recipes: dict[Name, Recipe]
+    samples: dict[Name, Simulation]
+    datasets: dict[Name, DataSet]
+
+    def plan(self, name: str) -> Plan:
+        dataset = choose(self.datasets, name, "datasets")
+        shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
+        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
+        usual = [r for r in get_domain(dataset.data.domain).recipes if r in fields["recipes"]]
+        fields["recipes"] = {
+            recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
+            for recipe in dataset.recipes or usual
+        }
+        return check(Plan, {"name": name, "data": dataset.data, **fields}, f"datasets.{name}")
+
+
+def read_document(path: Path) -> Any:
+    """The file as it is written, comments included, for editing."""
+    try:
+        return YAML().load(path)
+    except YAMLError as error:
+        raise SettingsError(f"{path.name} is not valid YAML. Mend it here:\n{error}") from error
+
+
+def read_params(path: Path) -> Params:
+    return check(Params, read_document(path))
+
+
+def check(kind: type[T], value: Any, place: str = "") -> T:
+    """`value` as a `kind`, or an error that names the setting."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors()[:5]:
+            key = ".".join(str(part) for part in (place, *fault["loc"]) if part != "")
+            unknown = fault["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+            cause = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+            found = (
+                "" if unknown or fault["type"] == "missing" else f" (not {fault['input']!r:.60})"
+            )
+            faults.append(f"{key or 'params.yaml'}: {cause}{found}.")
+        fix = "Correct it in params.yaml or on the command line; docs/settings.md lists them all."
+        raise SettingsError("\n".join([*faults, fix])) from error
+
+
+def choose(choices: Mapping[str, T], name: Any, place: str) -> T:
+    if not isinstance(name, str) or name not in choices:
+        near = difflib.get_close_matches(str(name), choices, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."
+        raise SettingsError(f"{place}: there is no {name!r}. {hint}")
+    return choices[name]
+
+
+def merge(base: Mapping[Any, Any], changes: Mapping[Any, Any]) -> dict[Any, Any]:
+    """`base` with `changes`, mapping by mapping."""
+    merged = dict(base)
+    for key, change in changes.items():
+        nested = isinstance(change, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], change) if nested else change
+    return merged

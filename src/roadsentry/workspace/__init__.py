@@ -1,0 +1,1 @@
+"""A workspace: its files, and the commands that change it."""

@@ -1,0 +1,71 @@
+"""Where a workspace keeps things."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from roadsentry.errors import WorkspaceError
+
+# A wheel carries the workspace files. In a checkout they are at the root.
+_PACKAGED = Path(__file__).with_name("template")
+TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
+
+HELD_OUT = "held-out"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path | str = ".") -> Self | None:
+        folder = Path(folder).resolve()
+        for root in (folder, *folder.parents):
+            if (root / "params.yaml").is_file() and (root / "flows" / "train.py").is_file():
+                return cls(root)
+        return None
+
+    @classmethod
+    def find(cls, folder: Path | str = ".") -> Self:
+        if workspace := cls.around(folder):
+            return workspace
+        raise WorkspaceError(
+            f"{Path(folder).resolve()} is not in a workspace. Change to one, or make one with "
+            "`roadsentry init` or `roadsentry train FILE --name NAME`."
+        )
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def suites(self) -> Path:
+        return self.root / "expectations"
+
+    @property
+    def mlruns(self) -> Path:
+        return self.root / "mlruns"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / ".cache"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "reports" / "index.html"
+
+    def raw(self, name: str) -> Path:
+        """A data set's files. Those under `HELD_OUT` are its test part."""
+        return self.root / "data" / "raw" / name
+
+    def processed(self, name: str) -> Path:
+        return self.root / "data" / "processed" / name
+
+    def models(self, name: str) -> Path:
+        return self.root / "models" / name
+
+    def metrics(self, name: str) -> Path:
+        return self.root / "metrics" / name
+
+    def quality_report(self, name: str) -> Path:
+        return self.root / "reports" / "quality" / f"{name}.html"
