@@ -1,5 +1,6 @@
 """V2X: the beacons that a roadside unit hears, and the misbehaviours of VeReMi Extension."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Domain, IncidentRule, Profile
-from roadsentry.domains.v2x import flat
+from roadsentry.domains.v2x import flat, injection, sample
 from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
 from roadsentry.domains.v2x.logs import LOGS
+from roadsentry.domains.v2x.profiles import Plausibility, Sequences, V2xOptions
 from roadsentry.domains.v2x.sumo import SUMO
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
 
@@ -19,7 +21,8 @@ class V2x(Domain):
     name = "v2x"
     noun = "beacon"
     formats = (LOGS, SUMO, flat.FLAT)
-    profiles: ClassVar[dict[str, type[Profile]]] = {}
+    profiles: ClassVar[dict[str, type[Profile]]] = {"default": Plausibility, "sequence": Sequences}
+    options = V2xOptions
     recipes = ("boosted", "cascade", "dfsenet", "forest", "fscb", "cnn", "lstm", "cnn-lstm")
     false_alarm_ceiling = 0.005
     incident_rule = IncidentRule(quiet_seconds=15.0, quiet_records=1000, least_records=4)
@@ -53,7 +56,17 @@ class V2x(Domain):
         return labels.zip_with(labels.is_in(SYBILS), records["pseudonym"])
 
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
-        raise NotImplementedError
+        sample.simulate(folder, seed, scale)
+
+    def inject(
+        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+    ) -> pl.DataFrame:
+        return injection.inject(records, kinds, rng)
+
+    def rehearse(
+        self, records: pl.DataFrame, rng: np.random.Generator, options: Any
+    ) -> tuple[pl.DataFrame, list[str]]:
+        return injection.rehearse(records, rng)
 
     def write(self, records: pl.DataFrame, path: Path) -> None:
         flat.write(records, path)

@@ -1,6 +1,7 @@
 """The record of the V2X domain, and the checks that every reader applies to it."""
 
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -25,11 +26,20 @@ BEACON = pl.Schema(
 LARGEST = 1e12
 # A table with more steps back in time than this was shuffled or sorted by another column.
 SHUFFLED_SHARE = 0.2
+# How long a receiver remembers a silent pseudonym, or the content of a beacon. A replay can be as
+# old as the attacker's trip is long, and VeReMi's trips last up to about four minutes.
+MEMORY_SECONDS = 300.0
 
 
 def claims_of(beacons: pl.DataFrame) -> np.ndarray:
     """One row for each beacon, with the columns of `CLAIMS`."""
     return np.column_stack([beacons.get_column(name).to_numpy() for name in CLAIMS])
+
+
+def usual_interval(beacons: pl.DataFrame) -> float:
+    """The median seconds between a vehicle's beacons; VeReMi's one second if none sends two."""
+    gaps = beacons.select(pl.col("time").diff().over("sender")).to_series()
+    return cast(float, gaps.filter(gaps > 0).median() or 1.0)
 
 
 def checked(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,79 @@
+"""The plausibility checks: their names, their scales, and how an incident words a failure.
+
+A check measures something that is never negative. Its feature is `value / (value + scale)`, which
+lies between 0 and 1, so that trees and networks can share it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Check(NamedTuple):
+    """`limit` only decides whether an explanation mentions the check. Models learn their own."""
+
+    name: str
+    scale: float
+    limit: float = np.inf
+    failure: str = ""
+
+
+YES = 0.25  # the scale of a check that is 0 or 1
+
+# Limits lie beyond what 99 in 100 of VeReMi's honest beacons show. The order matters: the first
+# `PEAKED` checks also give their highest value so far, and the first `AVERAGED` a running mean.
+CHECKS = (
+    Check("own_replay", YES, 0.5, "stale content: repeats one of its own earlier beacons"),
+    Check("copied", YES, 0.5, "copied content: repeats a neighbour's beacon"),
+    Check("position_error", 3, 7, "position against speed: {:.0f} m from where its speed leads"),
+    Check("same_source", YES),
+    Check("copy_age", 3),
+    Check("new_pseudonym", YES, 0.5, "pseudonym: changes between beacons"),
+    Check("rate", 1, 1.5, "beacon rate: {:.1f} times the usual"),
+    Check("same_position", YES, 0.5, "frozen position: exactly that of its last beacon"),
+    Check("same_velocity", YES, 0.5, "frozen speed: exactly that of its last beacon"),
+    Check("moved", 30),
+    Check("speed_change", 3),
+    Check("speed_error", 3, 20, "speed against acceleration: {:.0f} m/s unaccounted for"),
+    Check("course_error", 30, 60, "heading: {:.0f} degrees from the way it moved"),
+    Check("slip", 30, 45, "heading: {:.0f} degrees from its velocity"),
+    Check("off_road", 6, 10, "road: {:.0f} m or more from where honest traffic has driven"),
+    Check("off_lane", 6, 20, "lane: no honest traffic has driven this way here"),
+    Check("overlap", 6, 30.5, "overlap: claims the place of another vehicle"),
+    Check("mimicry", 20, 500, "shadowing: has the acceleration and heading of a vehicle beside it"),
+    Check("speed", 15, 45, "speed: {:.0f} m/s"),
+    Check("sideways", 0.5),
+    Check("drift", 3, 3, "position against speed: drifts by {:.0f} m each second"),
+    Check("acceleration", 2, 10, "acceleration: {:.0f} m/s²"),
+    Check("heading_length", 0.1, 0.02, "heading: not a direction of length 1"),
+    Check("turn", 30),
+    Check("at_rest", YES),
+    Check("crowd", 5),
+    Check("junior", YES),
+    Check("appearance", 6, 29, "sudden appearance: first heard right beside another vehicle"),
+    Check("history", 5),
+)
+PEAKED, AVERAGED = 3, 20
+
+READING = np.dtype([(check.name, "f8") for check in CHECKS])
+SCALES = np.array([check.scale for check in CHECKS], float)
+# What describes one beacon, and so one step of a window.
+STEP_NAMES = [check.name for check in CHECKS] + [f"peak_{c.name}" for c in CHECKS[:PEAKED]]
+NAMES = STEP_NAMES + [f"mean_{check.name}" for check in CHECKS[:AVERAGED]]
+
+
+def explain(features: np.ndarray) -> str:
+    """The checks that beacons failed, the most frequent first. Columns start as `STEP_NAMES`."""
+    shares = features[:, : len(CHECKS)].astype(float).clip(0, 1 - 1e-7)
+    values = SCALES * shares / (1 - shares)
+    failed = values > [check.limit for check in CHECKS]
+    failures = [
+        CHECKS[i].failure.format(np.median(values[failed[:, i], i]))
+        for i in np.argsort(-failed.sum(axis=0), kind="stable")
+        if failed[:, i].any()
+    ]
+    if not failures and features[:, STEP_NAMES.index("peak_own_replay")].any():
+        return "stale content: repeated its own earlier beacons before"
+    if not failures and not features[:, STEP_NAMES.index("history")].any():
+        return "sudden appearance: each beacon comes under a new pseudonym"
+    return "; ".join(failures[:4]) or "no single check failed: the beacons are unusual together"
