@@ -171,7 +171,7 @@ def _open(file: Path) -> IO[bytes]:
 
 def _gunzip(source: Source) -> IO[bytes]:
     packed = source.opener()
-    stream = gzip.GzipFile(fileobj=packed)
+    stream = gzip.GzipFile(fileobj=packed, mode="rb")
     weakref.finalize(stream, packed.close)
     return cast(IO[bytes], stream)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from roadsentry.domains.can import scanner
-from roadsentry.domains.can.formats.labels import ATTACK_FLAGS, NORMAL_FLAGS, labeller
+from roadsentry.domains.can.formats.labels import labeller
 from roadsentry.domains.can.formats.lines import heading, matches, read_lines
 from roadsentry.domains.can.formats.spelling import spell_data, spell_id, spell_time, write_lines
 from roadsentry.domains.can.frames import NO_BUS, Line, Step
@@ -44,8 +44,8 @@ def read_log(recording: Recording) -> Iterator[pl.DataFrame]:
             return None
         if re.search(r"\(\d|#[\dA-F]", text):
             raise ValueError("two lines run together")
-        words = text.lower().split()  # CrySyS adds a second flag
-        return flag_or_class(words[0] if set(words) <= NORMAL_FLAGS | ATTACK_FLAGS else text)
+        first_of_two = re.match(r"(?i)(0|1|false|true)\s", text)  # CrySyS adds a second flag
+        return flag_or_class(first_of_two[1] if first_of_two else text)
 
     steps = [
         *_time_steps(matches(source, _LOG)[0]),

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from roadsentry.domains.can.formats.labels import attack_in_name
-from roadsentry.domains.can.formats.lines import heading, matches, read_lines
+from roadsentry.domains.can.formats.lines import has_header, heading, matches, read_lines
 from roadsentry.domains.can.formats.spelling import spell_data, spell_id, spell_time, write_lines
 from roadsentry.domains.can.frames import Line, Step
 from roadsentry.domains.can.scanner import BYTES, ID, LABEL, LENGTH, TIME
@@ -21,7 +21,8 @@ from roadsentry.reading.sources import Source
 _START = (
     r'(?i)[ "]*\d+(?:[.,]\d+)?(?:e[-+]\d+)?[ "]*(?P<end>[,;\t|])'
     r'[ "]*(?:0x)?[\da-f]{1,8}[ "]*(?P=end)'
-    r'[ "]*(?:[0-8]|1[26]|2[04]|32|48|64)(?:(?:(?P=end)|[ "])++[\da-f]{1,2}\b){0,64}'
+    r'[ "]*(?:[0-8]|1[26]|2[04]|32|48|64)(?:\.0)?'
+    r'(?:(?:(?P=end)|[ "])++[\da-f]{1,2}(?:\.0)?\b){0,64}'
 )
 _GAP = r'(?:(?P=end)|[ "])'
 _FLAGGED = re.compile(rf"{_START}{_GAP}+(?P<flag>[RT]){_GAP}*$")
@@ -47,7 +48,7 @@ def _is_unflagged(source: Source) -> bool:
     """Without flags, only bytes that number as the DLC says tell these rows from any numbers."""
     rows = [re.findall(r"[\w.+-]+", match[0]) for match in matches(source, _UNFLAGGED)]
     fitting = sum(len(row) > 3 and row[2] == str(len(row) - 3) for row in rows)
-    return 2 * fitting > len(rows)
+    return 2 * fitting > len(rows) and not has_header(source, _UNFLAGGED)
 
 
 FLAGGED = Format("car-hacking", lambda s: bool(matches(s, _FLAGGED)), partial(_read, _FLAGGED))

@@ -148,7 +148,7 @@ class Table:
             return scanner.SKIP, 0
         if times and _mostly(times, r"\d{4}-\d\d-\d\d.*"):
             return scanner.DATE, 0
-        power = self.whole_time_power if _mostly(times, r"-?\d+(\.0)?") else 0
+        power = self.whole_time_power if _mostly(times, r"-?\d+([.,]0|[.,]\d+e\+?\d+)?") else 0
         return scanner.TIME, _POWERS.get(header.names[place], power)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import polars as pl
 
@@ -10,24 +11,35 @@ from roadsentry.domains.can.frames import Line, from_text
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import Block, Source
 
-HEADER = re.compile(r"(?i)^\W*(time|#|@ TEXT|sep=)|\bdlc\b\W+[a-z]{3}")
+_HEADER = re.compile(r'(?i)^[ "]*(time(?!stamp: *\d)|# |// |@ TEXT|sep=)|\bdlc\b\W+[a-z]{3}')
+_GAP = ' \t,;|"'
 
 
 def matches(source: Source, frame: re.Pattern[str]) -> list[re.Match[str]]:
     """The first lines that look like a frame, or none if too few do for this to be the format."""
-    lines = [line[:1000] for line in source.head_lines if line.strip(' \t,;"')]
+    lines = [line[:1000] for line in source.head_lines if line.strip(_GAP)]
     found = [match for line in lines if (match := frame.match(line))]
     return found if 3 * len(found) >= len(lines) else []
 
 
+def _above(source: Source, frame: re.Pattern[str]) -> list[str]:
+    return list(takewhile(lambda line: not frame.match(line[:1000]), source.head_lines))
+
+
 def heading(source: Source, frame: re.Pattern[str]) -> int:
-    """How many lines stand above the frames: a header or a comment, and all above it."""
-    count = 0
-    for number, line in enumerate(source.head_lines, 1):
-        if frame.match(line[:1000]):
-            break
-        count = number if HEADER.search(line) and not re.search(r": +\d+\.\d", line) else count
-    return count
+    """How many lines to pass over: down to a header, a comment, or the gap below a title.
+
+    Any other line above the first frame is a bad record.
+    """
+    lines = enumerate(_above(source, frame), 1)
+    return max((n for n, line in lines if _HEADER.search(line) or not line.strip(_GAP)), default=0)
+
+
+def has_header(source: Source, frame: re.Pattern[str]) -> bool:
+    """Whether names head the rows. Small numbers under unknown names are not taken for frames."""
+    rows = (re.findall(r"[^,;\t|]+", line) for line in _above(source, frame)[-2:])
+    named = ([bool(re.match(r"\W*[^\W\d]", cell)) for cell in row] for row in rows)
+    return any(len(row) > 3 and 3 * sum(row) > 2 * len(row) for row in named)
 
 
 def read_lines(recording: Recording, line: Line, skip: int = 0) -> Iterator[pl.DataFrame]:

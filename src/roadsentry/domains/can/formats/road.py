@@ -7,14 +7,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import repeat
 
 import polars as pl
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from roadsentry.domains.can.formats import candump
 from roadsentry.domains.can.formats.labels import attack_in_name, labeller
-from roadsentry.domains.can.formats.lines import matches, read_lines
+from roadsentry.domains.can.formats.lines import has_header, heading, matches, read_lines
 from roadsentry.domains.can.frames import Line, Step
 from roadsentry.domains.can.scanner import DECIMAL_BYTE, ID, LABEL
 from roadsentry.errors import DataError
@@ -83,19 +82,20 @@ def _read_capture(recording: Recording) -> Iterator[pl.DataFrame]:
         yield frames.with_columns(label=pl.when(pl.col("problem").is_null()).then(label))
 
 
-_BYTE = r'[ "]*(?:25[0-5]|2[0-4]\d|1?\d?\d)[ "]*(?P=end)'
-_ROW = re.compile(rf'[ "]*\d{{1,4}}[ "]*(?P<end>[,;\t|])(?:{_BYTE}){{8}}[ "]*[01](?:[.,]0)?[ "]*$')
+_ROW = re.compile(
+    r'[ "]*\d{1,4}(?:\.0)?[ "]*(?P<end>[,;\t|])'
+    r'(?:[ "]*(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.0)?[ "]*(?P=end)){8}'
+    r'[ "]*[01](?:[.,]0)?(?:[ "]|(?P=end))*$'
+)
 
 
 def _is_timeless(source: Source) -> bool:
-    """Ten small numbers under a header are a table of something else."""
-    headed = any(len(re.findall(r"[,;\t|][ \"]*[A-Za-z]", line)) > 4 for line in source.head_lines)
-    return not headed and bool(matches(source, _ROW))
+    return bool(matches(source, _ROW)) and not has_header(source, _ROW)
 
 
 def _read_timeless(recording: Recording) -> Iterator[pl.DataFrame]:
     end = matches(recording.source, _ROW)[0]["end"]
-    data = map(Step, repeat(DECIMAL_BYTE), repeat(end), range(8))
+    data = [Step(DECIMAL_BYTE, end, place) for place in range(8)]
     flag_or_class = labeller(recording.source)
 
     def label(flag: str) -> str | None:
@@ -103,7 +103,8 @@ def _read_timeless(recording: Recording) -> Iterator[pl.DataFrame]:
             raise ValueError("the label is neither 0 nor 1")
         return flag_or_class(flag[0])
 
-    return read_lines(recording, Line([Step(ID, end, 10), *data, Step(LABEL, end)], label))
+    line = Line([Step(ID, end, 10), *data, Step(LABEL, end)], label)
+    return read_lines(recording, line, heading(recording.source, _ROW))
 
 
 CAPTURE = Format("road", lambda s: candump.is_log(s) and _capture(s) is not None, _read_capture)
