@@ -61,6 +61,15 @@ recipes:
       - {name: mutual_information, keep: 15}
       - {name: min_max}
     model: {name: forest, trees: 100, rows_per_tree: 50000}
+  cnn:
+    features: sequence
+    model: {name: cnn, epochs: 60, learning_rate: 0.003}
+  lstm:
+    features: sequence
+    model: {name: lstm, epochs: 60, learning_rate: 0.003}
+  cnn-lstm:
+    features: sequence
+    model: {name: cnn-lstm, epochs: 60, learning_rate: 0.003}
 
 # Simulated traffic, so that the first run needs no download.
 samples:

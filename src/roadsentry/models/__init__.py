@@ -5,10 +5,14 @@ from roadsentry.models.cascade import Cascade
 from roadsentry.models.contract import Model
 from roadsentry.models.dfsenet import DFSENet
 from roadsentry.models.forest import Forest
+from roadsentry.models.sequence import Cnn, CnnLstm, Lstm
 
 MODELS: dict[str, type[Model]] = {
     "boosted": Boosted,
     "cascade": Cascade,
     "dfsenet": DFSENet,
     "forest": Forest,
+    "cnn": Cnn,
+    "lstm": Lstm,
+    "cnn-lstm": CnnLstm,
 }

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from roadsentry.domains.v2x.checks import SHADOWING
+
 CENSUS = np.dtype(
     [(name, "f8") for name in ("steps", "on_map", "tracks", "hasty", "erratic", "speeding")]
 )
 STEPS_REMEMBERED, TRACKS_REMEMBERED = 1000, 200
 VOTING_STEPS = 30  # of each track, so that no single one decides
-POLLED_BEACON = 5  # of each track
+POLLED_BEACON = 5  # a track is judged once, when it has so many and is moving
 ON_MAP = 4.0  # metres from a known lane
 # Honest steps are on the map about 95 times in 100 at home, and under 10 times in another town.
 LEAST_ON_MAP = 0.4
@@ -22,13 +24,21 @@ LEAST_STEPS, LEAST_TRACKS, NEARLY_ALL = 200, 10, 0.85
 
 
 @njit(cache=True, nogil=True, inline="always")
-def poll(census: Any, reading: Any, top_speed: float) -> None:
-    driving = reading.moved > 2 and reading.position_error < 2 and not reading.copied
-    if driving and reading.history <= VOTING_STEPS:
+def poll(census: Any, track: Any, reading: Any, top_speed: float) -> None:
+    """Count a beacon. Copies and ghosts have no vote, since one attacker can make many."""
+    if reading.copied or reading.mimicry > SHADOWING:
+        return
+    if (
+        reading.moved > 0
+        and reading.speed > 2
+        and reading.position_error < 2
+        and reading.history <= VOTING_STEPS
+    ):
         census.steps += 1
         weight = 1 / min(census.steps, STEPS_REMEMBERED)
         census.on_map += weight * ((reading.off_lane <= ON_MAP) - census.on_map)
-    if reading.history == POLLED_BEACON and reading.speed > 2:
+    if reading.history >= POLLED_BEACON and reading.speed > 2 and not track.polled:
+        track.polled = True
         census.tracks += 1
         weight = 1 / min(census.tracks, TRACKS_REMEMBERED)
         census.hasty += weight * ((reading.rate > 1.5) - census.hasty)

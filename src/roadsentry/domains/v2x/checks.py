@@ -19,6 +19,7 @@ class Check(NamedTuple):
 
 
 YES = 0.25  # the scale of a check that is 0 or 1
+SHADOWING = 500  # mimicry: acceleration and heading together differ by under 0.001
 
 # Limits lie beyond what 99 in 100 of VeReMi's honest beacons show. The order matters: the first
 # `PEAKED` checks also give their highest value so far, and the first `AVERAGED` a running mean.
@@ -40,7 +41,12 @@ CHECKS = (
     Check("off_road", 6, 10, "road: {:.0f} m or more from where honest traffic has driven"),
     Check("off_lane", 6, 20, "lane: no honest traffic has driven this way here"),
     Check("overlap", 6, 30.5, "overlap: claims the place of another vehicle"),
-    Check("mimicry", 20, 500, "shadowing: has the acceleration and heading of a vehicle beside it"),
+    Check(
+        "mimicry",
+        20,
+        SHADOWING,
+        "shadowing: has the acceleration and heading of a vehicle beside it",
+    ),
     Check("speed", 15, 45, "speed: {:.0f} m/s"),
     Check("sideways", 0.5),
     Check("drift", 3, 3, "position against speed: drifts by {:.0f} m each second"),

@@ -13,7 +13,7 @@ from roadsentry.domains.v2x.neighbours import look_around
 TRACK = entry_type(
     *((name, "f8") for name in ("x", "y", "vx", "vy", "ax", "ay", "hx", "hy")),
     *((name, "f8") for name in ("born", "appearance", "drift_x", "drift_y")),
-    *((name, "i8") for name in ("beacons", "pseudonym", "source")),
+    *((name, "i8") for name in ("beacons", "pseudonym", "source", "polled")),
     ("peaks", "f4", (PEAKED,)),
     ("means", "f4", (AVERAGED,)),
 )
@@ -57,7 +57,7 @@ def assess(
             _check_step(track, now, claim, interval, reading)
             reading.new_pseudonym = track.pseudonym != pseudonyms[i]
         else:
-            track.born, track.beacons, track.source = now, 0, 0
+            track.born, track.beacons, track.source, track.polled = now, 0, 0, False
             track.drift_x = track.drift_y = 0.0
         track.x, track.y, track.vx, track.vy, track.ax, track.ay, track.hx, track.hy = claim
         track.time, track.pseudonym, reading.history = now, pseudonyms[i], track.beacons
@@ -74,7 +74,7 @@ def assess(
         reading.appearance = track.appearance
 
         reading.off_road, reading.off_lane = road_distances[i, 0], road_distances[i, 1]
-        poll(census, reading, top_speed)
+        poll(census, track, reading, top_speed)
         if census.on_map < LEAST_ON_MAP:
             reading.off_road = reading.off_lane = 0.0
 
