@@ -1,0 +1,62 @@
+"""The in-vehicle bus. A record is a frame."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.can import formats, frames, injection, rehearsal, simulation, splitting
+from roadsentry.domains.can.attacks import ATTACKS
+from roadsentry.domains.can.raw import RawProfile
+from roadsentry.domains.can.traffic import keys_of, name_of
+from roadsentry.domains.contract import Domain, IncidentRule, Options, Profile
+
+
+class CanOptions(Options):
+    unit: splitting.Unit = "auto"
+
+
+class Can(Domain):
+    name = "can"
+    noun = "frame"
+    formats = formats.FORMATS
+    profiles: ClassVar[dict[str, type[Profile]]] = {"default": RawProfile, "raw": RawProfile}
+    options = CanOptions
+    false_alarm_ceiling = 0.0005
+    incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=5)
+    injections = tuple(ATTACKS)
+
+    def units(self, records: pl.DataFrame, options: CanOptions) -> np.ndarray:
+        return splitting.units(records, options.unit)
+
+    def spare(self, records: pl.DataFrame, options: CanOptions) -> np.ndarray:
+        return splitting.spare(records)
+
+    def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        return frames.from_table(table)
+
+    def subjects(self, records: pl.DataFrame) -> pl.Series:
+        keys, places = np.unique(keys_of(records), return_inverse=True)
+        return pl.Series([name_of(key) for key in keys.tolist()], dtype=pl.String).gather(places)
+
+    def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        # By bus alone: one fuzzing attack hits any id, and its frames resemble several classes.
+        return records["bus"].cast(pl.String)
+
+    def simulate(self, folder: Path, seed: int, scale: float) -> None:
+        simulation.simulate(folder, seed, scale)
+
+    def inject(
+        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+    ) -> pl.DataFrame:
+        return injection.inject(records, kinds, rng)
+
+    def write(self, records: pl.DataFrame, path: Path) -> None:
+        formats.write(records, path)
+
+    def rehearse(
+        self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions
+    ) -> tuple[pl.DataFrame, list[str]]:
+        return rehearsal.rehearse(records, rng)

@@ -1,0 +1,226 @@
+"""The attacks. Each one turns a scene into an edit of its frames; nothing is ever transmitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from roadsentry.domains.can.layout import Field, Layout
+from roadsentry.domains.can.traffic import EXTENDED, ID_MASK, REMOTE, TRAFFIC, payload_mask
+
+# Eight bytes on a bus of 500 kbit/s, which bounds how fast anyone can send.
+FRAME_SECONDS = 0.00023
+
+
+def no_frames() -> np.ndarray:
+    return np.zeros(0, TRAFFIC)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Frames to add, frames that take the place of their `row`, and frames to take out."""
+
+    added: np.ndarray = field(default_factory=no_frames)
+    changed: np.ndarray = field(default_factory=no_frames)
+    dropped: np.ndarray = field(default_factory=no_frames)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One bus while an attack lasts. `overheard` is what the attacker recorded at another time."""
+
+    frames: np.ndarray
+    overheard: np.ndarray
+    layouts: dict[int, Layout]
+    target: int | None = None
+
+    @cached_property
+    def start(self) -> float:
+        return float(self.frames["time"][0])
+
+    @cached_property
+    def seconds(self) -> float:
+        return float(self.frames["time"][-1]) - self.start
+
+    def victim(self, rng: Generator, wanted: Callable[[int], bool] = lambda _: True) -> np.ndarray:
+        """The frames of one message. A busy one is likelier, though not in proportion."""
+        keys, counts = np.unique(self.frames["key"], return_counts=True)
+        weights = np.sqrt(counts) * [(wanted(key) and not key & REMOTE) + 1e-9 for key in keys]
+        key = rng.choice(keys, p=weights / weights.sum()) if self.target is None else self.target
+        return self.frames[self.frames["key"] == key]
+
+    def moments(self, rng: Generator, slowest: float, fastest: float) -> np.ndarray:
+        """Times at a random rate a second, either steady or scattered."""
+        rate = _between(rng, slowest, fastest)
+        count = max(round(rate * self.seconds), 1)
+        looseness = rng.choice([0.02, 0.3, 1.0])
+        turns = np.arange(count) + rng.random() * (1 - looseness) + rng.random(count) * looseness
+        return self.start + turns * self.seconds / count
+
+
+def flooding(scene: Scene, rng: Generator) -> Edit:
+    """One id, mostly one that wins arbitration, as fast as the bus allows or a fraction of that."""
+    lowest = int(scene.frames["key"].min())
+    key = rng.choice([0, rng.integers(lowest + 1), lowest, rng.integers(0x800)])
+    added = made_up(scene.moments(rng, 300, 1 / FRAME_SECONDS), key)
+    payloads = [np.zeros(1, np.uint64), noise(rng, 1), noise(rng, len(added))]
+    added["data"] = payloads[rng.choice(3, p=[0.4, 0.4, 0.2])]
+    return Edit(added)
+
+
+def id_fuzzing(scene: Scene, rng: Generator) -> Edit:
+    """Random payloads under random ids, some of which the vehicle uses."""
+    times = scene.moments(rng, 10, 2500)
+    if rng.random() < np.mean(scene.frames["key"] & EXTENDED > 0):
+        keys = rng.integers(ID_MASK, size=len(times)) | EXTENDED
+    else:
+        keys = rng.integers(0x800, size=len(times))
+    used = rng.random(len(times)) < rng.choice([0, 0, 0.3])
+    added = made_up(times, np.where(used, rng.choice(scene.frames["key"], len(times)), keys))
+    added["key"] &= ~np.uint32(REMOTE)
+    if rng.random() < 0.4:
+        added["length"] = rng.integers(1, 9, len(added))
+    added["data"] = noise(rng, len(added)) & payload_mask(added["length"])
+    return Edit(added)
+
+
+def payload_fuzzing(scene: Scene, rng: Generator) -> Edit:
+    """Extra frames of real ids, with some or all of their bytes random."""
+    victim = scene.victim(rng) if rng.random() < 0.5 else scene.frames
+    added = _copies(victim, scene.moments(rng, 5, 400))
+    scrambled = _some_bytes(rng, added["length"].max(), rng.choice([2, 4, 8, 8]))
+    added["data"] ^= noise(rng, len(added)) & scrambled & payload_mask(added["length"])
+    return Edit(added[added["key"] & REMOTE == 0])
+
+
+def spoofing(scene: Scene, rng: Generator) -> Edit:
+    """Extra frames of one id with a forged value, to outvote the genuine ones."""
+    victim = scene.victim(rng)
+    if rng.random() < 0.25:
+        # Each one just after a genuine frame, as in ROAD's fabrication attacks.
+        times = victim["time"] + FRAME_SECONDS * rng.uniform(1, 4, len(victim))
+    else:
+        rate = len(victim) / max(scene.seconds, FRAME_SECONDS)
+        times = scene.moments(rng, rate / 4, min(rate * 20, 2000))
+    added = _copies(victim, times)
+    added["data"] = _forged(added, scene, rng)
+    if rng.random() < 0.5:
+        added["data"] = added["data"][0]
+    return Edit(added)
+
+
+def replay(scene: Scene, rng: Generator) -> Edit:
+    """Recorded frames sent again: of one id, in short sequences, or a whole stretch of the bus."""
+    heard = scene.overheard
+    style = rng.choice(["id", "sequences", "stretch"], p=[0.4, 0.5, 0.1])
+    if style == "stretch":
+        added = heard[heard["time"] - heard["time"][0] < scene.seconds].copy()
+        added["time"] += scene.start - added["time"][0]
+        return Edit(added)
+    if style == "id":
+        same = heard[heard["key"] == scene.victim(rng)["key"][0]]
+        heard = same if len(same) else heard
+        times = scene.moments(rng, 4, 100)
+        added = heard[(rng.integers(len(heard)) + np.arange(len(times))) % len(heard)]
+        added["time"] = times
+        return Edit(added)
+    starts = scene.moments(rng, 4, 25)[:, None]
+    places = np.arange(rng.integers(2, 11))
+    added = heard[(rng.integers(len(heard), size=starts.shape) + places).ravel() % len(heard)]
+    # Loggers that stamp frames in batches show them closer together than the bus can carry them.
+    added["time"] = (starts + places * _between(rng, 1e-6, 2 * FRAME_SECONDS)).ravel()
+    return Edit(added)
+
+
+def masquerade(scene: Scene, rng: Generator) -> Edit:
+    """The genuine sender is silenced, and forged frames take its place, on time."""
+    victim = scene.victim(rng, lambda key: bool(scene.layouts.get(key, Layout()).signals))
+    changed = victim.copy()
+    changed["data"] = _forged(victim, scene, rng)
+    return Edit(changed=changed[changed["data"] != victim["data"]])
+
+
+def suspension(scene: Scene, rng: Generator) -> Edit:
+    """One id falls silent. No frame is left to carry a label."""
+    rate = np.unique(scene.frames["key"], return_counts=True)
+    busy = set(rate[0][rate[1] >= np.median(rate[1])].tolist())
+    return Edit(dropped=scene.victim(rng, busy.__contains__))
+
+
+Attack = Callable[[Scene, Generator], Edit]
+
+ATTACKS: dict[str, Attack] = {
+    "flooding": flooding,
+    "id-fuzzing": id_fuzzing,
+    "payload-fuzzing": payload_fuzzing,
+    "spoofing": spoofing,
+    "replay": replay,
+    "masquerade": masquerade,
+    "suspension": suspension,
+}
+
+
+def made_up(times: np.ndarray, keys: np.ndarray | int) -> np.ndarray:
+    frames = np.zeros(len(times), TRAFFIC)
+    frames["time"], frames["key"], frames["length"], frames["row"] = times, keys, 8, -1
+    return frames
+
+
+def noise(rng: Generator, count: int) -> np.ndarray:
+    return rng.integers(2**64, size=count, dtype=np.uint64)
+
+
+def _forged(frames: np.ndarray, scene: Scene, rng: Generator) -> np.ndarray:
+    """One message's payloads, with false values in one or all of its signals or bytes."""
+    key, length, data = int(frames["key"][0]), int(frames["length"][0]), frames["data"]
+    layout = scene.layouts.get(key, Layout())
+    if not length:
+        return data
+    fields = list(layout.signals)
+    if not fields or rng.random() < 0.25:
+        moving = int(np.bitwise_or.reduce(data ^ data[0]))
+        every = [Field(56 - 8 * place, 8) for place in range(min(length, 8))]
+        fields = [byte for byte in every if byte.mask & moving] or every
+    if rng.random() < 0.65:
+        fields = [fields[rng.integers(len(fields))]]
+    style = rng.choice(["fixed", "limit", "held", "offset", "ramp", "random"], p=STYLE_SHARES)
+    forged = data
+    for target in fields:
+        values, span = target.read(data), 1 << target.width
+        shift = rng.uniform(0.1, 0.5) * span * rng.choice([-1, 1])
+        false = {
+            "fixed": np.full(len(data), values[0] + shift),
+            "limit": np.full(len(data), span - 1 if values[0] < span * 0.9 else 0),
+            "held": np.full(len(data), values[0]),
+            "offset": values + shift,
+            "ramp": values + shift * np.linspace(0.2, 1, len(data)),
+            "random": rng.integers(span, size=len(data)),
+        }
+        forged = target.write(forged, false[style])
+    if rng.random() < 0.7:
+        # A careful attacker keeps the counter and the checksum right.
+        forged = layout.counter.write(forged, layout.counter.read(data))
+        forged = layout.checksum.mend(forged, length)
+    return forged
+
+
+STYLE_SHARES = [0.35, 0.2, 0.15, 0.1, 0.1, 0.1]
+
+
+def _copies(frames: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The latest of `frames` at each of `times`, to be sent then."""
+    copies = frames[np.maximum(np.searchsorted(frames["time"], times) - 1, 0)]
+    copies["time"] = times
+    return copies
+
+
+def _some_bytes(rng: Generator, length: int, count: int) -> np.uint64:
+    places = rng.permutation(min(length, 8))[:count].tolist()
+    return np.uint64(sum(0xFF << 56 - 8 * place for place in places))
+
+
+def _between(rng: Generator, low: float, high: float) -> float:
+    """A random number whose logarithm is uniform."""
+    return float(low * (high / low) ** rng.random())

@@ -1,0 +1,54 @@
+"""Harmless things that a few minutes of driving may not show, and a real day does.
+
+They go into rehearsals as normal traffic, so that a model does not learn that anything new is an
+attack.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from roadsentry.domains.can.attacks import Attack, Edit, Scene, made_up, noise
+from roadsentry.domains.can.layout import Layout
+from roadsentry.domains.can.traffic import payload_mask
+
+
+def switch(scene: Scene, rng: Generator) -> Edit:
+    """Bits that stood still change and stay changed: a door, a lamp, a gear."""
+    changed = scene.victim(rng)
+    data, length = changed["data"], changed["length"]
+    still = ~np.bitwise_or.reduce(data ^ data[0]) & payload_mask(length).min()
+    width = int(rng.choice([1, 1, 2, 4, 8, 16]))
+    bits = (int(noise(rng, 1)[0]) | 1) % (1 << width) << int(rng.integers(65 - width))
+    layout = scene.layouts.get(int(changed["key"][0]), Layout())
+    signals = sum(signal.mask for signal in layout.signals)
+    flipped = data ^ np.uint64(bits & ~signals) & still
+    changed["data"] = layout.checksum.mend(flipped, int(length[0]))
+    return Edit(changed=changed)
+
+
+def lost_frames(scene: Scene, rng: Generator) -> Edit:
+    """The logger misses frames, here and there or for a moment."""
+    if rng.random() < 0.5:
+        return Edit(dropped=scene.frames[rng.random(len(scene.frames)) < rng.uniform(0.005, 0.1)])
+    return Edit(dropped=scene.frames[scene.frames["time"] < scene.start + rng.uniform(0.002, 0.04)])
+
+
+def stall(scene: Scene, rng: Generator) -> Edit:
+    """The bus or the logger is held up, and the frames that waited come in a rush."""
+    end = scene.start + min(rng.uniform(0.002, 0.025), scene.seconds / 2)
+    times = scene.frames["time"]
+    rush = end + np.arange(len(times)) * rng.uniform(0.00001, 0.00025)
+    changed = scene.frames.copy()
+    changed["time"] = np.minimum(rush, times[-1])
+    return Edit(changed=changed[changed["time"] > times])
+
+
+def rare_message(scene: Scene, rng: Generator) -> Edit:
+    """An id that is sent too seldom to have been heard in training."""
+    times = np.arange(scene.start, scene.start + scene.seconds, rng.uniform(0.4, 1))
+    added = made_up(times, int(rng.integers(0x300, 0x700)))
+    added["data"] = noise(rng, 1) & noise(rng, 1)
+    return Edit(added[~np.isin(added["key"], list(scene.layouts))])
+
+
+DISTURBANCES: dict[Attack, float] = {switch: 0.6, lost_frames: 0.15, stall: 0.2, rare_message: 0.05}

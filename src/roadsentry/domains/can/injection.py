@@ -1,0 +1,138 @@
+"""Attacks and disturbances, laid into a recording."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+
+from roadsentry.domains.can.attacks import ATTACKS, Edit, Scene
+from roadsentry.domains.can.layout import Layout, find_layout
+from roadsentry.domains.can.traffic import frame_columns, groups, traffic_of
+from roadsentry.errors import DataError, SettingsError
+from roadsentry.reading.recordings import NORMAL
+
+LEAST_FRAMES = 50  # for one attack and a quiet stretch before it
+LAYOUT_FRAMES = 100_000
+ATTACK_SECONDS = 3.0  # as in Car-Hacking, whose bursts last 3 to 5 s
+TURN_SECONDS = 10.0
+
+Layouts = dict[str, dict[int, Layout]]  # by bus, then by key
+
+
+@dataclass(frozen=True)
+class Episode:
+    label: str
+    bus: str
+    edit: Edit
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One clean recording, to be attacked."""
+
+    records: pl.DataFrame
+    layouts: Layouts
+
+    @cached_property
+    def traffic(self) -> np.ndarray:
+        return traffic_of(self.records)
+
+    @cached_property
+    def clock(self) -> np.ndarray:
+        return np.ascontiguousarray(self.traffic["time"])
+
+    def scene(self, during: slice, overheard: slice, rng: Generator) -> tuple[str, Scene]:
+        """One of the buses during these rows, and its name."""
+        buses = self.records["bus"]
+        bus = buses[int(rng.integers(during.start, during.stop))]
+        frames, heard = (
+            self.traffic[rows][(buses[rows] == bus).to_numpy()] for rows in (during, overheard)
+        )
+        return bus, Scene(frames, heard if len(heard) else frames, self.layouts.get(bus, {}))
+
+    def play(self, episodes: Sequence[Episode]) -> pl.DataFrame:
+        """The labelled records after the episodes.
+
+        An added frame takes its line, and any further columns, from the record before it.
+        """
+        traffic, kept = self.traffic.copy(), np.ones(len(self.traffic), bool)
+        # For each frame, which episode gave its label; the last number stands for none.
+        causes = np.full(len(traffic), len(episodes))
+        for number, episode in enumerate(episodes):
+            changed = episode.edit.changed
+            delayed = changed["time"] != self.clock[changed["row"]]
+            traffic["time"][changed["row"][delayed]] = changed["time"][delayed]
+            free = changed[~delayed & (causes[changed["row"]] == len(episodes))]
+            traffic["data"][free["row"]], causes[free["row"]] = free["data"], number
+            kept[episode.edit.dropped["row"]] = False
+        added = [episode.edit.added for episode in episodes]
+        frames = np.concatenate([traffic[kept], *added])
+        causes = np.append(causes[kept], np.repeat(np.arange(len(added)), list(map(len, added))))
+        is_added = np.arange(len(frames)) >= kept.sum()
+        before = np.maximum(np.searchsorted(self.clock, frames["time"], "right") - 1, 0)
+        anchors = np.where(is_added, before, frames["row"])
+        order = np.argsort(frames["time"], kind="stable")
+        frames, causes, anchors = frames[order], causes[order].astype(np.int64), anchors[order]
+
+        labels = pl.Series([*(episode.label for episode in episodes), NORMAL])
+        buses = pl.Series([*(episode.bus for episode in episodes), None], dtype=pl.Categorical)
+        sources = pl.Series(frames["row"].copy()).replace(-1, None)
+        return self.records[anchors].with_columns(
+            **frame_columns(frames),
+            time=pl.col("time") + (frames["time"] - self.clock[anchors]),
+            label=labels.gather(causes),
+            bus=pl.coalesce(buses.gather(causes), "bus"),
+            tail=self.records["tail"].gather(sources),
+        )
+
+
+def layouts_of(records: pl.DataFrame) -> Layouts:
+    """What an attacker who listened to these frames would know of their messages."""
+    layouts: Layouts = {}
+    for (bus,), frames in records.head(LAYOUT_FRAMES).group_by("bus"):
+        traffic = traffic_of(frames)
+        data = traffic["data"]
+        layouts[bus] = {
+            key: find_layout(data[rows[:-1]], data[rows[1:]], int(traffic["length"][rows[0]]))
+            for key, rows in groups(traffic["key"])
+        }
+    return layouts
+
+
+def inject(records: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.DataFrame:
+    """A labelled copy of a clean recording, in which the kinds of attack take turns."""
+    kinds = list(kinds or ATTACKS)
+    if unknown := [kind for kind in kinds if kind not in ATTACKS]:
+        raise SettingsError(f"{unknown[0]} is no kind of attack. Choose from {', '.join(ATTACKS)}.")
+    if len(records) < LEAST_FRAMES * len(kinds):
+        raise DataError(
+            f"{len(records):,} frames are too few to hold {len(kinds)} kinds of attack. "
+            f"Give a recording of {LEAST_FRAMES * len(kinds):,} frames or more, or fewer kinds."
+        )
+    stage = Stage(records, layouts_of(records))
+    episodes = []
+    for kind, during in _turns(stage.clock, kinds, rng):
+        elsewhere = slice(int(rng.integers(during.start // 2 + 1)), during.start)
+        elsewhere = slice(elsewhere.start, min(elsewhere.stop, elsewhere.start + LAYOUT_FRAMES))
+        bus, scene = stage.scene(during, elsewhere, rng)
+        # A forged value can happen to be the true one, which leaves nothing to label.
+        edits = (ATTACKS[kind](scene, rng) for _ in range(20))
+        edit = next((e for e in edits if len(e.added) + len(e.changed) + len(e.dropped)), Edit())
+        episodes.append(Episode(kind, bus, edit))
+    return stage.play(episodes)
+
+
+def _turns(clock: np.ndarray, kinds: list[str], rng: Generator) -> Iterator[tuple[str, slice]]:
+    """Each attack's kind and rows. Every kind gets a turn, with a quiet stretch either side."""
+    steps = np.diff(clock)
+    awake = steps[steps < 1].sum()
+    count = max(min(int(awake / TURN_SECONDS), len(clock) // LEAST_FRAMES), len(kinds))
+    edges = np.linspace(0, len(clock), count + 1).astype(int)
+    for turn in range(count):
+        rows = edges[turn + 1] - edges[turn]
+        start = edges[turn] + int(rows * rng.uniform(0.35, 0.5))
+        end = np.searchsorted(clock, clock[start] + ATTACK_SECONDS, "right")
+        yield kinds[turn % len(kinds)], slice(start, min(end, start + int(rows * 0.4)))

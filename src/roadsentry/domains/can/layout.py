@@ -1,0 +1,216 @@
+"""What a message's payload holds, worked out from its frames: a counter, a checksum, signals."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from roadsentry.domains.can.traffic import bytes_of
+
+LEAST_FRAMES = 20
+MOST_SIGNALS = 4  # an id's four wheel speeds; more would slow the tracker for little gain
+MOST_SIGNAL_BITS = 16
+
+
+class Field(NamedTuple):
+    """`width` bits, `shift` from the low end of the payload, whose bytes may be `swapped` first."""
+
+    shift: int
+    width: int
+    swapped: bool = False
+
+    @property
+    def mask(self) -> int:
+        mask = np.uint64(((1 << self.width) - 1) << self.shift)
+        return int(mask.byteswap() if self.swapped else mask)
+
+    def read(self, data: np.ndarray) -> np.ndarray:
+        words = data.byteswap() if self.swapped else data
+        return (words >> self.shift & (1 << self.width) - 1).astype(np.int64)
+
+    def write(self, data: np.ndarray, values: np.ndarray) -> np.ndarray:
+        words = (values.astype(np.int64) % (1 << self.width)).astype(np.uint64) << self.shift
+        return data & ~np.uint64(self.mask) | (words.byteswap() if self.swapped else words)
+
+    def steps(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Changes the short way round, so that signed and overflowing values move smoothly."""
+        half = 1 << self.width - 1
+        return (self.read(after) - self.read(before) + half) % (2 * half) - half
+
+
+class Sum(IntEnum):
+    NONE = 0
+    XOR = 1
+    ADD = 2
+    NEGATED = 3
+    NIBBLES = 4
+    CRC_J1850 = 5
+    CRC_AUTOSAR = 6
+
+
+class Checksum(NamedTuple):
+    """A message's checksum leaves the same `residue` in each frame. It stands in byte `place`."""
+
+    kind: int = Sum.NONE
+    place: int = 0
+    residue: int = 0
+
+    @property
+    def field(self) -> Field:
+        return Field(56 - 8 * self.place, {Sum.NONE: 0, Sum.NIBBLES: 4}.get(Sum(self.kind), 8))
+
+    def mend(self, data: np.ndarray, length: int) -> np.ndarray:
+        """The payloads with a checksum that holds."""
+        blank = data & ~np.uint64(self.field.mask)
+        found = residues(self.kind, self.place, length, blank)
+        if self.kind in (Sum.ADD, Sum.NEGATED, Sum.NIBBLES):
+            sign = 1 if self.kind == Sum.ADD else -1
+            return self.field.write(blank, sign * (found - self.residue))
+        return self.field.write(blank, found ^ self.residue)
+
+
+@dataclass(frozen=True)
+class Layout:
+    counter: Field = Field(0, 0)  # noqa: RUF009
+    counter_step: int = 0
+    checksum: Checksum = Checksum()  # noqa: RUF009
+    signals: tuple[Field, ...] = ()
+
+
+def _crc_table(polynomial: int) -> np.ndarray:
+    table = np.arange(256)
+    for _ in range(8):
+        table = (table << 1 ^ (table >> 7) * polynomial) & 0xFF
+    return table.astype(np.uint8)
+
+
+# The two CRC-8 polynomials of AUTOSAR's end-to-end protection. Their start values and data ids
+# only shift the residue, which is learned.
+CRC_TABLES = np.stack([_crc_table(0x1D), _crc_table(0x2F)])
+
+
+@njit(cache=True, nogil=True)
+def residue(kind: int, place: int, length: int, data: int) -> int:
+    word = np.int64(data)
+    total = 0
+    for index in range(min(length, 8)):
+        byte = word >> 56 - 8 * index & 0xFF
+        if kind == Sum.XOR:
+            total ^= byte
+        elif kind == Sum.NIBBLES:
+            total = total + byte + (byte >> 4) & 0xF
+        elif kind < Sum.CRC_J1850:
+            total += -byte if kind == Sum.ADD and index == place else byte
+        elif index != place:
+            total = CRC_TABLES[kind - Sum.CRC_J1850, total ^ byte]
+    if kind >= Sum.CRC_J1850:
+        total ^= word >> 56 - 8 * place
+    return int(total & 0xFF)
+
+
+@njit(cache=True, nogil=True)
+def residues(kind: int, place: int, length: int, data: np.ndarray) -> np.ndarray:
+    found = np.empty(len(data), np.int64)
+    for i in range(len(data)):
+        found[i] = residue(kind, place, length, data[i])
+    return found
+
+
+def find_layout(before: np.ndarray, after: np.ndarray, length: int) -> Layout:
+    """The layout that explains pairs of one message's consecutive payloads."""
+    if len(after) < LEAST_FRAMES or np.array_equal(before, after):
+        return Layout()
+    checksum = _find_checksum(after, length)
+    counter, step = _find_counter(before, after, checksum.field.mask)
+    signals = _find_signals(before, after, length, counter.mask | checksum.field.mask)
+    return Layout(counter, step, checksum, signals)
+
+
+def _find_checksum(data: np.ndarray, length: int) -> Checksum:
+    distinct = np.unique(data)
+    sample = distinct[:: len(distinct) // 200 + 1]
+    if len(sample) < 16:
+        return Checksum()
+    varied = [len(np.unique(column)) >= 8 for column in bytes_of(sample).T]
+    ends = [place for place in (min(length, 8) - 1, 0) if varied[place]]
+    for kind in list(Sum)[1:]:
+        for place in ends:
+            found = residues(int(kind), place, length, sample)
+            if (found == found[0]).all():
+                return Checksum(int(kind), place, int(found[0]))
+    return Checksum()
+
+
+def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Field, int]:
+    before, after = before[:400], after[:400]
+    flipping = _flips(before, after).mean(axis=0) > 0.8
+    for width in 8, 4, 3, 2:
+        for shift in np.flatnonzero(flipping).tolist():
+            field = Field(shift, width)
+            if shift % 8 + width > 8 or field.mask & taken:
+                continue
+            steps = field.steps(before, after)
+            for step in 1, -1:
+                # Short of all, as loggers drop frames. A narrower counter that wraps inside this
+                # field would pass too, but never sets its top bit.
+                if (steps == step).mean() > 0.8 and np.ptp(field.read(after)) >= 1 << width - 1:
+                    return field, step
+    return Field(0, 0), 0
+
+
+def _find_signals(
+    before: np.ndarray, after: np.ndarray, length: int, taken: int
+) -> tuple[Field, ...]:
+    taken |= (1 << 8 * max(8 - length, 0)) - 1
+    candidates = []
+    for swapped in False, True:
+        for moving, field in _carry_chains(before, after, taken, swapped):
+            steps = np.abs(field.steps(before, after))
+            smooth = np.quantile(steps, 0.98) * 8 <= 1 << field.width
+            if smooth and np.count_nonzero(steps) >= 8 and len(np.unique(field.read(after))) >= 6:
+                candidates.append((-moving, swapped, field))
+    signals = []
+    for *_, field in sorted(candidates):
+        if not field.mask & taken:
+            signals.append(field)
+            taken |= field.mask
+    return tuple(signals[:MOST_SIGNALS])
+
+
+def _carry_chains(
+    before: np.ndarray, after: np.ndarray, taken: int, swapped: bool
+) -> list[tuple[int, Field]]:
+    """Runs of bits that act as one number, each with how many of its bits move.
+
+    Within a number a bit flips less often than the one below it, and mostly together with it
+    (Marchetti and Stabili's READ; Verma et al.'s CAN-D).
+    """
+    words = [before, after, np.array([taken], np.uint64)]
+    before, after, mask = (word.byteswap() if swapped else word for word in words)
+    flips = _flips(before, after)
+    free = _flips(mask, np.zeros(1, np.uint64))[0] == 0
+    counts = flips.sum(axis=0) * free
+    together = (flips[:, 1:] & flips[:, :-1]).sum(axis=0)
+    carries = (counts[1:] > 0) & (together > 0.35 * counts[1:]) & (counts[1:] < 1.4 * counts[:-1])
+    chains = []
+    low = 0
+    while low < 64:
+        high = low + 1
+        while high < 64 and carries[high - 1]:
+            high += 1
+        moving = high - low
+        if moving >= 3:
+            # Still bits above it are where the number grows on another drive.
+            while high < 64 and free[high] and not counts[high] and (high % 8 or high - low < 8):
+                high += 1
+            width = min(high - low, MOST_SIGNAL_BITS)
+            chains.append((moving, Field(high - width, width, swapped)))
+        low = high
+    return chains
+
+
+def _flips(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For each pair, which of the 64 bits differ, the lowest first."""
+    return np.unpackbits(bytes_of(before ^ after), axis=1)[:, ::-1]

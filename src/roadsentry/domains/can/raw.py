@@ -1,0 +1,42 @@
+"""The papers' features: a frame's id and its eight bytes, with no context."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.can.frames import TABLE_COLUMNS
+from roadsentry.domains.can.traffic import bytes_of, keys_of, name_of
+from roadsentry.domains.contract import Profile, Tracker
+
+
+@dataclass
+class RawProfile(Profile, kind="can-raw"):
+    @classmethod
+    def learn(cls, records: pl.DataFrame, options: Any) -> Self:
+        return cls()
+
+    @property
+    def names(self) -> list[str]:
+        return ["id", *(f"byte_{place}" for place in range(8))]
+
+    @property
+    def inputs(self) -> dict[str, Literal["number", "text"]]:
+        return dict(TABLE_COLUMNS)
+
+    def tracker(self) -> Tracker:
+        return RawTracker()
+
+
+class RawTracker(Tracker):
+    def update(self, records: pl.DataFrame) -> np.ndarray:
+        features = np.empty((len(records), 9), np.float32)
+        features[:, 0] = records["id"].to_numpy()
+        features[:, 1:] = bytes_of(records["data"].to_numpy())
+        return features
+
+    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
+        payload = f"{records['data'][0]:016X}"[: 2 * records["length"][0]]
+        name = name_of(int(keys_of(records)[0]))
+        return f"{name} with the payload {payload} is like the attacks seen in training"

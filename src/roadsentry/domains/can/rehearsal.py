@@ -1,0 +1,140 @@
+"""Attacked copies of clean recordings, from which a detector learns without a real attack."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+
+from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, Edit, Scene
+from roadsentry.domains.can.disturbances import DISTURBANCES
+from roadsentry.domains.can.injection import LEAST_FRAMES, Episode, Stage, layouts_of
+from roadsentry.domains.can.splitting import near_attacks
+from roadsentry.domains.can.traffic import has_times, queued, runs
+from roadsentry.domains.contract import recordings_of
+from roadsentry.errors import DataError
+from roadsentry.reading.recordings import NORMAL
+
+# The copies hold about this many genuine frames, however long or short the recordings are.
+COPIED_FRAMES = 1_500_000
+MOST_COPIES = 40
+STRETCH_FRAMES = 20_000  # long recordings are sampled in stretches of this length
+# Below this, slow ids are heard too seldom and signals have not moved through their range.
+TRUSTED_SECONDS = 120
+
+# For each kind: its share of the episodes, and the most seconds that one lasts. The loud kinds are
+# easy and yield many frames, so they get few short episodes. A suspension leaves no frame to
+# learn from: the tracker finds it by rule.
+REPERTOIRE = {
+    "flooding": (0.06, 0.12),
+    "id-fuzzing": (0.08, 0.3),
+    "payload-fuzzing": (0.12, 0.6),
+    "spoofing": (0.16, 0.6),
+    "replay": (0.30, 0.6),
+    "masquerade": (0.28, 2.5),
+}
+MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the rest
+PLAIN_SHARE = 0.02  # of the genuine frames far from any attack, those that are learned from
+
+
+def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
+    layouts = layouts_of(records.filter(pl.col("part") == "train"))
+    stages = [Stage(recording, layouts) for _, recording in recordings_of(records)]
+    notes = _too_short(stages)
+    if len(records) > COPIED_FRAMES:
+        stretches = [s for stage in stages for s in stage.records.iter_slices(STRETCH_FRAMES)]
+        chosen = rng.permutation(len(stretches))[: COPIED_FRAMES // STRETCH_FRAMES]
+        stages = [Stage(stretches[index], layouts) for index in np.sort(chosen)]
+    rounds = min(max(COPIED_FRAMES // len(records), 1), MOST_COPIES)
+    # A stream of its own for each part, so that what one part holds changes no other's attacks.
+    seed = int(rng.integers(2**32))
+    copies = [_copy(stage, number, seed) for number, stage in enumerate(stages * rounds, 1)]
+    rehearsed = pl.concat(copies)
+    if (rehearsed["label"] == NORMAL).all():
+        raise DataError(
+            f"{len(records):,} frames are too few to learn a vehicle from. "
+            "Record a few minutes of ordinary driving."
+        )
+    return rehearsed, notes
+
+
+def _too_short(stages: list[Stage]) -> list[str]:
+    steps = np.concatenate([np.diff(stage.clock) for stage in stages])
+    seconds = steps[steps < 1].sum()
+    if seconds >= TRUSTED_SECONDS:
+        return []
+    timed = all(has_times(stage.records) for stage in stages)
+    length = f"{seconds:.0f} s" if timed else f"{len(steps) + len(stages):,} frames"
+    return [
+        f"The clean traffic is too short to trust ({length}): expect false alarms when the vehicle "
+        f"does something new. Record {TRUSTED_SECONDS // 60} minutes at the least, and better 20, "
+        "with a start, a stop, reversing and some fast driving."
+    ]
+
+
+def _copy(stage: Stage, number: int, seed: int) -> pl.DataFrame:
+    parts = stage.records["part"].cast(pl.String).rank("dense").to_numpy()
+    edges = runs(parts)
+    episodes: list[Episode] = []
+    for start, stop in pairwise(edges.tolist()):
+        rng = np.random.default_rng([seed, number, start])
+        same = np.flatnonzero(parts[edges[:-1]] == parts[start])
+        sources = [slice(edges[run], edges[run + 1]) for run in same]
+        episodes += _episodes(stage, slice(start, stop), sources, rng)
+    copy = stage.play(episodes)
+    disturbed = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
+    lines = stage.records["line"].gather(np.concatenate([np.zeros(0, int), *disturbed]))
+    line = copy["line"].to_numpy()
+    plain = (line * 7919 + number * 104_729) % round(1 / PLAIN_SHARE) == 0
+    attack = (copy["label"] != NORMAL).to_numpy()
+    telling = attack | near_attacks(copy) | np.isin(line, lines.to_numpy()) | plain
+    return copy.with_columns(
+        recording=pl.lit(f"{copy['recording'][0]} (injected {number})", copy["recording"].dtype),
+        injected=True,
+        spare=(pl.col("spare") if "spare" in copy.columns else False) | pl.Series(~telling),
+    )
+
+
+def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) -> Iterator[Episode]:
+    """Attacks and disturbances, one after another, within one run of a part."""
+    clock = stage.clock
+    shares = [share for share, _ in REPERTOIRE.values()]
+    now = clock[run.start]
+    while True:
+        kind = str(rng.choice(list(REPERTOIRE), p=shares))
+        start = int(np.searchsorted(clock, now + rng.uniform(0.05, 0.3)))
+        if start + LEAST_FRAMES > run.stop:
+            return
+        end = clock[start] + REPERTOIRE[kind][1] * rng.uniform(0.3, 1)
+        stop = int(np.clip(np.searchsorted(clock, end), start + LEAST_FRAMES // 5, run.stop))
+        source = sources[rng.integers(len(sources))]
+        first = int(rng.integers(source.start, source.stop))
+        overheard = slice(first, min(first + STRETCH_FRAMES, source.stop))
+        bus, scene = stage.scene(slice(start, stop), overheard, rng)
+        if rng.random() < 0.25:
+            kind = NORMAL
+            disturb = list(DISTURBANCES)[rng.choice(len(DISTURBANCES), p=[*DISTURBANCES.values()])]
+            edit = disturb(scene, rng)
+        else:
+            edit = ATTACKS[kind](scene, rng)
+        added = np.sort(edit.added, order="time")[:MOST_ADDED]
+        edit = replace(edit, added=added[added["time"] < clock[stop - 1]])
+        yield Episode(kind, bus, edit)
+        if len(edit.added) and has_times(stage.records) and rng.random() < 0.5:
+            yield Episode(NORMAL, bus, _crowded_out(scene, edit.added))
+        now = clock[stop - 1]
+
+
+def _crowded_out(scene: Scene, added: np.ndarray) -> Edit:
+    """On a real bus, genuine frames wait while the attacker's are sent."""
+    times = np.append(scene.frames["time"], added["time"])
+    order = np.argsort(times, kind="stable")
+    waits = np.empty(len(times))
+    waits[order] = queued(times[order], FRAME_SECONDS) - times[order]
+    frames = scene.frames.copy()
+    own_waits = queued(frames["time"], FRAME_SECONDS) - frames["time"]
+    delays = np.minimum(waits[: len(frames)] - own_waits, 0.005)
+    frames["time"] = np.minimum(np.maximum.accumulate(frames["time"] + delays), frames["time"][-1])
+    return Edit(changed=frames[frames["time"] > scene.frames["time"] + 1e-6])
