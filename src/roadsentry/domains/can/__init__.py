@@ -9,6 +9,7 @@ import polars as pl
 
 from roadsentry.domains.can import formats, frames, injection, rehearsal, simulation, splitting
 from roadsentry.domains.can.attacks import ATTACKS
+from roadsentry.domains.can.context.profile import ContextProfile
 from roadsentry.domains.can.raw import RawProfile
 from roadsentry.domains.can.traffic import keys_of, name_of
 from roadsentry.domains.contract import Domain, IncidentRule, Options, Profile
@@ -22,7 +23,7 @@ class Can(Domain):
     name = "can"
     noun = "frame"
     formats = formats.FORMATS
-    profiles: ClassVar[dict[str, type[Profile]]] = {"default": RawProfile, "raw": RawProfile}
+    profiles: ClassVar[dict[str, type[Profile]]] = {"default": ContextProfile, "raw": RawProfile}
     options = CanOptions
     false_alarm_ceiling = 0.0005
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=5)

@@ -1,0 +1,266 @@
+"""One pass over the frames of one bus.
+
+For each id it keeps a belief about the latest genuine frame. When two frames claim one slot, the
+one that fits better in time and payload becomes the belief. Features are measured against that, so
+the genuine frame after an injected one looks as normal as it is.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from roadsentry.domains.can.context import payloads, silence, strangers, timing
+from roadsentry.domains.can.context.features import F, squash
+from roadsentry.domains.can.context.habits import COST_UNIT, STRANGERS, find, scatter
+from roadsentry.domains.can.context.payloads import SURPRISING
+from roadsentry.domains.can.context.timing import compiled
+
+RARE_FRAMES = 5
+ALARM_SECONDS = 0.1
+MOST_PAYLOAD_COST = 20.0  # bits, so that a frame on time can win back its slot after a real change
+KIN_COST = 16.0
+SCRATCH = 2  # the belief that a losing frame would have made
+
+# Arrays pass through the inner functions without reference counts, which would cost a third.
+inner = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+
+@inner
+def walk(
+    times: np.ndarray,
+    keys: np.ndarray,
+    lengths: np.ndarray,
+    data: np.ndarray,
+    lines: np.ndarray,
+    index: np.ndarray,
+    messages: np.ndarray,
+    rhythms: np.ndarray,
+    signals: np.ndarray,
+    order: np.ndarray,
+    hole: float,
+    buses: np.ndarray,
+    senders: np.ndarray,
+    beliefs: np.ndarray,
+    unknown: np.ndarray,
+    absences: np.ndarray,
+    rows: np.ndarray,
+    blame: np.ndarray,
+) -> None:
+    """Fill `rows`, which start as zeros. `blame` gets each line's suspect bits, round and round."""
+    bus = buses[0]
+    for i in range(len(times)):
+        time, key, length, row = times[i], np.int64(keys[i]), np.int64(lengths[i]), rows[i]
+        if not np.isfinite(time):
+            time = bus.last_time
+        if bus.epoch == 0 or not -silence.REORDERING_SECONDS < time - bus.last_time < hole:
+            silence.resume(bus, senders, time)
+        lead = max(time - bus.last_time, 0.0)
+        bus.last_time = time
+        bus.frames += 1
+        bus.alarm *= ALARM_SECONDS / (ALARM_SECONDS + lead)
+        if time >= bus.next_sweep:
+            silence.sweep(bus, rhythms, senders, beliefs, absences)
+
+        number = index[find(index, key), 1]
+        blamed = 0
+        if (
+            strangers.has_diagnostic_id(key)
+            and (number < 0 or rhythms[number].patience == np.inf)
+            and strangers.is_diagnostic(bus, data[i], length, time)
+        ):
+            bus.diagnostics += 1
+            continue
+        if number < 0:
+            suspicion = _stranger(bus, unknown[scatter(key) & STRANGERS - 1], key, row)
+            if not suspicion:
+                continue
+        else:
+            message, rhythm, sender = messages[number], rhythms[number], senders[number]
+            if sender.epoch == bus.epoch and time - sender.last_time > rhythm.patience:
+                silence.report(bus, sender, number, time, absences)
+            row[F.UNFAMILIAR] = 0.3 * (message.frames < RARE_FRAMES)
+            row[F.ODD_LENGTH] = not message.lengths >> min(length, 62) & 1
+            row[F.CHECKSUM] = payloads.checksum_is_broken(message, data[i])
+            if sender.epoch != bus.epoch:
+                _first(bus, sender, beliefs[number, 0], beliefs[number, 1], data[i])
+                suspicion = 0.0
+            else:
+                suspicion, blamed = _next(
+                    bus, number, data[i], message, rhythm, signals, senders, beliefs, row
+                )
+            sender.heard += 1
+            sender.fitting += suspicion < 0.5 and not row[F.ODD_LENGTH]
+            sender.last_time, sender.absence, sender.dismissed = time, 0, False
+            if bus.previous >= 0:
+                row[F.ORDER] = squash(order[number, bus.previous] / COST_UNIT, 4)
+                row[F.CLOSENESS] = (rhythm.lead - lead) / (rhythm.lead + lead)
+            if suspicion < 1:
+                bus.previous = number
+        row[F.AFTER_SUSPECT] = bus.suspicion
+        row[F.BUS_ALARM] = squash(bus.alarm, 4)
+        bus.suspicion = suspicion
+        bus.alarm += suspicion == 1
+        blame[lines[i] & len(blame) - 1] = blamed
+
+
+@inner
+def _stranger(bus: Any, stranger: Any, key: int, row: np.ndarray) -> float:
+    time = bus.last_time
+    novel = not stranger.heard or stranger.key != key
+    gap = np.inf if novel or time < stranger.last_time - 1 else max(time - stranger.last_time, 0.0)
+    stranger.surplus = max(timing.surplus(stranger.surplus, gap, strangers.PACE), 0.0)
+    stranger.key, stranger.last_time, stranger.heard = key, time, 1 if novel else stranger.heard + 1
+    bus.strangers += 1
+    if strangers.is_excused(bus, novel, gap, time):
+        return 0.0
+    row[F.UNFAMILIAR] = 1.0 if novel else 0.7
+    if gap < strangers.USUAL_GAP:
+        row[F.HASTE] = (strangers.USUAL_GAP - gap) / (strangers.USUAL_GAP + gap)
+    row[F.CROWDING] = squash(stranger.surplus, 1)
+    return 1.0
+
+
+@compiled
+def _first(bus: Any, sender: Any, belief: Any, older: Any, data: int) -> None:
+    """With nothing to compare it to, a frame is believed."""
+    sender.epoch = belief.epoch = bus.epoch
+    sender.latest = sender.frozen = older.epoch = 0
+    sender.surplus = sender.contested = belief.lateness = belief.surprise = belief.misfit = 0.0
+    belief.data, belief.slot_time = data, bus.last_time
+    payloads.forget(belief)
+
+
+@compiled
+def _fit(message: Any, rhythm: Any, belief: Any, data: int, time: float) -> tuple:
+    """Slots, lateness, earliness and surprise of a frame as the next after `belief`."""
+    slots, lateness = timing.place(rhythm, belief, time)
+    early = timing.earliness(rhythm, belief, lateness)
+    return slots, lateness, early, payloads.surprise(message, belief.data, data, slots)
+
+
+@inner
+def _next(
+    bus: Any,
+    number: int,
+    data: int,
+    message: Any,
+    rhythm: Any,
+    signals: np.ndarray,
+    senders: np.ndarray,
+    beliefs: np.ndarray,
+    row: np.ndarray,
+) -> tuple[float, int]:
+    """Judge a frame of an id that has been heard. Return its suspicion, and the bits to blame."""
+    time, sender = bus.last_time, senders[number]
+    latest = sender.latest
+    holder, older = beliefs[number, latest], beliefs[number, 1 - latest]
+    gap = max(time - sender.last_time, 0.0)
+    haste = (rhythm.period - gap) / (rhythm.period + gap)
+    sender.surplus = timing.surplus(sender.surplus, gap, rhythm.pace)
+    if rhythm.jitter == 0:
+        haste, sender.surplus = max(haste, 0.0), max(sender.surplus, 0.0)
+    row[F.HASTE], row[F.CROWDING] = haste, squash(sender.surplus, 1)
+    row[F.CONTESTED] = squash(sender.contested, 1)
+
+    # The frame follows the holder of the last slot, or else the frame before that.
+    rival = rhythm.jitter > 0 and time - holder.slot_time < rhythm.period / 2
+    has_older = older.epoch == bus.epoch
+    base = 1 - latest if rival and has_older else latest
+    slots, lateness, early, surprise = _fit(message, rhythm, beliefs[number, base], data, time)
+    if has_older and not rival and min(holder.surprise, surprise) > SURPRISING:
+        other = _fit(message, rhythm, older, data, time)
+        if other[3] < surprise - SURPRISING:
+            base, (slots, lateness, early, surprise) = 1 - latest, other
+    misfit = timing.timing_cost(early) + min(surprise, MOST_PAYLOAD_COST)
+    if sender.contested > 0.1:
+        as_intruder = payloads.surprise(message, sender.intruder, data, 2)
+        row[F.KINSHIP] = squash(surprise - as_intruder, 8)
+        misfit += KIN_COST * (as_intruder < min(surprise + 1, SURPRISING / 2))
+    lost = rival and (misfit >= holder.misfit or not has_older)
+    if rival:
+        row[F.OUTBID] = squash(misfit - holder.misfit + (1 if lost else -1), 8)
+        sender.intruder = data if lost else holder.data
+        sender.contested = min(sender.contested + 1, 8.0)
+    else:
+        sender.contested *= 0.7
+
+    target = SCRATCH if lost else 1 - base
+    old, new = beliefs[number, base], beliefs[number, target]
+    new.epoch, new.data, new.surprise, new.misfit = bus.epoch, data, surprise, misfit
+    timing.keep_time(rhythm, old, new, time, lateness)
+    row[F.EARLINESS] = squash(early, 4)
+    suspicion = 1.0 if lost else squash(max(misfit - 4, 0.0), 12)
+    if not lost:
+        sender.latest = target
+    if time < bus.unsettled_until and not rival and early < timing.TOLERANCE:
+        payloads.forget(new)
+        row[F.CHECKSUM] = 0
+        return 0.0, 0
+
+    row[F.SURPRISE], row[F.UNREST] = squash(surprise, 12), squash(old.unrest, 8)
+    new.unrest = old.unrest + 0.2 * (surprise - old.unrest)
+    row[F.COUNTER] = payloads.counter_is_broken(message, old.data, data, slots)
+    stirred = (old.data ^ data) & message.still_bits & ~sender.moved_bits
+    if stirred:
+        row[F.STILL_BITS] = squash(payloads.count_bits(stirred), 4)
+        if suspicion < 0.5:
+            sender.moved_bits |= stirred
+    blamed = _lasting(bus, number, message, rhythm, signals, senders, beliefs, old, new, slots, row)
+    if not blamed and surprise > SURPRISING:
+        blamed = payloads.surprising_bytes(message, old.data, data) & (old.data ^ data)
+    return suspicion, blamed
+
+
+@inner
+def _lasting(
+    bus: Any,
+    number: int,
+    message: Any,
+    rhythm: Any,
+    signals: np.ndarray,
+    senders: np.ndarray,
+    beliefs: np.ndarray,
+    old: Any,
+    new: Any,
+    slots: int,
+    row: np.ndarray,
+) -> int:
+    """The features of signals, and those that last through a masquerade. Return bits to blame."""
+    payloads.follow_hold(message, old, new, rhythm.period)
+    new.jump, new.jump_place = old.jump, old.jump_place
+    new.jump_from, new.jump_time = old.jump_from, old.jump_time
+    most_jump = most_frozen = most_apart = 0.0
+    blamed = 0
+    for place in range(message.signals):
+        signal = signals[number, place]
+        other, expected = signal.partner, np.nan
+        new.partner_value[place] = -1
+        if other >= 0 and senders[other].epoch == bus.epoch and not senders[other].contested > 0.1:
+            heard = beliefs[other, senders[other].latest]
+            if bus.last_time - heard.slot_time < 0.25 and not heard.jump:
+                partner = signals[other, signal.partner_place]
+                expected = payloads.follow_partner(signal, partner, heard.data, place, old, new)
+        jump, frozen, apart = payloads.follow_signal(
+            signal, place, old, new, slots, expected, bus.last_time
+        )
+        if max(frozen, apart) > max(most_frozen, most_apart, 1):
+            blamed = signal.bits
+        most_jump, most_frozen = max(most_jump, jump), max(most_frozen, frozen)
+        most_apart = max(most_apart, apart)
+    if new.jump < 0:
+        # The signal has come back, so this frame is the first genuine one.
+        payloads.forget(new)
+        return 0
+    senders[number].frozen = most_frozen > 1
+    row[F.JUMP], row[F.DISAGREEMENT] = squash(most_jump, 3), squash(most_apart, 3)
+    row[F.FROZEN] = 0.0 if bus.resting else squash(most_frozen, 2)
+    if new.hold_bits:
+        row[F.SHOCK], row[F.HELD] = squash(new.shock, 16), squash(new.hold / new.hold_limit, 1)
+        blamed = blamed or new.hold_bits
+    if new.jump:
+        signal = signals[number, new.jump_place]
+        row[F.DISPLACED] = squash(new.jump, 10)
+        row[F.OUT_OF_RANGE] = squash(payloads.excursion(signal, new.data), 1)
+        blamed = signal.bits
+    return blamed
