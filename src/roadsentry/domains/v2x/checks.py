@@ -58,6 +58,9 @@ CHECKS = (
     Check("junior", YES),
     Check("appearance", 6, 29, "sudden appearance: first heard right beside another vehicle"),
     Check("history", 5),
+    Check("known_way", 200),
+    Check("strange_way", 200),
+    Check("strange_share", 1),
 )
 PEAKED, AVERAGED = 3, 20
 

@@ -18,6 +18,7 @@ from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 
 MISBEHAVING_SHARE = 0.3  # of vehicles, as in VeReMi Extension
+RADIO_RANGE = 420.0  # metres, F2MD's plausible range
 SHORTEST_TRACK = 4  # beacons: an onset needs some before it and some after
 VEHICLES_PER_KIND = 40  # leaves four of each kind in a tenth of a split
 MOST_ROUNDS = 8
@@ -55,10 +56,9 @@ def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[
     copies = []
     for number in range(1, rounds + 1):
         for recording in recordings:
-            area = _area(recording)
-            sides = recording.partition_by("part", as_dict=True)
             attacked = pl.concat(
-                attack(rows, turns[part], rng, area) for part, rows in sides.items()
+                attack(rows, turns[part], rng, recording)
+                for part, rows in recording.partition_by("part", as_dict=True).items()
             )
             name = f"{recording['recording'][0]} (injected {number})"
             copies.append(
@@ -79,9 +79,13 @@ def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[
 
 
 def attack(
-    beacons: pl.DataFrame, kinds: Iterator[str], rng: Generator, area: np.ndarray | None = None
+    beacons: pl.DataFrame, kinds: Iterator[str], rng: Generator, whole: pl.DataFrame | None = None
 ) -> pl.DataFrame:
-    """One round. Misbehaving vehicles take the next of `kinds`, and copy only from `beacons`."""
+    """One round. Misbehaving vehicles take the next of `kinds`, and copy only from `beacons`.
+
+    Where those are a part of some `whole` traffic, radios reach further, to hear as many vehicles.
+    """
+    whole = beacons if whole is None else whole
     beacons = beacons.sort("time", maintain_order=True)
     tracks = _honest_tracks(beacons)
     chosen = rng.permutation(len(tracks))[: math.ceil(MISBEHAVING_SHARE * len(tracks))]
@@ -93,10 +97,13 @@ def attack(
     untouched = np.ones(len(beacons), bool)
     untouched[np.concatenate(own_rows)] = False
     others = traffic[untouched & beacons["label"].eq_missing(NORMAL).to_numpy()]
-    area = _area(beacons) if area is None else area
-    interval = usual_interval(beacons)
+    setting = (
+        _area(whole),
+        usual_interval(whole),
+        RADIO_RANGE * math.sqrt(len(whole) / len(beacons)),
+    )
     attacks = [
-        (kind, rows, misbehave(kind, Vehicle(traffic[rows], others, area, interval), rng))
+        (kind, rows, misbehave(kind, Vehicle(traffic[rows], others, *setting), rng))
         for rows, kind in zip(own_rows, kinds, strict=False)
     ]
     attacked = pl.concat([beacons.filter(untouched), _transmitted(beacons, attacks, rng)])

@@ -113,11 +113,18 @@ def _first_hearing(vehicle: Vehicle, sent: Sent) -> int:
     return int(np.searchsorted(sent.times, vehicle.heard.times.min(initial=np.inf), "right"))
 
 
+def _beginning(sent: Sent, onset: int) -> Sent:
+    """The same, but with only the beacons of the honest track before `onset`."""
+    kept = (np.diff(sent.origins, prepend=-1) > 0) | (np.arange(len(sent.times)) >= onset)
+    columns = sent.times, sent.claims, sent.origins, sent.aliases
+    times, claims, origins, aliases = (column[kept] for column in columns)
+    return Sent(times, claims, origins, aliases, int(kept[:onset].sum()))
+
+
 def _disrupt(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
     onset = _first_hearing(vehicle, sent)
     sent.claims[onset:] = vehicle.heard.claims[vehicle.heard.stored(sent.times[onset:], rng)]
-    # A flood is misbehaviour from its start, whatever it carries.
-    return sent if len(sent.times) > len(vehicle.track.times) else replace(sent, onset=onset)
+    return _beginning(sent, onset)
 
 
 def _targets(vehicle: Vehicle, sent: Sent, onset: int, spell: int, rng: Generator) -> np.ndarray:
@@ -174,13 +181,12 @@ def _ghosts(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
     claims[:, VELOCITY] *= 1 + _within(0.05, rng, len(rows))
     sent.claims[rows], sent.aliases[rows] = claims, turns[rows]
 
-    kept = (turns == 0) | (np.arange(len(turns)) >= start)
-    onset = kept[: rows.min(initial=len(kept))].sum()
-    return Sent(sent.times[kept], sent.claims[kept], sent.origins[kept], sent.aliases[kept], onset)
+    return _beginning(sent, rows.min(initial=len(turns)))
 
 
 def _new_pseudonyms(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
-    return replace(sent, aliases=1 + np.arange(len(sent.times)) % PSEUDONYMS)
+    sent.aliases[sent.onset :] = 1 + np.arange(len(sent.times) - sent.onset) % PSEUDONYMS
+    return sent
 
 
 def _speeds(vehicle: Vehicle, rng: Generator, count: int) -> np.ndarray:

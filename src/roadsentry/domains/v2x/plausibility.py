@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from roadsentry.domains.v2x.census import LEAST_ON_MAP, poll
+from roadsentry.domains.v2x.census import LEAST_ON_MAP, ON_MAP, poll
 from roadsentry.domains.v2x.checks import AVERAGED, PEAKED, SCALES
 from roadsentry.domains.v2x.memory import entry_type, mix, recall
 from roadsentry.domains.v2x.neighbours import look_around
 
 TRACK = entry_type(
     *((name, "f8") for name in ("x", "y", "vx", "vy", "ax", "ay", "hx", "hy")),
-    *((name, "f8") for name in ("born", "appearance", "drift_x", "drift_y")),
+    *(
+        (name, "f8")
+        for name in ("born", "appearance", "drift_x", "drift_y", "known_way", "strange_way")
+    ),
     *((name, "i8") for name in ("beacons", "pseudonym", "source", "polled")),
     ("peaks", "f4", (PEAKED,)),
     ("means", "f4", (AVERAGED,)),
@@ -58,7 +61,7 @@ def assess(
             reading.new_pseudonym = track.pseudonym != pseudonyms[i]
         else:
             track.born, track.beacons, track.source, track.polled = now, 0, 0, False
-            track.drift_x = track.drift_y = 0.0
+            track.drift_x = track.drift_y = track.known_way = track.strange_way = 0.0
         track.x, track.y, track.vx, track.vy, track.ax, track.ay, track.hx, track.hy = claim
         track.time, track.pseudonym, reading.history = now, pseudonyms[i], track.beacons
 
@@ -77,6 +80,7 @@ def assess(
         poll(census, track, reading, top_speed)
         if census.on_map < LEAST_ON_MAP:
             reading.off_road = reading.off_lane = 0.0
+        _check_way(track, reading)
 
         _report(track, values, features, i)
         track.beacons += 1
@@ -144,6 +148,17 @@ def _check_content(content: Any, heard: bool, track: Any, reading: Any) -> None:
         reading.same_source, track.source = content.source == track.source, content.source
     elif not reading.same_position:
         reading.own_replay, reading.copy_age = True, abs(track.time - content.time)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _check_way(track: Any, reading: Any) -> None:
+    """An honest vehicle may take an unknown side street. A shifted one is never long on a lane."""
+    if reading.off_lane <= ON_MAP:
+        track.known_way += reading.moved
+    else:
+        track.strange_way += reading.moved
+    reading.known_way, reading.strange_way = track.known_way, track.strange_way
+    reading.strange_share = track.strange_way / (track.known_way + track.strange_way + 1)
 
 
 @njit(cache=True, nogil=True, inline="always")

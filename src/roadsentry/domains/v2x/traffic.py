@@ -7,7 +7,6 @@ import numpy as np
 
 from roadsentry.domains.v2x.beacons import POSITION
 
-RADIO_RANGE = 420.0  # metres, F2MD's plausible range
 STORED_BEACONS = 20  # of each neighbour, as F2MD keeps them
 
 
@@ -50,6 +49,7 @@ class Vehicle:
     others: Traffic
     area: np.ndarray  # the lowest and the highest corner of the map
     interval: float  # seconds between honest beacons
+    reach: float  # metres within which it hears others
 
     @cached_property
     def heard(self) -> Traffic:
@@ -57,4 +57,4 @@ class Vehicle:
         start, end = np.searchsorted(self.others.times, track.times[[0, -1]])
         others = self.others[start:end]
         own = track.positions[np.searchsorted(track.times, others.times, "right") - 1]
-        return others[np.hypot(*(others.positions - own).T) < RADIO_RANGE]
+        return others[np.hypot(*(others.positions - own).T) < self.reach]
