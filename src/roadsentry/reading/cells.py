@@ -5,36 +5,31 @@ it lose the rest of a block. This loop can, and it reads 32-bit floats on its wa
 is copied, unquoted and trimmed, into a regular text that Polars then reads.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import njit
 
-# Spellings of "no value", in lower case and at most eight bytes long.
-ABSENT = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)")
+from roadsentry.reading.numerals import (
+    LOOK_AHEAD,
+    POINT,
+    SPACE,
+    Syntax,
+    any_number,
+    copy_number,
+    inlined,
+    is_hard_space,
+    plain_number,
+)
+
 # A quote that is not closed within this many lines is taken for a stray one.
 QUOTED_LINES = 20
 
 TEXT, FLOAT32, FLOAT64 = range(3)
-CELL_END = 0x1F
-NEWLINE, SPACE, QUOTE, PLUS, COMMA, MINUS, POINT, ZERO = b'\n "+,-.0'
+NEWLINE, QUOTE, CELL_END = b'\n"\x1f'
 STRAY, UNFINISHED = -1, -2
-
-_WORDS = {**dict.fromkeys(ABSENT, np.nan), "inf": np.inf, "infinity": np.inf, "∞": np.inf}
-_WORD_KEYS = np.array([int.from_bytes(word.encode()) for word in _WORDS], np.uint64)
-_WORD_VALUES = np.array(list(_WORDS.values()))
-_POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 _BOM = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
 
 
-class Syntax(NamedTuple):
-    separator: int
-    decimal_mark: int
-    comment: np.ndarray  # the first bytes of a line to pass over
-    header: np.ndarray  # the header's bytes, to pass over its repeats
-
-
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
 def cut(
     text: np.ndarray,
     syntax: Syntax,
@@ -52,6 +47,7 @@ def cut(
     is the `last`, it stops before a row whose quoted cell may go on.
     """
     separator, width = syntax.separator, len(kinds)
+    bare_mark = POINT if syntax.decimal_mark == separator else syntax.decimal_mark
     row = written = at = line = 0
     while at < len(text):
         row_at, row_written, row_line = at, written, line
@@ -66,11 +62,11 @@ def cut(
         filled, more = False, True
         facts[row, 2] = -1
         while more:
-            kind = kinds[column] if column < width else TEXT
-            if kind == FLOAT32:
-                value, stop = _plain_number(text, at, syntax.decimal_mark)
-                if stop > at and text[stop] == separator:
-                    floats[row, slot] = value
+            kind = kinds[np.uint64(column)] if column < width else TEXT
+            if kind == FLOAT32 and at + LOOK_AHEAD < len(text):
+                value, stop = plain_number(text, at, bare_mark)
+                if stop > at and text[np.uint64(stop)] == separator:
+                    floats[np.uint64(row), np.uint64(slot)] = value
                     at, column, slot, filled = stop + 1, column + 1, slot + 1, True
                     continue
             start, end, at, newlines = _cell(text, at, separator, last)
@@ -80,19 +76,17 @@ def cut(
             filled |= end > start
             sound = column < width or end == start
             if kind != TEXT:
-                value, sound = _number(text, start, end, syntax.decimal_mark)
+                value, sound = any_number(text, start, end, syntax)
             if not sound and facts[row, 2] < 0:
                 facts[row, 2], facts[row, 3], facts[row, 4] = column, start, end
             if kind == FLOAT32:
                 floats[row, slot] = value
                 slot += 1
             elif column < width:
-                if kind == TEXT or np.isfinite(value):
-                    written = _copy(text, start, end, kind, newlines >= 0, rest, written)
-                elif np.isinf(value):
-                    for byte in b"-inf" if value < 0 else b"+inf":
-                        rest[written] = byte
-                        written += 1
+                if kind == TEXT:
+                    written = _copy_text(text, start, end, newlines >= 0, rest, written)
+                elif not np.isnan(value):
+                    written = copy_number(text, start, end, syntax, rest, written)
                 rest[written] = CELL_END
                 written += 1
             more = text[at] != NEWLINE
@@ -115,7 +109,7 @@ def cut(
     return row, written, at, line
 
 
-@njit(inline="always")
+@inlined
 def _starts_with(text: np.ndarray, at: int, start: np.ndarray) -> bool:
     matched = 0
     while matched < len(start) and text[at + matched] == start[matched]:
@@ -123,25 +117,7 @@ def _starts_with(text: np.ndarray, at: int, start: np.ndarray) -> bool:
     return 0 < matched == len(start)
 
 
-@njit(inline="always")
-def _plain_number(text: np.ndarray, at: int, mark: int) -> tuple[float, int]:
-    """Read digits with at most one decimal mark, as most cells are, and find their end."""
-    # Unsigned indexes spare Numba's check for negative ones.
-    one, first = np.uint64(1), np.uint64(at)
-    stop, digits = first, 0
-    while np.uint8(text[stop] - ZERO) < 10:
-        digits, stop = digits * 10 + (text[stop] - ZERO), stop + one
-    value = float(digits)
-    if text[stop] == mark and stop > first:
-        stop += one
-        point = stop
-        while np.uint8(text[stop] - ZERO) < 10 and stop - first < 20:
-            digits, stop = digits * 10 + (text[stop] - ZERO), stop + one
-        value = digits / _POWERS[stop - point]
-    return value, np.int64(stop) if stop - first < 19 else at
-
-
-@njit(nogil=True, _nrt=False)
+@inlined
 def _cell(text: np.ndarray, at: int, separator: int, last: bool) -> tuple[int, int, int, int]:
     """A cell's trimmed start and end, the place of its separator, and the newlines in its quotes.
 
@@ -169,71 +145,25 @@ def _cell(text: np.ndarray, at: int, separator: int, last: bool) -> tuple[int, i
         while text[at] != separator and text[at] != NEWLINE:
             at += 1
         end = at
-    while end > start and (text[end - 1] <= SPACE or _is_hard_space(text, end - 2)):
+    while end > start and (text[end - 1] <= SPACE or is_hard_space(text, end - 2)):
         end -= 1 if text[end - 1] <= SPACE else 2
-    while end > start and (text[start] <= SPACE or _is_hard_space(text, start)):
+    while end > start and (text[start] <= SPACE or is_hard_space(text, start)):
         start += 1 if text[start] <= SPACE else 2
     return start, end, at, newlines
 
 
-@njit(inline="always")
+@inlined
 def _is_blank(byte: int, separator: int) -> bool:
     return (byte <= SPACE) & (byte != NEWLINE) & (byte != separator)
 
 
-@njit(inline="always")
-def _is_hard_space(text: np.ndarray, at: int) -> bool:
-    return (text[at] == 0xC2) & (text[at + 1] == 0xA0)
-
-
-@njit(nogil=True, _nrt=False)
-def _number(text: np.ndarray, start: int, end: int, mark: int) -> tuple[float, bool]:
-    """A cell's value, NaN if it has none, and whether it is a number or a word for one."""
-    sign = -1.0 if text[start] == MINUS else 1.0
-    start += end > start and (text[start] == MINUS or text[start] == PLUS)
-    at, point, digits, count, exponent = start, -1, 0, 0, 0
-    while at < end:
-        if np.uint8(text[at] - ZERO) < 10:
-            fits = digits < 10**17
-            digits = digits * 10 + (text[at] - ZERO) if fits else digits
-            count, exponent = count + 1, exponent + (not fits) - (point >= 0)
-        elif point < 0 and (text[at] == POINT or text[at] == COMMA):
-            point = at
-        else:
-            break
-        at += 1
-    if count == 0:
-        key = np.uint64(0)
-        for at in range(start, min(end, start + 8)):
-            key = key << np.uint64(8) | np.uint64(text[at] + 32 * (65 <= text[at] <= 90))
-        for word in range(len(_WORD_KEYS)):
-            if key == _WORD_KEYS[word] and end - start <= 8:
-                return sign * _WORD_VALUES[word], True
-        return np.nan, False
-    # With the mark that the file does not use for decimals, 1,234 may be a thousand or more.
-    grouped = start < point <= start + 3 and end == at == point + 4 and text[start] != ZERO
-    if grouped and text[point] != mark:
-        return np.nan, False
-    if at + 1 < end and text[at] | 32 == ord("e"):
-        negative, power = text[at + 1] == MINUS, 0
-        at += 1 + (at + 2 < end and (negative or text[at + 1] == PLUS))
-        while at < end and np.uint8(text[at] - ZERO) < 10:
-            power, at = min(power * 10 + (text[at] - ZERO), 9999), at + 1
-        exponent += -power if negative else power
-    if at < end:
-        return np.nan, False
-    scale = _POWERS[min(abs(exponent), len(_POWERS) - 1)]
-    return sign * (digits / scale if exponent < 0 else digits * scale), True
-
-
-@njit(nogil=True, _nrt=False)
-def _copy(
-    text: np.ndarray, start: int, end: int, kind: int, quoted: bool, rest: np.ndarray, written: int
+@inlined
+def _copy_text(
+    text: np.ndarray, start: int, end: int, quoted: bool, rest: np.ndarray, written: int
 ) -> int:
     while start < end:
-        byte = text[start]
-        rest[written] = SPACE if byte < SPACE else POINT if byte == COMMA and kind != TEXT else byte
-        start, written = start + 1 + (quoted and byte == QUOTE), written + 1
+        rest[written] = max(text[start], SPACE)
+        start, written = start + 1 + (quoted and text[start] == QUOTE), written + 1
     return written
 
 

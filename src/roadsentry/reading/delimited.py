@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.reading import cells
+from roadsentry.reading.numerals import Syntax
 from roadsentry.reading.sources import HEAD_BYTES, Block, Source
 
 SEPARATORS = ",;\t|"
@@ -19,9 +21,14 @@ LAYOUT_LINES = 50
 Schema = Mapping[str, type[pl.DataType]]
 
 
+def fold(text: str) -> str:
+    """One form for texts that differ only in case, or in how Unicode composes them."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def plain_name(name: str) -> str:
     """A column's name without its case, spaces and punctuation: ` Flow Bytes/s` is flow_bytes_s."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Layout:
     separator: str
     title_lines: int
     cells: list[str]
-    decimal_mark: str = "."
+    marks: tuple[str, str] = (".", "\0")  # before decimals, and between thousands if certain
     comment: str = "# "  # starts a line that is not a row
 
     @property
@@ -55,8 +62,8 @@ def find_layout(source: Source) -> Layout | None:
     # A title fills a cell or two, even where a spreadsheet pads it with separators.
     usual = max(widths, key=lambda width: (widths[width], width))
     start = next(line for line, count in filled.items() if count > max(usual / 2, 1))
-    mark = _decimal_mark([cell for row in rows.values() for cell in row], separator)
-    return Layout(separator, start, rows[start], mark)
+    marks = _number_marks([cell for row in rows.values() for cell in row], separator)
+    return Layout(separator, start, rows[start], marks)
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
@@ -81,13 +88,16 @@ def _regularity(rows: list[list[str]]) -> tuple[bool, int, int]:
     return len(cut) > len(list(filter(any, rows))) / 2, len(cut) - uncut // 2, sum(map(len, cut))
 
 
-def _decimal_mark(texts: list[str], separator: str) -> str:
-    """The mark of the numbers that can be read in one way only, which 1,234 cannot."""
+def _number_marks(texts: list[str], separator: str) -> tuple[str, str]:
+    """Told by the numbers that can be read in one way only, which 1,234 cannot."""
     numbers = [text for text in texts if re.fullmatch(r"[-+]?\d+[.,]\d+([eE][-+]?\d+)?", text)]
     plain = [text for text in numbers if not re.fullmatch(r"[-+]?[1-9]\d{0,2}.\d{3}", text)]
     if not plain and separator == ";":
-        return "." if any("." in text for text in numbers) else ","
-    return "," if sum("," in text for text in plain) > len(plain) / 2 else "."
+        points = any("." in text for text in numbers)
+        return "." if points and not any("," in text for text in numbers) else ",", "\0"
+    commas = sum("," in text for text in plain)
+    decimal, other = ",." if commas > len(plain) / 2 else ".,"
+    return decimal, other if plain and commas in (0, len(plain)) else "\0"
 
 
 def read_rows(
@@ -120,8 +130,8 @@ def head_rows(source: Source, layout: Layout, schema: Schema, header: bool = Tru
 
 def parse_rows(block: Block, separator: str, schema: Schema) -> pl.DataFrame:
     """One block's rows, as `read_rows` gives them."""
-    mark = _decimal_mark([], separator)
-    syntax = cells.Syntax(ord(separator), ord(mark), _bytes(b""), _bytes(b""))
+    decimal, thousands = map(ord, _number_marks([], separator))
+    syntax = Syntax(ord(separator), decimal, thousands, _bytes(b""), _bytes(b""))
     return _parse(block, syntax, schema)[0]
 
 
@@ -129,10 +139,11 @@ def _lines_above(layout: Layout, header: bool) -> int:
     return layout.title_lines + header * (1 + sum(cell.count("\n") for cell in layout.cells))
 
 
-def _syntax(source: Source, layout: Layout, header: bool) -> cells.Syntax:
+def _syntax(source: Source, layout: Layout, header: bool) -> Syntax:
     repeated = source.head.splitlines()[layout.title_lines].rstrip() if header else b""
     comment = _bytes(layout.comment.encode())
-    return cells.Syntax(ord(layout.separator), ord(layout.decimal_mark), comment, _bytes(repeated))
+    decimal, thousands = map(ord, layout.marks)
+    return Syntax(ord(layout.separator), decimal, thousands, comment, _bytes(repeated))
 
 
 def _bytes(text: bytes) -> np.ndarray:
@@ -140,7 +151,7 @@ def _bytes(text: bytes) -> np.ndarray:
 
 
 def _parse(
-    block: Block, syntax: cells.Syntax, schema: Schema, last: bool = True
+    block: Block, syntax: Syntax, schema: Schema, last: bool = True
 ) -> tuple[pl.DataFrame, Block]:
     """A block's rows, and what is left of it if it ends within quotes."""
     text = block.text if block.text.endswith(b"\n") else block.text + b"\n"
@@ -149,7 +160,7 @@ def _parse(
     others = {name: dtype for name, dtype in schema.items() if dtype != pl.Float32}
     most = np.count_nonzero(_bytes(text) == cells.NEWLINE)
     floats = np.empty((most, len(schema) - len(others)), np.float32)
-    rest = np.empty(len(text) + most * 2 * (len(others) + 1), np.uint8)
+    rest = np.empty(len(text) + most * len(others), np.uint8)
     facts = np.empty((most, 5), np.int64)
     count, written, used, lines = cells.cut(_bytes(text), syntax, kinds, last, floats, rest, facts)
 

@@ -4,7 +4,7 @@ A record keeps a column that must not be learned from under its name with `ASIDE
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -82,6 +82,19 @@ def is_identifier(name: str) -> bool:
 
 def feature_columns(records: pl.DataFrame) -> list[str]:
     return [n for n in records.columns if n not in RESERVED and not n.startswith(ASIDE)]
+
+
+def translate(
+    column: pl.Series, meaning: Callable[[str], object], dtype: type[pl.DataType]
+) -> pl.Series:
+    """The meaning of each cell's text, which is "" for null, worked out once for each text."""
+    texts = column if column.dtype == pl.String else column.cast(pl.String)
+    # A query costs more than a few look-ups by hand.
+    if len(texts) <= 64:
+        return pl.Series(column.name, [meaning(text or "") for text in texts.to_list()], dtype)
+    texts = texts.fill_null("")
+    found = {text: meaning(text) for text in texts.unique().to_list()}
+    return texts.replace_strict(found, return_dtype=dtype)
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -16,7 +16,7 @@ from roadsentry.domains.flow.records import (
     label_columns,
 )
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.reading.cells import ABSENT
+from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import NORMAL
 
 # Fewer rows than this can be all different, or in order, by chance.
@@ -33,6 +33,7 @@ class FlowOptions(Options):
 
 
 def combine(recordings: list[pl.DataFrame], options: FlowOptions) -> tuple[pl.DataFrame, list[str]]:
+    recordings = [_without_torn_label(_without_label_copy(each)) for each in recordings]
     records, notes = _join(recordings)
     records = records.with_columns(label=_settle_labels(records, options.normal))
     records = records.drop(_dropped(recordings, options.drop), strict=False)
@@ -56,6 +57,26 @@ def combine(recordings: list[pl.DataFrame], options: FlowOptions) -> tuple[pl.Da
     if missing := sum(len(column) - int(column.is_finite().sum()) for column in numbers):
         notes.append(f"{missing:,} numbers are absent, NaN or infinite, and count as missing.")
     return records, notes
+
+
+def _without_label_copy(records: pl.DataFrame) -> pl.DataFrame:
+    first = records.head(1000)
+    return records.drop(
+        column.name
+        for column in first.select(pl.selectors.starts_with(ASIDE))
+        if first["label"].count() and class_names(column).equals(first["label"])
+    )
+
+
+def _without_torn_label(records: pl.DataFrame) -> pl.DataFrame:
+    """A file that is cut off within its last label must not found a class called BENI."""
+    if records.is_empty() or not (last := records["label"][-1]):
+        return records
+    others = {label.casefold() for label in records["label"].head(-1).drop_nulls().unique()}
+    torn = any(label.startswith(last.casefold()) for label in {"benign", *others})
+    if torn and last.casefold() not in others and not last.isdigit():
+        return records.with_columns(pl.col("label").replace(last, None))
+    return records
 
 
 def _join(recordings: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[str]]:

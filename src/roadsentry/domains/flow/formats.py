@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.domains.contract import CHUNK_RECORDS
 from roadsentry.domains.flow import editions, zeek
-from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.domains.flow.columns import ASIDE, listed
 from roadsentry.domains.flow.editions import NSL_KDD_HEADER, Edition
 from roadsentry.domains.flow.records import (
     REPEAT,
@@ -22,12 +22,12 @@ from roadsentry.domains.flow.records import (
     to_records,
 )
 from roadsentry.errors import DataError
-from roadsentry.reading.cells import ABSENT
 from roadsentry.reading.delimited import Layout, find_layout, head_rows, read_rows
+from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 
-NUMBER = r"(?i)^[-+]?(\d[\d.,]*(e[-+]?\d+)?|[.,]\d+|inf|infinity)$"
+NUMBER = r"(?i)^[-+]?(\d[\d.,\s]*(e[-+]?\d+)?|[.,]\d+|inf|infinity)$"
 # The attack's name and the difficulty may each be absent.
 NSL_KDD_WIDTHS = (41, 42, 43)
 
@@ -42,7 +42,8 @@ def _find_table(source: Source) -> tuple[Layout, bool] | None:
     cells = list(layout.cells)
     while not cells[-1]:
         cells.pop()
-    if len(cells) in NSL_KDD_WIDTHS and cells[1].casefold() in ("tcp", "udp", "icmp"):
+    words = [place for place, cell in enumerate(cells) if not re.match(NUMBER, cell)]
+    if len(cells) in NSL_KDD_WIDTHS and words[:2] == [1, 2] and len(words) < 8:
         return replace(layout, cells=NSL_KDD_HEADER.split(",")[: len(cells)]), False
     if sum(bool(re.match(NUMBER, cell)) for cell in cells) > 0.9 * len(cells) or re.match(
         r"\s*[{\[<]", source.head_lines[layout.title_lines]
@@ -53,7 +54,7 @@ def _find_table(source: Source) -> tuple[Layout, bool] | None:
 
 def _find_arff(source: Source) -> Layout | None:
     """`@attribute 'duration' real`, then `@data` and the rows."""
-    start = re.search(rb"(?im)^@data\s*?$", source.head)
+    start = re.search(rb"(?i)[\r\n]@data(?=\s)", source.head)
     lines = source.head[: start.end()].decode(errors="replace").splitlines() if start else []
     declared = (re.match(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|\S+)""", line) for line in lines)
     names = [found[1].strip("'\"") for found in declared if found]
@@ -113,11 +114,28 @@ def _read_text(recording: Recording) -> Iterator[pl.DataFrame]:
         name: pl.String if name == label else _column_type(name, header.edition, sample)
         for name in header.names
     }
-    torn = pl.format(f"the row has {{}} of its {len(schema)} cells", "fields")
-    problem = pl.when(pl.col("fields") < len(schema)).then(torn).otherwise("flaw")
+    numbers = [name for name, dtype in schema.items() if dtype == pl.Float32]
     for rows in read_rows(source, layout, schema, has_header):
-        problems = rows[["fields", "flaw"]].select(problem).to_series()
-        yield to_records(rows[:, : len(schema)], header, label, rows["line"], problems)
+        problems = _problems(rows, len(schema), numbers)
+        records = to_records(rows[:, : len(schema)], header, label, rows["line"], problems)
+        if header.clock and rows[header.clock].count() and not records["time"].count():
+            recording.warn(
+                f"The column {listed([header.clock])} holds neither Unix times nor dates such as "
+                "2017-07-03 08:55:58, so incidents are placed by row."
+            )
+        yield records
+
+
+def _problems(rows: pl.DataFrame, width: int, numbers: list[str]) -> pl.Series:
+    torn = pl.format(f"the row has {{}} of its {width} cells", "fields")
+    problems = [pl.when(pl.col("fields") < width).then(torn), pl.col("flaw")]
+    if rows.to_series().dtype == pl.String:
+        total = pl.first().str.contains(r"(?i)^(grand )?(total|sum)s?:?$")
+        problems.append(pl.when(total).then(pl.lit("a row of totals is not a flow")))
+    if len(numbers) > 1 and all(rows[name].has_nulls() for name in numbers):
+        blank = pl.all_horizontal(pl.col(numbers).is_null())
+        problems.append(pl.when(blank).then(pl.lit("the row has none of its numbers")))
+    return rows.select(pl.coalesce(problems)).to_series()
 
 
 def _read_parquet(recording: Recording) -> Iterator[pl.DataFrame]:

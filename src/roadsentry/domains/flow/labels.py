@@ -1,11 +1,14 @@
 """Label columns, the names of classes, and their families."""
 
 import re
+import unicodedata
+from functools import lru_cache
 
 import polars as pl
 
-from roadsentry.reading.cells import ABSENT
+from roadsentry.domains.flow.columns import translate
 from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import NORMAL
 
 LABEL_COLUMN = re.compile(
@@ -22,7 +25,7 @@ _NORMAL_WORDS = {
 # CICFlowMeter writes the last two where nobody has labelled its output.
 _UNLABELLED = {*ABSENT, "unlabelled", "unlabeled", "no label", "needmanuallabel"}
 
-# After Tavallaee et al. (2009); `worm` and `httptunnel` are placed differently by some authors.
+# KDD Cup 1999's four categories. Authors differ on where `worm` and `httptunnel` belong.
 _NSL_KDD = {
     "DoS": "apache2 back land mailbomb neptune pod processtable smurf teardrop udpstorm",
     "Probe": "ipsweep mscan nmap portsweep saint satan",
@@ -36,14 +39,15 @@ _CICIDS = {
     "Brute Force": r"(ftp|ssh)_(patator|bruteforce)",
     "Web Attack": r"web_attack.*|brute_force_(web|xss)|sql_injection",
     "Botnet": r"bot|botnet",
-    "Infiltration": r"infilt[e]?ration.*",
+    "Infiltration": r"infilte?ration.*",
 }
-_FAMILIES = {**{family: names.replace(" ", "|") for family, names in _NSL_KDD.items()}, **_CICIDS}
+_FAMILIES = [*((f, names.replace(" ", "|")) for f, names in _NSL_KDD.items()), *_CICIDS.items()]
 
 
+@lru_cache(maxsize=1024)
 def class_name(text: str) -> str | None:
     """NORMAL, None for no label, or the attack's name without the accidents of its spelling."""
-    name = " ".join(text.split()).strip("'")
+    name = " ".join(unicodedata.normalize("NFC", text).split()).strip("'")
     if name.casefold() in _UNLABELLED:
         return None
     name = re.sub(r"(?<=\d)[.,]0+$|\.$", "", name)
@@ -54,9 +58,7 @@ def class_name(text: str) -> str | None:
 
 
 def class_names(column: pl.Series) -> pl.Series:
-    texts = column.cast(pl.String)
-    names = {text: class_name(text) for text in texts.drop_nulls().unique()}
-    return texts.replace(names) if any(text != name for text, name in names.items()) else texts
+    return translate(column, class_name, pl.String)
 
 
 def family(label: str) -> str:
@@ -64,4 +66,4 @@ def family(label: str) -> str:
     if label == "ddos":
         return label
     name = plain_name(label).removesuffix("_attempted")
-    return next((f for f, pattern in _FAMILIES.items() if re.fullmatch(pattern, name)), label)
+    return next((f for f, pattern in _FAMILIES if re.fullmatch(pattern, name)), label)

@@ -10,7 +10,7 @@ import polars as pl
 from numba import njit
 
 from roadsentry.domains.contract import Profile, Tracker
-from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed
+from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
 from roadsentry.domains.flow.records import as_numbers, category
 from roadsentry.errors import DataError
@@ -23,9 +23,10 @@ UNSEEN = -1
 QUANTILES = (0.05, 0.5, 0.95)
 QUANTILE_ROWS = 50_000
 RARE_SHARE = 0.02
-# Input is another kind of data when, over at least so many flows, this share of the columns is
-# strange in most of them. A new attack makes a few related columns strange, not one in twenty.
-MISMATCH_FLOWS, MISMATCH_COLUMNS = 50, 0.05
+# Input is another kind of data when, over at least so many flows, so many columns are strange in
+# most of them. No attack of the public data sets, left out of training, makes more than one so.
+MISMATCH_FLOWS, MISMATCH_COLUMNS = 50, 3
+_NUMPY_TYPES = {pl.Float32, pl.Float64, pl.Int32, pl.Int64}
 
 
 @dataclass
@@ -143,23 +144,16 @@ class ColumnTracker(Tracker):
         return transposed(cells)
 
     def _encode(self, name: str, column: pl.Series) -> np.ndarray:
-        if name in self.indexes:
-            indexes = self._look_up(self.indexes[name], column)
-            self.unseen[name] += np.count_nonzero(indexes == UNSEEN)
+        if (known := self.indexes.get(name)) is not None:
+            indexes = translate(
+                column, lambda t: known.get(category(t), UNSEEN), pl.Int32
+            ).to_numpy()
+            self.unseen[name] += int(np.count_nonzero(indexes == UNSEEN))
             return indexes
-        if not isinstance(column.dtype, pl.Float32 | pl.Float64 | pl.Int64):
+        if type(column.dtype) not in _NUMPY_TYPES:
             column, bad = as_numbers(column)
             self.not_numbers[name] += int(bad.sum())
         return column.to_numpy()
-
-    @staticmethod
-    def _look_up(indexes: dict[str, int], column: pl.Series) -> np.ndarray:
-        # A query costs more than a few look-ups by hand.
-        if len(column) <= 64:
-            return np.array([indexes.get(category(value), UNSEEN) for value in column.to_list()])
-        texts = column.cast(pl.String).fill_null("")
-        found = {text: indexes.get(category(text), UNSEEN) for text in texts.unique().to_list()}
-        return texts.replace_strict(found, return_dtype=pl.Int32).to_numpy()
 
     def _lacks_columns(self, records: pl.DataFrame) -> DataError:
         present = {name.removeprefix(ASIDE) for name in records.columns}
@@ -205,7 +199,7 @@ class ColumnTracker(Tracker):
     def mismatch(self) -> str | None:
         columns = self.profile.columns
         strange = [columns[index] for index in np.flatnonzero(self.strange > self.flows / 2)]
-        if self.flows < MISMATCH_FLOWS or len(strange) < max(2, MISMATCH_COLUMNS * len(columns)):
+        if self.flows < MISMATCH_FLOWS or len(strange) < min(MISMATCH_COLUMNS, len(columns)):
             return None
         return (
             f"In most flows, {len(strange)} of {len(columns)} columns hold values unlike any in "

@@ -6,7 +6,7 @@ A record has the common columns, then the table's: numbers as Float32, anything 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -22,11 +22,13 @@ from roadsentry.domains.flow.columns import (
 from roadsentry.domains.flow.editions import CICIDS, ZEEK, Edition, find_edition
 from roadsentry.domains.flow.labels import LABEL_COLUMN, MAYBE_LABEL_COLUMN, class_names
 from roadsentry.errors import DataError
-from roadsentry.reading.cells import ABSENT
+from roadsentry.reading.delimited import fold
+from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import NORMAL, Recording
 
 # The widest public flow tables have a few hundred columns.
 MAX_COLUMNS = 2_000
+GUESSED_CLASSES = 25
 REPEAT = f"{ASIDE}repeat"
 # From 1973 to 2286, as seconds. Smaller numbers may be in any unit.
 EPOCH_SECONDS = (1e8, 1e10)
@@ -39,9 +41,13 @@ class Header:
     names: tuple[str, ...]
     edition: Edition
 
-    @property
+    @cached_property
     def label_columns(self) -> list[str]:
         return label_columns(self.names)
+
+    @cached_property
+    def clock(self) -> str | None:
+        return next((ASIDE + name for name in TIMES if ASIDE + name in self.names), None)
 
 
 def label_columns(names: Collection[str]) -> list[str]:
@@ -96,7 +102,7 @@ def find_label(header: Header, sample: pl.DataFrame, recording: Recording | None
     candidates = found_by_name or [
         name
         for name in filter(MAYBE_LABEL_COLUMN.fullmatch, header.names)
-        if NORMAL in class_names(sample[name])
+        if NORMAL in class_names(sample[name]) and sample[name].n_unique() <= GUESSED_CLASSES
     ]
     if len(candidates) > 1 and recording:
         recording.warn(ambiguous_labels(recording.name, candidates))
@@ -114,18 +120,20 @@ def to_records(
     table: pl.DataFrame, header: Header, label: str | None, lines: pl.Series, problems: pl.Series
 ) -> pl.DataFrame:
     """`table` has the header's names, and numbers wherever its edition does."""
-    nothing = pl.Series(dtype=pl.String).clear(len(table))
-    clock = next((ASIDE + name for name in TIMES if ASIDE + name in header.names), None)
+    clock = header.clock
     common = pl.DataFrame(
         {
             "line": lines,
             "problem": problems,
-            "label": class_names(table[label]) if label else nothing,
-            "time": _seconds(table[clock]) if clock else nothing.cast(pl.Float64),
+            "label": class_names(table[label]) if label else _nulls(len(table), pl.String),
+            "time": _seconds(table[clock]) if clock else _nulls(len(table), pl.Float64),
         }
     )
     if header.edition is ZEEK:
         table = _as_ton_iot(table)
+    if label and not label.startswith(ASIDE):
+        # A model may have learned from a column of this name, beside a label of another.
+        table = table.rename({label: ASIDE + label})
     unwanted = {label, *(name for name in header.names if name.startswith(REPEAT))}
     return common.hstack([column for column in table.get_columns() if column.name not in unwanted])
 
@@ -143,7 +151,7 @@ def from_typed(
 ) -> pl.DataFrame:
     """Records from named columns. Numbers keep their type, as casting costs more than scoring."""
     table = table.clone()
-    problems = pl.Series(dtype=pl.String).clear(len(table))
+    problems = _nulls(len(table), pl.String)
     for index, (name, dtype) in enumerate(zip(header.names, table.dtypes, strict=True)):
         if dtype.is_numeric():
             continue
@@ -167,15 +175,21 @@ def as_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     return numbers, numbers.is_null() & ~texts.str.to_lowercase().is_in(ABSENT).fill_null(True)
 
 
+@lru_cache(maxsize=4096)
 def category(value: str | float | None) -> str:
     """One spelling of a category, whether its column was read as text or as numbers."""
-    text = "" if value is None else str(value).strip().casefold()
+    text = "" if value is None else fold(str(value)).strip()
     if text in ABSENT:
         return "-"
     try:
         return f"{float(text):.7g}"
     except ValueError:
         return text
+
+
+@lru_cache(maxsize=4)
+def _nulls(length: int, dtype: type[pl.DataType]) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(length)
 
 
 def _plain(column: pl.Series) -> pl.Series:
@@ -185,19 +199,26 @@ def _plain(column: pl.Series) -> pl.Series:
         return pl.Series(column.name, values, pl.String)
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
-    return column.cast(pl.String)
+    return column if column.dtype == pl.String else column.cast(pl.String)
 
 
 def _seconds(column: pl.Series) -> pl.Series:
-    """Unix times and ISO 8601 dates. 03/07/2017 has no one reading, and gives no time."""
-    seconds = column.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    """Unix times and dates. 03/07/2017 has two readings, and gives no time."""
+    numbers = column.str.replace(",", ".", literal=True) if column.dtype == pl.String else column
+    seconds = numbers.cast(pl.Float64, strict=False).to_numpy(writable=True)
     for _ in ("milliseconds", "microseconds", "nanoseconds"):
         seconds[seconds >= EPOCH_SECONDS[1]] /= 1000
     seconds[(seconds < EPOCH_SECONDS[0]) | (seconds >= EPOCH_SECONDS[1])] = np.nan
     times = pl.Series(seconds, nan_to_null=True)
     if column.dtype != pl.String or times.null_count() == column.null_count():
         return times
-    text = pl.first().str.replace(r"^(\d{4}-\d\d-\d\d)[ T]", "${1}T").str.replace("Z$", "+00:00")
+    text = (
+        pl.first()
+        .str.replace(r"^(\d\d?)\.(\d\d?)\.(\d{4})", "$3-$2-$1")
+        .str.replace(r"^(\d{4})[-/](\d\d?)[-/](\d\d?)[ T]", "$1-$2-${3}T")
+        .str.replace(r"(T\d\d?:\d\d)$", "$1:00")
+        .str.replace("Z$", "+00:00")
+    )
     dates = [
         text.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", strict=False).dt.epoch()
         for zone in ("", "%#z")

@@ -5,7 +5,7 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.domains.flow.columns import feature_columns, translate
 from roadsentry.domains.flow.records import category
 
 
@@ -18,15 +18,13 @@ def units(records: pl.DataFrame) -> np.ndarray:
     for name in feature_columns(records):
         column = records[name]
         if column.dtype == pl.String:
-            texts = column.fill_null("")
-            digests = {text: _digest(category(text)) for text in texts.unique()}
-            cells = texts.replace_strict(digests, return_dtype=pl.UInt64).to_numpy()
+            cells = translate(column, lambda text: _digest(category(text)), pl.Int64).to_numpy()
         else:
             # Adding zero turns -0.0 into 0.0; NaN has many bit patterns, and infinity one.
             numbers = column.cast(pl.Float32).to_numpy() + np.float32(0)
             numbers[~np.isfinite(numbers)] = np.inf
-            cells = numbers.view(np.uint32).astype(np.uint64)
-        total += _mix(cells ^ np.uint64(_digest(name)))
+            cells = numbers.view(np.uint32).astype(np.int64)
+        total += _mix((cells ^ _digest(name)).view(np.uint64))
     return total
 
 
@@ -39,7 +37,7 @@ def spare(records: pl.DataFrame) -> np.ndarray:
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 def _mix(bits: np.ndarray) -> np.ndarray:

@@ -1,0 +1,105 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.errors import DataError, SettingsError
+
+FEATURES = ["bytes", "packets", "retries", "service"]
+ROW = pl.int_range(pl.len())
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"Source IP": pl.lit("10.0.0.1")},
+        {"sport": ROW % 7},
+        {"n": ROW},
+        {"n": ROW.shuffle(0) + 1000},
+        {"seen": 1_700_000_000 + ROW.shuffle(0) * 60},
+        {"peer": pl.format("10.0.0.{}", ROW % 5)},
+        {"token": pl.format("x{}", ROW)},
+        {"bad": (pl.col("Label") != "benign").cast(int)},
+        {"category": pl.col("Label").replace({"benign": "green", "flood": "red"})},
+    ],
+)
+def test_identifiers_and_second_labels_are_kept_aside(combine, table, extra):
+    records, _ = combine(table.with_columns(**extra))
+    assert feature_columns(records) == FEATURES
+    assert sum(name.startswith("@") for name in records.columns) == 1
+
+
+def test_a_measurement_that_never_repeats_is_a_feature(combine, table):
+    rng = np.random.default_rng(0)
+    extra = table.with_columns(rate=rng.random(300), micros=rng.integers(10**7, size=300))
+    assert feature_columns(combine(extra)[0]) == [*FEATURES, "rate", "micros"]
+
+
+def test_a_column_of_only_some_files_is_left_out(combine, table):
+    records, notes = combine(table, table.with_columns(extra=1))
+    assert feature_columns(records) == FEATURES
+    assert "only some files have them: extra" in notes[0]
+
+
+def test_a_column_has_one_type_over_files(combine, table):
+    records, _ = combine(table.with_columns(Packets=None), table)
+    assert records["packets"].dtype == pl.Float32
+
+
+def test_two_label_columns_need_a_choice(combine, table):
+    both = table.with_columns(attack_cat=pl.col("Label").replace("flood", "udp"))
+    with pytest.raises(DataError, match=r"label, attack_cat\. Choose one with --label"):
+        combine(both)
+    records, _ = combine(both, label="attack_cat")
+    assert (set(records["label"]), feature_columns(records)) == ({"normal", "udp"}, FEATURES)
+
+
+def test_the_normal_class_can_be_named(combine, table):
+    renamed = table.with_columns(pl.col("Label").replace("benign", "Background"))
+    with pytest.raises(DataError, match="option `normal`"):
+        combine(renamed)
+    with pytest.raises(SettingsError, match="Background, flood"):
+        combine(renamed, normal="quiet")
+    assert combine(renamed, normal="background")[0]["label"].equals(combine(table)[0]["label"])
+
+
+def test_one_can_mean_normal(combine):
+    records, _ = combine("size,label\n1,1\n2,0\n", normal=1)
+    assert records["label"].to_list() == ["normal", "attack"]
+
+
+def test_a_torn_last_label_is_no_class(combine):
+    records, _ = combine("size,label\n1,BENIGN\n2,flood\n3,FLOOD\n4,flood\n5,BENI")
+    assert records["label"].to_list() == ["normal", "flood", "flood", "flood", None]
+
+
+def test_drop(combine, table):
+    assert feature_columns(combine(table, drop=["BYTES"])[0]) == FEATURES[1:]
+    with pytest.raises(SettingsError, match=r"'Bites'.*bytes"):
+        combine(table, drop=["Bites"])
+    with pytest.raises(DataError, match="No column is left"):
+        combine(table, drop=FEATURES)
+
+
+def test_units_follow_the_features_alone(flow, combine, table):
+    def units(*tables):
+        return flow.units(combine(*tables)[0], flow.options())
+
+    alone = units(table)
+    assert len(set(alone)) == table.drop("Label").n_unique()
+    reordered = table.select(reversed(table.columns)).with_columns(id=ROW)
+    np.testing.assert_array_equal(units(reordered, table.reverse())[:300], alone)
+
+
+def test_units_never_change(flow):
+    """A change here would move users' flows between training and test."""
+    sizes = [1.5, 0.0, -0.0, None, np.inf, np.nan]
+    units = flow.units(pl.DataFrame({"size": sizes, "proto": "tcp"}), flow.options()).tolist()
+    assert units[0] == 4952388120874009360
+    assert units[1] == units[2] != units[3] == units[4] == units[5]
+
+
+@pytest.mark.parametrize(("part", "kept"), [("train", [1, 2, 4, 8]), ("test", [1])])
+def test_spare_copies(flow, part, kept):
+    records = pl.DataFrame({"unit": 7, "label": ["normal"] * 9 + ["flood"], "part": part})
+    assert (np.flatnonzero(~flow.spare(records, flow.options())) + 1).tolist() == [*kept, 10]
