@@ -89,6 +89,11 @@ def test_ciciov_is_decimal_and_has_several_labels(read):
         read(text, label="kind")
 
 
+@pytest.mark.parametrize(("second", "first"), [("1201", 316), ("4B1", 0x316), ("401", 0x316)])
+def test_ids_in_a_table_are_hex_unless_they_cannot_be(read, second, first):
+    assert read(f"id,data\n316,00\n{second},00\n")["id"][0] == first
+
+
 def test_road_without_times(read):
     found = read("208,1,2,3,4,5,6,7,255,1.0\n14,0,0,0,0,0,0,0,0,0.0\n14,0,0\n", "speedometer.csv")
     assert found.sound[0] == (None, 208, "01020304050607ff")
@@ -146,6 +151,7 @@ def test_logs_that_python_can_writes(read, tmp_path, suffix):
     assert found["extended"][:3] == [False, True, False] and found["remote"][2]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("suffix", ["blf", "mf4"])
 def test_a_binary_log_cut_at_its_start_is_refused(read, tmp_path, suffix):
     with pytest.raises(DataError, match="cut short or damaged"):

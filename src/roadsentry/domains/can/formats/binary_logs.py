@@ -1,10 +1,12 @@
 """Vector's BLF and ASAM's MF4, through python-can."""
 
+import gc
 import io
 import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,12 +19,13 @@ from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
 
 if TYPE_CHECKING:
-    from can import Message
+    from can import Message, MF4Reader
 
 CHUNK_MESSAGES = 20_000
 
 # Without a handler, python-can prints a line for each object of a kind that it does not know.
 logging.getLogger("can").addHandler(logging.NullHandler())
+logging.getLogger("asammdf").disabled = True  # it has a handler of its own
 
 
 def _blf_messages(recording: Recording) -> Iterator["Message"]:
@@ -39,15 +42,26 @@ def _blf_messages(recording: Recording) -> Iterator["Message"]:
             yield message
 
 
-def _mf4_messages(recording: Recording) -> Iterator["Message"]:
+def _open_mf4(path: Path) -> "MF4Reader":
+    """asammdf prints tracebacks for a damaged file, the last as its object is collected."""
     from can import MF4Reader
 
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        try:
+            return MF4Reader(path)
+        except Exception as error:
+            cause = str(error)
+        gc.collect()
+    raise ValueError(cause)
+
+
+def _mf4_messages(recording: Recording) -> Iterator["Message"]:
     # asammdf mends an unfinished file as it opens it, so it gets a copy.
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "log.mf4")
         with recording.source.open() as stream, copy.open("wb") as target:
             shutil.copyfileobj(stream, target)
-        with MF4Reader(copy) as reader:
+        with _open_mf4(copy) as reader:
             yield from reader
 
 

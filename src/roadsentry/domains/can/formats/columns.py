@@ -127,7 +127,10 @@ class Table:
         decimal = 50 * sum(bool(re.fullmatch(r"[12]\d\d(\.0)?", c)) for c in cells) > len(cells)
         base = 10 if decimal else _base(cells, self.base)
         byte = scanner.HEX_BYTE if base == 16 else scanner.DECIMAL_BYTE
-        id_base = _base(header.cells(header.place("id")), base)
+        ids = header.cells(header.place("id"))
+        # In hex these would be too high for 11 bits, and too short for 29.
+        telling = any(re.fullmatch(r"([89]|1\d|20)\d\d(\.0)?", cell) for cell in ids)
+        id_base = _base(ids, 10 if telling else base)
         return {
             header.place("time"): self._time(header),
             header.place("id"): (scanner.ID, id_base),
