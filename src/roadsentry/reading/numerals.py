@@ -3,7 +3,7 @@
 Numba does not notice a change here in its cache of that loop: touch cells.py as well.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -62,12 +62,12 @@ def _eight_digits(text: np.ndarray, at: int) -> tuple[int, int]:
 
     Unsigned indexes spare Numba's check for negative ones.
     """
-    word = 0
+    word: Any = 0
     for place in range(8):
         word |= np.int64(text[np.uint64(at + place)]) << 8 * place
     word ^= 0x3030303030303030
     others = (word | word + 0x0606060606060606) & ~0x0F0F0F0F0F0F0F0F
-    count = trailing_zeros(others) >> 3
+    count = trailing_zeros(others) >> 3  # type: ignore[call-arg]
     word = word << 32 - 4 * count << 32 - 4 * count
     word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FF
     word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFF

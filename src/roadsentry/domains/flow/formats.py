@@ -78,7 +78,8 @@ def _is_table(source: Source) -> bool:
     sample = _sample(source, layout, header, has_header)
     whole = (sample["fields"] >= len(header.names)).sum()
     typed = header.label_columns or any(_holds_numbers(sample[name]) for name in header.names)
-    return whole >= len(sample) / 2 and bool(typed)
+    regular = len(header.names) > 2 and whole == len(sample) > 10
+    return regular or (whole >= len(sample) / 2 and bool(typed))
 
 
 def _sample(source: Source, layout: Layout, header: Header, has_header: bool) -> pl.DataFrame:
