@@ -19,6 +19,18 @@ threshold:
   ceiling: null        # on the share of normal records flagged; null is the domain's own
   false_alarms: null   # a budget to spend instead: 0.01 of normal records, or 0.1/h in incidents
 
+gate:
+  standard_errors: 1.645     # by which a challenger must cost less than the champion
+  more_missed: 0.01          # the most by which its rates may be worse than the champion's
+  more_false_alarms: 0.005
+  less_class_recall: 0.1
+  most_microseconds: 1000    # for one record
+  approval: false            # if true, a winner waits for `roadsentry promote`
+
+retraining:
+  schedule: "0 3 * * *"   # cron, for `roadsentry up`
+  drift: 0.25
+
 compute:
   workers: null     # null is one for each core
   scheduler: null   # a Dask scheduler, such as tcp://127.0.0.1:8786
@@ -76,7 +88,7 @@ samples:
   simulated-can: {domain: can, seed: 0, scale: 1.0}
   simulated-flow: {domain: flow, seed: 0, scale: 1.0}
 
-# A data set's files are in data/raw/NAME. `roadsentry train` adds an entry here.
+# A data set's files are in data/raw/NAME/files. `roadsentry train` adds an entry here.
 datasets:
   simulated-can:
     data: {domain: can}

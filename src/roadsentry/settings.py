@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -73,6 +74,22 @@ class Threshold(Options):
     miss_cost: PositiveFloat = 2.0
     ceiling: Share | None = None
     false_alarms: Annotated[float | str, AfterValidator(_budget)] | None = None
+
+
+class Gate(Options):
+    """What a challenger must show to take an alias from the version that holds it."""
+
+    standard_errors: NonNegativeFloat = 1.645
+    more_missed: NonNegativeFloat = 0.01
+    more_false_alarms: NonNegativeFloat = 0.005
+    less_class_recall: NonNegativeFloat = 0.1
+    most_microseconds: PositiveFloat = 1000
+    approval: bool = False
+
+
+class Retraining(Options):
+    schedule: str = "0 3 * * *"
+    drift: PositiveFloat = 0.25
 
 
 class Compute(Options):
@@ -142,6 +159,8 @@ class Params(Options):
     split: Split
     training: Training
     threshold: Threshold
+    gate: Gate = Gate()
+    retraining: Retraining = Retraining()
     compute: Compute = Compute()
     recipes: dict[Name, Recipe]
     samples: dict[Name, Simulation]

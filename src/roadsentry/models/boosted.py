@@ -4,7 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import lightgbm
 import numpy as np
+import xgboost
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from roadsentry.models.contract import Model, checked
@@ -35,8 +37,6 @@ class Boosted(Model):
         return fit(train, watched, int(train.labels.max()) + 1)
 
     def _fit_lightgbm(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
-        import lightgbm
-
         settings = {
             "objective": "binary" if classes == 2 else "multiclass",
             "num_class": 1 if classes == 2 else classes,
@@ -77,8 +77,6 @@ class Boosted(Model):
         return checked(from_lightgbm(booster), trained, train.features)
 
     def _fit_xgboost(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
-        import xgboost
-
         settings = {
             "objective": "binary:logistic" if classes == 2 else "multi:softprob",
             "num_class": 1 if classes == 2 else classes,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from roadsentry.models.contract import Model, checked
 from roadsentry.preparation.sample import Sample
@@ -21,8 +22,6 @@ class Forest(Model):
     extra: bool = False
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Trees:
-        from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-
         forest = (ExtraTreesClassifier if self.extra else RandomForestClassifier)(
             self.trees, max_depth=self.depth, n_jobs=self.n_jobs, random_state=self.random_state
         )

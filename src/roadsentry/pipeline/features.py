@@ -71,8 +71,9 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
         )
     notes = []
     if len(train) > most:
-        what = "Training" if fold is None else "Cross-validation"
-        notes.append(f"{what} used {most:,} rows of its part, with the largest classes thinned.")
+        notes.append(
+            f"It learned from {most:,} of {len(train):,} rows: large classes were thinned."
+        )
         train = train[thin(labels[train], most, rng)]
 
     keep = np.zeros(len(records), bool)

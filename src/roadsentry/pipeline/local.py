@@ -24,16 +24,16 @@ def fit_recipe(
     plan: Plan,
     features: Features,
     name: str,
-    run: Callable[..., Any] = lambda step, *arguments: step(*arguments),
+    run: Callable[..., Any] = lambda name, step, *arguments: step(*arguments),
 ) -> Fitted:
     """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
     steps, model = build_recipe(plan, name)
     rng = np.random.default_rng(plan.seed)
     prepared = Prepared(features.train)
     for step in steps:
-        prepared = run(step.apply, prepared, rng)
-    fitted = run(fit_model, plan, features, prepared, model)
-    return run(calibrate, plan, features, fitted, plan.recipes[name].first_stage)
+        prepared = run(type(step).__name__, step.apply, prepared, rng)
+    fitted = run("Fit", fit_model, plan, features, prepared, model)
+    return run("Calibrate", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
 
 
 def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float] | None:
@@ -52,6 +52,18 @@ def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float
         "unknown_rate": (verdicts[truth > 0] == size - 1).sum() / max((truth > 0).sum(), 1)
     }
     return {metric: float(value) for metric, value in scores.items() if not np.isnan(value)}
+
+
+def score_unseen_attacks(
+    plan: Plan, features: Features, name: str
+) -> dict[str, dict[str, float] | None]:
+    """For each attack, the scores on its selection records of a model that never saw it."""
+    rng = np.random.default_rng(plan.seed)
+    return {
+        attack: score_held_out(plan, features.without(code, plan.training.fold_rows, rng), name)
+        for code, attack in enumerate(features.classes)
+        if code and code in features.held_out.labels
+    }
 
 
 def load_data(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
+from imblearn.over_sampling import SMOTE
 from pydantic import Field, PositiveInt
 
 from roadsentry.preparation.contract import Balancer
@@ -118,8 +119,6 @@ def _grow(sample: Sample, wanted: np.ndarray, neighbours: int, rng: np.random.Ge
 def _synthesise(
     features: np.ndarray, count: int, neighbours: int, rng: np.random.Generator
 ) -> np.ndarray:
-    from imblearn.over_sampling import SMOTE
-
     # SMOTE insists on a second class; one row of it is enough, and takes no part.
     labels = np.append(np.ones(len(features), int), 0)
     smote = SMOTE(

@@ -10,7 +10,8 @@ from roadsentry.errors import WorkspaceError
 _PACKAGED = Path(__file__).with_name("template")
 TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
 
-HELD_OUT = "held-out"
+# The folders of a raw data set: the files that are split, and any that are kept whole for testing.
+FILES, HELD_OUT = "files", "held-out"
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ class Workspace:
         return self.root / "mlruns"
 
     @property
+    def database(self) -> Path:
+        return self.mlruns / "mlflow.db"
+
+    @property
+    def receipt(self) -> Path:
+        """Says how the results were last published."""
+        return self.report.with_name("published.json")
+
+    @property
     def cache(self) -> Path:
         return self.root / ".cache"
 
@@ -55,7 +65,6 @@ class Workspace:
         return self.root / "reports" / "index.html"
 
     def raw(self, name: str) -> Path:
-        """A data set's files. Those under `HELD_OUT` are its test part."""
         return self.root / "data" / "raw" / name
 
     def processed(self, name: str) -> Path:
@@ -66,6 +75,9 @@ class Workspace:
 
     def metrics(self, name: str) -> Path:
         return self.root / "metrics" / name
+
+    def decisions(self, name: str) -> Path:
+        return self.root / "decisions" / f"{name}.jsonl"
 
     def quality_report(self, name: str) -> Path:
         return self.root / "reports" / "quality" / f"{name}.html"

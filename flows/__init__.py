@@ -1,0 +1,1 @@
+"""Prefect flows: the order of the steps. Each DVC stage runs one."""

@@ -1,0 +1,7 @@
+"""`python -m flows FLOW [NAME]` runs one flow."""
+
+import sys
+
+from roadsentry.workspace.stage import run_stage
+
+run_stage(f"flows.{sys.argv[1]}:{sys.argv[1]}", sys.argv[2:])

@@ -1,0 +1,50 @@
+from prefect import flow
+from prefect.futures import as_completed
+
+from roadsentry.progress import say, track
+from roadsentry.settings import Plan
+from tasks.data import load, read_plan
+from tasks.training import (
+    bundle_and_evaluate,
+    collect,
+    cross_validate,
+    extract,
+    find_untrained,
+    leave_out,
+    task_runner,
+    train_recipe,
+)
+
+
+@flow(flow_run_name="train {name}", task_runner=task_runner())
+def train(name: str) -> None:
+    plan = read_plan(name)
+    if recipes := find_untrained(plan):
+        say(f"Training {', '.join(recipes)} on {name}")
+        train_recipes(plan, recipes)
+    collect(plan)
+
+
+def train_recipes(plan: Plan, recipes: list[str]) -> None:
+    """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
+    data = load.submit(plan)
+    kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
+    folds = range(plan.training.folds)
+    features = {
+        (k, fold): extract.submit(plan, data, k, fold)
+        for fold in (None, *folds)
+        for k in dict.fromkeys(kind.values())
+    }
+    fitted = {r: train_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
+    scores = {
+        r: [cross_validate.submit(plan, features[kind[r], fold], r, fold) for fold in folds]
+        for r in recipes
+    }
+    unseen = {r: leave_out.submit(plan, features[kind[r], None], r) for r in recipes}
+    done = [
+        bundle_and_evaluate.submit(plan, r, data, fitted[r], scores[r], unseen[r]) for r in recipes
+    ]
+
+    work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]
+    for future in track(as_completed(work), f"Training on {plan.name}", len(work)):
+        future.result()

@@ -1,0 +1,3 @@
+from roadsentry.cli import main
+
+main()

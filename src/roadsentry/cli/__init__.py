@@ -1,0 +1,43 @@
+"""The command line. Commands import their work when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from roadsentry import __version__
+from roadsentry.cli import detecting, evaluating, federating, files, operating, training
+from roadsentry.errors import RoadsentryError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (training, detecting, evaluating, files, operating, federating):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"roadsentry {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def roadsentry(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    """Turn recordings of CAN, network flow and V2X traffic into intrusion detectors."""
+
+
+def main() -> None:
+    # Matrices here are small, and idle BLAS threads would spin on the reader's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="roadsentry")
+    except (RoadsentryError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,5 @@
+"""Commands that train across sites which keep their data."""
+
+from typer import Typer
+
+app = Typer()

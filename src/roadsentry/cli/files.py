@@ -1,0 +1,37 @@
+"""Commands on recordings, which need no detector."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from roadsentry.cli.arguments import Files, Json, Label
+
+app = Typer()
+
+
+@app.command()
+def inspect(files: Files, label: Label = None, json: Json = False) -> None:
+    """Say what files hold."""
+    from roadsentry import api
+    from roadsentry.cli.tables import show_contents
+
+    show_contents(api.inspect(files, label), json)
+
+
+@app.command()
+def inject(
+    file: Annotated[Path, Argument(help="A recording without attacks.")],
+    out: Annotated[Path, Argument(help="Where to write the labelled copy.")],
+    attack: Annotated[
+        list[str] | None, Option(metavar="KIND", help="Only this kind. May be repeated.")
+    ] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write a labelled copy of a clean recording, with attacks added."""
+    from roadsentry import api
+
+    counts = api.inject(file, out, attack or (), seed)
+    print(f"Wrote {out}, with injected attacks:")
+    for label, count in counts.items():
+        print(f"{count:>12,}  {label}")

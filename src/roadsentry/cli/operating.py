@@ -1,0 +1,5 @@
+"""Commands that keep detectors current."""
+
+from typer import Typer
+
+app = Typer()

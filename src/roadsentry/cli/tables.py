@@ -1,0 +1,187 @@
+"""Results, as they look in a terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from roadsentry.progress import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from roadsentry.detection.detector import Detector
+    from roadsentry.detection.incidents import Incident
+    from roadsentry.detection.watch import Summary
+
+INCIDENTS_SHOWN = 50
+# A time past this (the year 2001) is a date, and not seconds into a recording.
+EPOCH_FROM = 1e9
+
+out = Console(
+    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140
+)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
+    rows = json.loads(comparison.to_json(orient="records", double_precision=15))
+    if as_json:
+        return show_json(rows)
+    if not rows:
+        out.print("No models yet. Make some with `roadsentry run` or `roadsentry train`.")
+    for name in dict.fromkeys(row["name"] for row in rows):
+        versions = [row for row in rows if row["name"] == name]
+        out.print(f"\n{name}: scores on the test part{caveat(versions[-1])}", style="bold")
+        headers = (
+            "<Recipe",
+            "Version",
+            "Missed",
+            "False alarms",
+            "Accuracy",
+            "Macro F1",
+            "µs",
+            "<Alias",
+        )
+        _show_table(headers, map(_version_cells, versions))
+
+
+def show_contents(contents: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return show_json(contents)
+    for file in contents["files"]:
+        span = f" over {file['seconds']:,.1f} s" if file["seconds"] else ""
+        out.print(f"{file['name']}{caveat(file)}", style="bold", soft_wrap=True)
+        out.print(
+            f"  {file['domain']}, in the format {file['format']}: {file['records']:,} records{span}, "
+            f"{file['skipped']:,} skipped"
+        )
+        for label, count in [*file["labels"].items(), ("(no label)", file["unlabelled"])]:
+            if count:
+                out.print(f"{count:>12,}  {label}")
+        for warning in file["warnings"]:
+            out.print(f"  Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def show_scores(scores: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return show_json(scores)
+    out.print(f"{scores['records']:,} labelled records{caveat(scores)}", style="bold")
+    lines = []
+    if scores["attacks"]:
+        lines.append(f"Attacks passed as normal: {scores['missed']:,} of {scores['attacks']:,}")
+    if scores["median_delay_seconds"] is not None:
+        lines.append(f"Delay to the first alert: {scores['median_delay_seconds']:.3f} s (median)")
+    if normals := scores["records"] - scores["attacks"]:
+        lines.append(
+            f"False alarms: {scores['false_alarms']:,} of {normals:,} normal records "
+            f"(under {scores['false_alarm_rate_bound']:.3%}, with 95% confidence)"
+        )
+    if scores["clean_hours"]:
+        lines.append(
+            f"False incidents: {scores['false_incidents']:,} in {scores['clean_hours']:.3g} clean "
+            f"hours (under {scores['false_incidents_per_hour_bound']:,.2f} an hour)"
+        )
+    out.print("\n".join(lines))
+    if scores["attacks"]:
+        columns = "recall", "flagged", "precision", "f1"
+        _show_table(
+            ["<Class", "Records", *(column.capitalize() for column in columns)],
+            (
+                [name, f"{row['records']:,}", *(f"{row[column]:.4f}" for column in columns)]
+                for name, row in scores["classes"].items()
+            ),
+        )
+        metrics = "accuracy", "two_class_accuracy", "precision", "f1", "macro_f1", "mcc", "auc"
+        _show_table(
+            ["<Measure", "Value", "95% interval"],
+            (
+                [m, f"{scores[m]:.4f}", "{:.4f} to {:.4f}".format(*scores["intervals"][m])]
+                for m in metrics
+                if scores[m] is not None and m in scores["intervals"]
+            ),
+        )
+    for warning in scores["warnings"]:
+        say(f"Warning: {warning}", "yellow")
+
+
+def show_incidents(incidents: Sequence["Incident"]) -> None:
+    if incidents:
+        largest = sorted(incidents, key=lambda incident: -incident.records)[:INCIDENTS_SHOWN]
+        largest.sort(key=lambda incident: (incident.source, incident.start or 0))
+        headers = "<Start", "Lasts", "<Class", "Sure", "Records", "<Who", "<Why"
+        _show_table(headers, map(_incident_cells, largest))
+    if len(incidents) > INCIDENTS_SHOWN:
+        out.print(f"These are the {INCIDENTS_SHOWN} largest. A pipe, or --json, gives all.")
+
+
+def show_summary(summary: "Summary", detector: "Detector") -> None:
+    for note in summary.notes + summary.problems:
+        say(note, "dim")
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if detector.about.get("simulated"):
+        say("This detector was trained on simulated traffic.", "dim")
+    muted = f", {summary.muted:,} muted" if summary.muted else ""
+    say(
+        f"{summary.records:,} records read, {summary.unreadable:,} unreadable, "
+        f"{summary.flagged:,} flagged{muted}; incidents: {summary.incidents:,}"
+    )
+
+
+def caveat(facts: dict[str, Any]) -> str:
+    kinds = {"simulated": "simulated traffic", "injected": "injected attacks"}
+    said = ", ".join(words for key, words in kinds.items() if facts.get(key))
+    return f" ({said})" if said else ""
+
+
+def _show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A header that starts with < is aligned left."""
+    columns = (
+        Column(h.lstrip("<"), justify="left" if h[0] == "<" else "right", overflow="fold")
+        for h in headers
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*row)
+    out.print(table)
+
+
+def _version_cells(row: dict[str, Any]) -> list[str]:
+    return [
+        row["recipe"],
+        str(row["version"]),
+        f"{row['missed']:,}/{row['attacks']:,}",
+        f"{row['false_alarms']:,}/{row['records'] - row['attacks']:,}",
+        f"{row['accuracy']:.2%}",
+        f"{row['macro_f1']:.3f}",
+        f"{row['microseconds_per_record']:.2f}",
+        " ".join(f"@{alias}" for alias in row["aliases"]),
+    ]
+
+
+def _incident_cells(incident: "Incident") -> list[str]:
+    start, end = incident.start, incident.end
+    if start is None:
+        when = f"record {incident.first_record:,}"
+    elif EPOCH_FROM < start < 10 * EPOCH_FROM:
+        when = datetime.fromtimestamp(start, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+    else:
+        when = f"{start:.3f} s"
+    return [
+        when,
+        "" if start is None or end is None else f"{abs(end - start):.2f} s",
+        incident.label,
+        f"{incident.confidence:.0%}",
+        f"{incident.records:,}",
+        ", ".join(incident.subjects[:3]) + " ..." * (len(incident.subjects) > 3),
+        incident.reason,
+    ]

@@ -1,0 +1,98 @@
+"""Commands that make and compare detectors."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from roadsentry.cli.arguments import Files, Json, Label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = Typer()
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
+    """Lay out a workspace, with git and DVC set up."""
+    from roadsentry import api
+
+    print(f"The workspace is {api.init(folder)}")
+    print(
+        "In it, `roadsentry run` trains on simulated samples, and `roadsentry train` on your files."
+    )
+
+
+@app.command()
+def run(
+    force: Annotated[bool, Option("--force", help="Run stages that seem up to date too.")] = False,
+    json: Json = False,
+) -> None:
+    """Bring the workspace up to date, and compare its detectors."""
+    from roadsentry import api
+
+    _show_results(api.run(force=force), json)
+
+
+@app.command()
+def train(
+    files: Files,
+    name: Annotated[str, Option(help="Of the data set and its model.")],
+    test: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
+    ] = None,
+    recipe: Annotated[list[str] | None, Option(metavar="R", help="Train only this recipe.")] = None,
+    label: Label = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Never use this column as a feature.")
+    ] = None,
+    clean: Annotated[
+        bool, Option("--clean", help="The files hold no attacks: learn from injected ones.")
+    ] = False,
+    false_alarms: Annotated[
+        str | None,
+        Option(metavar="RATE", help="A budget: 0.01 of normal records, or 0.1/h in incidents."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Make files a data set of the workspace, and train on it.
+
+    Outside a workspace, this lays one out in the current folder. --test, --recipe and --drop may
+    be repeated.
+    """
+    from roadsentry import api
+
+    comparison = api.train(
+        files,
+        name,
+        test=test or (),
+        recipes=recipe or (),
+        label=label,
+        drop=drop or (),
+        clean=clean,
+        false_alarms=false_alarms,
+    )
+    _show_results(comparison, json)
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, Argument(help="Only this data set's.")] = None,
+    every: Annotated[bool, Option("--all", help="Also versions that were superseded.")] = False,
+    json: Json = False,
+) -> None:
+    """Compare the registered detectors."""
+    from roadsentry import api
+    from roadsentry.cli.tables import show_comparison
+
+    show_comparison(api.compare(name, every), json)
+
+
+def _show_results(comparison: "pd.DataFrame", json: bool) -> None:
+    from roadsentry.cli.tables import show_comparison
+    from roadsentry.workspace.layout import Workspace
+
+    show_comparison(comparison, json)
+    if not json:
+        print(f"Report: {Workspace.find().report}")

@@ -1,0 +1,61 @@
+"""From a fitted detector to a tested bundle."""
+
+import json
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadsentry.atomic import replacing
+from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
+from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.results import BUNDLE, COSTS, LIBRARIES, RESULT, settings_of
+from roadsentry.pipeline.testing import try_on_part
+from roadsentry.settings import Plan
+
+
+def save_result(
+    folder: Path,
+    plan: Plan,
+    recipe: str,
+    data: DataSet,
+    fitted: Fitted,
+    folds: list[dict[str, float] | None],
+    unseen: dict[str, dict[str, float] | None],
+) -> None:
+    """Write the bundle, read it back, and score what was read."""
+    about = {"dataset": plan.name, "recipe": recipe, "simulated": data.simulated}
+    with replacing(folder) as draft:
+        save_bundle(replace(fitted.detector, about=fitted.detector.about | about), draft / BUNDLE)
+        detector = load_bundle(draft / BUNDLE)
+        selection, test = (
+            try_on_part(detector, data.records, part, plan.threshold.miss_cost)
+            for part in ("selection", "test")
+        )
+        result = {
+            **detector.about,
+            "bundle": bundle_hash(draft / BUNDLE),
+            "bytes": sum(file.stat().st_size for file in (draft / BUNDLE).iterdir()),
+            "work": detector.work,
+            "settings": settings_of(plan, recipe),
+            "versions": {library: version(library) for library in LIBRARIES},
+            "notes": fitted.notes + _sampling_notes(plan, data),
+            **fitted.facts,
+            "folds": [fold for fold in folds if fold],
+            "unseen_attacks": {attack: scores for attack, scores in unseen.items() if scores},
+            "selection": selection.scores,
+            "test": test.scores,
+        }
+        (draft / RESULT).write_text(json.dumps(result, indent=1))
+        np.savez_compressed(draft / COSTS, costs=selection.costs)
+
+
+def _sampling_notes(plan: Plan, data: DataSet) -> list[str]:
+    folds, rows = plan.training.folds, plan.training.fold_rows
+    available = data.records.select(usable("train").sum()).item()
+    if not folds or available * (folds - 1) / folds <= rows:
+        return []
+    return [f"Each fold learned from {rows:,} rows, so it scores lower than the full model may."]

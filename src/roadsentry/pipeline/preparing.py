@@ -1,0 +1,92 @@
+"""A workspace's data set: its raw files, their checks, and the processed copy."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from roadsentry.atomic import replacing
+from roadsentry.errors import DataError
+from roadsentry.pipeline.dataset import DataSet, Read, read_files
+from roadsentry.settings import Plan
+from roadsentry.workspace.layout import FILES, HELD_OUT
+
+RECORDS, FACTS = "records.parquet", "dataset.json"
+FAILURES_SHOWN = 5
+
+
+def read_folder(plan: Plan, folder: Path) -> list[Read]:
+    """Recordings are named from the folder, so that results do not depend on where it is."""
+    if not any((folder / FILES).glob("[!.]*")):
+        raise DataError(f"{folder / FILES} holds no files. Run `dvc pull`, or `roadsentry train`.")
+    reads = read_files(plan, [folder / FILES])
+    reads += read_files(plan, list(folder.glob(HELD_OUT)), held_out=True)
+    for read in reads:
+        read.recording.name = read.recording.name.removeprefix(f"{folder.as_posix()}/")
+    return reads
+
+
+def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[dict[str, Any]]:
+    """Return the checks' results. If any failed, write the report and stop."""
+    from roadsentry.reports import write_quality_report
+    from roadsentry.validation import check_recording
+
+    checks = [c for read in reads for c in check_recording(read.records, read.recording, suites)]
+    write_quality_report(report, plan.name, {"checks": checks})
+    if failed := [check for check in checks if not check["passed"]]:
+        raise DataError(
+            "\n".join(
+                [
+                    f"The data of {plan.name} failed {len(failed)} of {len(checks)} checks:",
+                    *map(_describe_failure, failed[:FAILURES_SHOWN]),
+                    f"Mend the data, or the suite in expectations/. The report is {report}",
+                ]
+            )
+        )
+    return checks
+
+
+def save_data(
+    plan: Plan, data: DataSet, checks: list[dict[str, Any]], folder: Path, report: Path
+) -> None:
+    from roadsentry.reports import write_quality_report
+    from roadsentry.validation import describe
+
+    with replacing(folder) as draft:
+        draft.mkdir()
+        data.records.write_parquet(draft / RECORDS)
+        with (draft / RECORDS).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        facts = {
+            "domain": plan.data.domain,
+            "hash": digest,
+            "classes": data.classes,
+            "simulated": data.simulated,
+            "injected": plan.data.clean,
+            "notes": data.notes,
+            "checks": checks,
+            "description": describe(data.records, plan.domain),
+        }
+        (draft / FACTS).write_text(json.dumps(facts, indent=1))
+    write_quality_report(report, plan.name, facts)
+
+
+def load_facts(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / FACTS).read_bytes())
+
+
+def load_processed(folder: Path) -> DataSet:
+    facts = load_facts(folder)
+    return DataSet(
+        pl.read_parquet(folder / RECORDS), facts["classes"], facts["simulated"], facts["notes"]
+    )
+
+
+def _describe_failure(check: dict[str, Any]) -> str:
+    lines, values = (", ".join(map(str, check[key][:3])) for key in ("lines", "values"))
+    where = f"{check['failures']:,} rows fail, at lines {lines}" if lines else "it does not hold"
+    return f"  {check['recording']}: {check['check']}: {where}" + (
+        f" ({values:.200})" * bool(values)
+    )

@@ -1,0 +1,1 @@
+"""MLflow: runs, versions and aliases. Only `lookup` is on the path of detection."""

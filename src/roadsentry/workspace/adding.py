@@ -1,0 +1,104 @@
+"""Adding a user's files to a workspace as a data set."""
+
+import filecmp
+import shutil
+from collections.abc import Sequence
+from datetime import datetime
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from roadsentry.atomic import replacing, write_text
+from roadsentry.domains import open_recordings
+from roadsentry.errors import SettingsError
+from roadsentry.pipeline.dataset import read_files, split_data
+from roadsentry.pipeline.preparing import validate
+from roadsentry.pipeline.recipes import check_plan
+from roadsentry.progress import say
+from roadsentry.settings import Name, Params, check, merge, read_document
+from roadsentry.workspace.creation import create_workspace, fresh_params
+from roadsentry.workspace.layout import FILES, HELD_OUT, TEMPLATE, Workspace
+from roadsentry.workspace.running import dvc_repository
+
+
+def add_dataset(
+    folder: Path, name: str, files: Sequence[Path], test: Sequence[Path], entry: dict[str, Any]
+) -> Workspace:
+    """Make `files` and `test` the data set `name`, with `entry` merged into its settings.
+
+    The files are read, checked and split first, so bad input leaves nothing but its report.
+    """
+    workspace = Workspace.around(folder)
+    document = read_document(workspace.params) if workspace else fresh_params(samples=False)
+    params = check(Params, document)
+    name = check(Name, name, "--name")
+    recordings = open_recordings(files)
+    domain = recordings[0].domain
+    _check_name_is_free(params, name, domain)
+    earlier = (
+        params.datasets[name].model_dump(exclude_defaults=True) if name in params.datasets else {}
+    )
+    document["datasets"][name] = merge(merge(earlier, {"data": {"domain": domain}}), entry)
+    document["datasets"].fa.set_block_style()
+    plan = check(Params, document).plan(name)
+    check_plan(plan)
+
+    say(f"Checking the files of {name}")
+    reads = read_files(plan, files) + read_files(plan, test, held_out=True)
+    report = (workspace or Workspace(folder.resolve())).quality_report(name)
+    validate(plan, reads, (workspace or Workspace(TEMPLATE)).suites, report)
+    split_data(plan, reads)
+
+    files, test = [path.absolute() for path in files], [path.absolute() for path in test]
+    workspace = workspace or create_workspace(folder, samples=False)
+    with dvc_repository(workspace) as repository:
+        with replacing(workspace.raw(name)) as draft:
+            _copy(files, draft / FILES)
+            _copy(test, draft / HELD_OUT)
+            _keep_displaced(workspace, name, draft)
+        repository.add(str(workspace.raw(name)))
+        YAML().dump(document, text := StringIO())
+        write_text(workspace.params, text.getvalue())
+    return workspace
+
+
+def _check_name_is_free(params: Params, name: str, domain: str) -> None:
+    if name in params.samples:
+        raise SettingsError(f"{name} is a simulated sample. Choose another --name.")
+    for other, dataset in params.datasets.items():
+        if other.casefold() == name.casefold() and (other, dataset.data.domain) != (name, domain):
+            raise SettingsError(
+                f"There is a data set {other} of {dataset.data.domain} records. "
+                "Choose another --name."
+            )
+
+
+def _copy(paths: Sequence[Path], folder: Path) -> None:
+    """Files keep their names, which may hold their class. Equal names keep their folders too."""
+    names = [path.resolve().name for path in paths]
+    for number, (path, name) in enumerate(zip(paths, names, strict=True), 1):
+        target = folder / (f"{number}/{name}" if names.count(name) > 1 else name)
+        for file in [path] if path.is_file() else path.rglob("*"):
+            inner = file.relative_to(path)
+            if file.is_file() and not any(part.startswith(".") for part in inner.parts):
+                (target / inner).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target / inner)
+        # ROAD keeps a capture's labels in a file beside it.
+        for companion in path.parent.glob("capture_metadata.json") if path.is_file() else []:
+            shutil.copyfile(companion, target.with_name(companion.name))
+
+
+def _keep_displaced(workspace: Workspace, name: str, new: Path) -> None:
+    """A file that the data set had and no longer has may be its owner's only copy."""
+    old = workspace.raw(name)
+    attic = workspace.root / "data" / "replaced" / name / f"{datetime.now():%Y-%m-%d-%H%M%S}"
+    for file in [file for file in old.rglob("*") if file.is_file()]:
+        inner = file.relative_to(old)
+        if not ((new / inner).is_file() and filecmp.cmp(file, new / inner, shallow=False)):
+            (attic / inner).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, attic / inner)
+    if attic.exists():
+        write_text(attic.parents[1] / ".gitignore", "*\n")
+        say(f"The files that {name} no longer has are kept in {attic}")

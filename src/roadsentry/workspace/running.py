@@ -1,0 +1,76 @@
+"""Bringing a workspace up to date, through DVC."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from dvc.exceptions import DvcException, ReproductionError
+from dvc.repo import Repo
+from filelock import FileLock, Timeout
+
+from roadsentry.errors import WorkspaceError
+from roadsentry.pipeline.recipes import check_plan
+from roadsentry.settings import read_params
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.prefect_server import prefect_server
+
+
+@contextmanager
+def exclusively(workspace: Workspace) -> Iterator[None]:
+    """Hold the workspace against other commands that change it. The same thread may nest this."""
+    try:
+        lock = FileLock(workspace.cache / "run.lock", timeout=0, is_singleton=True).acquire()
+    except Timeout as error:
+        raise WorkspaceError(
+            f"Another run is at work in {workspace.root}. Wait for it to end, then try again."
+        ) from error
+    with lock:
+        yield
+
+
+@contextmanager
+def dvc_repository(workspace: Workspace) -> Iterator[Any]:
+    """Stages run under this Python, whether or not its environment is activated."""
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    with exclusively(workspace), chdir(workspace.root), mock.patch.dict(os.environ, PATH=path):
+        try:
+            with Repo(str(workspace.root)) as repository:
+                yield repository
+        except ReproductionError as error:
+            raise WorkspaceError(f"The run stopped: {error.__cause__ or error}") from error
+        except DvcException as error:
+            raise WorkspaceError(f"DVC: {error}") from error
+
+
+def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
+    """Run the stages that are stale, for all data sets or for one."""
+    params = read_params(workspace.params)
+    if not params.datasets:
+        raise WorkspaceError("There are no data sets. Add one: roadsentry train FILE --name NAME")
+    for dataset in [name] if name else params.datasets:
+        check_plan(params.plan(dataset))
+    targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
+    with dvc_repository(workspace) as repository:
+        stale = repository.status([*targets, "publish"], with_deps=True)
+        if stale or force or not _is_published(workspace):
+            with prefect_server(workspace):
+                repository.reproduce(targets, force=force)
+                repository.reproduce(["publish"], single_item=True, force=True)
+
+
+def _is_published(workspace: Workspace) -> bool:
+    """DVC cannot see the registry, nor that an experiment's results were held back from it."""
+    remote = os.environ.get("MLFLOW_TRACKING_URI")
+    if not workspace.receipt.exists() or not (remote or workspace.database.exists()):
+        return False
+    return json.loads(workspace.receipt.read_bytes()) == {
+        "experiment": False,
+        "remote": bool(remote),
+    }

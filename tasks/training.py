@@ -1,0 +1,82 @@
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.utilities.annotations import opaque
+
+from roadsentry.pipeline import bundling, local, results
+from roadsentry.pipeline.dataset import DataSet
+from roadsentry.pipeline.features import Features, extract_features
+from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.preparing import load_facts
+from roadsentry.pipeline.recipes import check_plan
+from roadsentry.settings import Plan, read_params
+from tasks import task
+from tasks.data import workspace
+
+Scores = dict[str, float] | None
+
+
+def task_runner() -> TaskRunner:
+    compute = read_params(workspace.params).compute
+    if compute.scheduler:
+        from prefect_dask import DaskTaskRunner
+
+        return DaskTaskRunner(address=compute.scheduler)
+    return ThreadPoolTaskRunner(max_workers=compute.workers or os.cpu_count())
+
+
+@task
+def find_untrained(plan: Plan) -> list[str]:
+    check_plan(plan)
+    return [recipe for recipe in plan.recipes if not _cached(plan, recipe).exists()]
+
+
+@task
+def extract(plan: Plan, data: DataSet, kind: str, fold: int | None) -> Features:
+    return extract_features(plan, data, kind, fold)
+
+
+@task(task_run_name="train {recipe}")
+def train_recipe(plan: Plan, features: Features, recipe: str) -> Fitted:
+    return local.fit_recipe(plan, features, recipe, run=_as_task)
+
+
+@task(task_run_name="cross-validate {recipe}, fold {fold}")
+def cross_validate(plan: Plan, features: Features, recipe: str, fold: int) -> Scores:
+    return local.score_held_out(plan, features, recipe)
+
+
+@task(task_run_name="leave attacks out of {recipe}")
+def leave_out(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
+    wanted = plan.training.leave_one_attack_out
+    return local.score_unseen_attacks(plan, features, recipe) if wanted else {}
+
+
+@task(task_run_name="bundle and evaluate {recipe}")
+def bundle_and_evaluate(
+    plan: Plan,
+    recipe: str,
+    data: DataSet,
+    fitted: Fitted,
+    folds: list[Scores],
+    unseen: dict[str, Scores],
+) -> None:
+    bundling.save_result(_cached(plan, recipe), plan, recipe, data, fitted, folds, unseen)
+
+
+@task
+def collect(plan: Plan) -> None:
+    results.collect_results(workspace, plan.name, {r: _cached(plan, r) for r in plan.recipes})
+
+
+def _cached(plan: Plan, recipe: str) -> Path:
+    data_hash = load_facts(workspace.processed(plan.name))["hash"]
+    return results.cache_folder(workspace, plan, recipe, data_hash)
+
+
+def _as_task(name: str, step: Callable[..., Any], *arguments: Any) -> Any:
+    """Run one of a recipe's steps as a task of its own."""
+    return task(lambda given: step(*given), name=name)(opaque(arguments))
