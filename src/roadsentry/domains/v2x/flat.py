@@ -10,13 +10,8 @@ from pathlib import Path
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.domains.v2x.beacons import (
-    CLAIMS,
-    as_heard,
-    checked,
-    refuse_steps_back,
-    with_problem,
-)
+from roadsentry.domains.v2x import order
+from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, checked
 from roadsentry.domains.v2x.classes import CLASSES, class_named
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import find_layout, plain_name, read_rows
@@ -85,13 +80,13 @@ def recognises(source: Source) -> bool:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
-    chunks = [*_chunks(recording)]
-    if not chunks:
-        return
-    beacons = pl.concat(chunks)
-    repeated = pl.col("broadcast").is_not_null() & ~pl.col("broadcast").is_first_distinct()
-    beacons = with_problem(beacons, repeated, "an earlier row holds the same broadcast")
-    yield from as_heard([refuse_steps_back(beacons.drop("broadcast"), recording)], recording)
+    if order.is_live(recording):
+        return order.as_they_arrive(_chunks(recording), recording)
+    beacons = pl.concat(
+        [pl.DataFrame(schema={**BEACON, "message": pl.String}), *_chunks(recording)]
+    )
+    beacons = order.refuse_steps_back(order.refuse_repeats(beacons), recording)
+    return order.in_time_order(beacons, recording)
 
 
 def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
@@ -99,18 +94,17 @@ def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
     layout = find_layout(source)
     assert layout
     columns = _find_columns(layout.cells, source.name, recording.label_column)
-    texts = {index for field, index in columns.items() if field not in NUMBERS}
-    schema = {f"c{i}": pl.String if i in texts else pl.Float64 for i in range(len(layout.cells))}
-    # A row with a field too few or too many has its values under the wrong names.
-    uneven = pl.format(f"has {{}} fields where the header has {len(schema)}", "fields")
+    numbers = {columns[field] for field in NUMBERS}
+    width = max(index for index, cell in enumerate(layout.cells) if cell) + 1
+    schema = dict(
+        (layout.cells[i], pl.Float64) if i in numbers else (f"text {i}", pl.String)
+        for i in range(width)
+    )
+    torn = pl.format(f"the row has {{}} of its {width} cells", "fields")
+    problem = pl.when(pl.col("fields") < width).then(torn).otherwise("flaw")
     for table in read_rows(source, layout, schema):
-        places = table.select("line", problem=pl.when(pl.col("fields") != len(schema)).then(uneven))
-        rows = _fields(table, columns).hstack(places)
-        yield checked(rows).with_columns(
-            broadcast=pl.when(rows["message"].is_not_null() & pl.col("problem").is_null()).then(
-                rows.select("message", "pseudonym", "time").hash_rows()
-            )
-        )
+        rows = _fields(table, columns).hstack(table.select("line", problem=problem))
+        yield checked(rows).with_columns(rows["message"])
 
 
 def write(beacons: pl.DataFrame, path: Path) -> None:

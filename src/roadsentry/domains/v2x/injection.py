@@ -116,7 +116,7 @@ def _transmitted(
     kinds, tracks, sent = zip(*attacks, strict=True)
     owners = np.repeat(np.arange(len(sent)), [len(s.times) for s in sent])
     aliases = np.concatenate([s.aliases for s in sent])
-    wallets = rng.integers(10**11, 10**12, (len(sent), PSEUDONYMS + 1))
+    wallets = rng.integers(10**9, 10**10, (len(sent), PSEUDONYMS + 1))
     begun = np.concatenate([np.arange(len(s.times)) >= s.onset for s in sent])
     origins = np.concatenate([rows[s.origins] for rows, s in zip(tracks, sent, strict=True)])
     return beacons[origins].with_columns(
@@ -149,7 +149,7 @@ def _rounds(beacons: pl.DataFrame, kinds: int, *within: str) -> int:
 
 def _stretch(recording: pl.DataFrame, share: float, rng: Generator) -> pl.DataFrame:
     length = math.ceil(share * len(recording))
-    return recording.slice(rng.integers(len(recording) - length + 1), length)
+    return recording.slice(int(rng.integers(len(recording) - length + 1)), length)
 
 
 def _area(beacons: pl.DataFrame) -> np.ndarray:

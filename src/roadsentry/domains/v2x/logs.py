@@ -12,16 +12,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from roadsentry.domains.v2x.beacons import (
-    BEACON,
-    CLAIMS,
-    as_heard,
-    checked,
-    refuse_steps_back,
-)
+from roadsentry.domains.v2x import order
+from roadsentry.domains.v2x.beacons import CLAIMS, checked
 from roadsentry.domains.v2x.classes import class_named
 from roadsentry.reading.recordings import NORMAL, Format, Recording
-from roadsentry.reading.sources import BLOCK_BYTES, Source
+from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
 
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
 HOUR_FOLDER = re.compile(r"VeReMi_\d+_\d+", re.IGNORECASE)
@@ -42,9 +37,14 @@ def scenario(source: Source) -> str:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
+    if order.is_live(recording):
+        chunks = (_parse(_lines(block, recording.source)) for block in recording.source.blocks())
+        yield from order.as_they_arrive(chunks, recording)
+        return
     pile: list[pl.DataFrame] = []
     for lines in _batches(recording.sources):
-        pile.append(_parse(lines, recording))
+        beacons = order.refuse_steps_back(_parse(lines), recording, "file")
+        pile.append(beacons.with_columns(problem=pl.format("{} (in {})", "problem", "file")))
         # Dozens of logs hold each broadcast. Merging when the pile doubles keeps the work linear.
         if sum(map(len, pile)) > 2 * len(pile[0]):
             pile = [_each_once(pile)]
@@ -60,10 +60,17 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     )
     if not beacons["label"].count():
         recording.warn(
-            f"No sender in {recording.name} has a known class. Classes come from the names of the "
+            "No sender has a known class. Classes come from the names of the "
             "senders' own logs, so give the scenario's whole folder."
         )
-    yield from as_heard([_heard_or_true(beacons, recording).select(*BEACON)], recording)
+    yield from order.in_time_order(_heard_or_true(beacons, recording), recording)
+
+
+def _lines(block: Block, source: Source) -> pl.DataFrame:
+    lines = pl.Series(block.text.decode(errors="replace").split("\n")).to_frame("text")
+    return lines.with_row_index("line", block.first_line).with_columns(
+        file=pl.lit(source.path.name)
+    )
 
 
 def _batches(sources: list[Source]) -> Iterator[pl.DataFrame]:
@@ -71,12 +78,7 @@ def _batches(sources: list[Source]) -> Iterator[pl.DataFrame]:
     batch, size = [], 0
     for source in sources:
         for block in source.blocks():
-            lines = pl.Series(block.text.decode(errors="replace").split("\n")).to_frame("text")
-            batch.append(
-                lines.with_row_index("line", block.first_line).with_columns(
-                    file=pl.lit(source.path.name)
-                )
-            )
+            batch.append(_lines(block, source))
             size += len(block.text)
         if size > 4 * BLOCK_BYTES:
             yield pl.concat(batch)
@@ -91,7 +93,7 @@ def _value(key: str) -> pl.Expr:
     )
 
 
-def _parse(lines: pl.DataFrame, recording: Recording) -> pl.DataFrame:
+def _parse(lines: pl.DataFrame) -> pl.DataFrame:
     """Patterns stand in for a JSON parser, which would refuse a whole batch for one torn line."""
     text = pl.col("text")
     whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}[\s,]*$")
@@ -115,28 +117,27 @@ def _parse(lines: pl.DataFrame, recording: Recording) -> pl.DataFrame:
         .unnest(*VECTORS)
         .with_columns(pl.col("time", *CLAIMS).cast(pl.Float64, strict=False))
     )
-    beacons = checked(rows).with_columns(
+    return checked(rows).with_columns(
         rows["file"], rows["message"], truth=rows["type"].eq_missing(GROUND_TRUTH)
-    )
-    return refuse_steps_back(beacons, recording, "file").with_columns(
-        problem=pl.format("{} (in {})", "problem", "file")
     )
 
 
 def _each_once(pile: list[pl.DataFrame]) -> pl.DataFrame:
     first = pl.struct("truth", "message", "pseudonym", "time", "problem").is_first_distinct()
-    return pl.concat(pile).filter(first | pl.col("problem").is_not_null())
+    return pl.concat(pile).filter(first | ~order.SOUND)
 
 
 def _heard_or_true(beacons: pl.DataFrame, recording: Recording) -> pl.DataFrame:
     """What receivers heard, where there is any: some releases keep attacks out of ground truth."""
-    sound = pl.col("problem").is_null()
-    truth, heard = beacons.filter("truth", sound), beacons.filter(~pl.col("truth"), sound)
+    truth, heard = (
+        beacons.filter("truth", order.SOUND),
+        beacons.filter(~pl.col("truth"), order.SOUND),
+    )
     if truth.is_empty():
         return beacons
     if heard.is_empty():
         recording.warn(
-            f"{recording.name} has ground truth and no received beacons. In some releases that "
+            "There is ground truth and no received beacons. In some releases that "
             "file holds the true values, in which no attack shows. Give the receivers' logs too."
         )
         return beacons
@@ -144,11 +145,11 @@ def _heard_or_true(beacons: pl.DataFrame, recording: Recording) -> pl.DataFrame:
     differs = pl.any_horizontal((pl.col(c) - pl.col(f"{c}_right")).abs() > 1e-6 for c in CLAIMS)
     falsified = len(pairs.filter(differs, pl.col("label").ne_missing(NORMAL)))
     recording.warn(
-        f"The beacons of {recording.name} come from the receivers' logs. Its ground truth lists "
+        "The beacons come from the receivers' logs. The ground truth lists "
         f"{len(pairs):,} of them, {falsified:,} with other values than were sent, "
         f"and {len(truth) - len(pairs):,} that no log holds."
     )
-    return beacons.filter(~pl.col("truth") | ~sound)
+    return beacons.filter(~pl.col("truth") | ~order.SOUND)
 
 
 LOGS = Format("veremi-logs", recognises, read, scenario)

@@ -114,10 +114,6 @@ def _keys(names: pl.Series) -> np.ndarray:
     return np.fromiter(map(hash, names.to_list()), np.int64, len(names))
 
 
-def _times(records: pl.DataFrame) -> np.ndarray:
-    return records.get_column("time").to_numpy(writable=True)
-
-
 class Receiver(Tracker):
     """A roadside unit that hears every beacon of a recording."""
 
@@ -130,11 +126,16 @@ class Receiver(Tracker):
         self.scratch = reading, reading.view(float)
 
     def update(self, records: pl.DataFrame) -> np.ndarray:
-        return self._assess(records, _keys(records.get_column(self.profile.group_by)))
+        times = records.get_column("time").to_numpy(writable=True)
+        if (times[1:] < times[:-1]).any():
+            # Files arrive sorted. A caller's table may list one vehicle after another.
+            order = np.argsort(times, kind="stable")
+            return self.update(records[order])[np.argsort(order)]
+        return self._features(records, times, _keys(records.get_column(self.profile.group_by)))
 
-    def _assess(self, records: pl.DataFrame, keys: np.ndarray) -> np.ndarray:
+    def _features(self, records: pl.DataFrame, times: np.ndarray, keys: np.ndarray) -> np.ndarray:
         profile, tracks, contents = self.profile, self.tracks, self.contents
-        times, claims = _times(records), claims_of(records)
+        claims = claims_of(records)
         pseudonyms = keys if profile.group_by == "pseudonym" else _keys(records["pseudonym"])
         cross_fitted = records.get_column("road_distances", default=None)
         distances = (
@@ -171,9 +172,8 @@ class WindowReceiver(Receiver):
         super().__init__(profile)
         self.histories = Memory(HISTORY)
 
-    def update(self, records: pl.DataFrame) -> np.ndarray:
-        keys, times = _keys(records.get_column(self.profile.group_by)), _times(records)
-        steps, histories = self._assess(records, keys), self.histories
+    def _features(self, records: pl.DataFrame, times: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        steps, histories = super()._features(records, times, keys), self.histories
         windows = np.empty((len(records), WINDOW * STEP), np.float32)
         done = 0
         while done < len(records):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -62,7 +62,8 @@ def _sector(east: float, north: float) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _tile(column: int, row: int) -> int:
+def _tile(column: Any, row: Any) -> Any:
+    """The key of a cell's tile, for one cell or for arrays of them."""
     return (column // TILE % SPAN) * SPAN + row // TILE % SPAN
 
 

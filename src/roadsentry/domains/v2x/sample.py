@@ -57,17 +57,17 @@ def honest_traffic(count: int, rng: Generator) -> pl.DataFrame:
         label=pl.lit(NORMAL),
         time=(departures[vehicles] + seconds).round(6),
         sender=pl.Series(vehicles + 1).cast(pl.String),
-        pseudonym=pl.Series(rng.integers(10**11, 10**12, count)[vehicles]).cast(pl.String),
+        pseudonym=pl.Series(rng.integers(10**9, 10**10, count)[vehicles]).cast(pl.String),
     )
     return beacons.sort("time", maintain_order=True)
 
 
 def _routes(count: int, rng: Generator) -> np.ndarray:
     """For each vehicle, the junctions that it passes. It never turns back or leaves the town."""
-    junction = rng.integers(len(STREETS), size=(count, 2))
+    junction: np.ndarray = rng.integers(len(STREETS), size=(count, 2))
     junctions, direction = [junction], rng.integers(4, size=count)
     for _ in range(BLOCKS_PER_TRIP):
-        choices = (direction[:, None] + [0, 1, -1]) % 4
+        choices: np.ndarray = (direction[:, None] + [0, 1, -1]) % 4
         reached = junction[:, None] + COMPASS[choices]
         inside = ((reached >= 0) & (reached < len(STREETS))).all(axis=2)
         picked = np.arange(count), (inside * rng.uniform(0.1, [2, 1, 1], (count, 3))).argmax(axis=1)

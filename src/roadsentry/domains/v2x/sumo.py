@@ -13,8 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.v2x.beacons import CLAIMS, as_heard, checked, claims_of, refuse_steps_back
+from roadsentry.domains.v2x.beacons import CLAIMS, checked, claims_of
 from roadsentry.domains.v2x.noise import add_noise
+from roadsentry.domains.v2x.order import SOUND, in_time_order, refuse_steps_back
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sources import Block, Source
@@ -34,12 +35,12 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
             "Run SUMO again without --fcd-output.geo."
         )
     recording.warn(
-        f"{source.name} is simulated traffic. It is read as one honest beacon a second from each "
+        "This is simulated traffic. It is read as one honest beacon a second from each "
         "vehicle, with sensor noise added."
     )
     states = refuse_steps_back(_states(pl.concat(map(_elements, source.blocks()))), recording)
-    sound = pl.col("problem").is_null()
-    yield from as_heard([_broadcast(states.filter(sound)), states.filter(~sound)], recording)
+    beacons = pl.concat([_broadcast(states.filter(SOUND)), states.filter(~SOUND)])
+    yield from in_time_order(beacons, recording)
 
 
 def _attribute(name: str) -> pl.Expr:
