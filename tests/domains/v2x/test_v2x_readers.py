@@ -87,7 +87,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, saved):
         (",9,1092,4,0,17.5,20.5,3.5,0,0,0,1,0", "sendTime is missing"),
         ("3.5,9,,4,0,17.5,20.5,3.5,0,0,0,1,0", "senderPseudo is missing"),
         ("0.5,9,1092,4,0,17.5,20.5,3.5,0,0,0,1,0", "time runs backwards"),
-        (ROWS[1], "same broadcast"),
+        (ROWS[1].replace("2.5", "2.5000003", 1), "same broadcast"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line(tmp_path, row, problem):
@@ -143,7 +143,7 @@ def test_logs_of_all_hours_are_one_recording_labelled_by_file_names(tmp_path, zi
     first = {"traceJSON-9-7-A13-1-7": [line(9, 1.0, 0, kind=2), line(15, 2.0, 2)]}
     second = {
         "traceJSON-15-13-A0-1-8": [line(9, 1.0, 1), line(33, 3.0, 3), line(27, 4.0, 4)],
-        "traceJSON-21-19-A0-1-8": [line(9, 1.0, 1), line(15, 2.0, 2)],
+        "traceJSON-21-19-A0-1-8": [line(9, 1.0000003, 1), line(15, 2.0, 2)],
         "traceJSON-27-25-A4-1-8": [],
     }
     for hour, logs in {"VeReMi_0_3600_2022": first, "VeReMi_3600_7200_2022": second}.items():
@@ -219,5 +219,5 @@ def test_the_suite_passes_attacks_and_stops_headings_in_degrees(town, beacons):
 def test_real_logs(real_data):
     records, _ = read(real_data / "v2x/logs/DoS_8")
     assert not records["problem"].count()
-    assert not records.select("sender", "time").is_duplicated().any()
+    assert records.select(pl.col("time").diff().over("sender").min()).item() > 0.2
     assert set(records["label"]) == {"normal", "DoS", None}

@@ -24,7 +24,8 @@ class V2x(Domain):
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": Plausibility, "sequence": Sequences}
     options = V2xOptions
     recipes = ("boosted", "cascade", "dfsenet", "forest", "fscb", "cnn", "lstm", "cnn-lstm")
-    false_alarm_ceiling = 0.005
+    # One honest vehicle on an unknown street can be half a percent of a validation part.
+    false_alarm_ceiling = 0.01
     incident_rule = IncidentRule(quiet_seconds=15.0, quiet_records=1000, least_records=4)
     injections = MISBEHAVIOURS
 

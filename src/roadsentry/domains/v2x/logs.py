@@ -123,7 +123,9 @@ def _parse(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _each_once(pile: list[pl.DataFrame]) -> pl.DataFrame:
-    first = pl.struct("truth", "message", "pseudonym", "time", "problem").is_first_distinct()
+    # Not by time where there is an id: each receiver stamps a broadcast microseconds apart.
+    broadcast = pl.coalesce("message", pl.col("time").round(2).cast(pl.String))
+    first = pl.struct("truth", broadcast, "pseudonym", "problem").is_first_distinct()
     return pl.concat(pile).filter(first | ~order.SOUND)
 
 

@@ -21,7 +21,8 @@ def is_live(recording: Recording) -> bool:
 
 
 def refuse_repeats(beacons: pl.DataFrame) -> pl.DataFrame:
-    broadcast = pl.struct("message", "pseudonym", "time", SOUND).hash()
+    # A table's ids may wrap round, so time counts too; roughly, as receivers' stamps differ.
+    broadcast = pl.struct("message", "pseudonym", pl.col("time").round(2), SOUND).hash()
     repeated = pl.col("message").is_not_null() & ~broadcast.is_first_distinct()
     return _with_problem(beacons, repeated, "an earlier line holds the same broadcast")
 
