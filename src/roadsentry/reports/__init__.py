@@ -1,10 +1,8 @@
 """HTML reports that need no network."""
 
-from pathlib import Path
-from typing import Any
+from roadsentry.reports.comparison import write_report
+from roadsentry.reports.figures import recipe_figures
+from roadsentry.reports.quality import write_quality_report
+from roadsentry.reports.timeline import write_timeline
 
-
-def write_quality_report(path: Path, name: str, facts: dict[str, Any]) -> None: ...
-def write_report(path: Path, datasets: list[dict[str, Any]]) -> None: ...
-def recipe_figures(result: dict[str, Any]) -> dict[str, str]:
-    return {}
+__all__ = ["recipe_figures", "write_quality_report", "write_report", "write_timeline"]

@@ -1,0 +1,61 @@
+"""The report of a workspace: for each data set, its champion and its recipes side by side."""
+
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from roadsentry.reports import figures
+from roadsentry.reports.charts import PALETTE
+from roadsentry.reports.page import write_page
+from roadsentry.reports.quality import group_checks
+from roadsentry.reports.wording import caveat
+
+
+def write_report(path: Path, datasets: list[dict[str, Any]]) -> None:
+    """Each data set is as `registry.comparison.report_section` gives it."""
+    recipes = sorted({recipe for dataset in datasets for recipe in dataset["results"]})
+    colours = dict(zip(recipes, cycle(PALETTE)))
+    sections = [_section(dataset, colours) for dataset in datasets]
+    write_page(path, "report.html", datasets=sections, colours=colours)
+
+
+def _section(dataset: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]:
+    """The `lead` is the champion, or the best recipe where the champion is not of this run."""
+    champion, best = dataset["champion"], dataset["results"][dataset["best"]]
+    results = sorted(dataset["results"].values(), key=lambda result: result["selection"]["cost"])
+    cheapest = results[0]
+    crowned = next((r for r in results if champion and r["bundle"] == champion["bundle"]), None)
+    lead = crowned or best
+    results.sort(key=lambda result: result is not lead)
+    coloured: figures.Coloured = [(result, colours[result["recipe"]]) for result in results]
+    contests = [
+        decision
+        for decision in dataset["decisions"]
+        if (decision["alias"], decision["bundle"]) == ("champion", best["bundle"])
+    ]
+    return dataset | {
+        "caveat": caveat(dataset["facts"]),
+        "noun": dataset["facts"]["description"]["noun"],
+        "results": results,
+        "lead": lead,
+        "crowned": bool(crowned),
+        "best": best,
+        "cheapest": cheapest,
+        "contest": contests[-1] if contests else None,
+        "unseen": list(dict.fromkeys(name for r in results for name in r["unseen_attacks"])),
+        "notes": _notes(results),
+        "checks": group_checks(dataset["facts"]["checks"]),
+        "intervals": list(figures.intervals(coloured)),
+        "curves": list(figures.curves(coloured)),
+        "folds": list(figures.fold_spread(coloured)),
+        "details": {r["recipe"]: list(figures.details(r, colour)) for r, colour in coloured},
+    }
+
+
+def _notes(results: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """Each note once, with the recipes that it is about."""
+    notes: dict[str, list[str]] = {}
+    for result in results:
+        for note in dict.fromkeys(result["notes"]):
+            notes.setdefault(note, []).append(result["recipe"])
+    return notes

@@ -1,0 +1,169 @@
+"""The charts of recipes' results. A chart with nothing to show is left out."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+from roadsentry.reports import axes, charts, wording
+from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, Bars, Cell, Dots, Line, Point
+from roadsentry.reports.svg import BAD, Chart
+
+Result = Mapping[str, Any]
+# Each result with its recipe's colour.
+Coloured = list[tuple[Result, str]]
+
+RATES = {"missed_rate": "Attacks passed as normal", "false_alarm_rate": "False alarms"}
+MEASURES = {**RATES, "macro_f1": "Macro F1"}
+FEATURES_SHOWN = 15
+
+
+def recipe_figures(result: Result) -> dict[str, str]:
+    """One recipe's charts as SVG files, by a name that is safe for a file."""
+    alone = [(result, PALETTE[0])]
+    subtitle = f"{result['recipe']} on {result['dataset']}"
+    if caveat := wording.caveat(result):
+        subtitle += f" ({caveat})"
+    return {
+        re.sub(r"[^a-z0-9]+", "-", chart.title.lower()).strip("-"): chart.standalone(subtitle)
+        for chart in (*details(result, PALETTE[0]), *curves(alone), *fold_spread(alone))
+    }
+
+
+def intervals(results: Coloured) -> Iterator[Chart]:
+    for measure, title in MEASURES.items():
+        rows = [
+            Dots(result["recipe"], colour, [value], _interval(result["test"], measure))
+            for result, colour in results
+            if (value := result["test"][measure]) is not None
+        ]
+        yield from _dots(title, measure, rows)
+
+
+def fold_spread(results: Coloured) -> Iterator[Chart]:
+    for measure, title in MEASURES.items():
+        rows = [
+            Dots(result["recipe"], colour, values, (min(values), max(values)))
+            for result, colour in results
+            if (values := [f[measure] for f in result["folds"] if f.get(measure) is not None])
+        ]
+        yield from _dots(f"{title}, by fold", measure, rows)
+
+
+def curves(results: Coloured) -> Iterator[Chart]:
+    """On the test part, with a dot at each recipe's threshold."""
+
+    def draw(x: str, y: str, turn: Callable[[float], float] = float) -> list[Line]:
+        return [
+            Line(
+                result["recipe"],
+                colour,
+                list(zip(test["curve"][x], map(turn, test["curve"][y]), strict=True)),
+                dot=None if None in (test[x], test[y]) else (test[x], turn(test[y])),
+            )
+            for result, colour in results
+            if (test := result["test"])["curve"]
+        ]
+
+    if not (roc := draw("false_alarm_rate", "recall")):
+        return
+    alarms = axes.logarithmic("False alarms (log scale)", _coordinates(roc, 0))
+    recall = axes.linear("Attacks flagged (recall)", [0, 1], axes.as_percent)
+    yield charts.lines("ROC curve", roc, alarms, recall)
+    precise = draw("recall", "precision")
+    precision = axes.linear("Precision", [1, *_coordinates(precise, 1)], axes.as_percent)
+    yield charts.lines("Precision and recall", precise, recall, precision)
+    errors = draw("false_alarm_rate", "recall", lambda share: 1 - share)
+    missed = axes.logarithmic("Passed as normal (log scale)", _coordinates(errors, 1))
+    yield charts.lines("Misses against false alarms", errors, alarms, missed)
+
+
+def details(result: Result, colour: str) -> Iterator[Chart]:
+    yield _confusion(result["test"]["confusion"])
+    if result["validation_trade_off"]:
+        yield _trade_off(result["validation_trade_off"], result["threshold"], colour)
+    yield from _training(result["history"], colour)
+    if scores := dict(list(result["feature_scores"]["scores"].items())[:FEATURES_SHOWN]):
+        x = axes.linear(result["feature_scores"]["measure"].capitalize(), [0, *scores.values()])
+        yield charts.bars("Feature scores", [Bars("", colour, scores)], x, wording.number)
+    yield _balance(result["balance"], colour)
+
+
+def _interval(test: Result, measure: str) -> list[float]:
+    """Redrawing a sample with no false alarm finds none, so there the exact bound stands in."""
+    if measure == "false_alarm_rate" and not test["false_alarms"]:
+        return [0, test["false_alarm_rate_bound"]]
+    return test["intervals"].get(measure, [])
+
+
+def _dots(title: str, measure: str, rows: list[Dots]) -> Iterator[Chart]:
+    values = [value for row in rows for value in (*row.values, *row.interval)]
+    if rows and measure in RATES:
+        of = "attack" if measure == "missed_rate" else "normal"
+        x = axes.logarithmic(f"Share of {of} records (log scale)", values)
+        yield charts.dots(title, rows, x, wording.percent)
+    elif rows:
+        yield charts.dots(title, rows, axes.linear("Higher is better", values), wording.score)
+
+
+def _coordinates(series: list[Line], index: int) -> list[float]:
+    return [point[index] for one in series for point in (*one.points, one.dot) if point]
+
+
+def _confusion(confusion: Result) -> Chart:
+    labels, counts = confusion["labels"], confusion["counts"]
+    true = [i for i, row in enumerate(counts) if any(row)]
+    called = [j for j in range(len(labels)) if j in true or any(row[j] for row in counts)]
+    cells = {}
+    for row, i in enumerate(true):
+        for column, j in enumerate(called):
+            if share := counts[i][j] / sum(counts[i]):
+                cells[row, column] = Cell(
+                    wording.count(counts[i][j]),
+                    0.1 + 0.9 * share,
+                    NEUTRAL if i == j else BAD,
+                    f"{wording.percent(share)} of {labels[i]} was called {labels[j]}",
+                )
+    rows, columns = ([labels[index] for index in side] for side in (true, called))
+    return charts.heat_map(
+        "Confusion matrix", rows, columns, cells, "Rows: truth. Columns: verdict."
+    )
+
+
+def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
+    def steps(rates: list[float], above_all: float) -> list[Point]:
+        """Between two scores, a threshold does what the higher one does."""
+        points = zip([1, *curve["threshold"], 0], [above_all, *rates, rates[-1]], strict=True)
+        return [(x, rate) for (high, rate), (low, _) in pairwise(points) for x in (high, low)]
+
+    series = [
+        Line(RATES["missed_rate"], colour, steps([1 - share for share in curve["recall"]], 1)),
+        Line(RATES["false_alarm_rate"], colour, steps(curve["false_alarm_rate"], 0), dashed=True),
+    ]
+    return charts.lines(
+        "The threshold's trade-off",
+        series,
+        axes.odds("Threshold (log odds)", [threshold / 2, (1 + threshold) / 2]),
+        axes.logarithmic("On validation data (log scale)", _coordinates(series, 1)),
+        (f"chosen: {wording.percent(threshold)}", threshold),
+    )
+
+
+def _training(history: Mapping[str, list[float]], colour: str) -> Iterator[Chart]:
+    """A training loss shares a chart with its validation loss."""
+    groups: dict[str, list[Line]] = {}
+    for name, values in history.items():
+        if points := list(enumerate(values, 1)):
+            curve = Line(name, colour, points, dashed="training" in name, dot=points[-1])
+            groups.setdefault(re.sub("(training|validation) ", "", name), []).append(curve)
+    for name, series in groups.items():
+        x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
+        y = axes.linear("", _coordinates(series, 1))
+        yield charts.lines(f"Training: {name}", series, x, y)
+
+
+def _balance(balance: Result, colour: str) -> Chart:
+    series = [Bars("before", FAINT, balance["before"]), Bars("after", colour, balance["after"])]
+    sizes = [0, 1, *balance["before"].values(), *balance["after"].values()]
+    x = axes.logarithmic("Training rows, weighted (log scale)", sizes, axes.as_count)
+    return charts.bars("Class balance", series, x, wording.count)

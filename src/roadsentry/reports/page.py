@@ -1,0 +1,40 @@
+"""A template as one HTML file that loads nothing else.
+
+A page extends `base.html`, fills its blocks, and builds on the macros in `parts.html`. Every value
+is escaped, and the functions of `wording` are filters.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from roadsentry import __version__
+from roadsentry.atomic import write_text
+from roadsentry.reports import wording
+from roadsentry.reports.svg import printable
+
+FILTERS = (
+    *("caveat", "count", "counted", "duration", "number"),
+    *("percent", "rounded_up", "score", "size"),
+)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    page = _templates().get_template(template).render(values)
+    write_text(path, printable(page))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("roadsentry.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {name: getattr(wording, name) for name in FILTERS}
+    templates.globals["version"] = __version__
+    return templates
