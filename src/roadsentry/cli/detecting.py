@@ -33,3 +33,21 @@ def detect(
 
     detector = api.load(model)
     watch(detector, open_for(detector, sources), verdicts, report, mute or [], json)
+
+
+@app.command()
+def serve(
+    model: Model,
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, Option(help="Off loopback, set ROADSENTRY_TOKEN.")] = "127.0.0.1",
+    most_sources: Annotated[int, Option(min=1, help="How many may keep context.")] = 256,
+) -> None:
+    """Score records over HTTP, with whichever detector MODEL names at the time."""
+    from roadsentry.service import server
+    from roadsentry.service.app import create_app
+    from roadsentry.service.champion import Champion
+    from roadsentry.service.desk import Desk
+
+    token = server.find_token(host)
+    desk = Desk(Champion(model), lambda incident: None, [], most_sources)
+    server.run(create_app(desk, token), server.listen(host, port))

@@ -1,18 +1,25 @@
-"""Flagged records gather into one incident for each attack."""
+"""An incident, and the forms in which it is handed on: plain JSON, and Suricata's EVE."""
 
+import ipaddress
+import math
+import zlib
 from collections import Counter
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
+from roadsentry.detection.runs import Coded, Run, find_runs
 from roadsentry.domains.contract import IncidentRule
 
-EVIDENCE_RECORDS = 32
 NAMED_SUBJECTS = 10
-COUNTED_SUBJECTS = 1000
+# From 2001 to 2286, a time is a date. Any other counts seconds into a recording.
+DATES = (1e9, 1e10)
+# By convention, these signature ids are left to a site's own rules.
+LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
+URGENT_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -33,122 +40,62 @@ class Incident:
     last_record: int | None = None
     details: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, run: Run, source: str, status: str) -> Self:
+        start, opened, end = (
+            time if math.isfinite(time) else None for time in (run.start, run.opened, run.end)
+        )
+        return cls(
+            source,
+            status,
+            _commonest(run.labels)[0],
+            round(run.score_sum / run.count, 4),
+            run.reason or "",
+            _commonest(run.subjects)[:NAMED_SUBJECTS],
+            start,
+            opened,
+            end,
+            run.count,
+            run.first_record,
+            run.last_record,
+        )
+
     def as_json(self) -> dict[str, Any]:
         fields = {("class" if key == "label" else key): value for key, value in vars(self).items()}
         return {**fields.pop("details"), **fields}
 
+    def as_eve(self) -> dict[str, Any]:
+        """EVE takes keys of ours only under `alert.metadata`, where each value is a list of texts."""
+        dated = self.start is not None and DATES[0] < self.start < DATES[1]
+        time = datetime.fromtimestamp(self.start or 0, UTC) if dated else datetime.now(UTC)
+        event = {"timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.%f%z"), "event_type": "alert"}
+        with suppress(ValueError, IndexError):
+            event["src_ip"] = str(ipaddress.ip_address(self.subjects[0]))
+        signature = zlib.crc32(self.label.encode()) % len(LOCAL_SIGNATURES)
+        alert = {
+            "action": "allowed",
+            "gid": 1,
+            "signature_id": LOCAL_SIGNATURES[signature],
+            "rev": 1,
+            "signature": f"ROADSENTRY {self.label}",
+            "category": self.details.get("family", self.label),
+            "severity": 1 if self.confidence >= URGENT_CONFIDENCE else 2,
+            "metadata": {
+                key: value if isinstance(value, list) else [str(value)]
+                for key, value in self.as_json().items()
+                if value not in (None, [])
+            },
+        }
+        return {**event, "alert": alert}
+
 
 def number_runs(flagged: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
     """Sort rows of `thread`, `time` and `record` by thread, and add the `run` that each is in."""
-    quiet = pl.coalesce(
-        pl.col("time").diff().abs() > rule.quiet_seconds,
-        pl.col("record").diff() > rule.quiet_records,
-    )
-    starts = pl.col("thread").ne_missing(pl.col("thread").shift()) | quiet.fill_null(True)
-    return flagged.sort("thread", maintain_order=True).with_columns(run=starts.cum_sum())
-
-
-@dataclass
-class Run:
-    """Flagged records of one thread, which are an incident once there are enough of them."""
-
-    first_record: int
-    start: float | None
-    last_record: int = 0
-    end: float | None = None
-    opened: float | None = None
-    count: int = 0
-    score_sum: float = 0
-    labels: Counter[str] = field(default_factory=Counter)
-    subjects: Counter[str] = field(default_factory=Counter)
-    evidence: list[tuple[pl.DataFrame, np.ndarray]] = field(default_factory=list)
-
-    def is_over(self, time: float | None, record: int, rule: IncidentRule) -> bool:
-        if time is None or self.end is None:
-            return record - self.last_record > rule.quiet_records
-        return abs(time - self.end) > rule.quiet_seconds
-
-    def incident(self, source: str, status: str, reason: str) -> Incident:
-        return Incident(
-            source,
-            status,
-            _commonest(self.labels)[0],
-            round(self.score_sum / self.count, 4),
-            reason,
-            _commonest(self.subjects)[:NAMED_SUBJECTS],
-            self.start,
-            self.opened,
-            self.end,
-            self.count,
-            self.first_record,
-            self.last_record,
-        )
-
-
-class Gatherer:
-    """Keeps the runs that are still going, and reports each as it opens and as it closes."""
-
-    def __init__(self, rule: IncidentRule, report: Callable[[Run, str], None]) -> None:
-        self.rule, self.report = rule, report
-        self.runs: dict[str, Run] = {}
-
-    def add(self, flagged: pl.DataFrame, records: pl.DataFrame, features: np.ndarray) -> None:
-        """`flagged` has a row for each of `records`: record, time, thread, subject, label, score."""
-        pieces = (
-            number_runs(flagged.with_row_index("row"), self.rule)
-            .group_by("run", maintain_order=True)
-            .agg(
-                pl.col("thread").first(),
-                pl.col("row", "time").head(max(EVIDENCE_RECORDS, self.rule.least_records)),
-                count=pl.len(),
-                first_record=pl.col("record").first(),
-                last_record=pl.col("record").last(),
-                end=pl.col("time").last(),
-                score_sum=pl.col("score").sum(),
-                labels=pl.col("label").value_counts(),
-                subjects=pl.col("subject").drop_nulls().value_counts(),
-            )
-        )
-        # Too short for an incident, and with no run before or after it in another chunk to join.
-        thread = pl.col("thread")
-        enclosed = ~(thread.is_first_distinct() | thread.is_last_distinct())
-        pieces = pieces.filter(~enclosed | (pl.col("count") >= self.rule.least_records))
-        for piece in pieces.sort("first_record").iter_rows(named=True):
-            self._extend(piece, records, features)
-
-    def close(self, time: float | None, record: int) -> None:
-        """Close the runs that have been quiet for too long at this point of the recording."""
-        for thread in [t for t, run in self.runs.items() if run.is_over(time, record, self.rule)]:
-            self._close(thread)
-
-    def close_all(self) -> None:
-        for thread in list(self.runs):
-            self._close(thread)
-
-    def _extend(self, piece: dict[str, Any], records: pl.DataFrame, features: np.ndarray) -> None:
-        thread, start, first = piece["thread"], piece["time"][0], piece["first_record"]
-        if thread in self.runs and self.runs[thread].is_over(start, first, self.rule):
-            self._close(thread)
-        run = self.runs.setdefault(thread, Run(first, start))
-        if rows := piece["row"][: max(EVIDENCE_RECORDS - run.count, 0)]:
-            run.evidence.append((records[rows], features[rows]))
-        lacking = self.rule.least_records - run.count
-        run.count += piece["count"]
-        run.score_sum += piece["score_sum"]
-        run.last_record, run.end = piece["last_record"], piece["end"]
-        run.labels.update({entry["label"]: entry["count"] for entry in piece["labels"]})
-        run.subjects.update({entry["subject"]: entry["count"] for entry in piece["subjects"]})
-        if len(run.subjects) > 2 * COUNTED_SUBJECTS:
-            run.subjects = Counter(dict(run.subjects.most_common(COUNTED_SUBJECTS)))
-        if 0 < lacking <= piece["count"]:
-            run.opened = piece["time"][lacking - 1]
-            self.report(run, "open")
-
-    def _close(self, thread: str) -> None:
-        run = self.runs.pop(thread)
-        if run.count >= self.rule.least_records:
-            self.report(run, "closed")
+    times, numbers = flagged["time"].cast(pl.Float64), flagged["record"].cast(pl.Int64)
+    threads = Coded.of(flagged["thread"]).codes
+    order, starts = find_runs(threads, times.to_numpy(), numbers.to_numpy(), rule)
+    return flagged[order].with_columns(run=starts.cumsum())
 
 
 def _commonest(counts: Counter[str]) -> list[str]:
-    return sorted(counts, key=lambda name: (-counts[name], name))
+    return sorted(filter(None, counts), key=lambda name: (-counts[name], name))

@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector, Verdicts
-from roadsentry.detection.incidents import Gatherer, Incident, Run
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run, take
 from roadsentry.domains import get_domain
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
+MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
 
 
 @dataclass
@@ -32,13 +35,16 @@ class Summary:
 
 
 class Watch:
-    """`alert` gets each incident as it opens and as it closes. Watches may share a `summary`."""
+    """`alert` gets each incident as it opens and as it closes; with None, none are gathered.
+
+    Watches may share a `summary`.
+    """
 
     def __init__(
         self,
         detector: Detector,
         source: str,
-        alert: Callable[[Incident], None],
+        alert: Callable[[Incident], None] | None,
         mute: Sequence[str | int] = (),
         summary: Summary | None = None,
     ) -> None:
@@ -46,89 +52,115 @@ class Watch:
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
         self.tracker = detector.profile.tracker()
-        self._gatherer = Gatherer(self.domain.incident_rule, self._report_run)
+        self._gatherer = Gatherer(self.domain.incident_rule, self._explain, self._report_run)
         self._mute = {_spelling(subject) for subject in mute}
         self._absences: dict[tuple[str, float], Incident] = {}
         self._mismatch: str | None = None
-        self._time: float | None = None
+        self._unchecked = 0
 
-    def feed(self, records: pl.DataFrame) -> pl.DataFrame:
-        """Return `record` (counted from 1), `label` and `score` for each of the next records."""
-        numbers = np.arange(len(records)) + self.summary.records + 1
-        self.summary.records += len(records)
-        if records["problem"].null_count() == len(records):
-            codes, scores = self._judge(records, numbers)
+    @property
+    def warning(self) -> str | None:
+        """Why the verdicts cannot be trusted at present, if they cannot."""
+        return self._mismatch and (
+            f"{self.source} is unlike the training data, so its verdicts cannot be trusted: "
+            f"{self._mismatch}"
+        )
+
+    def feed(self, records: pl.DataFrame, numbers: np.ndarray | None = None) -> pl.DataFrame:
+        """Return `record`, `label` and `score` for each of the next records.
+
+        Records are counted on from 1, unless they come with their `numbers`.
+        """
+        numbers = self._count_on(records) if numbers is None else numbers
+        codes, scores = self.judge(records, numbers)
+        columns = (
+            pl.Series("record", numbers),
+            self.detector.name(codes).alias("label"),
+            pl.Series("score", scores, nan_to_null=bool(self.summary.unreadable)),
+        )
+        return pl.DataFrame(columns)
+
+    def judge(self, records: pl.DataFrame, numbers: np.ndarray | None = None) -> Verdicts:
+        """As `feed`, in arrays. An unreadable record's score is NaN."""
+        numbers = self._count_on(records) if numbers is None else numbers
+        problems = records.get_column("problem")
+        if problems.null_count() == len(records):
+            codes, scores = self._judge_sound(records, numbers)
         else:
-            sound = records["problem"].is_null().to_numpy()
+            sound = problems.is_null().to_numpy()
             codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
             scores = np.full(len(records), np.nan)
-            codes[sound], scores[sound] = self._judge(records.filter(sound), numbers[sound])
+            codes[sound], scores[sound] = self._judge_sound(records.filter(sound), numbers[sound])
             self.summary.unreadable += int((~sound).sum())
-            room = PROBLEMS_SHOWN - len(self.summary.problems)
-            self.summary.problems += list_problems(self.source, records, room)
-        score = pl.Series(scores, nan_to_null=True)
-        return pl.DataFrame({"record": numbers, "label": self.detector.name(codes), "score": score})
+            if room := PROBLEMS_SHOWN - len(self.summary.problems):
+                self.summary.problems += list_problems(self.source, records, room)
+        self.summary.records += len(records)
+        return Verdicts(codes, scores)
 
     def rest(self, seconds: float) -> None:
         """Say that a live source has been quiet for this long, so that incidents can close."""
         if seconds > self.domain.incident_rule.quiet_seconds:
             self._gatherer.close_all()
+            self._close_absences(np.inf)
 
     def finish(self) -> Summary:
-        self._gatherer.close_all()
-        for key in list(self._absences):
-            self._report_absence(replace(self._absences.pop(key), status="closed"))
-        if self._mismatch:
-            self.summary.warnings.append(
-                f"{self.source} is unlike the training data, so its verdicts cannot be trusted: "
-                f"{self._mismatch}"
-            )
+        if self._unchecked:
+            self._mismatch = self.tracker.mismatch()
+        self.rest(np.inf)
+        self.summary.warnings += filter(None, [self.warning])
         self.summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
         return self.summary
 
-    def _judge(self, records: pl.DataFrame, numbers: np.ndarray) -> Verdicts:
+    def _count_on(self, records: pl.DataFrame) -> np.ndarray:
+        return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
+
+    def _judge_sound(self, records: pl.DataFrame, numbers: np.ndarray) -> Verdicts:
         if not len(records):
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
         features = self.tracker.update(records)
         verdicts = self.detector.judge(features)
-        self._mismatch, self._time = self.tracker.mismatch(), records["time"][-1]
-        if len(rows := np.flatnonzero(verdicts.codes)):
-            flagged = Verdicts(verdicts.codes[rows], verdicts.scores[rows])
-            self._gather(records[rows], features[rows], flagged, numbers[rows])
-        self._gatherer.close(self._time, numbers[-1])
-        self._follow_absences()
+        self._unchecked += len(records)
+        if self._unchecked >= MISMATCH_RECORDS:
+            self._mismatch, self._unchecked = self.tracker.mismatch(), 0
+        if len(rows := verdicts.codes.nonzero()[0]):
+            self.summary.flagged += len(rows)
+            self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).count(rows))
+            if self.alert:
+                self._gather(records, features, verdicts, numbers, rows)
+        if self.alert:
+            self._follow_absences()
+        if self._gatherer.runs or self._absences:
+            time = records.get_column("time")[-1]
+            self._gatherer.close(np.nan if time is None else time, int(numbers[-1]))
+            self._close_absences(np.nan if time is None else time)
         return verdicts
 
     def _gather(
-        self, records: pl.DataFrame, features: np.ndarray, verdicts: Verdicts, numbers: np.ndarray
+        self,
+        records: pl.DataFrame,
+        features: np.ndarray,
+        verdicts: Verdicts,
+        numbers: np.ndarray,
+        rows: np.ndarray,
     ) -> None:
-        labels = self.detector.name(verdicts.codes).cast(pl.String)
-        counts = np.bincount(verdicts.codes).tolist()
-        self.summary.labels += Counter(dict(zip(self.detector.labels, counts, strict=False)))
-        self.summary.flagged += len(records)
-        flagged = pl.DataFrame(
-            {
-                "record": numbers,
-                "time": records["time"],
-                "thread": self.domain.threads(records, labels),
-                "subject": self.domain.subjects(records).cast(pl.String),
-                "label": labels,
-                "score": verdicts.scores,
-            }
-        )
+        chosen = take(records, rows)
+        subjects = Coded.of(self.domain.subjects(chosen))
+        if self._mute and any(muted := [_spelling(s) in self._mute for s in subjects.names]):
+            heard = rows[~np.array(muted)[subjects.codes]]
+            self.summary.muted += len(rows) - len(heard)
+            if len(heard):
+                self._gather(records, features, verdicts, numbers, heard)
+            return
         if self._mismatch:
             # Foreign traffic is one thing to look into, however much of it is flagged.
-            flagged = flagged.with_columns(thread=pl.lit(""), label=pl.lit(UNKNOWN))
-        if self._mute:
-            muted = [s for s in flagged["subject"].unique() if s and _spelling(s) in self._mute]
-            heard = ~flagged["subject"].is_in(muted).fill_null(False).to_numpy()
-            self.summary.muted += int((~heard).sum())
-            flagged, records, features = (
-                flagged.filter(heard),
-                records.filter(heard),
-                features[heard],
-            )
-        self._gatherer.add(flagged, records, features)
+            labels = threads = Coded(np.zeros(len(rows), int), [UNKNOWN])
+        else:
+            labels = Coded(verdicts.codes[rows], self.detector.labels)
+            threads = Coded.of(self.domain.threads(chosen, self.detector.name(labels.codes)))
+        times, scores = chosen.get_column("time").to_numpy(), verdicts.scores[rows]
+        self._gatherer.add(
+            Flagged(chosen, features[rows], numbers[rows], times, scores, labels, subjects, threads)
+        )
 
     def _follow_absences(self) -> None:
         for absence in self.tracker.absences():
@@ -141,11 +173,10 @@ class Watch:
                     self.source, "open", absence.label, 1, absence.reason, [absence.subject], *times
                 )
                 self._report_absence(self._absences[key])
+
+    def _close_absences(self, time: float) -> None:
         for key, incident in list(self._absences.items()):
-            if (
-                abs((self._time or 0) - (incident.end or 0))
-                > self.domain.incident_rule.quiet_seconds
-            ):
+            if abs(time - (incident.end or 0)) > self.domain.incident_rule.quiet_seconds:
                 self._report_absence(replace(self._absences.pop(key), status="closed"))
 
     def _report_absence(self, incident: Incident) -> None:
@@ -154,18 +185,21 @@ class Watch:
         else:
             self._report(incident)
 
-    def _report_run(self, run: Run, status: str) -> None:
-        records, features = zip(*run.evidence, strict=True)
-        reason = self.tracker.explain(pl.concat(records), np.concatenate(features))
+    def _explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         if self._mismatch:
-            reason = f"The input is unlike the training data: {self._mismatch}"
-        self._report(run.incident(self.source, status, reason))
+            return f"The input is unlike the training data: {self._mismatch}"
+        return self.tracker.explain(records, features)
+
+    def _report_run(self, run: Run, status: str) -> None:
+        self._report(Incident.of(run, self.source, status))
 
     def _report(self, incident: Incident) -> None:
-        self.summary.incidents += incident.status == "closed"
+        assert self.alert
+        self.summary.incidents += incident.status == "open"
         self.alert(replace(incident, details=self.domain.details(incident.label)))
 
 
+@lru_cache(maxsize=4096)
 def _spelling(subject: str | int) -> str:
     """One spelling for 0x316, 0x0316 and the 790 that YAML makes of them."""
     with suppress(ValueError):

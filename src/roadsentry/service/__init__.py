@@ -1,0 +1,1 @@
+"""The scoring service: one detector over HTTP, with a watch for each source that calls it."""

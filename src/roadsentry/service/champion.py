@@ -1,0 +1,46 @@
+"""The detector in service, which follows its alias."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from roadsentry.detection.bundle import bundle_hash, load_bundle
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.warming import warm_up
+from roadsentry.progress import say
+from roadsentry.registry.lookup import find_bundle
+
+
+class Loaded(NamedTuple):
+    detector: Detector
+    bundle: str
+
+
+class Champion:
+    """`current` is replaced in one step, and only by a detector that has loaded and scored."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.current = _load(find_bundle(model))
+        self.problem: str | None = None
+        self.changes = 0
+
+    def refresh(self) -> None:
+        try:
+            path = find_bundle(self.model)
+            if bundle_hash(path) != self.current.bundle:
+                self.current = _load(path)
+                self.changes += 1
+                say(f"{self.model} is now the bundle {self.current.bundle}.")
+            self.problem = None
+        except Exception as error:  # whatever the registry or a bundle raises, the service goes on
+            if str(error) != self.problem:
+                say(
+                    f"Warning: the bundle {self.current.bundle} stays in service: {error}", "yellow"
+                )
+            self.problem = str(error)
+
+
+def _load(path: Path) -> Loaded:
+    detector = load_bundle(path)
+    warm_up(detector)
+    return Loaded(detector, bundle_hash(path))
