@@ -51,7 +51,7 @@ def cross_validate(plan: Plan, features: Features, recipe: str, fold: int) -> Sc
 
 @task(task_run_name="leave attacks out of {recipe}")
 def leave_out(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
-    wanted = plan.training.leave_one_attack_out
+    wanted = plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float)
     return local.score_unseen_attacks(plan, features, recipe) if wanted else {}
 
 

@@ -96,9 +96,18 @@ def trade_off(attack: np.ndarray, scores: np.ndarray) -> dict[str, list[float]]:
     }
 
 
-def costs(truth: np.ndarray, verdicts: np.ndarray, miss_cost: float) -> np.ndarray:
-    """What each verdict costs: a false alarm or a misnamed attack 1, a missed one `miss_cost`."""
-    return np.where(verdicts == 0, miss_cost, 1.0) * (truth != verdicts)
+def costs(
+    truth: np.ndarray, verdicts: np.ndarray, miss_cost: float, budget: float = 0
+) -> np.ndarray:
+    """What each verdict costs: a false alarm or a misnamed attack 1, a missed one `miss_cost`.
+
+    False alarms within a `budget` (a share of normal records, with room for noise) are free.
+    """
+    spent = np.where(verdicts == 0, miss_cost, 1.0) * (truth != verdicts)
+    normal = truth == 0
+    allowed = budget * normal.sum()
+    spent[normal] *= max(1 - (allowed + 3 * allowed**0.5) / max(spent[normal].sum(), 1), 0)
+    return spent
 
 
 def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = None) -> float:

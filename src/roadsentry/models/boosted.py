@@ -7,18 +7,25 @@ from typing import Annotated, Any, Literal
 import lightgbm
 import numpy as np
 import xgboost
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from roadsentry.models.contract import Model, checked
+from roadsentry.models.forest import Forest
 from roadsentry.preparation.sample import Sample
-from roadsentry.scoring.trees import Tree, Trees
+from roadsentry.scoring.contract import Scorer
+from roadsentry.scoring.layers import Mean
+from roadsentry.scoring.trees import BoostedTrees, Tree, join
+
+FOREST_SHARE = 0.3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Boosted(Model):
     """Stops after `patience` rounds without a better loss on the validation rows.
 
-    Without `l2`, LightGBM diverges where classes are rare.
+    Without `l2`, LightGBM diverges where classes are rare. With `forest_trees`, a random forest
+    has a small say: its few dissenting trees rank attacks that nobody labelled above plainly
+    normal records, which matters at a low threshold.
     """
 
     library: Literal["lightgbm", "xgboost"] = "lightgbm"
@@ -26,17 +33,25 @@ class Boosted(Model):
     patience: PositiveInt = 25
     learning_rate: PositiveFloat = 0.1
     leaves: Annotated[int, Field(ge=2)] = 31
-    leaf_rows: PositiveInt = 5
-    bins: Annotated[int, Field(ge=2)] = 255
-    feature_share: Annotated[float, Field(gt=0, le=1)] = 0.5
-    l2: NonNegativeFloat = 1.0
+    leaf_rows: PositiveInt = 10
+    bins: Annotated[int, Field(ge=2)] = 1023
+    feature_share: Annotated[float, Field(gt=0, le=1)] = 0.4
+    l2: NonNegativeFloat = 0.5
+    forest_trees: NonNegativeInt = 0
 
-    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Trees:
+    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
         fit = self._fit_lightgbm if self.library == "lightgbm" else self._fit_xgboost
         watched = {"validation loss": validation} if validation else {}
-        return fit(train, watched, int(train.labels.max()) + 1)
+        boosted = fit(train, watched, int(train.labels.max()) + 1)
+        if not self.forest_trees:
+            return boosted
+        forest = Forest(trees=self.forest_trees, random_state=self.random_state, n_jobs=self.n_jobs)
+        forest.fit(train.features, train.labels, train.weights)
+        return Mean([boosted, forest.scorer_], [1 - FOREST_SHARE, FOREST_SHARE])
 
-    def _fit_lightgbm(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
+    def _fit_lightgbm(
+        self, train: Sample, watched: dict[str, Sample], classes: int
+    ) -> BoostedTrees:
         settings = {
             "objective": "binary" if classes == 2 else "multiclass",
             "num_class": 1 if classes == 2 else classes,
@@ -76,7 +91,7 @@ class Boosted(Model):
 
         return checked(from_lightgbm(booster), trained, train.features)
 
-    def _fit_xgboost(self, train: Sample, watched: dict[str, Sample], classes: int) -> Trees:
+    def _fit_xgboost(self, train: Sample, watched: dict[str, Sample], classes: int) -> BoostedTrees:
         settings = {
             "objective": "binary:logistic" if classes == 2 else "multi:softprob",
             "num_class": 1 if classes == 2 else classes,
@@ -116,11 +131,10 @@ class Boosted(Model):
             self.history_[name.replace("_", " ")] = [float(x) for x in next(iter(metrics.values()))]
 
 
-def from_lightgbm(booster: Any) -> Trees:
+def from_lightgbm(booster: Any) -> BoostedTrees:
     """Reads the text form, which is many times quicker to get than `dump_model`."""
-    outputs = booster.num_model_per_iteration()
     trees = []
-    for number, text in enumerate(booster.model_to_string().split("\nTree=")[1:]):
+    for text in booster.model_to_string().split("\nTree=")[1:]:
         fields = dict(line.split("=") for line in text.split("\n\n")[0].splitlines()[1:])
         left, right, feature, threshold, values = (
             np.array(fields[key].split(), float)
@@ -135,18 +149,16 @@ def from_lightgbm(booster: Any) -> Trees:
                 feature,
                 threshold,
                 np.append(np.zeros(len(feature)), values)[:, None],
-                1 if outputs == 1 else number % outputs,
             )
         )
-    return Trees.join(trees, np.zeros(max(outputs, 2)), boosted=True)
+    return _boosted(trees, np.arange(len(trees)) % booster.num_model_per_iteration())
 
 
-def from_xgboost(booster: Any) -> Trees:
+def from_xgboost(booster: Any) -> BoostedTrees:
     """Reads a booster whose `base_score` is 0.5."""
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    outputs = max(model["tree_info"]) + 1
     trees = []
-    for tree, output in zip(model["trees"], model["tree_info"], strict=True):
+    for tree in model["trees"]:
         conditions = np.array(tree["split_conditions"], np.float32)
         trees.append(
             Tree(
@@ -155,10 +167,14 @@ def from_xgboost(booster: Any) -> Trees:
                 np.array(tree["split_indices"]),
                 np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost sends an equal value right
                 conditions[:, None],
-                1 if outputs == 1 else output,
             )
         )
-    return Trees.join(trees, np.zeros(max(outputs, 2)), boosted=True)
+    return _boosted(trees, np.array(model["tree_info"]))
+
+
+def _boosted(trees: list[Tree], outputs: np.ndarray) -> BoostedTrees:
+    """A single output is the logit of an attack, against a zero for normal."""
+    return BoostedTrees(*join(trees), (outputs + (not outputs.any())).astype(np.uint16))
 
 
 def _both_classes(probabilities: Any) -> np.ndarray:

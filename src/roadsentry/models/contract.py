@@ -57,16 +57,20 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.scorer_.probabilities(validate_data(self, X, dtype=np.float32, reset=False))
+        rows = self._rows(X)
+        return self.scorer_.probabilities(rows)
 
     def predict(self, X: Any) -> np.ndarray:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        rows = self._rows(X)
+        return self.classes_[self.scorer_.likeliest(rows)]
 
     @abstractmethod
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
         """Every class from 0 to the last has a row in `train`."""
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float32, reset=False)
 
     def _held_out(self, X: Any, y: Any) -> Sample:
         known = np.isin(y, self.classes_)

@@ -83,14 +83,14 @@ class DFSENet(Model):
                 learner = self._learner(name, int(rng.integers(2**31)))
                 scorers.append(learner.fit(rows.features, rows.labels, rows.weights).scorer_)
                 output[held_out] = scorers[-1].probabilities(train.features[held_out])
-        return [Mean(scorers) for scorers in members], outputs
+        return [Mean(scorers, [1 / self.folds] * self.folds) for scorers in members], outputs
 
     def _learner(self, name: Learner, seed: int) -> Model:
         common: dict[str, Any] = {"random_state": seed, "n_jobs": self.n_jobs}
         if name in ("forest", "extra_trees"):
             return Forest(trees=self.trees, extra=name == "extra_trees", **common)
         return Boosted(
-            library=name, rounds=self.rounds, learning_rate=0.3, leaves=24, bins=63, **common
+            library=name, rounds=self.rounds, learning_rate=0.3, leaves=24, bins=63, l2=1, **common
         )
 
 

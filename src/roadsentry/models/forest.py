@@ -9,7 +9,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from roadsentry.models.contract import Model, checked
 from roadsentry.preparation.sample import Sample
-from roadsentry.scoring.trees import Tree, Trees
+from roadsentry.scoring.trees import Tree, VotingTrees, join
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -21,7 +21,9 @@ class Forest(Model):
     rows_per_tree: PositiveInt | None = None
     extra: bool = False
 
-    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Trees:
+    def _fit(
+        self, train: Sample, validation: Sample | None, rng: np.random.Generator
+    ) -> VotingTrees:
         forest = (ExtraTreesClassifier if self.extra else RandomForestClassifier)(
             self.trees, max_depth=self.depth, n_jobs=self.n_jobs, random_state=self.random_state
         )
@@ -33,9 +35,9 @@ class Forest(Model):
         return checked(from_forest(forest), forest.predict_proba, train.features)
 
 
-def from_forest(forest: Any) -> Trees:
+def from_forest(forest: Any) -> VotingTrees:
     trees = [
         Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0])
         for t in (member.tree_ for member in forest.estimators_)
     ]
-    return Trees.join(trees, np.zeros(forest.n_classes_), boosted=False)
+    return VotingTrees(*join(trees))

@@ -72,11 +72,14 @@ def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool)
     )
     scores = attack_scores(detector.probabilities(validation.features))
     threshold, notes = _threshold(plan, features, scores)
-    detector = replace(detector, threshold=threshold)
+    budget = plan.threshold.false_alarms
+    about = detector.about | ({"budget": budget} if isinstance(budget, float) else {})
+    detector = replace(detector, threshold=threshold, about=about)
     if detector.classes[1:] != [ATTACK]:
         known = calibration.learn_known_attacks(train, validation, len(detector.classes))
         detector = replace(detector, known_attacks=known)
-    if first_stage:
+    # A first stage knows only the labelled attacks, and a budget is spent to catch the others.
+    if first_stage and budget is None:
         stage = _first_stage(detector, train, validation.features, scores, plan.seed)
         detector = replace(detector, first_stage=stage)
     facts = {
@@ -139,7 +142,9 @@ def _first_stage(
     flagged = attack_scores(detector.probabilities(rows.features)) >= detector.threshold
     if flagged.all() or not flagged.any() or not (scores >= detector.threshold).any():
         return None
-    trees = Boosted(rounds=24, learning_rate=0.4, leaves=16, feature_share=0.8, random_state=seed)
+    trees = Boosted(
+        rounds=24, learning_rate=0.4, leaves=16, feature_share=0.8, l2=1, random_state=seed
+    )
     # The engine sends a missing value left, as it does the lowest one.
     filled = np.nan_to_num(rows.features, nan=np.finfo(np.float32).min)
     scorer = trees.fit(filled, flagged, np.where(flagged, 4.0, 1.0)).scorer_

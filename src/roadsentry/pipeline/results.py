@@ -67,12 +67,21 @@ def load_results(models: Path) -> dict[str, dict[str, Any]]:
 
 
 def choose_best(models: Path) -> str:
-    """The recipe that costs least on the selection part, or a faster one that ties with it."""
+    """The recipe that costs least on the selection part, or a faster one that ties with it.
+
+    Under a false-alarm budget, a tie goes first to the one that catches more unseen attacks.
+    """
     results = load_results(models)
     costs = {recipe: np.load(models / recipe / COSTS)["costs"] for recipe in results}
     least = min(costs.values(), key=np.sum)
     tied = [recipe for recipe in results if advantage(least, costs[recipe]) < TIE]
-    return min(tied, key=lambda recipe: results[recipe]["work"])
+    return min(tied, key=lambda recipe: (-_unseen_recall(results[recipe]), results[recipe]["work"]))
+
+
+def _unseen_recall(result: dict[str, Any]) -> float:
+    recalls = [scores["recall"] for scores in result["unseen_attacks"].values()]
+    budget = result["settings"]["threshold"]["false_alarms"]
+    return round(fmean(recalls), 2) if recalls and budget is not None else 0
 
 
 def _headline(result: dict[str, Any]) -> dict[str, float]:

@@ -43,7 +43,7 @@ def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost:
     scored = records.with_row_index("record").filter(keep)
     outcomes = make_outcomes(scored, detector.name(codes), scores, domain)
     truth, verdicts, _ = encode(outcomes, detector.classes)
-    spent = costs(truth, verdicts, miss_cost)
+    spent = costs(truth, verdicts, miss_cost, detector.about.get("budget", 0))
     rows = np.random.default_rng(0).permutation(len(truth))[:CURVE_ROWS]
     result = {
         **assess(outcomes, detector.classes, domain.incident_rule),

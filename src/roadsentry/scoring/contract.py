@@ -16,6 +16,9 @@ class Scorer(Part, ABC):
         """Estimates that give the same verdicts at `threshold`, if those are quicker to get."""
         return self.probabilities(features)
 
+    def likeliest(self, features: np.ndarray) -> np.ndarray:
+        return self.probabilities(features).argmax(axis=1)
+
     @property
     @abstractmethod
     def work(self) -> float:

@@ -26,9 +26,11 @@ class TwoStages(Scorer, kind="two_stages"):
 @dataclass
 class Mean(Scorer, kind="mean"):
     members: list[Scorer]
+    shares: list[float]
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        return np.mean([member.probabilities(features) for member in self.members], axis=0)
+        shared = zip(self.members, self.shares, strict=True)
+        return np.sum([member.probabilities(features) * share for member, share in shared], axis=0)
 
     @property
     def work(self) -> float:

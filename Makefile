@@ -1,0 +1,39 @@
+# `make run` and `make test` set up .venv themselves. They need Python 3.11 or newer, and git.
+
+RECENT = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13; do \
+	$$p $(RECENT) 2>/dev/null && echo $$p && break; done)
+BIN = .venv/bin
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: run test check benchmarks pins
+
+run: .venv/installed
+	@$(BIN)/roadsentry run
+	@echo; echo "Sample incidents, in a simulated recording that training has partly seen:"
+	@$(BIN)/roadsentry detect simulated-can data/raw/simulated-can/files --format table
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmarks: .venv/installed
+	$(INSTALL) --constraints requirements.txt --group benchmarks
+	$(BIN)/python -m benchmarks $(ONLY)
+
+pins: .venv/installed
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.txt
+
+.venv/installed: requirements.txt pyproject.toml
+	@test -n "$(PYTHON)" || { echo "Install Python 3.11 or newer, or set PYTHON."; exit 1; }
+	@echo "Installing the pinned packages into .venv (about 3 GB)"
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --constraint requirements.txt uv
+	@$(INSTALL) --requirements requirements.txt --editable .
+	@$(BIN)/python -m compileall -q src
+	@touch $@
