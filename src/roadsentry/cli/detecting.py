@@ -1,19 +1,40 @@
 """Commands that run a detector."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from roadsentry.cli.arguments import Json, Model
+from roadsentry.errors import SettingsError
 
 app = Typer()
+
+Eve = Annotated[bool, Option("--eve", help="Print incidents as Suricata's EVE lines.")]
+Mute = Annotated[
+    list[str] | None, Option(metavar="ID", help="Count this id's alerts, and raise none.")
+]
 
 
 @app.command()
 def detect(
     model: Model,
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Files or folders.")],
+    sources: Annotated[
+        list[Path] | None,
+        Argument(metavar="[SOURCE]...", help="Files, folders, or - for standard input."),
+    ] = None,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Go on reading the file as it grows.")
+    ] = False,
+    can: Annotated[
+        list[str] | None,
+        Option(
+            metavar="INTERFACE",
+            help="Listen to [BUS=][DRIVER:]CHANNEL, such as can0 or body=pcan:PCAN_USBBUS1. "
+            "BUS is its name in the training logs. May be repeated.",
+        ),
+    ] = None,
     verdicts: Annotated[
         Path | None,
         Option(metavar="OUT.csv", help="Also write record,label,score for each record."),
@@ -21,18 +42,23 @@ def detect(
     report: Annotated[
         Path | None, Option(metavar="OUT.html", help="Also draw the incidents on a timeline.")
     ] = None,
-    mute: Annotated[
-        list[str] | None, Option(metavar="ID", help="Count this id's alerts, and raise none.")
+    dbc: Annotated[
+        Path | None, Option(metavar="FILE", help="Name messages and signals from a DBC file.")
     ] = None,
+    mute: Mute = None,
+    eve: Eve = False,
     json: Json = False,
 ) -> None:
     """Find attacks. Incidents are a table on a terminal, and JSON lines in a pipe."""
     from roadsentry import api
-    from roadsentry.cli.watching import watch
-    from roadsentry.detection.files import open_for
+    from roadsentry.cli.watching import Alerts, Input, watch
 
-    detector = api.load(model)
-    watch(detector, open_for(detector, sources), verdicts, report, mute or [], json)
+    if eve and json:
+        raise SettingsError("--eve and --json both take standard output. Give one of them.")
+    source = Input(sources or [], follow, can or [])
+    style = "eve" if eve else "json" if json else "table" if sys.stdout.isatty() else "lines"
+    alerts = Alerts(style, source.is_live, keep=bool(report))
+    watch(api.load(model), source, alerts, verdicts, report, mute or [], dbc)
 
 
 @app.command()
@@ -41,13 +67,33 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     host: Annotated[str, Option(help="Off loopback, set ROADSENTRY_TOKEN.")] = "127.0.0.1",
     most_sources: Annotated[int, Option(min=1, help="How many may keep context.")] = 256,
+    mute: Mute = None,
+    eve: Eve = False,
 ) -> None:
     """Score records over HTTP, with whichever detector MODEL names at the time."""
+    from roadsentry.cli.watching import Alerts, muted_in_settings
     from roadsentry.service import server
     from roadsentry.service.app import create_app
     from roadsentry.service.champion import Champion
     from roadsentry.service.desk import Desk
 
     token = server.find_token(host)
-    desk = Desk(Champion(model), lambda incident: None, [], most_sources)
+    champion = Champion(model)
+    muted = [*(mute or []), *muted_in_settings(champion.current.detector)]
+    alert = Alerts("eve", live=True) if eve else lambda incident: None
+    desk = Desk(champion, alert, muted, most_sources)
     server.run(create_app(desk, token), server.listen(host, port))
+
+
+@app.command()
+def export(
+    model: Model, path: Annotated[Path, Argument(help="The folder to make or to renew.")]
+) -> None:
+    """Write a bundle, with the few packages that a gateway needs to run it."""
+    from roadsentry.detection.export import REQUIREMENTS, export_bundle
+    from roadsentry.registry.lookup import find_bundle
+
+    export_bundle(find_bundle(model), path)
+    print(f"Wrote {path}. On the gateway:")
+    print(f"  pip install -r {path / REQUIREMENTS}")
+    print(f"  roadsentry detect {path} SOURCE")

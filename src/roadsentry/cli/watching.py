@@ -1,66 +1,187 @@
-"""What `detect` prints and writes."""
+"""What `detect` reads, prints and writes."""
 
 import json
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Event
+from typing import IO, Any
 
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.cli.tables import show_incidents, show_json, show_summary
+from roadsentry.cli.tables import out, show_incidents, show_json, show_summary
+from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import watch_recordings
+from roadsentry.detection.files import check_domain, watch_recordings
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.warming import warm_up
 from roadsentry.detection.watch import Summary
-from roadsentry.errors import SettingsError
-from roadsentry.progress import bar
+from roadsentry.domains import open_recordings
+from roadsentry.errors import DataError, SettingsError
+from roadsentry.progress import bar, say
 from roadsentry.reading.recordings import Recording
 from roadsentry.workspace.layout import Workspace
+
+STANDARD_INPUT = Path("-")
+
+
+@dataclass(frozen=True)
+class Input:
+    """Files, or else one live source: a pipe, a file to follow, or CAN interfaces."""
+
+    paths: Sequence[Path]
+    follow: bool
+    interfaces: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if bool(self.paths) == bool(self.interfaces) or (self.follow and not self.paths):
+            raise SettingsError("Give one kind of source: files, - for standard input, or --can.")
+        if self.is_live and len(self.paths) > 1:
+            raise SettingsError("A pipe or a growing file is watched alone. Give one source.")
+        if self.follow and not (self.paths[0].is_file() or _is_pipe(self.paths[0])):
+            raise DataError(f"{self.paths[0]} is not a file. Give --follow the file that grows.")
+
+    @property
+    def is_live(self) -> bool:
+        return self.follow or bool(self.interfaces) or any(map(_is_pipe, self.paths))
+
+    def open(self, stop: Event) -> list[Recording]:
+        if not self.is_live:
+            return open_recordings(self.paths)
+        if self.interfaces:
+            from roadsentry.detection.buses import open_buses
+
+            return [open_buses(self.interfaces, stop)]
+        if (path := self.paths[0]) == STANDARD_INPUT:
+            return streams.open_stream("standard input", streams.read_pipe(None), stop)
+        pieces = streams.read_pipe(path) if _is_pipe(path) else streams.follow(path, stop)
+        return streams.open_stream(path.as_posix(), pieces, stop)
+
+
+@dataclass
+class Alerts:
+    """Prints incidents as `table`, `lines` or `eve`, and with `json` only keeps them."""
+
+    style: str
+    live: bool
+    keep: bool = False
+    kept: list[Incident] = field(default_factory=list)
+
+    def __call__(self, incident: Incident) -> None:
+        closed = incident.status == "closed"
+        if closed and (self.keep or self.style in ("table", "json")):
+            self.kept.append(incident)
+        if self.style == "lines" and (closed or self.live):
+            print(json.dumps(incident.as_json()), flush=True)
+        elif self.style == "eve" and closed != self.live:  # log pipelines count each line
+            print(json.dumps(incident.as_eve()), flush=True)
+        elif self.style == "table" and self.live and not closed:
+            who = ", ".join(incident.subjects[:3])
+            out.print(f"{incident.label} {who}: {incident.reason}", style="red", soft_wrap=True)
+
+
+class Stop(Event):
+    """Set by Ctrl-C or SIGTERM, so that work ends between two chunks. A second one ends it now."""
+
+    signal_number = 0
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        def handle(number: int, frame: Any) -> None:
+            self.signal_number = number
+            signal.signal(number, signal.SIG_DFL)
+            self.set()
+
+        before = {n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            self.set()
 
 
 def watch(
     detector: Detector,
-    recordings: list[Recording],
+    source: Input,
+    alerts: Alerts,
     verdicts_path: Path | None,
     report_path: Path | None,
     mute: Sequence[str],
-    as_json: bool,
+    names: Path | None,
 ) -> None:
-    for path in filter(None, (verdicts_path, report_path)):
-        _check_output(path, recordings)
-    summary, streaming = Summary(), not as_json and not sys.stdout.isatty()
-    incidents: list[Incident] = []
+    """However it ends, all that was read is summed up."""
+    summary, stop, failure = Summary(), Stop(), None
+    muted = [*mute, *muted_in_settings(detector)]
+    if source.is_live:
+        warm_up(detector)
+    try:
+        with stop.on_signals(), ExitStack() as stack:
+            recordings = source.open(stop)
+            for recording in recordings:
+                check_domain(detector, recording)
+            for path in filter(None, (verdicts_path, report_path)):
+                _check_output(path, recordings)
+            file = verdicts_path and stack.enter_context(_verdicts(verdicts_path, source.is_live))
+            warn = _warn if source.is_live else lambda warning: None
+            chunks = watch_recordings(detector, recordings, alerts, summary, muted, names, warn)
+            progress = bar()
+            task = progress.add_task("Detecting", total=None)
+            # A bar would be drawn over lines that go to the same terminal.
+            if not sys.stdout.isatty() or (alerts.style == "table" and not source.is_live):
+                stack.enter_context(progress)
+            for *_, verdicts in stack.enter_context(closing(chunks)):
+                progress.update(task, description=f"Detecting: {summary.records:,} records")
+                if file:
+                    _write(verdicts, detector, file)
+                if stop.is_set() and not source.is_live:
+                    raise DataError("Stopped before the end, so these counts are of a part.")
+    except DataError as error:
+        if not summary.records and not stop.signal_number:
+            raise
+        failure = error
+    if failure and stop.signal_number:
+        summary.warnings.append(str(failure))
+    _conclude(detector, summary, alerts, report_path)
+    if stop.signal_number:
+        sys.exit(128 + stop.signal_number)
+    if failure:
+        raise failure
 
-    def alert(incident: Incident) -> None:
-        if incident.status == "closed" and streaming:
-            print(json.dumps(incident.as_json()), flush=True)
-        if incident.status == "closed" and (report_path or not streaming):
-            incidents.append(incident)
 
-    muted = [*mute, *_muted_in_settings(detector)]
-    with ExitStack() as stack:
-        progress = stack.enter_context(bar())
-        task = progress.add_task("Detecting", total=None)
-        if verdicts_path:
-            file = stack.enter_context(stack.enter_context(replacing(verdicts_path)).open("wb"))
-            file.write(b"record,label,score\n")
-        for *_, verdicts in watch_recordings(detector, recordings, alert, summary, muted):
-            progress.update(task, description=f"Detecting: {summary.records:,} records")
-            if verdicts_path:
-                _as_text(verdicts, detector).write_csv(
-                    file, include_header=False, float_precision=6
-                )
-    if report_path:
+def muted_in_settings(detector: Detector) -> list[str | int]:
+    # A gateway's install cannot read settings, wherever it is run.
+    if not (workspace := Workspace.around()) or not find_spec("ruamel"):
+        return []
+    from roadsentry.settings import read_params
+
+    dataset = read_params(workspace.params).datasets.get(detector.about.get("dataset", ""))
+    return dataset.mute if dataset else []
+
+
+def _conclude(detector: Detector, summary: Summary, alerts: Alerts, report: Path | None) -> None:
+    if report:
         from roadsentry.reports import write_timeline
 
-        write_timeline(report_path, detector.about, incidents, summary)
-    if as_json:
-        show_json({**vars(summary), "incidents": [incident.as_json() for incident in incidents]})
-    elif not streaming:
-        show_incidents(incidents)
+        write_timeline(report, detector.about, alerts.kept, summary)
+    if alerts.style == "json":
+        show_json({**vars(summary), "incidents": [incident.as_json() for incident in alerts.kept]})
+    elif alerts.style == "table":
+        show_incidents(alerts.kept)
     show_summary(summary, detector)
+
+
+def _is_pipe(path: Path) -> bool:
+    return path == STANDARD_INPUT or path.is_fifo()
+
+
+def _warn(warning: str) -> None:
+    say(f"Warning: {warning}", "yellow")
 
 
 def _check_output(path: Path, recordings: list[Recording]) -> None:
@@ -69,18 +190,24 @@ def _check_output(path: Path, recordings: list[Recording]) -> None:
         raise SettingsError(f"{path} is a folder, or one of the inputs. Name a new file.")
 
 
-def _muted_in_settings(detector: Detector) -> list[str | int]:
-    if not (workspace := Workspace.around()):
-        return []
-    from roadsentry.settings import read_params
+@contextmanager
+def _verdicts(path: Path, live: bool) -> Iterator[IO[bytes]]:
+    """A file's verdicts appear whole or not at all. A live source's can be read as they come."""
+    with ExitStack() as stack:
+        if live or path.is_symlink() or (path.exists() and not path.is_file()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        else:
+            path = stack.enter_context(replacing(path))
+        file = stack.enter_context(path.open("wb", buffering=0))
+        file.write(b"record,label,score\n")
+        yield file
 
-    dataset = read_params(workspace.params).datasets.get(detector.about.get("dataset", ""))
-    return dataset.mute if dataset else []
 
-
-def _as_text(verdicts: pl.DataFrame, detector: Detector) -> pl.DataFrame:
-    """A spreadsheet would run a label that starts as a formula does."""
+def _write(verdicts: pl.DataFrame, detector: Detector, file: IO[bytes]) -> None:
+    if not verdicts["record"].is_sorted():
+        verdicts = verdicts.sort("record")
+    # A spreadsheet would run a label that starts as a formula does.
     risky = {label: f"'{label}" for label in detector.labels if label.startswith(tuple("=+-@\t\r"))}
-    return (
-        verdicts.with_columns(pl.col("label").cast(pl.String).replace(risky)) if risky else verdicts
-    )
+    if risky:
+        verdicts = verdicts.with_columns(pl.col("label").cast(pl.String).replace(risky))
+    verdicts.write_csv(file, include_header=False, float_precision=6)

@@ -1,1 +1,5 @@
 """Bundles, and what turns records into verdicts and incidents."""
+
+from roadsentry.detection.compiled import find_cache
+
+find_cache()

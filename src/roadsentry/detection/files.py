@@ -1,17 +1,28 @@
-"""Detection over recordings on disk."""
+"""Detection over recordings, on disk or still arriving."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
+import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector
+from roadsentry.detection.inbox import Inbox
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Summary, Watch
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.errors import DataError
+from roadsentry.domains.contract import CHUNK_RECORDS
+from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.recordings import Recording
+
+
+@runtime_checkable
+class Naming(Protocol):
+    """A tracker that can take the names in its reasons from a file."""
+
+    def name_with(self, path: Path) -> None: ...
 
 
 def open_for(
@@ -38,14 +49,28 @@ def watch_recordings(
     alert: Callable[[Incident], None],
     summary: Summary,
     mute: Sequence[str | int] = (),
-) -> Iterator[tuple[Recording, pl.DataFrame, pl.DataFrame]]:
-    """Each chunk of records with its verdicts. `summary` is whole once all are taken."""
+    names: Path | None = None,
+    warn: Callable[[str], None] = lambda warning: None,
+) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
+    """Each chunk of records with its verdicts. `summary` is whole once all are taken.
+
+    A file that its reader sorts is one chunk, and `record` has its order in the file.
+    `names` is a file of names for the reasons. `warn` hears of each warning when it arises.
+    """
     for recording in recordings:
         watch = Watch(detector, recording.name, alert, mute, summary)
+        if names:
+            _name_with(watch, names)
+        chunks = _arrivals(recording, watch, warn)
         try:
-            for records in _read_ahead(recording.chunks()):
-                yield recording, records, watch.feed(records)
+            for records in chunks:
+                if len(recording.sources) == 1 and not records.get_column("line").is_sorted():
+                    records = pl.concat([records, *chunks])
+                    yield recording, records, _feed_sorted(watch, records)
+                else:
+                    yield recording, records, watch.feed(records)
         finally:
+            chunks.close()
             watch.finish()
             summary.warnings += recording.warnings
     if summary.records == summary.unreadable:
@@ -53,10 +78,47 @@ def watch_recordings(
         raise DataError(f"No record could be read{cause}. Give a recording that holds records.")
 
 
-def _read_ahead(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Read the next chunk on another core while this one is scored."""
-    with ThreadPoolExecutor(1) as reader:
-        pending = reader.submit(next, chunks, None)
-        while (chunk := pending.result()) is not None:
-            pending = reader.submit(next, chunks, None)
-            yield chunk
+def _name_with(watch: Watch, names: Path) -> None:
+    if not isinstance(watch.tracker, Naming):
+        raise SettingsError(
+            f"This model's reasons name no messages or signals, so {names} is of no use to it. "
+            "Leave out --dbc."
+        )
+    watch.tracker.name_with(names)
+
+
+def _arrivals(
+    recording: Recording, watch: Watch, warn: Callable[[str], None]
+) -> Generator[pl.DataFrame, None, None]:
+    """The next chunk is read on another core while this one is scored. Quiet closes incidents."""
+    warned, mismatched, heard = 0, False, time.monotonic()
+    inbox = Inbox(filter(len, recording.chunks()), room=1)
+    try:
+        while not inbox.ended:
+            if chunks := inbox.take(1):
+                yield chunks[0]
+                heard = time.monotonic()
+            elif _is_live(recording):
+                watch.rest(time.monotonic() - heard)
+            for warning in recording.warnings[warned:]:
+                warn(warning)
+                warned += 1
+            if not mismatched and watch.warning:
+                warn(watch.warning)
+                mismatched = True
+    finally:
+        # A thread that is inside Polars when Python exits can abort the process.
+        inbox.close(wait_seconds=1)
+
+
+def _is_live(recording: Recording) -> bool:
+    """A bus has no source of bytes."""
+    return all(getattr(source, "live", False) for source in recording.sources)
+
+
+def _feed_sorted(watch: Watch, records: pl.DataFrame) -> pl.DataFrame:
+    """Score records that their reader sorted by time, under their numbers in the file."""
+    order = records["line"].to_numpy().argsort(kind="stable")
+    numbers = order.argsort() + watch.summary.records + 1
+    pieces = np.split(numbers, range(CHUNK_RECORDS, len(numbers), CHUNK_RECORDS))
+    return pl.concat(map(watch.feed, records.iter_slices(CHUNK_RECORDS), pieces))

@@ -65,7 +65,7 @@ class Incident:
         return {**fields.pop("details"), **fields}
 
     def as_eve(self) -> dict[str, Any]:
-        """EVE takes keys of ours only under `alert.metadata`, where each value is a list of texts."""
+        """EVE takes keys of ours only under `alert.metadata`, each with a list of texts."""
         dated = self.start is not None and DATES[0] < self.start < DATES[1]
         time = datetime.fromtimestamp(self.start or 0, UTC) if dated else datetime.now(UTC)
         event = {"timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.%f%z"), "event_type": "alert"}

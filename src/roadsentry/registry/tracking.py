@@ -15,6 +15,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from roadsentry import __version__
+from roadsentry.detection.bundle import MANIFEST
 from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT
 from roadsentry.registry.store import experiment_id
 from roadsentry.reports import recipe_figures
@@ -26,7 +27,7 @@ FACTS = ("bytes", "features", "fit_seconds", "threshold")
 def register(
     client: MlflowClient, workspace: Workspace, name: str, result: dict[str, Any], data_hash: str
 ) -> ModelVersion:
-    """The version that holds the result's bundle, logged and registered now unless it was before."""
+    """The version that holds the result's bundle, logged and registered now if there is none."""
     same = f"name = '{name}' and tags.bundle = '{result['bundle']}'"
     if versions := client.search_model_versions(same):
         return versions[0]
@@ -43,13 +44,7 @@ def register(
         mlflow.log_artifact(str(folder.with_name(LEARNED)))
         for title, figure in recipe_figures(result).items():
             mlflow.log_text(figure, f"figures/{title}.svg")
-        model = mlflow.pyfunc.log_model(
-            name="detector",
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"bundle": str(folder / BUNDLE)},
-            signature=_signature(folder / BUNDLE),
-            pip_requirements=[f"roadsentry=={__version__}"],
-        )
+        model = mlflow.pyfunc.log_model(name="detector", **as_pyfunc(folder / BUNDLE))
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
     return client.create_model_version(
@@ -57,14 +52,28 @@ def register(
     )
 
 
+def as_pyfunc(bundle: Path) -> dict[str, Any]:
+    """The arguments with which MLflow logs or saves a bundle as a model."""
+    return {
+        "python_model": str(Path(__file__).with_name("pyfunc.py")),
+        "artifacts": {"bundle": str(bundle)},
+        "signature": _signature(bundle),
+        "pip_requirements": [f"roadsentry=={__version__}"],
+    }
+
+
 def _signature(bundle: Path) -> ModelSignature:
-    """No input is required here, since the bundle matches names across spellings itself."""
-    inputs = json.loads((bundle / "manifest.json").read_bytes())["inputs"]
+    """The columns under their plain names. The bundle itself checks what it is given."""
+    inputs = json.loads((bundle / MANIFEST).read_bytes())["inputs"]
     kinds = {"number": "double", "text": "string"}
-    return ModelSignature(
-        Schema([ColSpec(kinds[kind], name) for name, kind in inputs.items()]),
-        Schema([ColSpec("string", "label"), ColSpec("double", "score")]),
+    signature = ModelSignature(
+        Schema([ColSpec(kinds[kind], name, required=False) for name, kind in inputs.items()]),
+        Schema([ColSpec("string", "label"), ColSpec("double", "score", required=False)]),
     )
+    # MLflow would drop every column that is spelt otherwise, and refuse integers for doubles. This
+    # is its one switch that keeps a signature and leaves the checking to the model.
+    signature._is_signature_from_type_hint = True
+    return signature
 
 
 def _metrics(result: dict[str, Any]) -> Iterator[Metric]:

@@ -1,0 +1,172 @@
+"""Bytes that are still arriving: standard input, a pipe, or a file that grows."""
+
+import io
+import os
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+import polars as pl
+
+from roadsentry.detection.inbox import TICK_SECONDS, Inbox
+from roadsentry.domains import open_recordings, recognise
+from roadsentry.errors import DataError
+from roadsentry.reading.recordings import Recording
+from roadsentry.reading.sources import BLOCK_BYTES, HEAD_BYTES, Source
+
+PIECE_BYTES = 1 << 20
+PIECES_AHEAD = 16
+HEAD_SECONDS = 0.25  # spent on the first lines, before the format is told from what there is
+HEAD_LINES = 200  # after which a format that is not recognised never will be
+POLL_SECONDS = 0.02
+# Where this share of the first records is over a second late, they are listed, not arriving.
+LISTED_SHARE = 0.1
+
+
+class Stream(Source):
+    """A source that is read once. It ends early when `stop` is set.
+
+    `live` tells a reader that would sort a whole file to pass records on as they come.
+    """
+
+    live = True
+
+    def __init__(self, name: str, pieces: Iterable[bytes], stop: Event) -> None:
+        super().__init__(name, lambda: io.BytesIO(self.start))
+        self.inbox, self.stop = Inbox(pieces, room=PIECES_AHEAD), stop
+        self.early = b""  # all that has been taken from the inbox before reading begins
+
+    @property
+    def ended(self) -> bool:
+        return self.stop.is_set() or self.inbox.ended
+
+    @property
+    def start(self) -> bytes:
+        """What has come so far, without a line that is still being written."""
+        if self.ended or len(self.early) >= HEAD_BYTES:
+            return self.early[:HEAD_BYTES]
+        return self.early[: self.early.rfind(b"\n") + 1 or self.early.rfind(b"\r") + 1]
+
+    def wait(self) -> None:
+        """Wait for more bytes, and then for a moment longer."""
+        known, deadline = len(self.early), float("inf")
+        while not self.ended and len(self.early) < HEAD_BYTES and time.monotonic() < deadline:
+            self.early += b"".join(self.inbox.take(PIECES_AHEAD))
+            if len(self.early) > known:
+                deadline = min(deadline, time.monotonic() + HEAD_SECONDS)
+
+    def pieces(self) -> Iterator[bytes]:
+        """All that is waiting comes as one piece, so a quick source is read in large blocks."""
+        try:
+            yield self.early
+            while not self.ended:
+                yield self._waiting()
+            yield b"".join(self.inbox.take(PIECES_AHEAD, 0))
+        finally:
+            self.inbox.close()
+
+    def _waiting(self) -> bytes:
+        pieces = self.inbox.take(1)
+        while 0 < sum(map(len, pieces)) < BLOCK_BYTES and (more := self.inbox.take(1, 0)):
+            pieces += more
+        return b"".join(pieces)
+
+
+def open_stream(name: str, pieces: Iterable[bytes], stop: Event) -> list[Recording]:
+    """The recordings in a stream, as soon as it has shown its format and a record."""
+    stream = Stream(name, pieces, stop)
+    while True:
+        stream.wait()
+        if b"\0" in stream.early[:HEAD_BYTES]:
+            return _spooled(stream)
+        is_full = len(stream.early) >= HEAD_BYTES
+        is_final = is_full or stream.ended or stream.early.count(b"\n") >= HEAD_LINES
+        try:
+            trial = Source(name, stream.opener)
+            recording = Recording(name, *recognise(trial), [trial])
+            first = next(filter(len, recording.chunks()), None)
+        except DataError:
+            if is_final:
+                stream.inbox.close()
+                raise
+            continue
+        if is_final or (first is not None and first["problem"].has_nulls()):
+            break
+    # The stream may end while it is read, and its first lines must stay as they were recognised.
+    stream.head = trial.head
+    recording = replace(recording, sources=[stream], warnings=[])
+    if is_full and first is not None and _is_listed(first):
+        recording.warn(f"{name} is not in time order, so all of it is read before it is scored.")
+    stream.live = not recording.warnings and not stream.ended
+    return [recording]
+
+
+def read_pipe(path: Path | None) -> Iterator[bytes]:
+    """A named pipe's bytes, or without a path, those of standard input."""
+    with open(path or sys.stdin.fileno(), "rb", buffering=0, closefd=bool(path)) as pipe:
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIECE_BYTES)
+        while piece := pipe.read(PIECE_BYTES):
+            yield piece
+
+
+def follow(path: Path, stop: Event) -> Iterator[bytes]:
+    """A file from its start, as it grows, and then each file that takes its name."""
+    while not stop.is_set():
+        last = b"\n"
+        with path.open("rb", buffering=0) as file:
+            while not stop.is_set():
+                # Asked before the read, so that nothing written before a rotation is lost.
+                replaced = _is_replaced(path, file)
+                if piece := file.read(PIECE_BYTES):
+                    yield (last := piece)
+                elif replaced:
+                    break
+                else:
+                    stop.wait(POLL_SECONDS)
+        if not stop.is_set() and not last.endswith((b"\n", b"\r")):
+            # The mark keeps a torn line from passing for a whole one that is shorter.
+            yield b"?\n"
+        while not path.exists() and not stop.wait(TICK_SECONDS):
+            pass
+
+
+def _is_replaced(path: Path, file: io.FileIO) -> bool:
+    try:
+        named = path.stat()
+    except FileNotFoundError:
+        return False
+    return not os.path.samestat(named, os.fstat(file.fileno())) or named.st_size < file.tell()
+
+
+def _is_listed(first: pl.DataFrame) -> bool:
+    """Whether the reader sorts these records, and they are further out of order than by chance."""
+    if first["line"].is_sorted():
+        return False
+    times = first.sort("line")["time"]
+    return (times.cum_max() - times > 1).sum() > LISTED_SHARE * len(first)
+
+
+def _spooled(stream: Stream) -> list[Recording]:
+    """Archives and binary formats are read out of order, so they wait in a temporary file."""
+    with tempfile.NamedTemporaryFile(prefix="roadsentry-", delete=False) as file:
+        weakref.finalize(stream, os.unlink, file.name)
+        file.writelines(stream.pieces())
+    try:
+        recordings = open_recordings([file.name])
+    except DataError as error:
+        raise DataError(str(error).replace(file.name, stream.name)) from error
+    for recording in recordings:
+        recording.name = recording.name.replace(file.name, stream.name)
+        # This also keeps the file for as long as it can be read.
+        recording.source.neighbours.append(stream)
+    return recordings
