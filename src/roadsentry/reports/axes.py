@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 MOST_TICKS = 6
 
+Place = Callable[[float], float]
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -15,16 +17,10 @@ class Axis:
     ticks: dict[float, str]
     stretch: Callable[[float], float] = float
 
-    def between(self, start: float, end: float) -> Callable[[float], float]:
-        """What places a value on the page. One beyond the axis is placed at its end."""
+    def between(self, start: float, end: float) -> Place:
+        """What places a value on the page."""
         low, high = self.stretch(min(self.ticks)), self.stretch(max(self.ticks))
-
-        def place(value: float) -> float:
-            return start + (end - start) * min(
-                max((self.stretch(value) - low) / (high - low), 0), 1
-            )
-
-        return place
+        return lambda value: start + (end - start) * (self.stretch(value) - low) / (high - low)
 
 
 def plain(value: float) -> str:
@@ -73,6 +69,8 @@ def logarithmic(
     step = math.ceil((high - low) / (MOST_TICKS - 1))
     exponents = range(high, low - step, -step)
     ticks = {10.0**exponent: spell(10.0**exponent) for exponent in exponents}
+    if high - low <= 2:
+        ticks |= {3 * 10.0**exponent: spell(3 * 10.0**exponent) for exponent in exponents[1:]}
     zero = exponents[-1] - 0.8 * step
     return Axis(
         title,

@@ -6,14 +6,25 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from roadsentry.reports.axes import Axis
-from roadsentry.reports.svg import BAD, GRID, INK, LETTER, Chart, element, hint, line, text
+from roadsentry.reports.axes import Axis, Place
+from roadsentry.reports.svg import (
+    BAD,
+    GRID,
+    INK,
+    Chart,
+    element,
+    hint,
+    line,
+    shortened,
+    text,
+    text_width,
+)
 
 # After Okabe and Ito's colours for colour-blind readers. Red is kept for errors.
 PALETTE = ("#1f6fc4", "#e08a12", "#14936f", "#8a5bc0", "#d45d9b", "#4db3dd", "#8a6240", "#8d9a1c")
 NEUTRAL, FAINT = "#3d5673", "#b4bdc9"
 # Three fit across a page, and one across a phone.
-WIDTH, RIGHT = 360, 20
+WIDTH, RIGHT = 360, 24
 PLOT_HEIGHT, AXIS_HEIGHT = 200, 38
 LONGEST_LABEL = 26
 
@@ -65,7 +76,7 @@ def lines(
     title: str, series: Sequence[Line], x: Axis, y: Axis, rule: tuple[str, float] | None = None
 ) -> Chart:
     """`rule` is a label and the place on `x` of an upright line."""
-    left, top = 26 + LETTER * max(map(len, y.ticks.values())), 18 if rule else 8
+    left, top = 24 + max(map(text_width, y.ticks.values())), 18 if rule else 8
     bottom = top + PLOT_HEIGHT
     across, up = x.between(left, WIDTH - RIGHT), y.between(bottom, top)
     marks = _axis(x, across, top, bottom)
@@ -80,12 +91,16 @@ def lines(
         marks.append(line(at, top - 3, at, bottom, INK, stroke_dasharray="3 3"))
         side = "end" if at > WIDTH * 0.75 else "middle"
         marks.append(text(rule[0], at, top - 7, text_anchor=side, fill=INK))
-    # The first series is drawn last, so that it lies on top.
-    for one in reversed(series):
-        finite = (point for point in one.points if math.isfinite(point[1]))
-        path = " ".join(dict.fromkeys(f"{across(a):.1f},{up(b):.1f}" for a, b in finite))
-        stroke = _stroke(one.colour, one.dashed)
-        marks.append(element("polyline", hint(one.label), points=path, fill="none", **stroke))
+    # The first series is drawn last, so that it lies on top. An inner <svg> cuts off what leaves
+    # the axes.
+    paths = [_path(one, across, up) for one in reversed(series)]
+    box = {
+        "x": left - 1,
+        "y": top - 1,
+        "width": WIDTH - RIGHT - left + 2,
+        "height": PLOT_HEIGHT + 2,
+    }
+    marks.append(element("svg", *paths, viewBox=" ".join(f"{v:g}" for v in box.values()), **box))
     for one in reversed(series):
         if one.dot:
             marks.append(_dot(across(one.dot[0]), up(one.dot[1]), one.colour, one.label))
@@ -144,8 +159,8 @@ def heat_map(
 ) -> Chart:
     """`cells` are by row and column. Those that it lacks stay blank."""
     left, slanted = _label_width(rows), _label_width(columns) * math.sqrt(0.5)
-    longest = max((len(cell.text) for cell in cells.values()), default=1)
-    wide = max(LETTER * longest + 6, min(72, (WIDTH - left) / len(columns)))
+    longest = max((text_width(cell.text) for cell in cells.values()), default=1)
+    wide = max(longest + 8, min(72, (WIDTH - left) / len(columns)))
     upright = _label_width(columns) - 10 <= wide
     top, high = 22 if upright else slanted + 12, 28 if len(rows) < 12 else 22
     right, bottom = left + wide * len(columns), top + high * len(rows)
@@ -174,12 +189,12 @@ def heat_map(
         marks.append(text(label, x, top - 7, LONGEST_LABEL, fill=INK, **lie))
         marks.append(line(x - wide / 2, top, x - wide / 2, bottom, "#fff"))
     overhang = 0 if upright else max(slanted - wide / 2, 0)
-    return Chart(title, max(right + overhang, left + LETTER * len(corner)), bottom + 22, marks)
+    return Chart(title, max(right + overhang, left + text_width(corner)), bottom + 22, marks)
 
 
 def _rows(
     labels: Sequence[str], x: Axis, pitch: float, width: float
-) -> tuple[list[Markup], Callable[[float], float], float]:
+) -> tuple[list[Markup], Place, float]:
     """The frame of a chart with a row for each label, what places a value, and the rows' end."""
     left, bottom = _label_width(labels), pitch * len(labels)
     across = x.between(left + 2, width - RIGHT)
@@ -188,11 +203,12 @@ def _rows(
     return marks, across, bottom
 
 
-def _axis(x: Axis, across: Callable[[float], float], top: float, bottom: float) -> list[Markup]:
-    middle, free = (across(min(x.ticks)) + across(max(x.ticks))) / 2, -math.inf
+def _axis(x: Axis, across: Place, top: float, bottom: float) -> list[Markup]:
+    left, right, free = across(min(x.ticks)), across(max(x.ticks)), -math.inf
+    middle = min((left + right) / 2, right + RIGHT - 4 - text_width(x.title) / 2)
     marks = [text(x.title, middle, bottom + 33, text_anchor="middle")]
     for tick, label in sorted(x.ticks.items()):
-        at, half = across(tick), len(label) * LETTER / 2
+        at, half = across(tick), text_width(label) / 2
         marks.append(line(at, top, at, bottom, GRID))
         if at - half >= free:
             marks.append(text(label, at, bottom + 16, text_anchor="middle"))
@@ -205,13 +221,19 @@ def _with_legend(
 ) -> Chart:
     x, y = 0.0, top + 14
     for label, stroke in keys:
-        width = 22 + _label_width([label])
+        width = 19 + _label_width([label])
         if x + width > WIDTH + 10:
             x, y = 0, y + 17
         marks.append(element("line", x1=x, x2=x + 16, y1=y - 4, y2=y - 4, **stroke))
         marks.append(text(label, x + 21, y, LONGEST_LABEL, fill=INK))
         x += width
     return Chart(title, WIDTH, y + 5 if keys else top, marks)
+
+
+def _path(one: Line, across: Place, up: Place) -> Markup:
+    places = (f"{across(x):.1f},{up(y):.1f}" for x, y in one.points if math.isfinite(y))
+    points, stroke = " ".join(dict.fromkeys(places)), _stroke(one.colour, one.dashed)
+    return element("polyline", hint(one.label), points=points, fill="none", **stroke)
 
 
 def _stroke(colour: str, dashed: bool) -> dict[str, object]:
@@ -228,7 +250,4 @@ def _label(words: str, left: float, middle: float) -> Markup:
 
 
 def _label_width(labels: Sequence[str]) -> float:
-    """Capitals are about a third wider."""
-    shown = (label[:LONGEST_LABEL] for label in labels)
-    letters = (len(label) + sum(map(str.isupper, label)) / 3 for label in shown)
-    return 10 + LETTER * max(letters, default=0)
+    return 12 + max((text_width(shortened(label, LONGEST_LABEL)) for label in labels), default=0)

@@ -68,11 +68,10 @@ def curves(results: Coloured) -> Iterator[Chart]:
     if not (roc := draw("false_alarm_rate", "recall")):
         return
     alarms = axes.logarithmic("False alarms (log scale)", _coordinates(roc, 0))
-    recall = axes.linear("Attacks flagged (recall)", [0, 1], axes.as_percent)
+    recall = _near_perfect("Attacks flagged (recall)", roc)
     yield charts.lines("ROC curve", roc, alarms, recall)
     precise = draw("recall", "precision")
-    precision = axes.linear("Precision", [1, *_coordinates(precise, 1)], axes.as_percent)
-    yield charts.lines("Precision and recall", precise, recall, precision)
+    yield charts.lines("Precision and recall", precise, recall, _near_perfect("Precision", precise))
     errors = draw("false_alarm_rate", "recall", lambda share: 1 - share)
     missed = axes.logarithmic("Passed as normal (log scale)", _coordinates(errors, 1))
     yield charts.lines("Misses against false alarms", errors, alarms, missed)
@@ -104,6 +103,12 @@ def _dots(title: str, measure: str, rows: list[Dots]) -> Iterator[Chart]:
         yield charts.dots(title, rows, x, wording.percent)
     elif rows:
         yield charts.dots(title, rows, axes.linear("Higher is better", values), wording.score)
+
+
+def _near_perfect(title: str, series: list[Line]) -> axes.Axis:
+    """Good curves differ only near 100%, so the axis goes twice as low as the lowest dot."""
+    lowest = min(one.dot[1] if one.dot else 0 for one in series)
+    return axes.linear(title, [min(max(2 * lowest - 1, 0), 0.99), 1], axes.as_percent)
 
 
 def _coordinates(series: list[Line], index: int) -> list[float]:
@@ -141,11 +146,11 @@ def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
         Line(RATES["false_alarm_rate"], colour, steps(curve["false_alarm_rate"], 0), dashed=True),
     ]
     return charts.lines(
-        "The threshold's trade-off",
+        "Threshold trade-off",
         series,
-        axes.odds("Threshold (log odds)", [threshold / 2, (1 + threshold) / 2]),
+        axes.odds("Threshold (logit scale)", [threshold / 2, (1 + threshold) / 2]),
         axes.logarithmic("On validation data (log scale)", _coordinates(series, 1)),
-        (f"chosen: {wording.percent(threshold)}", threshold),
+        (f"chosen: {threshold:.6g}", threshold),
     )
 
 
@@ -154,7 +159,8 @@ def _training(history: Mapping[str, list[float]], colour: str) -> Iterator[Chart
     groups: dict[str, list[Line]] = {}
     for name, values in history.items():
         if points := list(enumerate(values, 1)):
-            curve = Line(name, colour, points, dashed="training" in name, dot=points[-1])
+            lone = points[0] if len(points) == 1 else None
+            curve = Line(name, colour, points, dashed="training" in name, dot=lone)
             groups.setdefault(re.sub("(training|validation) ", "", name), []).append(curve)
     for name, series in groups.items():
         x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
@@ -166,4 +172,4 @@ def _balance(balance: Result, colour: str) -> Chart:
     series = [Bars("before", FAINT, balance["before"]), Bars("after", colour, balance["after"])]
     sizes = [0, 1, *balance["before"].values(), *balance["after"].values()]
     x = axes.logarithmic("Training rows, weighted (log scale)", sizes, axes.as_count)
-    return charts.bars("Class balance", series, x, wording.count)
+    return charts.bars("Class balance before and after", series, x, wording.count)

@@ -8,8 +8,13 @@ from markupsafe import Markup, escape
 INK, MUTED, GRID, BAD = "#1b2430", "#5d6878", "#e4e8ee", "#c4372c"
 FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
 FONT_SIZE = 11.5
-# No font is at hand to measure text with. This is the mean width of a letter in the wider ones.
-LETTER = 6.4
+# No font is at hand to measure text with. These are near the widths in DejaVu Sans, a wide one.
+_LETTER_WIDTHS = (
+    (re.compile(r"[ fijlrtI.,:()-]"), 4.0),
+    (re.compile(r"[mwMW%@]|[^\x00-\u2000]"), 11.2),
+    (re.compile(r"[A-Z&]"), 8.2),
+)
+_USUAL_WIDTH = 7.0
 
 # What XML forbids or UTF-8 cannot hold, such as the stray bytes of a file's name.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -30,7 +35,7 @@ class Chart:
     def standalone(self, subtitle: str) -> str:
         """A file of its own, with the title drawn in."""
         margin, heading = 16, 60
-        width = max(self.width, len(self.title) * LETTER * 1.3, len(subtitle) * LETTER)
+        width = max(self.width, text_width(self.title) * 1.4, text_width(subtitle))
         return printable(
             self._svg(
                 width + 2 * margin,
@@ -51,19 +56,25 @@ class Chart:
 
 def element(name: str, *children: str, **attributes: object) -> Markup:
     """`stroke_width=2` is written as `stroke-width="2"`."""
-    spelt = "".join(
-        f' {key.replace("_", "-")}="{round(value, 2) if isinstance(value, float) else escape(value)}"'
-        for key, value in attributes.items()
-    )
+    spelt = "".join(f' {key.replace("_", "-")}="{_spell(v)}"' for key, v in attributes.items())
     return Markup(f"<{name}{spelt}>{''.join(map(escape, children))}</{name}>")
 
 
 def text(words: str, x: float, y: float, most: int = 200, **attributes: object) -> Markup:
     """Past `most` letters the middle is left out, and the whole shows under the pointer."""
+    short = shortened(words, most)
+    return element("text", short, hint(words) if short != words else "", x=x, y=y, **attributes)
+
+
+def shortened(words: str, most: int) -> str:
     if len(words) <= most:
-        return element("text", words, x=x, y=y, **attributes)
-    short = f"{words[: most // 2]}\N{HORIZONTAL ELLIPSIS}{words[1 - (most + 1) // 2 :]}"
-    return element("text", short, hint(words), x=x, y=y, **attributes)
+        return words
+    return f"{words[: most // 2]}\N{HORIZONTAL ELLIPSIS}{words[1 - (most + 1) // 2 :]}"
+
+
+def text_width(words: str) -> float:
+    extra = (len(kind.findall(words)) * (width - _USUAL_WIDTH) for kind, width in _LETTER_WIDTHS)
+    return len(words) * _USUAL_WIDTH + sum(extra)
 
 
 def line(x1: float, y1: float, x2: float, y2: float, stroke: str, **attributes: object) -> Markup:
@@ -76,3 +87,7 @@ def hint(words: str) -> Markup:
 
 def printable(document: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", document)
+
+
+def _spell(value: object) -> object:
+    return round(value, 2) if isinstance(value, float) else escape(value)
