@@ -2,7 +2,7 @@ import os
 
 from prefect import flow
 
-from tasks.publishing import find_trained, promote, register, report
+from tasks.publishing import archive, find_trained, promote, reconcile, register, report
 
 
 @flow
@@ -11,7 +11,10 @@ def publish() -> None:
     experiment = "DVC_EXP_BASELINE_REV" in os.environ
     names = find_trained()
     for name in names:
-        versions = register(name)
-        if not experiment:
-            promote(name, versions)
+        if experiment:
+            register(name)
+        else:
+            reconcile(name)
+            archive(name)
+            promote(name, register(name))
     report(names, experiment)

@@ -1,5 +1,4 @@
 import json
-import os
 
 from mlflow.entities.model_registry import ModelVersion
 
@@ -7,8 +6,10 @@ from roadsentry.atomic import write_text
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import choose_best, load_results
 from roadsentry.progress import say
-from roadsentry.registry import gate, tracking
+from roadsentry.registry import archive as archiving
+from roadsentry.registry import gate, promotion
 from roadsentry.registry.comparison import report_section
+from roadsentry.registry.decisions import describe
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import connect
 from roadsentry.reports import write_report
@@ -24,11 +25,21 @@ def find_trained() -> list[str]:
     return [n for n in names if workspace.models(n).exists() and workspace.processed(n).exists()]
 
 
+@task(task_run_name="reconcile {name}")
+def reconcile(name: str) -> None:
+    promotion.reconcile(connect(workspace), workspace, name)
+
+
+@task(task_run_name="archive {name}")
+def archive(name: str) -> None:
+    archiving.keep_results(workspace, name)
+
+
 @task(task_run_name="register {name}")
 def register(name: str) -> dict[str, ModelVersion]:
     client, data_hash = connect(workspace), load_facts(workspace.processed(name))["hash"]
     return {
-        recipe: tracking.register(client, workspace, name, result, data_hash)
+        recipe: archiving.register(client, workspace, name, result, data_hash)
         for recipe, result in load_results(workspace.models(name)).items()
     }
 
@@ -38,11 +49,12 @@ def promote(name: str, versions: dict[str, ModelVersion]) -> None:
     client, params = connect(workspace), read_params(workspace.params)
     challengers = versions | {CHAMPION: versions[choose_best(workspace.models(name))]}
     for alias, challenger in challengers.items():
-        gate.contest(client, workspace, params, alias, challenger)
+        decision = gate.contest(client, workspace, params, alias, challenger)
+        if decision and alias == CHAMPION:
+            say(describe(name, decision), None if decision["promoted"] else "yellow")
 
 
 @task
 def report(names: list[str], experiment: bool) -> None:
     write_report(workspace.report, [report_section(workspace, name) for name in names])
-    receipt = {"experiment": experiment, "remote": bool(os.environ.get("MLFLOW_TRACKING_URI"))}
-    write_text(workspace.receipt, json.dumps(receipt))
+    write_text(workspace.receipt, json.dumps({"experiment": experiment}))

@@ -88,8 +88,11 @@ class Gate(Options):
 
 
 class Retraining(Options):
+    """New files are learned from once they reach either of `drift` and `growth`."""
+
     schedule: str = "0 3 * * *"
-    drift: PositiveFloat = 0.25
+    drift: PositiveFloat = 0.25  # the usual mark of a large shift in a population stability index
+    growth: NonNegativeFloat = 0.0  # new records to learn from, as a share of the data set's
 
 
 class Compute(Options):

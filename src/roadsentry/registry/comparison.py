@@ -7,9 +7,9 @@ from typing import Any
 
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import RESULT, choose_best, load_results
-from roadsentry.registry.gate import read_decisions
+from roadsentry.registry.decisions import read_decisions
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.registry.store import aliases, connect
+from roadsentry.registry.store import aliases, connect, versions_by_bundle
 from roadsentry.settings import choose
 from roadsentry.workspace.layout import Workspace
 
@@ -28,10 +28,7 @@ def compare_versions(
     rows = []
     for model in [choose(names, name, "models")] if name else sorted(names):
         held = aliases(client, model)
-        versions = [
-            v for v in client.search_model_versions(f"name = '{model}'") if "bundle" in v.tags
-        ]
-        versions.sort(key=lambda version: int(version.version))
+        versions = versions_by_bundle(client, model).values()
         newest = {version.tags["recipe"]: version for version in versions}
         for version in versions:
             names_of = sorted(

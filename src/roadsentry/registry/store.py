@@ -1,11 +1,15 @@
 """The workspace's MLflow store, or the one that `MLFLOW_TRACKING_URI` names."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 
-from mlflow import MlflowClient
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities.model_registry import ModelVersion
+from sqlalchemy.exc import SQLAlchemyError
 
+from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 
 # MLflow keeps the absolute address of artifacts in these columns.
@@ -20,7 +24,7 @@ ADDRESSES = (
 
 def connect(workspace: Workspace) -> MlflowClient:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
-        return MlflowClient(uri, uri)
+        return _connect_elsewhere(uri)
     workspace.mlruns.mkdir(exist_ok=True)
     uri = f"sqlite:///{workspace.database.as_posix()}"
     client = MlflowClient(uri, uri)
@@ -28,13 +32,18 @@ def connect(workspace: Workspace) -> MlflowClient:
     return client
 
 
+def is_served(client: MlflowClient) -> bool:
+    """Whether the store is a server, which places artifacts itself, and not a bare database."""
+    return client.tracking_uri.startswith(("http:", "https:", "databricks"))
+
+
 def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
     if experiment := client.get_experiment_by_name(name):
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
-    local = client.tracking_uri.startswith("sqlite:")
-    return client.create_experiment(name, f"{_artifacts(workspace)}/{name}" if local else None)
+    place = None if is_served(client) else f"{_artifacts(workspace)}/{name}"
+    return client.create_experiment(name, place)
 
 
 def aliases(client: MlflowClient, name: str) -> dict[str, str]:
@@ -42,6 +51,29 @@ def aliases(client: MlflowClient, name: str) -> dict[str, str]:
     models = client.search_registered_models(f"name = '{name}'")
     found = client.get_registered_model(name).aliases if models else {}
     return {alias: str(version) for alias, version in found.items()}
+
+
+def versions_by_bundle(client: MlflowClient, name: str) -> dict[str, ModelVersion]:
+    """A data set's versions, oldest first."""
+    versions = sorted(
+        client.search_model_versions(f"name = '{name}'"), key=lambda v: int(v.version)
+    )
+    return {version.tags["bundle"]: version for version in versions if "bundle" in version.tags}
+
+
+def _connect_elsewhere(uri: str) -> MlflowClient:
+    # MLflow would try a dead server again for four minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    try:
+        client = MlflowClient(uri, uri)
+        client.search_experiments(max_results=1)
+    except (MlflowException, SQLAlchemyError, ImportError) as error:
+        cause = re.sub(r"//[^/@\s]+@", "//", str(error).partition("\n")[0])  # without a password
+        raise WorkspaceError(
+            f"The store that MLFLOW_TRACKING_URI names cannot be used: {cause:.300}\n"
+            "Start it or install its driver, or unset the variable to use the workspace's own."
+        ) from error
+    return client
 
 
 def _artifacts(workspace: Workspace) -> str:

@@ -61,11 +61,31 @@ class Workspace:
         return self.root / ".cache"
 
     @property
+    def servers(self) -> Path:
+        """Prefect's database, and the servers' logs."""
+        return self.root / ".prefect"
+
+    @property
     def report(self) -> Path:
         return self.root / "reports" / "index.html"
 
     def raw(self, name: str) -> Path:
         return self.root / "data" / "raw" / name
+
+    def incoming(self, name: str) -> Path:
+        """New files, which the retraining flow takes in."""
+        return self.root / "data" / "incoming" / name
+
+    def waiting(self, name: str) -> Path:
+        """New files that someone must accept first."""
+        return self.root / "data" / "waiting" / name
+
+    def rejected(self, name: str) -> Path:
+        return self.root / "data" / "rejected" / name
+
+    def retired(self, name: str) -> Path:
+        """Files that `roadsentry restrict` took out of the data set."""
+        return self.root / "data" / "retired" / name
 
     def processed(self, name: str) -> Path:
         return self.root / "data" / "processed" / name
@@ -76,8 +96,15 @@ class Workspace:
     def metrics(self, name: str) -> Path:
         return self.root / "metrics" / name
 
+    def archive(self, name: str) -> Path:
+        """Each published version with its data, from which the registry can be rebuilt."""
+        return self.root / "archive" / name
+
     def decisions(self, name: str) -> Path:
         return self.root / "decisions" / f"{name}.jsonl"
 
     def quality_report(self, name: str) -> Path:
         return self.root / "reports" / "quality" / f"{name}.html"
+
+    def retraining_report(self, name: str) -> Path:
+        return self.root / "reports" / "retraining" / f"{name}.md"

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,17 @@ from filelock import FileLock, Timeout
 
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
+from roadsentry.pipeline.results import load_results
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import prefect_server
 
 
 @contextmanager
-def exclusively(workspace: Workspace) -> Iterator[None]:
+def exclusively(workspace: Workspace, wait_seconds: float = 0) -> Iterator[None]:
     """Hold the workspace against other commands that change it. The same thread may nest this."""
     try:
-        lock = FileLock(workspace.cache / "run.lock", timeout=0, is_singleton=True).acquire()
+        lock = FileLock(workspace.cache / "run.lock", is_singleton=True).acquire(wait_seconds)
     except Timeout as error:
         raise WorkspaceError(
             f"Another run is at work in {workspace.root}. Wait for it to end, then try again."
@@ -59,18 +60,22 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
     targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
     with dvc_repository(workspace) as repository:
         stale = repository.status([*targets, "publish"], with_deps=True)
-        if stale or force or not _is_published(workspace):
+        if stale or force or not _is_published(workspace, params.datasets):
             with prefect_server(workspace):
                 repository.reproduce(targets, force=force)
                 repository.reproduce(["publish"], single_item=True, force=True)
 
 
-def _is_published(workspace: Workspace) -> bool:
+def _is_published(workspace: Workspace, names: Iterable[str]) -> bool:
     """DVC cannot see the registry, nor that an experiment's results were held back from it."""
-    remote = os.environ.get("MLFLOW_TRACKING_URI")
-    if not workspace.receipt.exists() or not (remote or workspace.database.exists()):
+    from roadsentry.registry.store import aliases, connect, versions_by_bundle
+
+    if not workspace.receipt.exists() or json.loads(workspace.receipt.read_bytes())["experiment"]:
         return False
-    return json.loads(workspace.receipt.read_bytes()) == {
-        "experiment": False,
-        "remote": bool(remote),
-    }
+    client = connect(workspace)
+    for name in names:
+        registered, held = versions_by_bundle(client, name), aliases(client, name)
+        for recipe, result in load_results(workspace.models(name)).items():
+            if result["bundle"] not in registered or recipe not in held:
+                return False
+    return True

@@ -1,0 +1,110 @@
+"""The record of who held each alias and why. It is a text file, and outlives the registry.
+
+Each line of `decisions/NAME.jsonl` has these keys, and the gate's have its evidence too:
+
+    time, alias   when, and about which alias
+    bundle        the hash of the version that was considered, with its `version` and `recipe`
+    by            gate, promote, rollback, or mlflow for a move that was made on MLflow's page
+    outcome       promoted, refused or waiting; `promoted` says the first as true or false
+    holder        the bundle that held the alias until then, if any
+    reason        in plain words
+"""
+
+import json
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from filelock import BaseFileLock, FileLock
+
+from roadsentry.atomic import write_text
+from roadsentry.errors import WorkspaceError
+from roadsentry.workspace.layout import Workspace
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+Decision = dict[str, Any]
+PROMOTED, REFUSED, WAITING = "promoted", "refused", "waiting"
+GATE, PROMOTE, ROLLBACK, MLFLOW = "gate", "promote", "rollback", "mlflow"
+
+
+def deciding(workspace: Workspace) -> BaseFileLock:
+    """One decision at a time. This is not the run's lock, so a rollback need not wait for one."""
+    return FileLock(workspace.cache / "decisions.lock", is_singleton=True)
+
+
+def read_decisions(workspace: Workspace, name: str) -> list[Decision]:
+    path, decisions = workspace.decisions(name), []
+    lines = path.read_bytes().splitlines() if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            decisions += [{"by": GATE, "holder": None, **json.loads(line)}] if line.strip() else []
+        except (ValueError, TypeError) as error:
+            raise WorkspaceError(
+                f"{path}, line {number} is not a decision. Mend the line, or delete it."
+            ) from error
+    return decisions
+
+
+def record(
+    workspace: Workspace,
+    alias: str,
+    version: "ModelVersion",
+    holder: str | None,
+    by: str,
+    outcome: str,
+    reason: str,
+    **evidence: Any,
+) -> Decision:
+    decision = {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "alias": alias,
+        "version": int(version.version),
+        "recipe": version.tags["recipe"],
+        "bundle": version.tags["bundle"],
+        "by": by,
+        "outcome": outcome,
+        "promoted": outcome == PROMOTED,
+        "holder": holder,
+        "reason": reason,
+        **evidence,
+    }
+    decisions = [*read_decisions(workspace, version.name), decision]
+    write_text(workspace.decisions(version.name), "".join(json.dumps(d) + "\n" for d in decisions))
+    return decision
+
+
+def succession(decisions: list[Decision], alias: str) -> list[str]:
+    """The bundles that have held an alias and were not rolled back. The last one holds it now."""
+    line: list[str] = []
+    for decision in _moves(decisions, alias):
+        bundle = decision["bundle"]
+        if decision["by"] == ROLLBACK and bundle in line:
+            del line[line.index(bundle) :]
+        line = [*(earlier for earlier in line if earlier != bundle), bundle]
+    return line
+
+
+def deposed(decisions: list[Decision], alias: str) -> set[str]:
+    """The bundles that a person took the alias from. Only a person gives it back."""
+    bundles = set()
+    for decision in _moves(decisions, alias):
+        if decision["by"] != GATE:
+            bundles.add(decision["holder"])
+        bundles.discard(decision["bundle"])
+    return bundles
+
+
+def describe(name: str, decision: Decision) -> str:
+    alias = f"@{decision['alias']}"
+    what = {PROMOTED: f"is now {alias}", REFUSED: f"is refused as {alias}"}.get(
+        decision["outcome"], f"waits for `roadsentry promote {name}@{decision['version']}`"
+    )
+    return (
+        f"{name}: version {decision['version']} ({decision['recipe']}) {what}: "
+        f"{decision['reason']}."
+    )
+
+
+def _moves(decisions: list[Decision], alias: str) -> list[Decision]:
+    return [d for d in decisions if d["alias"] == alias and d["promoted"]]

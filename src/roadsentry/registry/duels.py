@@ -1,0 +1,140 @@
+"""Two detectors' verdicts on the same records, which neither learned from."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.detection.detector import Detector
+from roadsentry.domains import get_domain
+from roadsentry.errors import DataError
+from roadsentry.evaluation.metrics import advantage, costs
+from roadsentry.pipeline.dataset import usable
+from roadsentry.reading.recordings import NORMAL
+
+# Noise is measured between units. One that holds more than this share of the records, as a whole
+# drive does, is cut into stretches; or else a few large units could never show anything.
+LARGEST_SHARE = 0.01
+
+TRUTH, OURS, THEIRS = pl.col("truth"), pl.col("ours"), pl.col("theirs")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A detector, the units that it learned from, and its data set if that is still at hand."""
+
+    title: str
+    detector: Detector
+    learned: pl.Series
+    records: pl.DataFrame | None
+
+
+class Errors(NamedTuple):
+    """The mean error of each side, and by how many standard errors ours is the lower."""
+
+    ours: float
+    theirs: float
+    lead: float
+
+
+@dataclass(frozen=True)
+class Duel:
+    """`table` has `unit`, `truth`, and the verdicts: `ours` (the challenger's) and `theirs`."""
+
+    table: pl.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def excusing(self, excused: pl.Expr) -> Self:
+        """As if the challenger had been right on these records."""
+        ours = pl.when(excused).then(TRUTH).otherwise(OURS)
+        return replace(self, table=self.table.with_columns(ours=ours))
+
+    def attacks(self) -> list[str]:
+        return sorted(set(self.table["truth"].unique()) - {NORMAL})
+
+    def cost(self, miss_cost: float) -> Errors:
+        verdicts = self.table.select("truth", "ours", "theirs")
+        names = pl.Enum(dict.fromkeys([NORMAL, *pl.concat(verdicts.get_columns()).unique()]))
+        truth, ours, theirs = (side.cast(names).to_physical().to_numpy() for side in verdicts)
+        return _errors(costs(truth, ours, miss_cost), costs(truth, theirs, miss_cost), self._groups)
+
+    def false_alarms(self) -> Errors:
+        return self._share(TRUTH == NORMAL, OURS != NORMAL, THEIRS != NORMAL)
+
+    def missed(self, attack: str | None = None) -> Errors:
+        among = TRUTH == attack if attack else TRUTH != NORMAL
+        return self._share(among, OURS == NORMAL, THEIRS == NORMAL)
+
+    def misnamed(self, attack: str) -> Errors:
+        """Missed, or taken for another attack."""
+        return self._share(TRUTH == attack, OURS != attack, THEIRS != attack)
+
+    def skill(self) -> tuple[float, float]:
+        """Each side's recall less its false-alarm rate: 1 is perfect, and 0 is guessing."""
+        missed, alarms = self.missed(), self.false_alarms()
+        return 1 - missed.ours - alarms.ours, 1 - missed.theirs - alarms.theirs
+
+    def _share(self, among: pl.Expr, ours: pl.Expr, theirs: pl.Expr) -> Errors:
+        rows, *wrong = (side.to_numpy() for side in self.table.select(among, ours, theirs))
+        return _errors(wrong[0][rows], wrong[1][rows], self._groups[rows])
+
+    @property
+    def _groups(self) -> np.ndarray:
+        stretch = pl.int_range(pl.len()).over("unit") // max(int(len(self) * LARGEST_SHARE), 1)
+        return self.table.select(pl.struct("unit", stretch=stretch).hash()).to_series().to_numpy()
+
+
+def hold_duel(
+    challenger: Contender, champion: Contender, host: Contender, options: Any
+) -> Duel | None:
+    """On the selection part of the data of `host`, one of the two. None if nothing is left of it.
+
+    Raises a DataError if the other cannot read that data.
+    """
+    if host.records is None:
+        return None
+    guest = champion if host is challenger else challenger
+    known = _units_for(guest, host.records, options).is_in(guest.learned.implode())
+    records = host.records.with_columns(spare=pl.col("spare") | known)
+    return _judge(records, challenger.detector, champion.detector)
+
+
+def own_skill(contender: Contender) -> float | None:
+    """How well a detector fits the labels of its own selection part."""
+    if contender.records is None:
+        return None
+    duel = _judge(contender.records, contender.detector, contender.detector)
+    return duel.skill()[0] if duel else None
+
+
+def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> Duel | None:
+    records = records.filter(pl.col("part") != "test")
+    records = records.filter(usable("selection").any().over("recording"))
+    if records.is_empty():
+        return None
+    keep = records.select(usable("selection")).to_series().to_numpy()
+    if ours.domain != theirs.domain:
+        raise DataError(f"one is for {ours.domain} records, and the other for {theirs.domain}")
+    table = records.filter(keep).select("unit", truth="label")
+    for side, detector in ("ours", ours), ("theirs", theirs):
+        codes = detector.judge(detector.profile.extract(records, keep)).codes
+        table = table.with_columns(detector.name(codes).alias(side))
+    # Two data sets may spell one class in different letter cases.
+    return Duel(table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase()))
+
+
+def _units_for(guest: Contender, records: pl.DataFrame, options: Any) -> pl.Series:
+    """The units as the guest knew them. A flow's unit changes when a column is added."""
+    if guest.records is None or set(records.columns) <= set(guest.records.columns):
+        return records["unit"]
+    shared = records.select(pl.selectors.by_name(guest.records.columns, require_all=False))
+    return pl.Series(get_domain(guest.detector.domain).units(shared, options))
+
+
+def _errors(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> Errors:
+    if not len(ours):
+        return Errors(0, 0, 0)
+    return Errors(float(ours.mean()), float(theirs.mean()), advantage(ours, theirs, groups))

@@ -1,0 +1,150 @@
+"""Whether a challenger is better than the champion.
+
+It must win on the present data. But that data's labels are the ones it was taught, so if they are
+wrong it wins all the same. It must therefore also stay within the limits on the champion's own
+data, under the labels that the champion was given.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from roadsentry.errors import DataError
+from roadsentry.reading.recordings import NORMAL
+from roadsentry.registry.decisions import PROMOTED, REFUSED, WAITING
+from roadsentry.registry.duels import OURS, TRUTH, Contender, Duel, Errors, hold_duel, own_skill
+from roadsentry.settings import Gate, Plan
+
+# A difference in recall or in skill that no choice of threshold or seed accounts for.
+WIDE = 0.1
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """`contradicts` says that the challenger has unlearned what the champion's data teaches."""
+
+    outcome: str
+    reasons: list[str]
+    contradicts: bool = False
+    figures: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+def judge(challenger: Contender, champion: Contender, gate: Gate, plan: Plan) -> Ruling:
+    past = None
+    if champion.records is not challenger.records:
+        try:
+            past = hold_duel(challenger, champion, champion, plan.options)
+        except DataError:
+            past = None  # the challenger needs columns that the earlier data lacks
+    try:
+        present = hold_duel(challenger, champion, challenger, plan.options)
+    except DataError as error:
+        return _judge_alone(challenger, champion, past, gate, plan, str(error))
+    if not (duel := present or past):
+        reason = f"no selection record is left that neither it nor {champion.title} learned from"
+        return Ruling(WAITING, [reason])
+
+    cost = duel.cost(plan.threshold.miss_cost)
+    ahead = cost.lead > gate.standard_errors
+    summary = (
+        f"its errors cost {cost.ours * len(duel):,.0f} against {cost.theirs * len(duel):,.0f} for "
+        f"{champion.title} on {len(duel):,} records, a lead of {cost.lead:.1f} standard errors"
+    ) + ("" if ahead else f" where {gate.standard_errors:g} are needed")
+    faults = list(_broken_limits(duel, gate, plan, duel.attacks()))
+    lost = _unlearned(challenger, champion, present, past, gate, plan) if present and past else []
+    figures = {"cost": cost, "missed": duel.missed(), "false_alarms": duel.false_alarms()}
+    return Ruling(
+        PROMOTED if ahead and not faults and not lost else REFUSED,
+        [summary, *faults, *_on_earlier_data(lost, champion)],
+        bool(lost),
+        {name: errors._asdict() for name, errors in figures.items()},
+    )
+
+
+def _judge_alone(
+    challenger: Contender,
+    champion: Contender,
+    past: Duel | None,
+    gate: Gate,
+    plan: Plan,
+    cause: str,
+) -> Ruling:
+    """A champion that cannot read the present data gives way to any sound challenger."""
+    reason = f"{champion.title} cannot score the present data ({cause.partition('. ')[0]})"
+    if lost := list(_broken_limits(past, gate, plan, [])) if past else []:
+        return Ruling(REFUSED, [reason, *_on_earlier_data(lost, champion)], contradicts=True)
+    ours, theirs = own_skill(challenger) or 0, own_skill(champion) or 0
+    if not past and ours < max(theirs - WIDE, WIDE):
+        doubt = f"its recall less its false alarms is {ours:.2f}, where that one's was {theirs:.2f}"
+        return Ruling(WAITING, [reason, doubt])
+    return Ruling(PROMOTED, [reason])
+
+
+def _unlearned(
+    challenger: Contender, champion: Contender, present: Duel, past: Duel, gate: Gate, plan: Plan
+) -> list[str]:
+    """The limits that it breaks on the champion's data, but for what better data explains."""
+    assert challenger.records is not None
+    fits_new, (fits_old, champion_fits_old) = present.skill()[0], past.skill()
+    if fits_new - WIDE > champion_fits_old < fits_old + WIDE:
+        # The earlier labels are the noisy ones: not even their own model fits them. All that they
+        # can still show is a class that the champion found and the challenger lets pass.
+        return list(_lost_classes(past, gate, []))
+
+    ours, theirs = ({c.lower() for c in side.detector.classes} for side in (challenger, champion))
+    named = sorted(ours & theirs) if theirs <= ours else []
+    if fits_new > champion_fits_old - WIDE:
+        # An attack that nobody had a name for may have been labelled normal.
+        past = past.excusing((TRUTH == NORMAL) & OURS.is_in(ours - theirs))
+    alarms = present.false_alarms()
+    if alarms.lead > gate.standard_errors and alarms.theirs > alarms.ours + _ceiling(plan):
+        # Normal traffic has changed, so what was taken out of the data set is normal no longer.
+        withdrawn = ~pl.col("unit").is_in(challenger.records["unit"].unique().implode())
+        past, named = past.excusing((TRUTH == NORMAL) & withdrawn), []
+    return list(_broken_limits(past, gate, plan, named))
+
+
+def _broken_limits(duel: Duel, gate: Gate, plan: Plan, named: list[str]) -> Iterator[str]:
+    """The classes in `named` must be called by their names, and the others only be flagged."""
+    missed, alarms = duel.missed(), duel.false_alarms()
+    # Where there are too few attacks to be sure, losing most of them is enough.
+    if _worse(missed, gate.more_missed + _luck(duel), gate) or missed.ours > missed.theirs + 0.5:
+        yield f"it misses {missed.ours:.1%} of attacks against {missed.theirs:.1%}"
+    # A champion that is quiet because it is blind sets no standard for false alarms.
+    blind = missed.theirs > missed.ours + WIDE
+    slack = max(_ceiling(plan) - alarms.theirs, 0) if blind else 0
+    if _worse(alarms, gate.more_false_alarms + slack, gate):
+        yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
+    yield from _lost_classes(duel, gate, named)
+
+
+def _lost_classes(duel: Duel, gate: Gate, named: list[str]) -> Iterator[str]:
+    limit = gate.less_class_recall + _luck(duel)
+    for attack in duel.attacks():
+        errors = duel.misnamed(attack) if attack in named else duel.missed(attack)
+        if _worse(errors, limit, gate):
+            yield f"its recall of {attack} is {1 - errors.ours:.0%} against {1 - errors.theirs:.0%}"
+
+
+def _luck(duel: Duel) -> float:
+    """The share of attacks that the champion catches only by flagging more of everything."""
+    alarms = duel.false_alarms()
+    return max(alarms.theirs - alarms.ours, 0)
+
+
+def _worse(errors: Errors, limit: float, gate: Gate) -> bool:
+    return errors.ours > errors.theirs + limit and -errors.lead > gate.standard_errors
+
+
+def _ceiling(plan: Plan) -> float:
+    """The share of normal records that the settings let a detector flag."""
+    budget = plan.threshold.false_alarms
+    usual = plan.threshold.ceiling or plan.domain.false_alarm_ceiling
+    return budget if isinstance(budget, float) else usual
+
+
+def _on_earlier_data(faults: list[str], champion: Contender) -> list[str]:
+    where = f"on the data of {champion.title}"
+    advice = "the new data lacks those cases or labels them otherwise"
+    return [f"{where}, {', '.join(faults)}, so {advice}"] if faults else []
