@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from roadsentry.detection.incidents import DATES, Incident
 from roadsentry.reading.recordings import is_simulated
 from roadsentry.reports import axes, charts
 from roadsentry.reports.page import write_page
@@ -13,17 +14,14 @@ from roadsentry.reports.svg import Chart
 from roadsentry.reports.wording import caveat
 
 if TYPE_CHECKING:
-    from roadsentry.detection.incidents import Incident
     from roadsentry.detection.watch import Summary
 
 INCIDENTS_LISTED, SOURCES_DRAWN = 500, 30
 WIDTH = 1120
-# A time from the year 2001 to 2286 is a date, and not seconds into a recording.
-DATES = 1e9, 1e10
 
 
 def write_timeline(
-    path: Path, about: Mapping[str, Any], incidents: Sequence["Incident"], summary: "Summary"
+    path: Path, about: Mapping[str, Any], incidents: Sequence[Incident], summary: "Summary"
 ) -> None:
     """`about` is the detector's."""
     by_source: dict[str, list[Incident]] = {}
@@ -46,7 +44,7 @@ def write_timeline(
     )
 
 
-def _order(incident: "Incident") -> tuple[str, float, int]:
+def _order(incident: Incident) -> tuple[str, float, int]:
     return incident.source, incident.start or 0, incident.first_record or 0
 
 
@@ -56,14 +54,14 @@ def _clock(time: float) -> str:
     return f"{time:,.3f} s"
 
 
-def _draw(source: str, incidents: list["Incident"]) -> Chart:
+def _draw(source: str, incidents: list[Incident]) -> Chart:
     """Along time where every incident has one, and else along the records."""
     times = [
         (i.start, i.start if i.end is None else i.end) for i in incidents if i.start is not None
     ]
     if len(times) == len(incidents):
         first, last = min(map(min, times)), max(map(max, times))
-        origin = first // 1 if first > DATES[0] else 0
+        origin = first // 1 if DATES[0] < first < DATES[1] else 0
         units = ("Hours", 3600), ("Minutes", 60)
         title, unit = next((u for u in units if last - first > 10 * u[1]), ("Seconds", 1))
         title += f" after {_clock(origin)}" if origin else " on the recording's clock"
