@@ -48,6 +48,7 @@ def train(
     test: Paths = (),
     recipes: Sequence[str] = (),
     label: str | None = None,
+    normal: str | None = None,
     drop: Sequence[str] = (),
     clean: bool = False,
     false_alarms: float | str | None = None,
@@ -59,7 +60,8 @@ def train(
 
     data: dict[str, Any] = {"clean": clean}
     data |= {"label": label} if label else {}
-    data |= {"options": {"drop": list(drop)}} if drop else {}
+    if options := {key: value for key, value in (("normal", normal), ("drop", [*drop])) if value}:
+        data["options"] = options
     entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}

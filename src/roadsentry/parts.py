@@ -46,6 +46,9 @@ def unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if not isinstance(value, dict):
         return value
     if "array" in value:
-        return arrays[value["array"]]
+        array = arrays[value["array"]]
+        if array.dtype.kind not in "biufV":
+            raise ValueError(f"it has an array of {array.dtype}")
+        return array
     fields = {key: unpack(item, arrays) for key, item in value["fields"].items()}
     return Part.kinds[value["part"]](**fields) if "part" in value else fields

@@ -44,6 +44,9 @@ def train(
     ] = None,
     recipe: Annotated[list[str] | None, Option(metavar="R", help="Train only this recipe.")] = None,
     label: Label = None,
+    normal: Annotated[
+        str | None, Option(metavar="CLASS", help="The label of normal rows, if it is unusual.")
+    ] = None,
     drop: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Never use this column as a feature.")
     ] = None,
@@ -69,6 +72,7 @@ def train(
         test=test or (),
         recipes=recipe or (),
         label=label,
+        normal=normal,
         drop=drop or (),
         clean=clean,
         false_alarms=false_alarms,

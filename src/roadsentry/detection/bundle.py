@@ -52,9 +52,7 @@ def load_bundle(path: Path) -> Detector:
             if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"its weights unpack to over {MAX_UNPACKED_BYTES:,} bytes")
             detector: Detector = unpack(manifest["detector"], arrays)
-        probe = detector.probabilities(np.zeros((1, len(detector.profile.names)), np.float32))
-        if probe.shape != (1, len(detector.classes)) or not 0 < detector.threshold <= 1:
-            raise ValueError("its model, classes and threshold do not fit together")
+        detector.check()
     except (
         OSError,
         ValueError,

@@ -73,6 +73,20 @@ class Detector(Part, kind="detector"):
             return self.scorer.work
         return first.scorer.work + (1 - first.cleared_share) * self.scorer.work
 
+    def check(self) -> None:
+        """Raise `ValueError` unless the parts fit together."""
+        shape = len(self.classes), len(self.profile.names)
+        probe = np.zeros((1, shape[1]), np.float32)
+        known = self.known_attacks
+        if (
+            self.probabilities(probe).shape != (1, shape[0])
+            or self.judge(probe).scores.shape != (1,)
+            or not 0 < self.threshold <= 1
+            or known
+            and not shape == known.low.shape == known.high.shape == (*known.allowed.shape, shape[1])
+        ):
+            raise ValueError("its model, classes and threshold do not fit together")
+
     def name(self, codes: np.ndarray) -> pl.Series:
         return self._names.gather(codes)
 

@@ -156,6 +156,10 @@ class Domain(ABC):
         """The family of an attack's raw label."""
         return label
 
+    def relabel(self, labels: pl.Series, options: Any) -> pl.Series:
+        """A file's labels under the data set's options, as `combine` would leave them."""
+        return labels
+
     def combine(
         self, recordings: list[pl.DataFrame], options: Any
     ) -> tuple[pl.DataFrame, list[str]]:

@@ -8,7 +8,6 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import open_for, watch_recordings
-from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.labels import to_classes
@@ -24,12 +23,13 @@ def evaluate_files(
     """With `clean`, unlabelled records are normal. Otherwise they are counted and left out."""
     domain, summary = get_domain(detector.domain), Summary()
     recordings = open_for(detector, paths, label or detector.about.get("label"))
-    incidents: list[Incident] = []
+    options = domain.options(**detector.about.get("options", {}))
     chunks = []
     for recording, records, verdicts in watch_recordings(
-        detector, recordings, incidents.append, summary
+        detector, recordings, lambda incident: None, summary
     ):
-        labels = records["label"].fill_null(NORMAL) if clean else records["label"]
+        labels = domain.relabel(records["label"], options)
+        labels = labels.fill_null(NORMAL) if clean else labels
         if clean and (labels != NORMAL).any():
             raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
         kept = labels.is_not_null() & records["problem"].is_null()
@@ -50,6 +50,7 @@ def evaluate_files(
         raise DataError(
             f"{recordings[0].name} has no labels. Name their column with --label, "
             "or add --clean to count false alarms on ordinary traffic."
+            + "".join(f"\n{warning}" for warning in summary.warnings)
         )
     scores = assess(outcomes, detector.classes, domain.incident_rule)
     if clean:

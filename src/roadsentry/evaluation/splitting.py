@@ -68,31 +68,37 @@ def _reach_every_side(
 ) -> None:
     """Move units until each class is on every side that it can reach.
 
-    Recordings are taken in turn, and only the newest one's units move, so that adding a file
-    moves no earlier unit.
+    Recordings are taken in turn, so that adding a file moves no earlier unit. The exception is a
+    new class in units that earlier files have too, as in an attacked copy of a clean drive.
     """
     members = (
-        records.select(pl.col("recording").rle_id(), "unit", "label")
-        .with_columns(pl.col("recording").min().over("unit"))
+        records.select(pl.col("recording").rle_id(), "unit", pl.col("label").rank("dense"))
         .drop_nulls("label")
-        .group_by("recording", "unit", pl.col("label").rank("dense"))
-        .len()
+        .group_by("unit", "label")
+        .agg(pl.col("recording").min(), pl.len())
+        .with_columns(
+            movable=(pl.col("recording") == pl.col("recording").min().over("unit"))
+            | (pl.col("recording") == pl.col("recording").min().over("label"))
+        )
+        .sort("recording")
     )
-    # How many units each class has on each side.
+    # How many units each class has on each side, in the recordings so far.
     held = np.zeros((members["label"].to_numpy().max(initial=0) + 1, len(PARTS)), int)
-    for new in members.sort("recording").partition_by("recording"):
-        units, labels, sizes = (new[name].to_numpy() for name in ("unit", "label", "len"))
-        np.add.at(held, (labels, sides[units]), 1)
-        for label in sorted(np.unique(labels), key=lambda label: held[label].sum()):
-            for side in wanted:
-                if held[label, side]:
-                    continue
+    end = 0
+    for count in members["recording"].rle().struct["len"]:
+        start, end = end, end + count
+        units, labels, sizes, movable = (
+            members[name][:end].to_numpy() for name in ("unit", "label", "len", "movable")
+        )
+        np.add.at(held, (labels[start:], sides[units[start:]]), 1)
+        for label in sorted(np.unique(labels[start:]), key=lambda label: held[label].sum()):
+            for side in (side for side in wanted if not held[label, side]):
                 # A move may empty a side only for the sake of one that matters more.
                 needed = (held[labels, sides[units]] == 1) & (sides[units] <= side)
-                free = np.flatnonzero((labels == label) & ~np.isin(units, units[needed]))
-                if len(free):
-                    spare = held[label, sides[units[free]]] > 1
-                    unit = units[free[np.lexsort([lots[units[free]], sizes[free], spare])[-1]]]
+                free = (labels == label) & movable & ~np.isin(units, units[needed])
+                if len(rows := start + np.flatnonzero(free[start:])):
+                    spare = held[label, sides[units[rows]]] > 1
+                    unit = units[rows[np.lexsort([lots[units[rows]], sizes[rows], spare])[-1]]]
                     held[labels[units == unit], sides[unit]] -= 1
                     held[labels[units == unit], side] += 1
                     sides[unit] = side

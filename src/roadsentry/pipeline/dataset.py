@@ -1,5 +1,6 @@
 """From files to a split data set."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -54,6 +55,9 @@ def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) 
 def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     """Join the recordings, and give each record its side. Held-out ones are the test part."""
     domain, options = plan.domain, plan.options
+    for name, count in Counter(read.recording.name for read in reads).items():
+        if count > 1:
+            raise DataError(f"{name} is given for training and for testing. Give it only once.")
     records, notes = domain.combine([_sound(plan, read) for read in reads], options)
     notes = [note for read in reads for note in _reading_notes(read)] + notes
     held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])

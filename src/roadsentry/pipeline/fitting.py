@@ -46,7 +46,12 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
         features.profile,
         prepared.transforms,
         model.scorer_,
-        about={"classes": plan.classes, "label": plan.data.label, "injected": plan.data.clean},
+        about={
+            "classes": plan.classes,
+            "label": plan.data.label,
+            "options": plan.data.options,
+            "injected": plan.data.clean,
+        },
     )
     for balancer in model.get_params().get("balancers", ()):
         rows = balancer.balance(rows, np.random.default_rng(plan.seed))

@@ -56,7 +56,7 @@ def test_two_label_columns_need_a_choice(combine, table):
 
 def test_the_normal_class_can_be_named(combine, table):
     renamed = table.with_columns(pl.col("Label").replace("benign", "Background"))
-    with pytest.raises(DataError, match="option `normal`"):
+    with pytest.raises(DataError, match="--normal"):
         combine(renamed)
     with pytest.raises(SettingsError, match="Background, flood"):
         combine(renamed, normal="quiet")

@@ -29,6 +29,9 @@ class Flow(Domain):
     def family(self, label: str) -> str:
         return labels.family(label)
 
+    def relabel(self, labels: pl.Series, options: FlowOptions) -> pl.Series:
+        return combining.with_normal(labels, options.normal)
+
     def combine(
         self, recordings: list[pl.DataFrame], options: FlowOptions
     ) -> tuple[pl.DataFrame, list[str]]:

@@ -15,6 +15,7 @@ from roadsentry.domains.flow.records import (
     find_column,
     label_columns,
 )
+from roadsentry.domains.labels import ATTACK
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import NORMAL
@@ -106,23 +107,30 @@ def _settle_labels(records: pl.DataFrame, normal: str | int | None) -> pl.Series
             raise DataError(ambiguous_labels("The table", candidates))
         return labels
     spellings = {name.casefold(): name for name in reversed(found)}
-    if normal is not None:
-        wanted = (class_name(str(normal)) or "").casefold()
-        if wanted not in spellings:
-            raise SettingsError(
-                f"The option `normal` is {normal!r}, which no row has. Use one of: {listed(found)}."
-            )
-        # Where 1 means normal, the 0 that was read as normal means an attack.
-        if wanted in ("1", "true", "yes"):
-            spellings[NORMAL] = "attack"
-        spellings[wanted] = NORMAL
-    if NORMAL not in spellings.values():
+    if normal is not None and _spelling(normal) not in spellings:
+        raise SettingsError(
+            f"The option `normal` is {normal!r}, which no row has. Use one of: {listed(found)}."
+        )
+    if normal is None and NORMAL not in spellings.values():
         raise DataError(
             f"No class can be taken for normal traffic: the labels are {listed(found)}. "
-            "Add a file with normal flows, or name their class in params.yaml with the option "
-            "`normal` (datasets.NAME.options.normal)."
+            "Add a file with normal flows, or name their class with --normal."
         )
-    return labels.replace({name: spellings[name.casefold()] for name in found})
+    return with_normal(labels.replace({name: spellings[name.casefold()] for name in found}), normal)
+
+
+def with_normal(labels: pl.Series, normal: str | int | None) -> pl.Series:
+    """The labels, with NORMAL for the class that `normal` names."""
+    if normal is None:
+        return labels
+    # Where 1 means normal, the 0 that was read as normal means an attack.
+    changes = {NORMAL: ATTACK} if _spelling(normal) in ("1", "true", "yes") else {}
+    named = (name for name in labels.drop_nulls().unique() if name.casefold() == _spelling(normal))
+    return labels.replace(changes | dict.fromkeys(named, NORMAL))
+
+
+def _spelling(label: str | int) -> str:
+    return (class_name(str(label)) or "").casefold()
 
 
 def _dropped(recordings: list[pl.DataFrame], spellings: list[str]) -> list[str]:
