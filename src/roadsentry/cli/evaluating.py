@@ -1,12 +1,20 @@
 """Commands that score detectors and methods."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from roadsentry.cli.arguments import Files, Json, Label, Model
+from roadsentry.errors import SettingsError
+
+if TYPE_CHECKING:
+    from roadsentry.papers.request import Request
 
 app = Typer()
+
+DataSet = Annotated[str, Argument(metavar="NAME", help="A data set of the workspace.")]
+Seeds = Annotated[int, Option(min=1, max=100, help="How many splits, each with a seed of its own.")]
 
 
 @app.command()
@@ -17,10 +25,137 @@ def evaluate(
         bool, Option("--clean", help="The files hold no attacks: count false alarms.")
     ] = False,
     label: Label = None,
+    predictions: Annotated[
+        bool,
+        Option("--predictions", help="The files hold predictions for the splits of data set NAME."),
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Score a detector on labelled files, or on ordinary traffic."""
+    """Score a detector on labelled files or on ordinary traffic, or score predictions."""
     from roadsentry import api
     from roadsentry.cli.tables import show_scores
 
-    show_scores(api.evaluate(model, files, clean, label), json)
+    if not predictions:
+        return show_scores(api.evaluate(model, files, clean, label), json)
+    if clean or label:
+        raise SettingsError("--clean and --label are for recordings. Leave them out.")
+    from roadsentry.papers.methods import evaluate_predictions, load_material
+    from roadsentry.workspace.layout import Workspace
+
+    show_scores(evaluate_predictions(load_material(Workspace.find(), model), files), json)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, Argument(help="cascade, dfsenet, forest, fscb or sequence.")],
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="Without any, the simulated sample.")
+    ] = None,
+    effort: Annotated[
+        Literal["quick", "usual", "full"] | None,
+        Option(help="full runs every fold with no sampling. The default is quick without files."),
+    ] = None,
+    label: Label = None,
+    json: Json = False,
+) -> None:
+    """Rebuild a paper's tables: as published, under its protocol, and without its leaks.
+
+    Outside a workspace, this lays one out in the current folder. A run that was interrupted goes on
+    from where it stopped.
+    """
+    from roadsentry.papers.request import Request
+
+    paths = tuple(path.absolute() for path in files or ())
+    effort = effort or ("usual" if files else "quick")
+    _run(Request(name=paper, files=paths, label=label, effort=effort), json)
+
+
+@app.command()
+def compare(
+    name: DataSet,
+    recipe: Annotated[
+        list[str] | None, Option(metavar="R", help="Only this recipe. May be repeated.")
+    ] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Of a method that ran elsewhere. May be repeated."),
+    ] = None,
+    against: Annotated[
+        str | None, Option(metavar="METHOD", help="Measure differences from this one.")
+    ] = None,
+    seeds: Seeds = 5,
+    json: Json = False,
+) -> None:
+    """Compare your method with the papers' recipes, on the same splits."""
+    from roadsentry.papers.request import Request
+
+    request = Request(
+        name=name,
+        compare=True,
+        seeds=seeds,
+        recipes=tuple(recipe or ()),
+        predictions=tuple(path.absolute() for path in predictions or ()),
+        against=against,
+    )
+    _run(request, json)
+
+
+@app.command()
+def splits(
+    name: DataSet,
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write them.")],
+    seeds: Seeds = 5,
+) -> None:
+    """Write a data set's splits, for a method that runs elsewhere."""
+    from roadsentry.papers.methods import load_material
+    from roadsentry.papers.predictions import COLUMNS, export_splits
+    from roadsentry.workspace.layout import Workspace
+
+    for path in export_splits(load_material(Workspace.find(), name), folder, seeds):
+        print(f"Wrote {path}")
+    print(f"Predict the records whose part is `test`, and write a CSV file with {COLUMNS}. Then:")
+    print(f"  roadsentry evaluate {name} FILE --predictions")
+    print(f"  roadsentry compare {name} --predictions FILE --seeds {seeds}")
+
+
+@app.command()
+def fetch(
+    name: Annotated[
+        str, Argument(help="nsl-kdd, volvo, car-hacking, cicids2017, ton-iot, road or veremi.")
+    ],
+    mirror: Annotated[
+        str | None, Option(metavar="URL", help="A server with the same files under this address.")
+    ] = None,
+) -> None:
+    """Download a public data set into the workspace, or say where to get it."""
+    from roadsentry.papers.fetch import PUBLIC_DATA, fetch_data
+    from roadsentry.settings import choose
+
+    name = name.lower()
+    data = choose(PUBLIC_DATA, name, "NAME")
+    print(f"Page:  {data.page}\nTerms: {data.terms}", flush=True)
+    if data.downloads:
+        print(f"{name} is a data set of {fetch_data(Path(), name, data, mirror).root}. Next:")
+    else:
+        print("Roadsentry does not download this one. Get it from that page, and then:")
+    for command in data.commands:
+        print(f"  {command.format(name=name)}")
+
+
+def _run(request: "Request", json: bool) -> None:
+    from roadsentry.cli.tables import _show_table, out, show_json
+    from roadsentry.papers.commands import workspace_for
+    from roadsentry.papers.request import PAGE, run_request
+    from roadsentry.progress import say
+
+    workspace = workspace_for(request)
+    findings = run_request(workspace, request)
+    if json:
+        show_json(findings["rows"])
+    else:
+        for table in findings["tables"]:
+            out.print(f"\n{table['title']}", style="bold")
+            _show_table(table["headers"], table["rows"])
+            out.print(*table["notes"], sep="\n", style="dim")
+    report = f"Report, with CSV and LaTeX beside it: {request.folder(workspace) / PAGE}"
+    (say if json else print)("\n".join(["", *findings["notes"], report]))

@@ -1,0 +1,100 @@
+"""The papers' figures, drawn from a study's findings."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+from roadsentry.papers.design import Experiment, Leak
+from roadsentry.papers.findings import PAPER, Finding, Section
+from roadsentry.reports import axes, charts, wording
+from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, WIDTH, Bars, Dots, Line
+from roadsentry.reports.figures import curves, details
+from roadsentry.reports.svg import BAD, Chart, element
+
+# Weaker correlations are left blank, which keeps the page small.
+LEAST_CORRELATION = 0.1
+
+
+def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
+    """Groups of charts, each under its heading."""
+    for experiment in section.study.experiments:
+        if not section.under(experiment.name, ()):
+            continue
+        if experiment.sweep:
+            yield experiment.name, [_sweep(section, experiment)]
+            continue
+        yield experiment.name, list(_overview(section, experiment))
+        for protocol, leaks in section.protocols.items():
+            if findings := list(section.under(experiment.name, leaks).values()):
+                words = "the paper's protocol" if protocol == PAPER else protocol
+                yield f"{experiment.name}, {words}", list(_close_up(findings))
+
+
+def _overview(section: Section, experiment: Experiment) -> Iterator[Chart]:
+    honest = section.under(experiment.name, ())
+    rows = [
+        Dots(name, colour, [result["macro_f1"] for result in finding.results])
+        for (name, finding), colour in zip(honest.items(), cycle(PALETTE))
+    ]
+    x = axes.linear("Each dot is a round", [value for row in rows for value in row.values])
+    yield charts.dots("Macro F1, leak-free", rows, x, wording.score)
+    for key, title, unit in (
+        ("fit_seconds", "Time to fit", "CPU seconds"),
+        ("microseconds_per_record", "Time to score a row", "CPU microseconds"),
+    ):
+        if times := {name: f.scores[key] for name, f in honest.items() if f.scores[key]}:
+            x = axes.logarithmic(f"{unit} (log scale)", times.values(), axes.plain)
+            yield charts.bars(title, [Bars("", NEUTRAL, times)], x, wording.number)
+
+
+def _close_up(findings: list[Finding]) -> Iterator[Chart]:
+    """Every entry's ROC curve, the first one's details, and the others' confusion and losses."""
+    results = [_as_recipe_result(finding) for finding in findings]
+    coloured = list(zip(results, cycle(PALETTE)))
+    yield from list(curves(list(coloured)))[:1]
+    for place, (result, colour) in enumerate(coloured):
+        if "balance" not in result:
+            continue
+        for chart in details(result, colour):
+            if not place or chart.title.startswith(("Confusion", "Training")):
+                title = f"{result['recipe']}: {chart.title[0].lower()}{chart.title[1:]}"
+                yield Chart(title, chart.width, chart.height, chart.marks)
+    for title, values in results[0].get("correlations", {}).items():
+        yield _correlation_map(f"Correlations, {title} ({len(values)})", values)
+
+
+def _as_recipe_result(finding: Finding) -> dict[str, Any]:
+    """The first round in the shape that the pipeline's figures read, with all rounds' confusion."""
+    first = finding.results[0]
+    test = first | {"confusion": finding.confusion}
+    return first | {"recipe": finding.line.entry.name, "test": test, "validation_trade_off": None}
+
+
+def _sweep(section: Section, experiment: Experiment) -> Chart:
+    series = []
+    shown: dict[str, tuple[Leak, ...]] = section.protocols
+    colours = cycle(PALETTE)
+    for protocol, leaks in shown.items():
+        points: dict[str, list[tuple[float, float]]] = {}
+        for name, finding in section.under(experiment.name, leaks).items():
+            model, _, setting = name.rpartition(", ")
+            points.setdefault(model, []).append((int(setting), finding.scores["accuracy"]))
+        for model, curve in points.items():
+            series.append(Line(f"{model}, {protocol}", next(colours), curve, protocol == PAPER))
+    across, up = zip(*(point for one in series for point in one.points), strict=True)
+    x = axes.linear(experiment.name.capitalize(), across, least_step=1)
+    y = axes.linear("Accuracy", up, axes.as_percent)
+    return charts.lines(f"Accuracy by {experiment.name}", series, x, y)
+
+
+def _correlation_map(title: str, values: list[list[float]]) -> Chart:
+    side = WIDTH / len(values)
+    marks = [element("rect", width=WIDTH, height=WIDTH, fill="none", stroke=FAINT)]
+    for row, column, value in (
+        (i, j, value) for i, line in enumerate(values) for j, value in enumerate(line)
+    ):
+        if abs(value) >= LEAST_CORRELATION:
+            box = {"x": column * side, "y": row * side, "width": side, "height": side}
+            colour = NEUTRAL if value > 0 else BAD
+            marks.append(element("rect", fill=colour, opacity=abs(value), **box))
+    return Chart(f"{title}; red is negative", WIDTH, WIDTH, marks)

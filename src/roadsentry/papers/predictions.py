@@ -1,0 +1,99 @@
+"""Splits for a method that runs elsewhere, and the predictions that it hands back.
+
+seed,record,label,score
+0,17,DoS,0.98
+"""
+
+from pathlib import Path
+
+import polars as pl
+
+from roadsentry.atomic import replacing
+from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.errors import DataError
+from roadsentry.evaluation.outcomes import make_outcomes
+from roadsentry.papers.material import Material
+from roadsentry.papers.protocols import pipeline_split
+from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.reading.delimited import find_layout, read_rows
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
+from roadsentry.reading.sources import find_sources
+from roadsentry.reports.wording import counted
+
+LEARNED = ("train", "validation")
+COLUMNS = "seed, record, label and, if there is one, score"
+
+
+def export_splits(material: Material, folder: Path, seeds: int) -> list[Path]:
+    """A Parquet file for each seed. It holds nothing that tells a test record's class."""
+    paths = [folder / f"seed-{number}.parquet" for number in range(seeds)]
+    for number, path in enumerate(paths):
+        scored = pl.any_horizontal(usable(part) for part in (*LEARNED, "test"))
+        part = pl.when(scored).then(pl.col("part").cast(pl.String)).otherwise(pl.lit("context"))
+        records = pipeline_split(material, number).records.with_row_index("record")
+        table = records.with_columns(
+            part=part,
+            label=pl.when(part.is_in(LEARNED)).then("label"),
+            recording=pl.col("recording").rle_id(),
+        ).drop("line", "problem", "spare", "injected", pl.selectors.starts_with(ASIDE))
+        with replacing(path) as draft:
+            first = pl.lit(number).alias("seed"), "record", "part", "label"
+            table.select(*first, pl.exclude("record", "part", "label")).write_parquet(draft)
+    return paths
+
+
+def read_predictions(path: Path) -> pl.DataFrame:
+    """Without a `score`, a record's is 0 if it is called normal, and otherwise 1."""
+    source = find_sources([path])[0] if not path.is_dir() else None
+    if not source or not (layout := find_layout(source)):
+        raise DataError(f"{path} is not a CSV table. Give one with the columns {COLUMNS}.")
+    names = layout.names
+    if len(set(names)) < len(names) or not {"seed", "record", "label"} <= set(names):
+        raise DataError(f"{path} has the columns {', '.join(names[:12])}. It needs {COLUMNS}.")
+    numbers = [name for name in ("seed", "record", "score") if name in names]
+    schema = {name: pl.Float64() if name in numbers else pl.String() for name in names}
+    chunks = list(read_rows(source, layout, schema))
+    if not sum(map(len, chunks)):
+        raise DataError(f"{path} holds no predictions. Give one for each test record.")
+    table = pl.concat(chunks).with_columns(pl.col("label").str.to_lowercase())
+    if "score" not in names:
+        table = table.with_columns(score=(pl.col("label") != NORMAL).cast(pl.Float64))
+    places = pl.col("seed", "record")
+    sound = pl.all_horizontal(
+        places.is_between(0, 2**31) & (places % 1 == 0),
+        pl.col("score").is_finite(),
+        pl.col("label").is_not_null(),
+        pl.col("flaw").is_null(),
+    )
+    if len(bad := table.filter(~sound.fill_null(False))):
+        raise DataError(
+            f"{path}, line {bad['line'][0]}: a prediction needs a whole seed and record, a label "
+            "and a number as its score. Mend that line."
+        )
+    return table.select(places.cast(pl.UInt32), "line", "label", "score")
+
+
+def judge_seed(
+    path: Path, table: pl.DataFrame, material: Material, seed: int, data: DataSet
+) -> pl.DataFrame:
+    """One seed's outcomes. There must be one prediction for each test record, and no other."""
+    test = data.records.with_row_index("record").filter(usable("test"))
+    given = table.filter(pl.col("seed") == seed).sort("record")
+    if given.is_empty():
+        raise DataError(f"{path} has no predictions for seed {seed}. Add them, or lower --seeds.")
+    if not given["record"].equals(test["record"]):
+        lacking = (~test["record"].is_in(given["record"].implode())).sum()
+        raise DataError(
+            f"{path} does not fit the test part of {material.name} under seed {seed}: it lacks "
+            f"{lacking:,} of its {counted(len(test), 'record')}, and has "
+            f"{len(given) - len(test) + lacking:,} others or repeats. Predict each record whose "
+            "part is `test`. If the data or its settings changed, run `roadsentry splits` again."
+        )
+    classes = {name.lower(): name for name in [*data.classes, UNKNOWN]}
+    if len(odd := given.filter(~pl.col("label").is_in(classes.keys()))):
+        raise DataError(
+            f"{path}, line {odd['line'][0]}: there is no class {odd['label'][0]!r}. "
+            f"Use one of: {', '.join(classes.values())}."
+        )
+    verdicts, scores = given["label"].replace_strict(classes), given["score"].to_numpy()
+    return make_outcomes(test, verdicts, scores, material.plan.domain)

@@ -1,0 +1,54 @@
+"""What a user asks of the `reproduce` flow, and how that flow is started."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from roadsentry.atomic import write_text
+from roadsentry.domains.contract import Options
+from roadsentry.errors import WorkspaceError
+from roadsentry.papers.design import Effort
+from roadsentry.workspace.layout import Workspace
+
+PAGE, FINDINGS = "index.html", "findings.json"
+
+
+class Request(Options):
+    """A paper's `name` with its `files`, or with `compare`, a data set's with its methods."""
+
+    name: str
+    files: tuple[Path, ...] = ()
+    label: str | None = None
+    effort: Effort = "usual"
+    compare: bool = False
+    seeds: int = 5
+    recipes: tuple[str, ...] = ()
+    predictions: tuple[Path, ...] = ()
+    against: str | None = None
+
+    @property
+    def title(self) -> str:
+        """Of its folder and its MLflow experiment. No data set has a dot in its name."""
+        return f"{'methods' if self.compare else 'paper'}.{self.name}"
+
+    def folder(self, workspace: Workspace) -> Path:
+        return workspace.report.with_name(self.title)
+
+
+def trials_folder(workspace: Workspace) -> Path:
+    return workspace.cache / "trials"
+
+
+def run_request(workspace: Workspace, request: Request) -> dict[str, Any]:
+    """Run the workspace's own flow, and return the `rows`, `tables` and `notes` that it wrote."""
+    from roadsentry.workspace.running import exclusively
+
+    with exclusively(workspace):
+        write_text(path := workspace.cache / "request.json", request.model_dump_json())
+        command = [sys.executable, "-m", "flows", "reproduce", str(path)]
+        # Whatever a library prints goes to standard error, which leaves the output to the results.
+        if subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode:
+            raise WorkspaceError("The study stopped. Run it again, and it goes on from there.")
+        return json.loads((request.folder(workspace) / FINDINGS).read_bytes())

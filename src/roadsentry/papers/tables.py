@@ -1,0 +1,221 @@
+"""A study's tables as text, for the terminal, the report and LaTeX alike."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from roadsentry.papers.design import Experiment, Folds
+from roadsentry.papers.findings import Difference, Finding, Section, difference
+from roadsentry.reports.wording import UNDEFINED, count, counted, duration, number, percent, score
+
+LATEX_ESCAPES = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "µ": r"$\mu$", UNDEFINED: "--"}
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header that starts with < is aligned left."""
+
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def as_latex(self) -> str:
+        def line(cells: Iterable[str]) -> str:
+            return " & ".join(cell.translate(LATEX_ESCAPES) for cell in cells) + r" \\"
+
+        caption = " ".join([f"{self.title}.", *self.notes]).translate(LATEX_ESCAPES)
+        alignment = "".join("l" if header[0] == "<" else "r" for header in self.headers)
+        return "\n".join(
+            [
+                r"\begin{table*}",
+                rf"\caption{{{caption}}}",
+                rf"\begin{{tabular}}{{{alignment}}}",
+                r"\hline",
+                line(header.lstrip("<") for header in self.headers),
+                r"\hline",
+                *map(line, self.rows),
+                r"\hline",
+                r"\end{tabular}",
+                "\\end{table*}\n",
+            ]
+        )
+
+
+def tables_of(section: Section) -> Iterator[Table]:
+    study = section.study
+    for experiment in study.experiments:
+        if section.under(experiment.name, ()):
+            yield (_methods if study.reference else _side_by_side)(section, experiment)
+    if study.traced:
+        yield _ladder(section)
+    if study.claims:
+        yield _claims(section)
+
+
+def every_measure(section: Section) -> Table:
+    spellings = {
+        "Accuracy": ("accuracy", _points),
+        "From": ("accuracy_low", _points),
+        "To": ("accuracy_high", _points),
+        "Precision": ("macro_precision", percent),
+        "Recall": ("macro_recall", percent),
+        "Macro F1": ("macro_f1", score),
+        "MCC": ("mcc", score),
+        "AUC": ("auc", score),
+        "Fitting": ("fit_seconds", duration),
+        "µs a row": ("microseconds_per_record", number),
+    }
+    names = "experiment", "model", "protocol"
+    return Table(
+        _title(section, "every measure"),
+        [*(f"<{name.capitalize()}" for name in names), *spellings],
+        [
+            [
+                *(row[name] for name in names),
+                *(spell(row[key]) for key, spell in spellings.values()),
+            ]
+            for row in section.rows()
+        ],
+        [
+            "From and To bound the accuracy that one round supports, with 95% confidence. "
+            "Precision and recall are means over the classes, AUC is of attack against normal, "
+            "and times are CPU times. The depths of a DFSENet share one fit, and show its time."
+        ],
+    )
+
+
+def _side_by_side(section: Section, experiment: Experiment) -> Table:
+    papers, honest = (section.under(experiment.name, leaks) for leaks in (section.leaks, ()))
+    rows = [
+        [
+            name,
+            UNDEFINED if ours.published is None else f"{100 * ours.published:g}%",
+            *_pair(papers.get(name), ours, "accuracy"),
+            *_pair(papers.get(name), ours, "macro_f1"),
+            *_pair(papers.get(name), ours, "missed"),
+            _errors(ours, "false_alarms"),
+            _rounds(ours, experiment),
+        ]
+        for name, ours in honest.items()
+    ]
+    headers = ["<Model", "Published", "Paper's", "Leak-free", "Macro F1, paper's", "leak-free"]
+    headers += ["Missed, paper's", "leak-free", "False alarms, leak-free", "Rounds"]
+    notes = _notes([*papers.values(), *honest.values()])
+    return Table(_title(section, experiment.name), headers, rows, notes)
+
+
+def _methods(section: Section, experiment: Experiment) -> Table:
+    findings = section.under(experiment.name, ())
+    rows = [
+        [
+            name,
+            _errors(finding, "missed"),
+            _errors(finding, "false_alarms"),
+            _points(finding.scores["accuracy"]),
+            f"{score(finding.scores['macro_f1'])} ± {score(finding.scores['macro_f1_spread'])}",
+            *_gap(section.against_reference(finding)),
+            duration(finding.scores["fit_seconds"]),
+        ]
+        for name, finding in findings.items()
+    ]
+    headers = ["<Method", "Missed", "False alarms", "Accuracy", "Macro F1"]
+    headers += ["Difference", "95% interval", "Ahead in", "Fitting"]
+    note = (
+        f"Over {experiment.entries[0].rounds} seeds, with the standard deviation between them. "
+        f"A difference is in points of macro F1, less that of {section.study.reference} on the "
+        "same splits."
+    )
+    notes = [note, *_notes(findings.values())]
+    return Table(_title(section, experiment.name), headers, rows, notes)
+
+
+def _ladder(section: Section) -> Table:
+    findings = section.ladder()
+    names = ["the paper's protocol", *(f"without {leak}" for leak in section.leaks)]
+    rows = []
+    for name, before, after in zip(names, [None, *findings], findings, strict=False):
+        accuracy, f1 = (
+            f"{100 * (after.scores[key] - before.scores[key]):+.2f}" if before else ""
+            for key in ("accuracy", "macro_f1")
+        )
+        scores = after.scores
+        cells = _points(scores["accuracy"]), accuracy, score(scores["macro_f1"]), f1
+        rows.append([name, *cells, _errors(after, "missed")])
+    notes = ["Each row takes one more leak away, and the last is leak-free. Changes are in points."]
+    if absent := [leak for leak in section.study.leaks if leak not in section.leaks]:
+        notes.append(f"These files give no room for: {', '.join(absent)}.")
+    title = _title(section, f"what each leak is worth to {findings[0].line.entry.name}")
+    headers = ["<Protocol", "Accuracy", "Change", "Macro F1", "Change", "Missed"]
+    return Table(title, headers, rows, notes)
+
+
+def _claims(section: Section) -> Table:
+    rows = []
+    for claim in section.study.claims:
+        for protocol, leaks in section.protocols.items():
+            better, worse = (
+                section.under(experiment, leaks)[name].results
+                for experiment, name in (claim.better, claim.worse)
+            )
+            gap = difference(better, worse, claim.measure)
+            rows.append([claim.text, protocol, claim.measure, *_gap(gap), gap.verdict])
+    headers = ["<Claim", "<Protocol", "<Measure", "Difference", "95% interval", "Ahead in"]
+    note = "In points. A claim holds where the whole interval is above zero."
+    return Table(_title(section, "the paper's claims"), [*headers, "<Verdict"], rows, [note])
+
+
+def _title(section: Section, words: str) -> str:
+    caveat = section.material.caveat
+    return f"{section.material.name}{f' ({caveat})' * bool(caveat)}: {words}"
+
+
+def _pair(papers: Finding | None, ours: Finding, measure: str) -> list[str]:
+    def spell(finding: Finding) -> str:
+        if measure == "missed":
+            return _errors(finding, measure)
+        return (_points if measure == "accuracy" else score)(finding.scores[measure])
+
+    return [spell(papers) if papers else UNDEFINED, spell(ours)]
+
+
+def _points(share: float) -> str:
+    return f"{0.9999 if 0.9999 < share < 1 else share:.2%}"
+
+
+def _errors(finding: Finding, kind: str) -> str:
+    scores = finding.scores
+    total = scores["attacks"] if kind == "missed" else scores["records"] - scores["attacks"]
+    return f"{count(scores[kind])}/{count(total)}"
+
+
+def _rounds(finding: Finding, experiment: Experiment) -> str:
+    rounds, scheme = len(finding.results), experiment.scheme
+    if isinstance(scheme, Folds):
+        return f"{rounds} of {scheme.count} folds"
+    return counted(rounds, "seed")
+
+
+def _gap(gap: Difference | None) -> list[str]:
+    if not gap:
+        return ["", "", ""]
+    interval = " to ".join(f"{100 * end:+.2f}" for end in gap.interval or ()) or UNDEFINED
+    return [f"{100 * gap.mean:+.2f}", interval, f"{gap.wins} of {gap.rounds}"]
+
+
+def _notes(findings: Iterable[Finding]) -> list[str]:
+    """Each note once, after the entries that it is true of."""
+    names: dict[str, dict[str, None]] = {}
+    everyone = set()
+    for finding in findings:
+        line = finding.line
+        everyone.add(line.entry.name)
+        for note in finding.notes:
+            names.setdefault(note, {})[line.entry.name] = None
+    return [
+        f"{'All' if set(them) == everyone else ', '.join(them)}: {note}"
+        for note, them in names.items()
+    ]
