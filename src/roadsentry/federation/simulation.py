@@ -1,0 +1,179 @@
+"""A federation in one process, beside each site alone and all records pooled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from roadsentry.detection.detector import Detector
+from roadsentry.evaluation.metrics import fractions
+from roadsentry.federation.coordinator import average
+from roadsentry.federation.dealing import deal, set_aside
+from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
+from roadsentry.federation.model import Start, choose_features, make_start
+from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms, epsilon_of, noise_for
+from roadsentry.federation.site import Site
+from roadsentry.federation.trade_off import weigh
+from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.progress import say, track
+from roadsentry.reading.recordings import NORMAL
+from roadsentry.scoring.network import Network
+from roadsentry.settings import Plan
+
+# Training without privacy. On NSL-KDD's validation part, these steps reach the plateau.
+BATCH_ROWS, EPOCHS, FEWEST_STEPS, MOST_STEPS, LEARNING_RATE = 256, 30, 1000, 20_000, 0.01
+MEASURES = {
+    "accuracy": "two_class_accuracy",
+    "missed_rate": "missed_rate",
+    "false_alarm_rate": "false_alarm_rate",
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Features as the profile gives them, and the name of each row's class."""
+
+    features: np.ndarray
+    labels: pl.Series
+
+    def score(self, detector: Detector) -> dict[str, Any]:
+        """Normal against attack, and under `flagged`, the share of each class that was."""
+        flagged = detector.judge(self.features).codes > 0
+        cells = (self.labels != NORMAL).to_numpy() * 2 + flagged
+        scores = fractions(np.bincount(cells, minlength=4).reshape(2, 2))
+        shares = pl.DataFrame({"label": self.labels, "flagged": flagged}).group_by("label").mean()
+        return {
+            name: None if np.isnan(scores[key]) else float(scores[key])
+            for name, key in MEASURES.items()
+        } | {"flagged": dict(shares.sort("label").iter_rows())}
+
+
+def federate(network: Network, sites: Sequence[Site], terms: Terms) -> np.ndarray:
+    for _ in track(range(terms.rounds), f"Rounds at epsilon {terms.epsilon:g}"):
+        network = with_weights(network, average([site.train(network, terms) for site in sites]))
+    return flatten(network)
+
+
+def train_openly(network: Network, site: Site, rng: np.random.Generator) -> np.ndarray:
+    """Adam with a falling rate, and neither clipping nor noise."""
+    steps = min(max(EPOCHS * len(site.labels) // BATCH_ROWS, FEWEST_STEPS), MOST_STEPS)
+    weights = flatten(network)
+    mean, square = np.zeros((2, len(weights)))
+    for step in range(1, steps + 1):
+        rows = rng.integers(len(site.labels), size=BATCH_ROWS)
+        network = with_weights(network, weights)
+        gradient = gradient_sum(network, site.features[rows], site.labels[rows])
+        mean += 0.1 * (gradient - mean)
+        square += 0.001 * (gradient**2 - square)
+        rate = LEARNING_RATE * (1 - step / steps) * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
+        weights -= rate * mean / (np.sqrt(square) + 1e-6)
+    return weights
+
+
+def simulate(
+    plan: Plan,
+    data: DataSet,
+    sites: int,
+    choices: Sequence[Terms],
+    weight: float = 0.5,
+    features: str | None = None,
+) -> tuple[dict[str, Any], Detector]:
+    """The comparison, and the federated detector, at the best of `choices` for `weight`.
+
+    The choice is made on the selection part. Every other score is on the test part.
+    """
+    rng = np.random.default_rng(plan.seed)
+    own, at_sites = set_aside(data, plan.seed)
+    labels = data.records["label"].filter(at_sites)
+    homes = deal(labels.cast(pl.Enum(data.classes)).to_physical().to_numpy(), sites, rng)
+    start = make_start(plan, own, choose_features(plan, features))
+    untrained, network = start.fitted.detector, network_of(start.fitted.detector)
+    private, selection, test = _extract(start, data, at_sites)
+    pool = Site.of(untrained, private.features, private.labels)
+    members = [Site(pool.features[homes == i], pool.labels[homes == i]) for i in range(sites)]
+
+    say(f"Training {sites} sites together, alone, and with their {len(labels):,} records pooled")
+    detectors = [start.finish(federate(network, members, terms)).detector for terms in choices]
+    curve = [
+        {"epsilon": terms.epsilon, "epsilon_spent": epsilon_of(terms, noise_for(terms))}
+        | {"noise": noise_for(terms), "selection_accuracy": selection.score(detector)["accuracy"]}
+        | test.score(detector)
+        for terms, detector in zip(choices, detectors, strict=True)
+    ]
+    curve = weigh(curve, choices[0].delta, weight)
+    best = max(range(len(curve)), key=lambda index: curve[index]["utility"])
+
+    def score_openly(site: Site) -> dict[str, Any]:
+        return test.score(start.finish(train_openly(network, site, rng)).detector)
+
+    alone = [score_openly(site) for site in track(members, "Sites alone")]
+    train = start.features.train
+    coordinator = Site.of(untrained, train.features, pl.Series(data.classes).gather(train.labels))
+    ways = {
+        "alone": alone,
+        "federated": [curve[best]],
+        "pooled": [score_openly(pool)],
+        "coordinator": [score_openly(coordinator)],
+    }
+    held = [dict(labels.filter(homes == i).value_counts().iter_rows()) for i in range(sites)]
+    result = {
+        **choices[best].model_dump(),
+        "epsilon_spent": curve[best]["epsilon_spent"],
+        "protects": "record" if untrained.profile.kind in WITHOUT_CONTEXT else "row of features",
+        **{m: {way: _mean([s[m] for s in ways[way]]) for way in ways} for m in MEASURES},
+        "unseen_attacks": _unseen(held, alone, curve[best], ways["pooled"][0]),
+        "sites": [
+            {"records": sum(counts.values()), "classes": dict(sorted(counts.items())), **scores}
+            for counts, scores in zip(held, alone, strict=True)
+        ],
+        "coordinator_records": len(train) + len(start.features.validation),
+        "test_records": len(test.labels),
+        "weight": weight,
+        "curve": curve,
+        "simulated": data.simulated,
+    }
+    detectors[best].about |= {key: result[key] for key in ("epsilon", "delta", "simulated")}
+    return result, detectors[best]
+
+
+def _extract(start: Start, data: DataSet, at_sites: np.ndarray) -> list[Rows]:
+    """The sites' rows and the selection part, to which the test part gives no context; then it."""
+    records, profile = data.records.with_columns(at_sites=at_sites), start.features.profile
+    untested = records.filter(pl.col("part") != "test")
+    found = []
+    for context, wanted in (
+        (untested, pl.col("at_sites")),
+        (untested, usable("selection")),
+        (records, usable("test")),
+    ):
+        keep = context.select(wanted).to_series().to_numpy()
+        features = profile.extract(context.drop("at_sites"), keep)
+        found.append(Rows(features, context["label"].filter(keep)))
+    return found
+
+
+def _unseen(
+    held: list[dict[str, int]],
+    alone: list[dict[str, Any]],
+    federated: dict[str, Any],
+    pooled: dict[str, Any],
+) -> dict[str, dict[str, Any]]:
+    """For each attack, the share that is flagged. `alone` is the mean of the sites that lack it."""
+    unseen = {}
+    for attack in federated["flagged"]:
+        lacking = [s for classes, s in zip(held, alone, strict=True) if attack not in classes]
+        if lacking and attack != NORMAL:
+            unseen[attack] = {
+                "sites_lacking": len(lacking),
+                "alone": fmean(scores["flagged"][attack] for scores in lacking),
+                "federated": federated["flagged"][attack],
+                "pooled": pooled["flagged"][attack],
+            }
+    return unseen
+
+
+def _mean(values: list[Any]) -> float | None:
+    return None if None in values else fmean(values)

@@ -1,0 +1,69 @@
+"""A simulation on files, with its results written down."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from mlflow import MlflowClient
+from pydantic import Field
+
+from roadsentry.atomic import write_text
+from roadsentry.detection.bundle import save_bundle
+from roadsentry.federation.privacy import Terms
+from roadsentry.federation.simulation import MEASURES, simulate
+from roadsentry.federation.trade_off import draw
+from roadsentry.pipeline.local import load_data
+from roadsentry.registry.store import connect, experiment_id
+from roadsentry.settings import check, read_params
+from roadsentry.workspace.layout import Workspace
+
+EXPERIMENT = "federation"
+BUNDLE, RESULT, CURVE = "bundle", "simulation.json", "curve.svg"
+Weight: Any = Annotated[float, Field(ge=0, le=1)]
+
+
+def study_files(
+    files: Sequence[Path],
+    sites: int,
+    choices: Sequence[Terms],
+    *,
+    test: Sequence[Path] = (),
+    label: str | None = None,
+    weight: float = 0.5,
+    features: str | None = None,
+) -> dict[str, Any]:
+    """Write to `reports/federation`. A workspace lends its settings, and tracks the run."""
+    weight, workspace, settings = check(Weight, weight, "--weight"), Workspace.around(), {}
+    if workspace:
+        settings = read_params(workspace.params).model_dump(include={"seed", "split", "threshold"})
+    plan, data = load_data(files, test, settings, label=label)
+    result, detector = simulate(plan, data, sites, choices, weight, features)
+
+    folder = (workspace or Workspace(Path.cwd())).report.with_name(EXPERIMENT)
+    result |= {"notes": data.notes, "folder": str(folder)}
+    save_bundle(detector, folder / BUNDLE)
+    write_text(folder / RESULT, json.dumps(result, indent=1))
+    if len(choices) > 1:
+        write_text(folder / CURVE, draw(result))
+    else:
+        (folder / CURVE).unlink(missing_ok=True)
+    if workspace:
+        client = connect(workspace)
+        _track(client, experiment_id(client, workspace, EXPERIMENT), result, folder)
+    return result
+
+
+def _track(client: MlflowClient, experiment: str, result: dict[str, Any], folder: Path) -> None:
+    tags = {"simulated": str(result["simulated"])}
+    run = client.create_run(experiment, tags=tags, run_name="simulation").info.run_id
+    for name in (*Terms.model_fields, "weight", "protects"):
+        client.log_param(run, name, result[name])
+    client.log_param(run, "sites", len(result["sites"]))
+    client.log_metric(run, "epsilon_spent", result["epsilon_spent"])
+    for measure in MEASURES:
+        for way, value in result[measure].items():
+            if value is not None:
+                client.log_metric(run, f"{measure}.{way}", value)
+    client.log_artifacts(run, str(folder))
+    client.set_terminated(run)
