@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from threading import Event
 from typing import Any
 
@@ -31,7 +31,8 @@ LISTEN_ONLY: dict[str, dict[str, Any]] = {
 def open_buses(interfaces: Sequence[str], stop: Event) -> Recording:
     """One recording of all `interfaces`, each written `[BUS=][DRIVER:]CHANNEL`.
 
-    It opens them when it is read, and ends when `stop` is set or every one is lost.
+    It opens them when it is read, and ends when `stop` is set or every one is lost. While
+    they are quiet, it yields empty chunks.
     """
     wires = {name: wire for name, *wire in map(_parse, interfaces)}
     if len(wires) < len(interfaces):
@@ -41,12 +42,13 @@ def open_buses(interfaces: Sequence[str], stop: Event) -> Recording:
         with ExitStack() as stack:
             buses = {name: stack.enter_context(_open(*wire)) for name, wire in wires.items()}
             listeners = (_listen(name, bus, stop, recording) for name, bus in buses.items())
-            inbox = stack.enter_context(closing(Inbox(*listeners, room=FRAMES_AHEAD)))
+            inbox = Inbox(*listeners, room=FRAMES_AHEAD)
+            stack.callback(inbox.close, 2 * TICK_SECONDS)
             heard = 0
             while not inbox.ended:
-                if messages := inbox.take(FRAMES_AT_ONCE):
-                    yield from_messages(messages, heard + 1)
-                    heard += len(messages)
+                messages = inbox.take(FRAMES_AT_ONCE)
+                yield from_messages(messages, heard + 1)
+                heard += len(messages)
         if not stop.is_set():
             raise DataError("Every bus was lost. Check the adapter and its cable, and start again.")
 

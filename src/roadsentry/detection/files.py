@@ -1,7 +1,7 @@
 """Detection over recordings, on disk or still arriving."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -90,30 +90,33 @@ def _name_with(watch: Watch, names: Path) -> None:
 def _arrivals(
     recording: Recording, watch: Watch, warn: Callable[[str], None]
 ) -> Generator[pl.DataFrame, None, None]:
-    """The next chunk is read on another core while this one is scored. Quiet closes incidents."""
+    """The chunks that hold records. Between them, quiet closes incidents and warnings go out."""
     warned, mismatched, heard = 0, False, time.monotonic()
-    inbox = Inbox(filter(len, recording.chunks()), room=1)
+    is_live = all(getattr(source, "live", False) for source in recording.sources)
+    # A bus has no bytes to parse and never blocks, and frames that wait in line would be late.
+    for chunk in _read_ahead(recording) if recording.sources else recording.chunks():
+        if len(chunk):
+            yield chunk
+            heard = time.monotonic()
+        elif is_live:
+            watch.rest(time.monotonic() - heard)
+        for warning in recording.warnings[warned:]:
+            warn(warning)
+            warned += 1
+        if not mismatched and watch.warning:
+            warn(watch.warning)
+            mismatched = True
+
+
+def _read_ahead(recording: Recording) -> Iterator[pl.DataFrame]:
+    """Read the next chunk on another core while this one is scored. An empty one means a wait."""
+    inbox = Inbox(recording.chunks(), room=1)
     try:
         while not inbox.ended:
-            if chunks := inbox.take(1):
-                yield chunks[0]
-                heard = time.monotonic()
-            elif _is_live(recording):
-                watch.rest(time.monotonic() - heard)
-            for warning in recording.warnings[warned:]:
-                warn(warning)
-                warned += 1
-            if not mismatched and watch.warning:
-                warn(watch.warning)
-                mismatched = True
+            yield from inbox.take(1) or [pl.DataFrame()]
     finally:
         # A thread that is inside Polars when Python exits can abort the process.
         inbox.close(wait_seconds=1)
-
-
-def _is_live(recording: Recording) -> bool:
-    """A bus has no source of bytes."""
-    return all(getattr(source, "live", False) for source in recording.sources)
 
 
 def _feed_sorted(watch: Watch, records: pl.DataFrame) -> pl.DataFrame:

@@ -53,27 +53,19 @@ def register(
 
 
 def as_pyfunc(bundle: Path) -> dict[str, Any]:
-    """The arguments with which MLflow logs or saves a bundle as a model."""
+    """The arguments with which MLflow logs or saves a bundle as a model.
+
+    The inputs are in the metadata. Were they in the signature, MLflow would drop each column that
+    is spelt otherwise and refuse integers, before the bundle could match and check them itself.
+    """
+    outputs = Schema([ColSpec("string", "label"), ColSpec("double", "score", required=False)])
     return {
         "python_model": str(Path(__file__).with_name("pyfunc.py")),
         "artifacts": {"bundle": str(bundle)},
-        "signature": _signature(bundle),
+        "signature": ModelSignature(outputs=outputs),
+        "metadata": {"inputs": json.loads((bundle / MANIFEST).read_bytes())["inputs"]},
         "pip_requirements": [f"roadsentry=={__version__}"],
     }
-
-
-def _signature(bundle: Path) -> ModelSignature:
-    """The columns under their plain names. The bundle itself checks what it is given."""
-    inputs = json.loads((bundle / MANIFEST).read_bytes())["inputs"]
-    kinds = {"number": "double", "text": "string"}
-    signature = ModelSignature(
-        Schema([ColSpec(kinds[kind], name, required=False) for name, kind in inputs.items()]),
-        Schema([ColSpec("string", "label"), ColSpec("double", "score", required=False)]),
-    )
-    # MLflow would drop every column that is spelt otherwise, and refuse integers for doubles. This
-    # is its one switch that keeps a signature and leaves the checking to the model.
-    signature._is_signature_from_type_hint = True
-    return signature
 
 
 def _metrics(result: dict[str, Any]) -> Iterator[Metric]:

@@ -1,6 +1,7 @@
 """From a request's body to records."""
 
 import io
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,8 @@ NAME = "the request"
 MOST_RECORDS = 10_000
 MOST_BYTES = 16 << 20
 MOST_CELLS = 4_000_000  # objects with keys of their own would make a huge table of a small body
+# By a column's first value. Ids stay integers, since a float would round a long one.
+DTYPES = {int: (pl.Int64, pl.Float64), float: (pl.Float64,), str: (pl.String,)}
 
 
 class TooLargeError(DataError):
@@ -36,11 +39,11 @@ def _table(body: bytes) -> pl.DataFrame:
     except ValueError as error:
         raise DataError(f"The body is not JSON ({error}). Send one JSON object.") from error
     match document:
-        case {"records": [*rows]} if rows and all(type(row) is dict for row in rows):
+        case {"records": list(rows)} if _kinds(rows) == {dict} and any(rows):
             names = list(rows[0] | dict.fromkeys(set().union(*rows)))
             _check_size(len(rows), len(names))
             columns: Any = ([row.get(name) for row in rows] for name in names)
-        case {"columns": [*names], "data": [*rows]} if rows and _is_regular(names, rows):
+        case {"columns": list(names), "data": list(rows)} if _is_regular(names, rows):
             _check_size(len(rows), len(names))
             columns = zip(*rows, strict=True)
         case _:
@@ -48,26 +51,27 @@ def _table(body: bytes) -> pl.DataFrame:
                 'The body holds no table. Send {"records": [{column: value}]}, or {"columns": '
                 '[name], "data": [[value]]} with distinct names and a value for each in every row.'
             )
-    return pl.DataFrame(list(map(_column, names, columns)))
+    return pl.DataFrame(dict(zip(names, map(_column, names, columns), strict=True)))
+
+
+def _kinds(values: Iterable[Any]) -> set[type]:
+    return set(map(type, values))
 
 
 def _is_regular(names: list[Any], rows: list[Any]) -> bool:
-    distinct = all(type(name) is str and name for name in names) and len(set(names)) == len(names)
-    return distinct and all(type(row) is list and len(row) == len(names) for row in rows)
+    if (_kinds(names), _kinds(rows)) != ({str}, {list}):
+        return False
+    return set(map(len, rows)) == {len(names)} == {len(set(names))}
 
 
-def _column(name: str, values: Any) -> pl.Series:
+def _column(name: str, values: Sequence[Any]) -> pl.Series:
     """A column of mixed kinds becomes text, so that a bad cell spoils only its own row."""
-    if type(values[0]) in (int, float, str):
-        for dtype in {int: (pl.Int64, pl.Float64), float: (pl.Float64,)}.get(
-            type(values[0]), (pl.String,)
-        ):
-            try:
-                return pl.Series(name, values, dtype)
-            except (TypeError, OverflowError):
-                continue
-    elif {type(value) for value in values} <= {int, float, type(None)}:
-        return pl.Series(name, values, pl.Float64, strict=False)
+    first = next((value for value in values if value is not None), 0.0)
+    for dtype in DTYPES.get(type(first), ()):
+        try:
+            return pl.Series(name, values, dtype)
+        except (TypeError, OverflowError):
+            continue
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
 
 

@@ -1,5 +1,6 @@
 """Where the service listens, and on what terms."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -54,6 +55,8 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=10,
     )
+    # Each large request sets off the collector, which need not walk the libraries again.
+    gc.freeze()
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 
