@@ -1,0 +1,151 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from ruamel.yaml import YAML
+from sklearn.tree import DecisionTreeClassifier
+
+from roadsentry.errors import DataError, SettingsError
+from roadsentry.models.external import Estimator
+from roadsentry.papers.methods import evaluate_predictions, load_material
+from roadsentry.papers.predictions import export_splits
+from roadsentry.papers.report import write_study
+from roadsentry.papers.request import Request
+from roadsentry.papers.studies import plan_work
+from roadsentry.pipeline.recipes import check_plan
+from roadsentry.settings import read_params
+from roadsentry.workspace.creation import fresh_params
+from roadsentry.workspace.layout import FILES, Workspace
+
+SEEDS = 3
+GUESS = {"name": "estimator", "path": "sklearn.dummy.DummyClassifier"}
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory, sample):
+    workspace, document = Workspace(tmp_path_factory.mktemp("methods")), fresh_params(False)
+    document["recipes"]["guess"] = {"model": GUESS}
+    document["datasets"]["net"] = {"data": {"domain": "flow"}, "recipes": ["forest"]}
+    document["datasets"]["refused"] = {"data": {"domain": "flow"}, "recipes": ["guess"]}
+    YAML().dump(document, workspace.params)
+    shutil.copytree(sample("flow"), workspace.raw("net") / FILES)
+    return workspace
+
+
+@pytest.fixture(scope="module")
+def material(workspace):
+    return load_material(workspace, "net")
+
+
+@pytest.fixture(scope="module")
+def splits(workspace, material):
+    return [pl.read_parquet(path) for path in export_splits(material, workspace.root / "s", SEEDS)]
+
+
+@pytest.fixture(scope="module")
+def predictions(splits):
+    """Those of a method that knows nothing of Roadsentry."""
+    tables = []
+    for split in splits:
+        train, test = (split.filter(part=part) for part in ("train", "test"))
+        x = [part.select(pl.selectors.float()).to_numpy().clip(-1e9, 1e9) for part in (train, test)]
+        tree = DecisionTreeClassifier(random_state=0).fit(x[0], train["label"])
+        tables.append(test.select("seed", "record", label=pl.Series(tree.predict(x[1]).tolist())))
+    return pl.concat(tables)
+
+
+def compare(workspace, **request):
+    return plan_work(workspace, Request(name="net", compare=True, seeds=SEEDS, **request))
+
+
+def test_splits_differ_by_seed_and_hide_the_test_labels(splits, material):
+    tests = [split.filter(part="test") for split in splits]
+    assert all(test["label"].is_null().all() for test in tests)
+    assert set(tests[0]["record"]) != set(tests[1]["record"])
+    assert set(tests[0]["unit"]) == set(material.data.records.filter(part="test")["unit"])
+    for split, test in zip(splits, tests, strict=True):
+        assert not set(test["unit"]) & set(split.drop_nulls("label")["unit"])
+
+
+def test_an_estimator_joins_every_recipe_of_the_domain(workspace):
+    study = compare(workspace).study
+    names = [entry.name for entry in study.experiments[0].entries]
+    assert names == ["guess", "boosted", "cascade", "dfsenet", "forest", "fscb"]
+    assert study.reference == "guess"
+
+
+def test_the_training_pipeline_refuses_an_estimator(workspace):
+    with pytest.raises(SettingsError, match="estimator"):
+        check_plan(read_params(workspace.params).plan("refused"))
+
+
+def test_methods_are_scored_on_the_same_records(workspace, predictions, run, tmp_path):
+    predictions.write_csv(path := tmp_path / "tree.csv")
+    work = compare(workspace, recipes=("guess", "forest"), predictions=(path,))
+    section = run(work.study, work.materials[0], tmp_path, given=work.given)
+    tree, guess, forest = section.rows()
+    assert tree["records"] == guess["records"] == forest["records"] == len(predictions)
+    assert tree["macro_f1_difference"] is None
+    assert guess["difference_low"] < guess["macro_f1_difference"] < guess["difference_high"] < 0
+    assert guess["missed"] == guess["attacks"] and forest["accuracy"] > guess["accuracy"]
+    write_study(tmp_path / "report", work.study, [section])
+    assert r"$\pm$" in (tmp_path / "report" / "tables.tex").read_text()
+
+
+def test_perfect_predictions_score_perfectly_however_they_are_saved(material, splits, tmp_path):
+    records = splits[0].filter(part="test")["record"].reverse()
+    truth = material.data.records["label"].gather(records).str.to_uppercase()
+    table = pl.DataFrame({"Record": records, "Label": truth, "Seed": 0})
+    table.write_csv(
+        path := tmp_path / "a.csv", separator=";", include_bom=True, line_terminator="\r\n"
+    )
+    scores = evaluate_predictions(material, [path])
+    assert (scores["records"], scores["accuracy"], scores["auc"]) == (len(records), 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.tail(-1), "it lacks 1 of"),
+        (lambda table: pl.concat([table, table.head(2)]), "has 2 others or repeats"),
+        (lambda table: table.drop("seed"), "It needs seed, record, label"),
+        (lambda table: table.with_columns(label=pl.lit("Dos!")), "there is no class 'dos!'"),
+        (lambda table: table.with_columns(score=pl.lit("high")), "line 2: a prediction needs"),
+        (lambda table: table.with_columns(record=-1), "line 2: a prediction needs"),
+        (lambda table: table.clear(), "holds no predictions"),
+        (lambda table: table.filter(seed=0), "no predictions for seed 1"),
+    ],
+)
+def test_faulty_predictions_are_refused(workspace, predictions, tmp_path, change, message):
+    change(predictions).write_csv(path := tmp_path / "tree.csv")
+    with pytest.raises(DataError, match=message):
+        compare(workspace, predictions=(path,))
+
+
+@pytest.mark.parametrize(
+    "path", ["svm.SVC", "neighbors.KNeighborsClassifier", "tree.ExtraTreeClassifier"]
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_estimator_gives_probabilities_whatever_it_offers(path, classes):
+    labels = np.arange(90) % classes
+    features = np.random.default_rng(0).normal(10 * labels[:, None], 1, (90, 2))
+    model = Estimator(settings={"path": f"sklearn.{path}"}).fit(features, labels)
+    assert model.predict_proba(features).sum(axis=1) == pytest.approx(1)
+    assert (model.predict(features) == labels).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "cannot be imported"),
+        ({"path": "sklearn.svm.SVD"}, "cannot be imported"),
+        ({"path": "math.sqrt"}, "is not a class"),
+        ({"path": "sklearn.preprocessing.StandardScaler"}, "lacks `fit` or `predict`"),
+        ({"path": "sklearn.svm.SVC", "kernal": "rbf"}, "kernal"),
+        ({"path": "sklearn.svm.SVC", "C": -1}, "could not be fitted"),
+    ],
+)
+def test_a_faulty_estimator_is_named(settings, message):
+    with pytest.raises(SettingsError, match=message):
+        Estimator(settings=settings).fit([[0.0], [1.0]], [0, 1])
