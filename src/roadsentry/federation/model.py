@@ -6,6 +6,7 @@ import numpy as np
 
 from roadsentry.federation.gradients import network_of, new_network, with_weights
 from roadsentry.federation.privacy import WITHOUT_CONTEXT
+from roadsentry.federation.scaling import LogsAndRanks, Whiten
 from roadsentry.models.contract import Model
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import Features, extract_features
@@ -13,12 +14,12 @@ from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
 from roadsentry.preparation.contract import Prepared
 from roadsentry.preparation.encoding import Impute, OneHot
 from roadsentry.preparation.sample import Sample
-from roadsentry.preparation.scaling import PrincipalComponents, Quantile
+from roadsentry.preparation.scaling import PrincipalComponents
 from roadsentry.scoring.contract import Scorer
 from roadsentry.settings import Plan, choose
 
 # Every weight gets noise, so the network is small. Chosen on NSL-KDD's validation part.
-STEPS = (Impute(), OneHot(), Quantile(), PrincipalComponents(40))
+STEPS = (Impute(), OneHot(), LogsAndRanks(), PrincipalComponents(40), Whiten())
 HIDDEN = (32,)
 
 

@@ -31,7 +31,7 @@ class Terms(Options):
     rounds: Annotated[int, Field(ge=1, le=1000)] = 60
     steps: Annotated[int, Field(ge=1, le=100)] = 5  # at each site, in each round
     rate: Annotated[float, Field(ge=0.001, le=1)] = 0.1  # the chance that a step draws a record
-    stride: Annotated[float, Field(gt=0, le=10)] = 2.0  # how far one step moves the weights
+    stride: Annotated[float, Field(gt=0, le=10)] = 1.0  # how far one step moves the weights
 
     @property
     def reach(self) -> float:
