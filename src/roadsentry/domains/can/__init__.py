@@ -25,8 +25,8 @@ class Can(Domain):
     formats = formats.FORMATS
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": ContextProfile, "raw": RawProfile}
     options = CanOptions
-    false_alarm_ceiling = 0.0005
-    incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=5)
+    false_alarm_ceiling = 0.002
+    incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
 
     def units(self, records: pl.DataFrame, options: CanOptions) -> np.ndarray:

@@ -180,9 +180,9 @@ def _forged(frames: np.ndarray, scene: Scene, rng: Generator) -> np.ndarray:
         return data
     fields = list(layout.signals)
     if not fields or rng.random() < 0.25:
-        moving = int(np.bitwise_or.reduce(data ^ data[0]))
         every = [Field(56 - 8 * place, 8) for place in range(min(length, 8))]
-        fields = [byte for byte in every if byte.mask & moving] or every
+        fields = [b for b in every if np.count_nonzero(np.diff(b.read(data))) * 5 > len(data)]
+        fields = fields or list(layout.signals) or every
     if rng.random() < 0.65:
         fields = [fields[rng.integers(len(fields))]]
     style = rng.choice(["fixed", "limit", "held", "offset", "ramp", "random"], p=STYLE_SHARES)

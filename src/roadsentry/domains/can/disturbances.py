@@ -7,7 +7,7 @@ attack.
 import numpy as np
 from numpy.random import Generator
 
-from roadsentry.domains.can.attacks import Attack, Edit, Scene, made_up, noise
+from roadsentry.domains.can.attacks import Attack, Edit, Scene, noise
 from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.traffic import payload_mask
 
@@ -23,6 +23,18 @@ def switch(scene: Scene, rng: Generator) -> Edit:
     signals = sum(signal.mask for signal in layout.signals)
     flipped = data ^ np.uint64(bits & ~signals) & still
     changed["data"] = layout.checksum.mend(flipped, int(length[0]))
+    return Edit(changed=changed)
+
+
+def rough_road(scene: Scene, rng: Generator) -> Edit:
+    """One message's signals grow noisier than they ever were, and calm down again."""
+    changed = scene.victim(rng, lambda key: bool(scene.layouts.get(key, Layout()).signals))
+    layout, data = scene.layouts.get(int(changed["key"][0]), Layout()), changed["data"]
+    swell = np.sin(np.linspace(0, np.pi, len(data))) * rng.uniform(1, 4)
+    for signal in layout.signals:
+        usual = np.abs(signal.steps(data[:-1], data[1:])).max(initial=1)
+        data = signal.write(data, signal.read(data) + rng.normal(0, usual * swell / 2).round())
+    changed["data"] = layout.checksum.mend(data, int(changed["length"][0]))
     return Edit(changed=changed)
 
 
@@ -43,12 +55,4 @@ def stall(scene: Scene, rng: Generator) -> Edit:
     return Edit(changed=changed[changed["time"] > times])
 
 
-def rare_message(scene: Scene, rng: Generator) -> Edit:
-    """An id that is sent too seldom to have been heard in training."""
-    times = np.arange(scene.start, scene.start + scene.seconds, rng.uniform(0.4, 1))
-    added = made_up(times, int(rng.integers(0x300, 0x700)))
-    added["data"] = noise(rng, 1) & noise(rng, 1)
-    return Edit(added[~np.isin(added["key"], list(scene.layouts))])
-
-
-DISTURBANCES: dict[Attack, float] = {switch: 0.6, lost_frames: 0.15, stall: 0.2, rare_message: 0.05}
+DISTURBANCES: dict[Attack, float] = {switch: 0.4, rough_road: 0.3, lost_frames: 0.15, stall: 0.15}

@@ -133,10 +133,13 @@ def _find_checksum(data: np.ndarray, length: int) -> Checksum:
     sample = distinct[:: len(distinct) // 200 + 1]
     if len(sample) < 16:
         return Checksum()
-    varied = [len(np.unique(column)) >= 8 for column in bytes_of(sample).T]
-    ends = [place for place in (min(length, 8) - 1, 0) if varied[place]]
+    varied = np.array([len(np.unique(column)) >= 8 for column in bytes_of(sample).T])
+    # The checksum changes whenever another byte does, so no byte changes more often.
+    changes = np.count_nonzero(np.diff(bytes_of(data), axis=0), axis=0)
+    busiest = np.flatnonzero(varied & (changes > 0.9 * changes.max())).tolist()
+    places = sorted(busiest, key=lambda place: (place != length - 1, place))
     for kind in list(Sum)[1:]:
-        for place in ends:
+        for place in places:
             found = residues(int(kind), place, length, sample)
             if (found == found[0]).all():
                 return Checksum(int(kind), place, int(found[0]))
@@ -144,8 +147,10 @@ def _find_checksum(data: np.ndarray, length: int) -> Checksum:
 
 
 def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Field, int]:
-    before, after = before[:400], after[:400]
+    before, after = (data[:: len(data) // 1000 | 1] for data in (before, after))
     flipping = _flips(before, after).mean(axis=0) > 0.8
+    # Short of all, as loggers drop frames. A wider field must match about as often as a narrow one.
+    best, found = 0.8, (Field(0, 0), 0)
     for width in 8, 4, 3, 2:
         for shift in np.flatnonzero(flipping).tolist():
             field = Field(shift, width)
@@ -153,11 +158,10 @@ def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Fi
                 continue
             steps = field.steps(before, after)
             for step in 1, -1:
-                # Short of all, as loggers drop frames. A narrower counter that wraps inside this
-                # field would pass too, but never sets its top bit.
-                if (steps == step).mean() > 0.8 and np.ptp(field.read(after)) >= 1 << width - 1:
-                    return field, step
-    return Field(0, 0), 0
+                share = float(np.mean(steps == step))
+                if share > best:
+                    best, found = share + 0.01, (field, step)
+    return found
 
 
 def _find_signals(

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.random import Generator
 
 from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, Edit, Scene
+from roadsentry.domains.can.context.silence import SETTLING_SECONDS
 from roadsentry.domains.can.disturbances import DISTURBANCES
 from roadsentry.domains.can.injection import LEAST_FRAMES, Episode, Stage, layouts_of
 from roadsentry.domains.can.splitting import near_attacks
@@ -35,8 +36,14 @@ REPERTOIRE = {
     "replay": (0.30, 0.6),
     "masquerade": (0.28, 2.5),
 }
+GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly, and fall in step with no period
 MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the rest
-PLAIN_SHARE = 0.02  # of the genuine frames far from any attack, those that are learned from
+# The frames of one long episode are all alike, so only these shares are learned from and scored.
+# Of the normal frames it is those far from any attack, which the original recording shows too.
+SHOWN = {NORMAL: 0.08, "flooding": 0.25, "masquerade": 0.15}
+USUALLY_SHOWN = 0.5
+# Attacks are far rarer in service than here, so the threshold is set with fewer of them.
+VALIDATED = 0.25
 
 
 def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
@@ -86,10 +93,12 @@ def _copy(stage: Stage, number: int, seed: int) -> pl.DataFrame:
     copy = stage.play(episodes)
     disturbed = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
     lines = stage.records["line"].gather(np.concatenate([np.zeros(0, int), *disturbed]))
-    line = copy["line"].to_numpy()
-    plain = (line * 7919 + number * 104_729) % round(1 / PLAIN_SHARE) == 0
-    attack = (copy["label"] != NORMAL).to_numpy()
-    telling = attack | near_attacks(copy) | np.isin(line, lines.to_numpy()) | plain
+    line, genuine = copy["line"].to_numpy(), (copy["label"] == NORMAL).to_numpy()
+    involved = near_attacks(copy)
+    shown = copy["label"].replace_strict(SHOWN, default=USUALLY_SHOWN).to_numpy()
+    shown = np.where(genuine & (involved | np.isin(line, lines.to_numpy())), USUALLY_SHOWN, shown)
+    shown = np.where(involved & (copy["part"] == "validation").to_numpy(), shown * VALIDATED, shown)
+    telling = (line + number * 0.3) * GOLDEN_RATIO % 1 < shown
     return copy.with_columns(
         recording=pl.lit(f"{copy['recording'][0]} (injected {number})", copy["recording"].dtype),
         injected=True,
@@ -104,6 +113,8 @@ def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) ->
     now = clock[run.start]
     while True:
         kind = str(rng.choice(list(REPERTOIRE), p=shares))
+        if kind == "masquerade":
+            now = max(now, SETTLING_SECONDS)
         start = int(np.searchsorted(clock, now + rng.uniform(0.05, 0.3)))
         if start + LEAST_FRAMES > run.stop:
             return

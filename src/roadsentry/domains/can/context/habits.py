@@ -27,6 +27,7 @@ def _record(*others: tuple, integers: str = "", floats: str = "") -> np.dtype:
 # An id that is not sent on a period has no jitter, and `period` is then its shortest gap.
 RHYTHM = _record(
     floats="period jitter"
+    " edge"  # the jitter on the early side
     " pace"  # the mean gap when it is sent at its fastest
     " patience"  # the silence that makes it absent; infinite if it comes and goes
     " lead"  # the usual gap on the bus before it
@@ -44,20 +45,23 @@ MESSAGE = _record(
 SIGNAL = _record(
     integers="shift width swapped bits"  # where it stands; `bits` is its mask in the payload
     " middle rest"  # of its range, and its most common value
-    " partner partner_place",  # the message and signal that it moves with; -1 for none
+    " partner partner_place"  # the message and signal that it moves with; -1 for none
+    " tight",  # whether the two are so alike that they are surely one quantity
     floats="reach largest_step longest_hold slope slack",
 )
 
 # One reading of a sender's latest genuine frame. Two are kept, in case the later was an impostor.
 BELIEF = _record(
     ("still", "f8", MOST_SIGNALS),
+    ("stride", "f8", MOST_SIGNALS),
     ("drift", "f8", MOST_SIGNALS),
     ("partner_value", "i8", MOST_SIGNALS),
     integers="epoch data hold_bits jump_place jump_from",
-    floats="slot_time lateness surprise misfit unrest shock hold hold_limit jump jump_time",
+    floats="slot_time lateness doubt surprise misfit unrest shock hold hold_limit jump jump_time",
 )
 SENDER = _record(
-    integers="epoch latest moved_bits intruder heard fitting absence dismissed frozen",
+    integers="epoch latest moved_bits heard fitting absence dismissed frozen"
+    " loser forged forged_bits votes",
     floats="last_time surplus contested",
 )
 STRANGER = _record(integers="key heard", floats="last_time surplus")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from roadsentry.domains.can.context.habits import (
+    BELIEF,
     COST_UNIT,
     COUNTED,
     MESSAGE,
@@ -12,12 +13,15 @@ from roadsentry.domains.can.context.habits import (
     SIGNAL,
     Habits,
 )
+from roadsentry.domains.can.context.timing import clock_errors
 from roadsentry.domains.can.layout import MOST_SIGNALS, Field, find_layout
 from roadsentry.domains.can.traffic import bytes_of, groups, runs
 
 MOST_PAIRS = 20_000  # of one id's consecutive payloads; more change nothing
 MOST_BYTE_COST = 14  # bits, so that one byte weighs the same after a minute's training as a day's
-NEVER = 1e12  # the longest hold of something that hardly moves
+# What changes in fewer frames than this may stand still for any time without being stuck.
+LIVELY_SHARE = 0.5
+NEVER = 1e12
 
 LAG_SECONDS = 1.0  # signals move together if their changes over this long do
 LEAST_CORRELATION = 0.9
@@ -52,8 +56,13 @@ def _learn_rhythms(rhythms: np.ndarray, clock: np.ndarray, by_key: list) -> floa
     periodic = rhythms["period"][rhythms["jitter"] > 0]
     hole = float(max(4 * periodic.min(), 0.04)) if len(periodic) else 1.0
     # Silences are counted in frames, so that holes and a sleeping bus add nothing to them.
-    spacing = leads[leads < hole].mean()
+    spacing, stretch = leads[leads < hole].mean(), np.cumsum(leads > hole)
     for rhythm, (_, rows) in zip(rhythms, by_key, strict=True):
+        fresh = np.diff(stretch[rows], prepend=-1) > 0
+        rhythm["edge"] = rhythm["jitter"] / 2
+        errors = clock_errors(rhythm, np.zeros(1, BELIEF)[0], clock[rows], fresh)
+        least = rhythm["jitter"] * min(0.2 + 20 / len(rows), 1)
+        rhythm["edge"] = max(np.quantile(errors, 0.999) / 2, least)
         longest = np.diff(rows, prepend=0, append=len(clock)).max()
         steady = rhythm["jitter"] > 0 and longest < len(clock) / 3
         patience = max(0.5, 10 * rhythm["period"], 2 * longest * spacing)
@@ -97,14 +106,17 @@ def _learn_payloads(
 
     before, after = pairs(1)
     loose = np.concatenate([pairs(lag) for lag in (1, 2, 2, 3, 4)], axis=1)
+    layout = find_layout(before, after, int(message["length"]))
     steps = bytes_of(after) - bytes_of(before)
     message["step_costs"] = _step_costs(steps), _step_costs(bytes_of(loose[1]) - bytes_of(loose[0]))
+    if layout.checksum.field.width == 8:
+        # It only repeats what the other bytes say.
+        message["step_costs"][:, layout.checksum.place] = 0
     costs = message["step_costs"][0][np.arange(8), steps]
     message["usual_cost"] = costs.sum() / max(len(costs), 1) / COST_UNIT
     for place, values in enumerate(bytes_of(data).T):
         message["rest"][place], message["longest_hold"][place] = _stillness(values)
 
-    layout = find_layout(before, after, int(message["length"]))
     message["counter_shift"], message["counter_step"] = layout.counter.shift, layout.counter_step
     message["counter_mask"] = (1 << layout.counter.width) - 1
     message["sum_kind"], message["sum_place"], message["sum_residue"] = layout.checksum
@@ -128,7 +140,7 @@ def _step_costs(steps: np.ndarray) -> np.ndarray:
     counts = np.stack([np.bincount(column, minlength=256) for column in steps.T]).astype(float)
     # Witten-Bell: the more kinds of step a byte has shown, the likelier is a new kind.
     kinds = np.count_nonzero(counts, axis=1)[:, None] + 1
-    seen = np.sqrt(counts) + np.eye(256)[1] / 4
+    seen = np.sqrt(counts) + np.eye(256)[0]
     unseen = 0.9 * (seen / seen.sum(axis=1, keepdims=True)) @ BLUR + 0.1 / 256
     shares = (counts + 2 * kinds * unseen) / (len(steps) + 2 * kinds)
     return np.rint(np.minimum(-np.log2(shares), MOST_BYTE_COST) * COST_UNIT)
@@ -139,7 +151,9 @@ def _stillness(values: np.ndarray) -> tuple[int, float]:
     rest = int(np.bincount(values).argmax())
     edges = runs(values)
     holds = np.diff(edges)[values[edges[:-1]] != rest]
-    return rest, float(holds.max()) if len(holds) >= 8 else NEVER
+    # The fewer holds were seen, the less their longest says.
+    lively = len(holds) >= max(20, len(values) * LIVELY_SHARE)
+    return rest, float(holds.max()) * (1 + 100 / len(holds)) if lively else NEVER
 
 
 def _learn_signal(signal: np.void, field: Field, values: np.ndarray, steps: np.ndarray) -> None:
@@ -150,7 +164,7 @@ def _learn_signal(signal: np.void, field: Field, values: np.ndarray, steps: np.n
     unused = np.diff(taken, append=taken[0] + span)
     signal["reach"] = (span - unused.max()) / 2
     signal["middle"] = (taken[unused.argmax()] - int(signal["reach"])) % span
-    signal["largest_step"] = max(np.quantile(steps, 0.999), steps.max() / 2) + 1
+    signal["largest_step"] = max(np.quantile(steps, 0.999), steps.max() / 2, 2 + span**0.5 / 8)
     signal["rest"], signal["longest_hold"] = _stillness(values)
 
 
@@ -182,7 +196,8 @@ def _learn_partners(
             places.append((number, place))
             travelled = np.cumsum(field.steps(np.append(data[0], data[:-1]), data))
             changes.append(travelled[latest[1]] - travelled[latest[0]])
-    if len(places) < 2 or len(np.unique(clock[moments[0]] // LAG_SECONDS)) < 8:
+    seconds = len(np.unique(clock[moments[0]].astype(int)))
+    if len(places) < 2 or seconds < 8:
         return
     moves = np.array(changes, float)
     centred = moves - moves.mean(axis=1, keepdims=True)
@@ -196,7 +211,14 @@ def _learn_partners(
             signal["partner"], signal["partner_place"] = places[other]
             signal["slope"] = products[own, other] / power[other]
             misses = np.abs(moves[own] - signal["slope"] * moves[other])
+            signal["tight"] = _is_tight(moves[own], signal["slope"] * moves[other], seconds)
             signal["slack"] = np.quantile(misses, 0.995) + 1 + abs(signal["slope"])
+
+
+def _is_tight(moves: np.ndarray, predicted: np.ndarray, seconds: int) -> bool:
+    """In one manoeuvre many things move together, so it must hold in each of several."""
+    periods = np.array_split(np.stack([moves, moves - predicted]), 4, axis=1)
+    return seconds >= 40 and all(misses.std() < 0.2 * own.std() for own, misses in periods)
 
 
 def _order(numbers: np.ndarray, count: int) -> np.ndarray:

@@ -13,8 +13,10 @@ from roadsentry.domains.can.context.timing import compiled
 from roadsentry.domains.can.layout import residue
 
 SURPRISING = 10.0  # bits, for one byte's step or for a payload beyond its usual
-JUMP = 2.5  # times the largest step in training
-GRACE_SECONDS = 1.5  # after which a signal that jumped and then behaves is believed again
+JUMP = 6.0  # times the largest step in training
+APART = 3.0  # times the widest that two partners parted in training
+STUCK = 6.0  # times the longest standstill in training
+RETURNED = -1.0  # in place of a jump's size, in the frame in which the signal comes back
 LONGEST_SECONDS = 120.0  # after which anything is the new normal
 
 
@@ -67,6 +69,15 @@ def count_bits(bits: int) -> int:
 
 
 @compiled
+def resembles(message: Any, data: int) -> bool:
+    """Whether at most three bytes differ from the most common ones."""
+    differing = 0
+    for place in range(8):
+        differing += data >> 56 - 8 * place & 0xFF != message.rest[place]
+    return differing <= 3
+
+
+@compiled
 def read(signal: Any, data: int) -> int:
     if signal.swapped:
         data = (data & 0x00FF00FF00FF00FF) << 8 | data >> 8 & 0x00FF00FF00FF00FF
@@ -87,7 +98,7 @@ def forget(belief: Any) -> None:
     belief.hold_bits = 0
     belief.jump = belief.unrest = belief.shock = belief.hold = 0.0
     for place in range(len(belief.still)):
-        belief.still[place] = belief.drift[place] = 0.0
+        belief.still[place] = belief.drift[place] = belief.stride[place] = 0.0
         belief.partner_value[place] = -1
 
 
@@ -126,7 +137,7 @@ def follow_partner(signal: Any, partner: Any, data: int, place: int, old: Any, n
     new.partner_value[place] = value
     step = distance(partner, before, value)
     # A partner that jumps is the one to blame.
-    if before < 0 or abs(step) > 4 * JUMP * partner.largest_step:
+    if before < 0 or abs(step) > 2 * JUMP * partner.largest_step:
         return np.nan
     return signal.slope * step
 
@@ -134,41 +145,47 @@ def follow_partner(signal: Any, partner: Any, data: int, place: int, old: Any, n
 @compiled
 def follow_signal(
     signal: Any, place: int, old: Any, new: Any, slots: int, expected: float, time: float
-) -> tuple[float, float, float]:
-    """Return the signal's jump, how frozen it is, and how far it is from its partner."""
+) -> float:
+    """Update what is believed of a signal, and return the size of its jump."""
     before, value = read(signal, old.data), read(signal, new.data)
     step = distance(signal, before, value)
-    jump = abs(step) / (signal.largest_step * slots)
-    outside = abs(distance(signal, signal.middle, value)) - signal.reach
-    # At rest or at the end of its range, a signal may stand for ever.
-    resting = value == signal.rest or outside > -1
-    new.still[place] = 0.0 if step or resting else old.still[place] + 1
-    apart = new.drift[place] = 0.0
+    # A brisker drive than training's builds up to its large steps; a forged value does not.
+    stride = max(signal.largest_step, old.stride[place] * 0.995)
+    jump = abs(step) / (stride * slots)
+    new.stride[place] = 0.0 if jump > JUMP else stride * min(max(jump, 1.0), 1.5)
+    new.still[place] = 0.0 if step else old.still[place] + 1
+    displaced = old.jump > 0 and old.jump_place == place
+    new.drift[place] = 0.0
     if not np.isnan(expected):
-        kept = max(1 - (new.slot_time - old.slot_time) / LAG_SECONDS, 0.0)
-        new.drift[place] = old.drift[place] * min(kept, 1.0) + step - expected
-        apart = abs(new.drift[place]) / signal.slack
+        faded = 0.0 if displaced else min(abs(new.slot_time - old.slot_time) / LAG_SECONDS, 1.0)
+        new.drift[place] = old.drift[place] * (1 - faded) + step - expected
 
-    if old.jump and old.jump_place == place:
-        away = abs(distance(signal, old.jump_from, value))
-        came_back = away < abs(distance(signal, old.jump_from, before)) / 2
-        if came_back or (jump > JUMP and outside <= 0 and _was_odd(old, signal)):
-            new.jump, new.drift[place], apart = -1.0, 0.0, 0.0
-        elif time - old.jump_time > GRACE_SECONDS:
-            behaves = outside <= 0 and not old.hold_bits & signal.bits
-            if behaves or time - old.jump_time > LONGEST_SECONDS:
-                new.jump = 0.0
-    elif jump > JUMP and new.jump >= 0 and jump > 2 * new.jump:
+    if displaced:
+        was, now = distance(signal, old.jump_from, before), distance(signal, old.jump_from, value)
+        lasted = time - old.jump_time
+        if abs(now) < abs(was) / 2 or (jump > JUMP and not excursion(signal, new.data)):
+            new.jump = RETURNED
+        elif lasted > LONGEST_SECONDS or (step and not is_apart(signal, new.drift[place], lasted)):
+            # It moves on from its new value and nothing contradicts it: a real, sudden change.
+            new.jump = 0.0
+    elif jump > JUMP and new.jump != RETURNED and jump > 2 * new.jump:
         rejoins = abs(new.drift[place]) < abs(old.drift[place])
         if not rejoins:
             new.jump, new.jump_place, new.jump_from, new.jump_time = jump, place, before, time
-    return jump, new.still[place] / signal.longest_hold, apart
+    return jump
 
 
 @compiled
-def _was_odd(old: Any, signal: Any) -> bool:
-    outside = abs(distance(signal, signal.middle, read(signal, old.data))) > signal.reach
-    return outside or (old.hold_bits & signal.bits != 0 and old.hold > 2)
+def is_apart(signal: Any, drift: float, lasted: float) -> bool:
+    """Partners part slowly in any case, so more is asked as time passes."""
+    return signal.partner >= 0 and abs(drift) > signal.slack * (APART + lasted / LAG_SECONDS / 2)
+
+
+@compiled
+def may_rest(signal: Any, data: int) -> bool:
+    """At its most common value or at the end of its range, a signal may stand for ever."""
+    value = read(signal, data)
+    return value == signal.rest or abs(distance(signal, signal.middle, value)) > signal.reach - 1
 
 
 @compiled

@@ -1,14 +1,24 @@
-"""Each periodic sender has a clock, which gives its frames their slots."""
+"""Each periodic sender has a clock, which gives its frames their slots.
+
+A frame may wait for the bus or the logger, but nothing makes it early. So the clock follows the
+earliest frames, and a frame that beats it by much is someone else's.
+"""
 
 from typing import Any
 
+import numpy as np
 from numba import njit
 
 TOLERANCE = 4  # jitters within which a frame is on time
-GAIN = 0.25  # of a frame's lateness, what moves the clock: most of it is waiting, not drift
+EARLY_GAIN, LATE_GAIN = 0.6, 0.04  # how much of a frame's error moves the clock
 MOST_CREDIT = 2  # frames that a sender may catch up on after it was held up
 
 compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@compiled
+def start(rhythm: Any, belief: Any, time: float) -> None:
+    belief.slot_time, belief.lateness, belief.doubt = time, 0.0, 1.5 * rhythm.jitter
 
 
 @compiled
@@ -19,45 +29,59 @@ def place(rhythm: Any, belief: Any, time: float) -> tuple[int, float]:
     elapsed = time - belief.slot_time
     slots = 1
     if elapsed > 1.5 * rhythm.period:
-        slots = int(min((elapsed + tolerance(rhythm)) / rhythm.period, 1e6))
+        leeway = min(TOLERANCE * (rhythm.edge + belief.doubt), rhythm.period / 2)
+        slots = int(min((elapsed + leeway) / rhythm.period, 1e6))
     return slots, elapsed - slots * rhythm.period
-
-
-@compiled
-def tolerance(rhythm: Any) -> float:
-    return min(TOLERANCE * rhythm.jitter, rhythm.period / 2)
 
 
 @compiled
 def has_slipped(rhythm: Any, belief: Any, lateness: float) -> bool:
     """Two frames in a row that are out by the same time mean that the sender's phase has moved."""
-    limit = tolerance(rhythm)
+    limit = min(TOLERANCE * rhythm.jitter, rhythm.period / 2)
     return abs(lateness) > limit and abs(lateness - belief.lateness) < limit / 2
 
 
 @compiled
 def earliness(rhythm: Any, belief: Any, lateness: float) -> float:
-    """In jitters; negative for a late frame."""
+    """In units of what is usual; negative for a late frame."""
     if rhythm.jitter == 0 or has_slipped(rhythm, belief, lateness):
         return 0.0
-    return -lateness / rhythm.jitter
+    if lateness < 0:
+        return -lateness / (rhythm.edge + belief.doubt)
+    return min(1 - lateness / rhythm.jitter, 0.0)
 
 
 @compiled
 def timing_cost(early: float) -> float:
-    """Roughly in bits. A frame is often held up, but nothing makes it early."""
+    """Roughly in bits."""
     square = early * early
-    return 28 * square / (square + 25) if early > 0 else 8 * square / (square + 12)
+    return 28 * square / (square + 25) if early > 0 else 8 * square / (square + 8)
 
 
 @compiled
 def keep_time(rhythm: Any, old: Any, new: Any, time: float, lateness: float) -> None:
-    limit = tolerance(rhythm)
     if rhythm.jitter == 0 or has_slipped(rhythm, old, lateness):
-        new.slot_time, new.lateness = time, 0.0
-    else:
-        pull = GAIN * min(max(lateness, -limit), limit)
-        new.slot_time, new.lateness = time - lateness + pull, lateness - pull
+        start(rhythm, new, time)
+        return
+    error = min(max(lateness, -TOLERANCE * (rhythm.edge + old.doubt)), TOLERANCE * rhythm.jitter)
+    pull = error * (EARLY_GAIN if error < 0 else LATE_GAIN)
+    new.slot_time, new.lateness = time - lateness + pull, lateness - pull
+    # Early frames that go unchallenged widen the margin, as another logger may be less exact.
+    new.doubt = min(0.85 * old.doubt + 0.25 * max(-error, 0.0), rhythm.period)
+
+
+@compiled
+def clock_errors(rhythm: Any, belief: Any, times: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """How early each genuine frame is, beyond the doubt. `fresh` marks those after a hole."""
+    errors = np.zeros(len(times))
+    for i, time in enumerate(times):
+        if fresh[i]:
+            start(rhythm, belief, time)
+        else:
+            lateness = place(rhythm, belief, time)[1]
+            errors[i] = -lateness - 2 * belief.doubt
+            keep_time(rhythm, belief, belief, time, lateness)
+    return errors
 
 
 @compiled

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from roadsentry.domains.can.context import payloads, silence, strangers, timing
-from roadsentry.domains.can.context.features import F, squash
+from roadsentry.domains.can.context import payloads, rivals, silence, strangers, timing
+from roadsentry.domains.can.context.features import FLOORS, F, squash
 from roadsentry.domains.can.context.habits import COST_UNIT, STRANGERS, find, scatter
-from roadsentry.domains.can.context.payloads import SURPRISING
+from roadsentry.domains.can.context.payloads import STUCK, SURPRISING
 from roadsentry.domains.can.context.timing import compiled
 
 RARE_FRAMES = 5
 ALARM_SECONDS = 0.1
 MOST_PAYLOAD_COST = 20.0  # bits, so that a frame on time can win back its slot after a real change
-KIN_COST = 16.0
 SCRATCH = 2  # the belief that a losing frame would have made
 
 # Arrays pass through the inner functions without reference counts, which would cost a third.
@@ -71,50 +70,56 @@ def walk(
         ):
             bus.diagnostics += 1
             continue
-        if number < 0:
-            suspicion = _stranger(bus, unknown[scatter(key) & STRANGERS - 1], key, row)
+        if number < 0 or messages[number].frames < RARE_FRAMES:
+            familiar = number >= 0 and payloads.resembles(messages[number], data[i])
+            suspicion = _stranger(bus, unknown[scatter(key) & STRANGERS - 1], key, familiar, row)
+            bus.strangers += number < 0
             if not suspicion:
                 continue
         else:
             message, rhythm, sender = messages[number], rhythms[number], senders[number]
             if sender.epoch == bus.epoch and time - sender.last_time > rhythm.patience:
                 silence.report(bus, sender, number, time, absences)
-            row[F.UNFAMILIAR] = 0.3 * (message.frames < RARE_FRAMES)
             row[F.ODD_LENGTH] = not message.lengths >> min(length, 62) & 1
             row[F.CHECKSUM] = payloads.checksum_is_broken(message, data[i])
+            disorder = order[number, bus.previous] / COST_UNIT if bus.previous >= 0 else 0.0
             if sender.epoch != bus.epoch:
-                _first(bus, sender, beliefs[number, 0], beliefs[number, 1], data[i])
+                _first(bus, rhythm, sender, beliefs[number, 0], beliefs[number, 1], data[i])
                 suspicion = 0.0
             else:
                 suspicion, blamed = _next(
-                    bus, number, data[i], message, rhythm, signals, senders, beliefs, row
+                    bus, number, data[i], disorder, message, rhythm, signals, senders, beliefs, row
                 )
             sender.heard += 1
             sender.fitting += suspicion < 0.5 and not row[F.ODD_LENGTH]
             sender.last_time, sender.absence, sender.dismissed = time, 0, False
             if bus.previous >= 0:
-                row[F.ORDER] = squash(order[number, bus.previous] / COST_UNIT, 4)
+                row[F.ORDER] = squash(disorder, 4)
                 row[F.CLOSENESS] = (rhythm.lead - lead) / (rhythm.lead + lead)
             if suspicion < 1:
                 bus.previous = number
         row[F.AFTER_SUSPECT] = bus.suspicion
         row[F.BUS_ALARM] = squash(bus.alarm, 4)
+        for column in range(len(FLOORS)):
+            row[column] = row[column] if abs(row[column]) >= FLOORS[column] else 0
         bus.suspicion = suspicion
         bus.alarm += suspicion == 1
         blame[lines[i] & len(blame) - 1] = blamed
 
 
 @inner
-def _stranger(bus: Any, stranger: Any, key: int, row: np.ndarray) -> float:
+def _stranger(bus: Any, stranger: Any, key: int, familiar: bool, row: np.ndarray) -> float:
+    """Judge an id that training lacked, or showed too seldom to learn more than a payload."""
     time = bus.last_time
     novel = not stranger.heard or stranger.key != key
     gap = np.inf if novel or time < stranger.last_time - 1 else max(time - stranger.last_time, 0.0)
     stranger.surplus = max(timing.surplus(stranger.surplus, gap, strangers.PACE), 0.0)
     stranger.key, stranger.last_time, stranger.heard = key, time, 1 if novel else stranger.heard + 1
-    bus.strangers += 1
+    if familiar and gap > strangers.EXCUSED_GAP and stranger.surplus < 5:
+        return 0.0
     if strangers.is_excused(bus, novel, gap, time):
         return 0.0
-    row[F.UNFAMILIAR] = 1.0 if novel else 0.7
+    row[F.UNFAMILIAR] = 1.0
     if gap < strangers.USUAL_GAP:
         row[F.HASTE] = (strangers.USUAL_GAP - gap) / (strangers.USUAL_GAP + gap)
     row[F.CROWDING] = squash(stranger.surplus, 1)
@@ -122,12 +127,13 @@ def _stranger(bus: Any, stranger: Any, key: int, row: np.ndarray) -> float:
 
 
 @compiled
-def _first(bus: Any, sender: Any, belief: Any, older: Any, data: int) -> None:
+def _first(bus: Any, rhythm: Any, sender: Any, belief: Any, older: Any, data: int) -> None:
     """With nothing to compare it to, a frame is believed."""
     sender.epoch = belief.epoch = bus.epoch
-    sender.latest = sender.frozen = older.epoch = 0
-    sender.surplus = sender.contested = belief.lateness = belief.surprise = belief.misfit = 0.0
-    belief.data, belief.slot_time = data, bus.last_time
+    sender.latest = sender.frozen = sender.forged_bits = sender.votes = older.epoch = 0
+    sender.surplus = sender.contested = belief.surprise = belief.misfit = 0.0
+    belief.data = data
+    timing.start(rhythm, belief, bus.last_time)
     payloads.forget(belief)
 
 
@@ -144,6 +150,7 @@ def _next(
     bus: Any,
     number: int,
     data: int,
+    disorder: float,
     message: Any,
     rhythm: Any,
     signals: np.ndarray,
@@ -172,25 +179,29 @@ def _next(
         other = _fit(message, rhythm, older, data, time)
         if other[3] < surprise - SURPRISING:
             base, (slots, lateness, early, surprise) = 1 - latest, other
-    misfit = timing.timing_cost(early) + min(surprise, MOST_PAYLOAD_COST)
-    if sender.contested > 0.1:
-        as_intruder = payloads.surprise(message, sender.intruder, data, 2)
-        row[F.KINSHIP] = squash(surprise - as_intruder, 8)
-        misfit += KIN_COST * (as_intruder < min(surprise + 1, SURPRISING / 2))
+    misfit = timing.timing_cost(early) + disorder / 2
+    if sender.contested:
+        if rivals.is_forged(sender, beliefs[number, base].data):
+            surprise = 0.0
+        row[F.KINSHIP], cost = rivals.kinship(message, sender, data, surprise)
+        misfit += cost
+    misfit += min(surprise, MOST_PAYLOAD_COST)
     lost = rival and (misfit >= holder.misfit or not has_older)
     if rival:
         row[F.OUTBID] = squash(misfit - holder.misfit + (1 if lost else -1), 8)
-        sender.intruder = data if lost else holder.data
-        sender.contested = min(sender.contested + 1, 8.0)
+        loser, winner = (data, holder.data) if lost else (holder.data, data)
+        rivals.note_loser(message, sender, loser, winner)
     else:
-        sender.contested *= 0.7
+        rivals.calm_down(sender)
 
     target = SCRATCH if lost else 1 - base
     old, new = beliefs[number, base], beliefs[number, target]
     new.epoch, new.data, new.surprise, new.misfit = bus.epoch, data, surprise, misfit
     timing.keep_time(rhythm, old, new, time, lateness)
     row[F.EARLINESS] = squash(early, 4)
-    suspicion = 1.0 if lost else squash(max(misfit - 4, 0.0), 12)
+    # A message that is livelier than in training stays so for a while.
+    excess = surprise - max(old.unrest, 0.0)
+    suspicion = 1.0 if lost else squash(max(misfit - max(old.unrest, 0.0) - 4, 0.0), 12)
     if not lost:
         sender.latest = target
     if time < bus.unsettled_until and not rival and early < timing.TOLERANCE:
@@ -198,7 +209,7 @@ def _next(
         row[F.CHECKSUM] = 0
         return 0.0, 0
 
-    row[F.SURPRISE], row[F.UNREST] = squash(surprise, 12), squash(old.unrest, 8)
+    row[F.SURPRISE], row[F.UNREST] = squash(max(excess, 0.0), 12), squash(max(old.unrest, 0.0), 8)
     new.unrest = old.unrest + 0.2 * (surprise - old.unrest)
     row[F.COUNTER] = payloads.counter_is_broken(message, old.data, data, slots)
     stirred = (old.data ^ data) & message.still_bits & ~sender.moved_bits
@@ -231,36 +242,45 @@ def _lasting(
     new.jump, new.jump_place = old.jump, old.jump_place
     new.jump_from, new.jump_time = old.jump_from, old.jump_time
     most_jump = most_frozen = most_apart = 0.0
-    blamed = 0
+    blamed, standing = 0, False
     for place in range(message.signals):
         signal = signals[number, place]
         other, expected = signal.partner, np.nan
         new.partner_value[place] = -1
-        if other >= 0 and senders[other].epoch == bus.epoch and not senders[other].contested > 0.1:
+        if other >= 0 and senders[other].epoch == bus.epoch and not senders[other].contested:
             heard = beliefs[other, senders[other].latest]
             if bus.last_time - heard.slot_time < 0.25 and not heard.jump:
                 partner = signals[other, signal.partner_place]
                 expected = payloads.follow_partner(signal, partner, heard.data, place, old, new)
-        jump, frozen, apart = payloads.follow_signal(
-            signal, place, old, new, slots, expected, bus.last_time
-        )
-        if max(frozen, apart) > max(most_frozen, most_apart, 1):
-            blamed = signal.bits
-        most_jump, most_frozen = max(most_jump, jump), max(most_frozen, frozen)
-        most_apart = max(most_apart, apart)
-    if new.jump < 0:
-        # The signal has come back, so this frame is the first genuine one.
+        jump = payloads.follow_signal(signal, place, old, new, slots, expected, bus.last_time)
+        frozen = new.still[place] / signal.longest_hold
+        most_jump, standing = max(most_jump, jump), standing or frozen > 1
+        displaced = new.jump > 0 and new.jump_place == place
+        # Real signals stop and part from each other, so each of these needs a second sign.
+        if frozen > STUCK and not bus.resting and not payloads.may_rest(signal, new.data):
+            most_frozen, blamed = max(most_frozen, frozen), signal.bits
+        if payloads.is_apart(signal, new.drift[place], 0.0):
+            stopped = frozen > 1 and not payloads.may_rest(signal, new.data)
+            if displaced or stopped or signal.tight:
+                most_apart = max(most_apart, abs(new.drift[place]) / signal.slack)
+                blamed = signal.bits
+    if new.jump == payloads.RETURNED:
         payloads.forget(new)
+        row[F.SURPRISE] = row[F.UNREST] = row[F.STILL_BITS] = 0
         return 0
-    senders[number].frozen = most_frozen > 1
-    row[F.JUMP], row[F.DISAGREEMENT] = squash(most_jump, 3), squash(most_apart, 3)
-    row[F.FROZEN] = 0.0 if bus.resting else squash(most_frozen, 2)
+    senders[number].frozen = standing
+    row[F.JUMP], row[F.DISAGREEMENT] = squash(most_jump, 3), squash(most_apart, 6)
+    row[F.FROZEN] = squash(most_frozen, 12)
     if new.hold_bits:
-        row[F.SHOCK], row[F.HELD] = squash(new.shock, 16), squash(new.hold / new.hold_limit, 1)
-        blamed = blamed or new.hold_bits
+        held = new.hold / new.hold_limit
+        if new.jump or (held > STUCK and not bus.resting):
+            row[F.HELD] = squash(held, 3)
+        # A byte or two that stay put are a switch, such as a door or a gear.
+        if row[F.HELD] or payloads.count_bits(new.hold_bits) > 24:
+            row[F.SHOCK], blamed = squash(new.shock, 16), blamed or new.hold_bits
     if new.jump:
         signal = signals[number, new.jump_place]
-        row[F.DISPLACED] = squash(new.jump, 10)
+        row[F.DISPLACED] = squash(new.jump, 20)
         row[F.OUT_OF_RANGE] = squash(payloads.excursion(signal, new.data), 1)
         blamed = signal.bits
     return blamed
