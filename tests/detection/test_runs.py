@@ -55,5 +55,5 @@ def test_runs_follow_the_rule_in_any_chunks(flags, timed, cuts):
 def test_few_and_many_texts_are_coded_alike():
     for copies in 1, FEW:
         texts = pl.Series(["b", None, "a", "b"] * copies)
-        counts = Coded.of(texts).count(np.arange(len(texts)))
+        counts = Coded.of(texts).tally(np.arange(len(texts)))
         assert counts == {"b": 2 * copies, "": copies, "a": copies}

@@ -35,7 +35,7 @@ class Coded(NamedTuple):
         names = texts.unique()
         return cls(texts.cast(pl.Enum(names)).to_physical().to_numpy(), names.to_list())
 
-    def count(self, rows: np.ndarray) -> dict[str, int]:
+    def tally(self, rows: np.ndarray) -> dict[str, int]:
         counts = np.bincount(self.codes[rows])
         return {self.names[code]: int(counts[code]) for code in counts.nonzero()[0].tolist()}
 
@@ -77,8 +77,8 @@ class Run:
         self.count += len(rows)
         self.score_sum += float(flagged.scores[rows].sum())
         self.last_record, self.end = int(flagged.numbers[rows[-1]]), float(flagged.times[rows[-1]])
-        self.labels.update(flagged.labels.count(rows))
-        self.subjects.update(flagged.subjects.count(rows))
+        self.labels.update(flagged.labels.tally(rows))
+        self.subjects.update(flagged.subjects.tally(rows))
         if len(self.subjects) > 2 * COUNTED_SUBJECTS:
             self.subjects = Counter(dict(self.subjects.most_common(COUNTED_SUBJECTS)))
 
@@ -94,7 +94,7 @@ def is_gap(
 ) -> np.ndarray:
     """Whether so long a wait parts two runs. Records count where the time is NaN."""
     timeless = np.isnan(seconds)
-    return (abs(seconds) > rule.quiet_seconds) | (timeless & (records > rule.quiet_records))
+    return (np.abs(seconds) > rule.quiet_seconds) | (timeless & (records > rule.quiet_records))
 
 
 def find_runs(

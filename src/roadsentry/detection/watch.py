@@ -124,7 +124,7 @@ class Watch:
             self._mismatch, self._unchecked = self.tracker.mismatch(), 0
         if len(rows := verdicts.codes.nonzero()[0]):
             self.summary.flagged += len(rows)
-            self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).count(rows))
+            self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
             if self.alert:
                 self._gather(records, features, verdicts, numbers, rows)
         if self.alert:
