@@ -18,9 +18,9 @@ from roadsentry.federation.privacy import Terms
 from roadsentry.federation.study import study_files
 from roadsentry.pipeline.local import load_data
 from roadsentry.pipeline.preparing import save_data
+from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.store import connect
-from roadsentry.workspace.creation import fresh_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.creation import create_workspace, fresh_params
 
 SITES = {"east": ["flood", "scan"], "north": ["tunnel", "worm"], "west": ["scan", "worm"]}
 
@@ -43,14 +43,12 @@ def launch(tmp_path):
 
 @pytest.fixture
 def workspace(tmp_path, write_flows, monkeypatch):
-    """With a prepared data set `own`. Skipping git, DVC and Prefect saves half a minute."""
+    """With a prepared data set `own`. Preparing it here saves starting Prefect."""
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.chdir(tmp_path)
-    workspace, params = Workspace(tmp_path), fresh_params(samples=False)
+    workspace, params = create_workspace(tmp_path, False), fresh_params(samples=False)
     params["datasets"]["own"] = {"data": {"domain": "flow"}}
     YAML().dump(params, workspace.params)
-    (tmp_path / "flows").mkdir()
-    (tmp_path / "flows" / "train.py").touch()
     plan, data = load_data([write_flows(tmp_path / "own.csv", 1500, seed=9)])
     save_data(plan, data, [], workspace.processed("own"), workspace.quality_report("own"))
     return workspace
@@ -103,6 +101,7 @@ def test_a_run_ends_although_a_site_is_killed(launch, workspace, write_flows, fl
     assert api.load("own@federated").about["epsilon"] == 3
     assert api.evaluate("own@federated", flows)["two_class_accuracy"] > 0.8
     assert api.compare("own")["recipe"].tolist() == ["federated"]
+    assert len(archived_versions(workspace, "own")) == 1
     assert not workspace.models("own").exists()
 
 

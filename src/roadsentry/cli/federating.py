@@ -69,6 +69,7 @@ def coordinate(
     from roadsentry.cli.tables import out, show_json, show_scores
     from roadsentry.federation import publishing
     from roadsentry.federation.exchange import Exchange, Offer
+    from roadsentry.registry.decisions import describe
     from roadsentry.settings import check
     from roadsentry.workspace.layout import Workspace
 
@@ -77,11 +78,10 @@ def coordinate(
     result = publishing.coordinate(Workspace.find(), name, exchange, offer, wait, features)
     if json:
         return show_json(result)
-    show_scores(result["test"] | {"simulated": result["simulated"], "warnings": []}, False)
-    out.print(f"It is version {result['version']} of {name}.")
+    show_scores(result | result["test"] | {"warnings": []}, as_json=False)
+    out.print(f"{name}@{result['version']} cost each site epsilon {epsilon:g} and delta {delta:g}.")
     for decision in result["decisions"]:
-        verb = "takes" if decision["promoted"] else "does not take"
-        out.print(f"It {verb} @{decision['alias']}: {decision['reason']}.")
+        out.print(describe(name, decision))
 
 
 @federate.command()
@@ -108,7 +108,7 @@ def join(
     from roadsentry.federation.site import read_site, take_part
     from roadsentry.settings import check
 
-    account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "budget")
+    account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "--budget")
     read = partial(read_site, paths=files, label=label, clean=clean)
     sent = take_part(Exchange(server, run), site, read, account, wait, accept_context)
     spent = account.spent()

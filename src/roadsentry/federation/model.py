@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from roadsentry.federation.gradients import network_of, new_network, with_weights
-from roadsentry.federation.privacy import WITHOUT_CONTEXT
+from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms
 from roadsentry.federation.scaling import LogsAndRanks, Whiten
 from roadsentry.models.contract import Model
 from roadsentry.pipeline.dataset import DataSet
@@ -37,10 +37,14 @@ class Start:
     features: Features
     fitted: Fitted
 
-    def finish(self, weights: np.ndarray) -> Fitted:
+    def finish(self, weights: np.ndarray, terms: Terms | None = None) -> Fitted:
         """The detector with these weights, and a threshold from the coordinator's data."""
         detector = self.fitted.detector
         detector = replace(detector, scorer=with_weights(network_of(detector), weights))
+        if terms:
+            unit = "record" if detector.profile.kind in WITHOUT_CONTEXT else "row of features"
+            guarantee = {"epsilon": terms.epsilon, "delta": terms.delta, "protects": unit}
+            detector.about = detector.about | guarantee
         fitted = Fitted(detector, self.fitted.facts, [])
         return calibrate(self.plan, self.features, fitted, first_stage=False)
 

@@ -1,8 +1,6 @@
 """A real run from the coordinator's workspace: the rounds, the bundle, the registry, the gate."""
 
-import json
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +13,13 @@ from roadsentry.federation.exchange import Exchange, Offer
 from roadsentry.federation.model import choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
 from roadsentry.pipeline.preparing import load_facts, load_processed
-from roadsentry.pipeline.results import LEARNED, RESULT
-from roadsentry.registry import gate, tracking
+from roadsentry.pipeline.results import LEARNED, load_results
+from roadsentry.registry import archive, gate, promotion
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import aliases, connect
-from roadsentry.settings import Recipe, read_params
+from roadsentry.settings import Plan, Recipe, read_params
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.running import exclusively
 
 RECIPE = "federated"
 
@@ -41,14 +40,44 @@ def coordinate(
     features: str | None = None,
 ) -> dict[str, Any]:
     """Train with the sites, and enter the result as a version of the data set `name`'s model."""
-    params = read_params(workspace.params)
-    plan, processed = params.plan(name), workspace.processed(name)
-    if not processed.exists():
-        raise WorkspaceError(f"The data set {name} is not prepared. Run `roadsentry run` first.")
+    params, results = read_params(workspace.params), BesideDvc(workspace.root)
+    with exclusively(workspace):
+        _train(results, params.plan(name), exchange, offer, wait, features)
+        client, result = connect(workspace), load_results(results.models(name))[RECIPE]
+        data_hash = load_facts(workspace.processed(name))["hash"]
+        promotion.reconcile(client, workspace, name)
+        # No stage can make this result again, and making it cost the sites their budget.
+        archive.keep_results(results, name)
+        version = archive.register(client, results, name, result, data_hash)
+        decisions = [
+            gate.contest(client, workspace, params, a, version) for a in (RECIPE, CHAMPION)
+        ]
+    held = [alias for alias, n in aliases(client, name).items() if n == str(version.version)]
+    return {
+        "name": name,
+        "version": int(version.version),
+        "aliases": sorted(held),
+        "decisions": [decision for decision in decisions if decision],
+        "updates": result["history"]["updates"],
+        **{key: result[key] for key in ("epsilon", "delta", "protects", "simulated", "injected")},
+        "test": {key: value for key, value in result["test"].items() if key != "curve"},
+    }
+
+
+def _train(
+    results: Workspace,
+    plan: Plan,
+    exchange: Exchange,
+    offer: Offer,
+    wait: float,
+    features: str | None,
+) -> None:
+    if not (processed := results.processed(plan.name)).exists():
+        raise WorkspaceError(f"The data set {plan.name} is not prepared. Run `roadsentry run`.")
     if "normal" in plan.data.options:
         raise SettingsError(
-            f"{name} names its normal class with the option `normal`, which sites do not apply. "
-            "Label that class 'normal' in all files, and remove the option."
+            f"{plan.name} names its normal class with the option `normal`, which sites do not "
+            "apply. Label that class 'normal' in all files, and remove the option."
         )
     kind = choose_features(plan, features)
     recipe = Recipe(features=kind, model={"name": RECIPE, **offer.model_dump()})
@@ -56,36 +85,9 @@ def coordinate(
     start, started = make_start(plan, data, kind), time.perf_counter()
     weights, counts = run_rounds(exchange, offer, start.fitted.detector, wait)
 
-    fitted = start.finish(weights)
-    privacy = offer.terms.model_dump(include={"epsilon", "delta"})
-    fitted = replace(
-        fitted,
-        detector=replace(fitted.detector, about=fitted.detector.about | privacy),
-        facts=fitted.facts
-        | {"fit_seconds": time.perf_counter() - started, "history": {"updates": counts}},
-    )
-    beside = BesideDvc(workspace.root)
-    folder = beside.models(name) / RECIPE
+    fitted = start.finish(weights, offer.terms)
+    fitted.facts.update(fit_seconds=time.perf_counter() - started, history={"updates": counts})
+    folder = results.models(plan.name) / RECIPE
     save_result(folder, plan, RECIPE, data, fitted, folds=[], unseen={})
     learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
     np.save(folder.with_name(LEARNED), np.unique(learned))
-
-    client, result = connect(workspace), json.loads((folder / RESULT).read_bytes())
-    version = tracking.register(client, beside, name, result, load_facts(processed)["hash"])
-    for alias in (RECIPE, CHAMPION):
-        gate.contest(client, workspace, params, alias, version)
-    held = [alias for alias, n in aliases(client, name).items() if n == str(version.version)]
-    return {
-        "name": name,
-        "version": int(version.version),
-        "aliases": sorted(held),
-        **privacy,
-        "updates": counts,
-        "decisions": [
-            decision
-            for decision in gate.read_decisions(workspace, name)
-            if decision.get("bundle") == result["bundle"]
-        ],
-        "simulated": data.simulated,
-        "test": {key: value for key, value in result["test"].items() if key != "curve"},
-    }

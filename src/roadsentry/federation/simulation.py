@@ -14,7 +14,7 @@ from roadsentry.federation.coordinator import average
 from roadsentry.federation.dealing import deal, set_aside
 from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
 from roadsentry.federation.model import Start, choose_features, make_start
-from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms, epsilon_of, noise_for
+from roadsentry.federation.privacy import Terms, epsilon_of, noise_for
 from roadsentry.federation.site import Site
 from roadsentry.federation.trade_off import weigh
 from roadsentry.pipeline.dataset import DataSet, usable
@@ -96,7 +96,7 @@ def simulate(
     members = [Site(pool.features[homes == i], pool.labels[homes == i]) for i in range(sites)]
 
     say(f"Training {sites} sites together, alone, and with their {len(labels):,} records pooled")
-    detectors = [start.finish(federate(network, members, terms)).detector for terms in choices]
+    detectors = [start.finish(federate(network, members, t), t).detector for t in choices]
     curve = [
         {"epsilon": terms.epsilon, "epsilon_spent": epsilon_of(terms, noise_for(terms))}
         | {"noise": noise_for(terms), "selection_accuracy": selection.score(detector)["accuracy"]}
@@ -122,7 +122,7 @@ def simulate(
     result = {
         **choices[best].model_dump(),
         "epsilon_spent": curve[best]["epsilon_spent"],
-        "protects": "record" if untrained.profile.kind in WITHOUT_CONTEXT else "row of features",
+        "protects": detectors[best].about["protects"],
         **{m: {way: _mean([s[m] for s in ways[way]]) for way in ways} for m in MEASURES},
         "unseen_attacks": _unseen(held, alone, curve[best], ways["pooled"][0]),
         "sites": [
@@ -135,7 +135,7 @@ def simulate(
         "curve": curve,
         "simulated": data.simulated,
     }
-    detectors[best].about |= {key: result[key] for key in ("epsilon", "delta", "simulated")}
+    detectors[best].about["simulated"] = data.simulated
     return result, detectors[best]
 
 
