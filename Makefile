@@ -11,7 +11,7 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pytho
 run: .venv/installed
 	@$(BIN)/roadsentry run
 	@echo; echo "Sample incidents, in a simulated recording that training has partly seen:"
-	@$(BIN)/roadsentry detect simulated-can data/raw/simulated-can/files --format table
+	@$(BIN)/roadsentry detect simulated-can data/raw/simulated-can/files/*RPM*
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile

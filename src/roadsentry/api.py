@@ -92,7 +92,7 @@ def inject(
     file: Path | str, out: Path | str, attacks: Sequence[str] = (), seed: int = 0
 ) -> dict[str, int]:
     """Write a labelled copy of a clean recording with attacks added, and count its classes."""
-    from roadsentry.domains.injecting import inject_file
+    from roadsentry.pipeline.injecting import inject_file
 
     return inject_file(Path(file), Path(out), attacks, seed)
 

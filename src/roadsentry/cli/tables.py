@@ -10,18 +10,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from roadsentry.detection.incidents import DATES, Incident
 from roadsentry.progress import say
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from roadsentry.detection.detector import Detector
-    from roadsentry.detection.incidents import Incident
     from roadsentry.detection.watch import Summary
 
 INCIDENTS_SHOWN = 50
-# A time past this (the year 2001) is a date, and not seconds into a recording.
-EPOCH_FROM = 1e9
 
 out = Console(
     markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140
@@ -113,7 +111,7 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         say(f"Warning: {warning}", "yellow")
 
 
-def show_incidents(incidents: Sequence["Incident"]) -> None:
+def show_incidents(incidents: Sequence[Incident]) -> None:
     if incidents:
         largest = sorted(incidents, key=lambda incident: -incident.records)[:INCIDENTS_SHOWN]
         largest.sort(key=lambda incident: (incident.source, incident.start or 0))
@@ -168,11 +166,11 @@ def _version_cells(row: dict[str, Any]) -> list[str]:
     ]
 
 
-def _incident_cells(incident: "Incident") -> list[str]:
+def _incident_cells(incident: Incident) -> list[str]:
     start, end = incident.start, incident.end
     if start is None:
         when = f"record {incident.first_record:,}"
-    elif EPOCH_FROM < start < 10 * EPOCH_FROM:
+    elif DATES[0] < start < DATES[1]:
         when = datetime.fromtimestamp(start, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
     else:
         when = f"{start:.3f} s"

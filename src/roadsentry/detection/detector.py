@@ -76,7 +76,7 @@ class Detector(Part, kind="detector"):
     def check(self) -> None:
         """Raise `ValueError` unless the parts fit together."""
         shape = len(self.classes), len(self.profile.names)
-        probe = np.zeros((1, shape[1]), np.float32)
+        probe = np.full((1, shape[1]), np.nan, np.float32)
         known = self.known_attacks
         if (
             self.probabilities(probe).shape != (1, shape[0])

@@ -43,6 +43,8 @@ class Source:
     named: bool = True
     neighbours: list["Source"] = field(default_factory=list, repr=False)
 
+    live = False  # whether its bytes are still arriving
+
     @property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name)

@@ -80,7 +80,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
-    if order.is_live(recording):
+    if recording.source.live:
         return order.as_they_arrive(_chunks(recording), recording)
     beacons = pl.concat(
         [pl.DataFrame(schema={**BEACON, "message": pl.String}), *_chunks(recording)]

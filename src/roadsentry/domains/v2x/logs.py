@@ -37,7 +37,7 @@ def scenario(source: Source) -> str:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
-    if order.is_live(recording):
+    if recording.source.live:
         chunks = (_parse(_lines(block, recording.source)) for block in recording.source.blocks())
         yield from order.as_they_arrive(chunks, recording)
         return

@@ -16,10 +16,6 @@ SOUND = pl.col("problem").is_null()
 SHUFFLED_SHARE = 0.2
 
 
-def is_live(recording: Recording) -> bool:
-    return getattr(recording.source, "live", False)
-
-
 def refuse_repeats(beacons: pl.DataFrame) -> pl.DataFrame:
     # A table's ids may wrap round, so time counts too; roughly, as receivers' stamps differ.
     broadcast = pl.struct("message", "pseudonym", pl.col("time").round(2), SOUND).hash()

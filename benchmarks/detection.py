@@ -1,0 +1,87 @@
+"""`roadsentry detect` against two scripts, as whole processes that write a verdict for each record."""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+import roadsentry
+from benchmarks.inputs import POOL, champion_of, repeated_pool, simulated, train
+from benchmarks.measure import ROADSENTRY, WORK, Run, fastest, header, real, row, run
+from benchmarks.peers import tuned
+from benchmarks.peers.runtimes import RUNTIMES, prepare
+
+OUT = WORK / "verdicts.csv"
+
+
+def main() -> None:
+    # The name of the workspace, the files to learn from, and large and tenfold smaller inputs.
+    cases = {
+        "can": ("can", simulated("can", 3), simulated("can", 120, 1), simulated("can", 12, 1)),
+        "flow": ("cicids2017", real(POOL), repeated_pool(56), repeated_pool(6)),
+        "v2x": ("v2x", simulated("v2x", 1), simulated("v2x", 143, 1), simulated("v2x", 14, 1)),
+    }
+    header("Domain", "Records", "Program", "Time", "Memory", "Ours is faster by")
+    for domain, (name, learn_from, large, small) in cases.items():
+        workspace, trained = train(name, learn_from)
+        detect = partial(best_of, ROADSENTRY, "detect", name, "--verdicts", OUT, cwd=workspace)
+        us = f"Roadsentry, {champion_of(trained)['recipe']}"
+        show(domain, us, detect(small))
+        show(domain, us, ours := detect(large))
+        runtime, stem = fastest_forest(domain, _files(learn_from))
+        script = sys.executable, "-m", "benchmarks.peers.tuned", domain, runtime, stem, OUT
+        show(domain, f"Polars, {runtime}", best_of(*script, *_files(large)), ours)
+        if domain == "can":
+            notebook = (
+                sys.executable,
+                "-m",
+                "benchmarks.peers.notebook",
+                stem.with_suffix(".pickle"),
+            )
+            show(domain, "pandas, scikit-learn", run(*notebook, OUT, *_files(large)), ours)
+
+    header("Command", "Time")
+    row("`--help`", f"{best_of(ROADSENTRY, '--help').seconds:.2f} s")
+    one_file = _files(simulated("can", 1, 1))[0]
+    small_run = best_of(ROADSENTRY, "detect", "can", one_file, cwd=WORK / "workspaces" / "can")
+    row(
+        f"`detect` on {roadsentry.inspect(one_file)['records']:,} frames",
+        f"{small_run.seconds:.2f} s",
+    )
+
+
+def fastest_forest(domain: str, files: list[Path]) -> tuple[str, Path]:
+    """Fit the scripts' forest on the champion's files, and find the quickest runtime for it."""
+    rows = np.vstack([tuned.read(domain, str(file)) for file in files])
+    labels = [tuned.READERS[domain](str(file))[0].collect()["label"].to_numpy() for file in files]
+    if domain == "can":  # the class is the file's
+        labels = [flags * number for number, flags in enumerate(labels, 1)]
+    codes = np.unique(np.concatenate(labels), return_inverse=True)[1]
+    forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(rows, codes)
+    stem, threads = WORK / "forests" / domain, os.cpu_count() or 1
+    peers = {runtime: prepare(runtime, forest, rows, stem, threads) for runtime in RUNTIMES}
+    return min(peers, key=lambda runtime: fastest(partial(peers[runtime], rows), 2)), stem
+
+
+def best_of(*command: object, **where: Path) -> Run:
+    return min(run(*command, **where) for _ in range(2))
+
+
+def show(domain: str, program: str, done: Run, ours: Run | None = None) -> None:
+    with OUT.open("rb") as verdicts:
+        records = sum(not line.startswith(b"record") for line in verdicts)
+    ratio = f"{done.seconds / ours.seconds:.1f} times" if ours else ""
+    row(
+        domain, f"{records:,}", program, f"{done.seconds:.2f} s", f"{done.megabytes:,.0f} MB", ratio
+    )
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(path.iterdir()) if path.is_dir() else [path]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""Large inputs and trained champions, made once and kept."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.measure import ROADSENTRY, WORK, real, run
+from roadsentry.atomic import replacing
+from roadsentry.domains import get_domain
+
+POOL = "flow/cicids2017/pool.csv.gz"
+
+
+def simulated(domain: str, scale: float, seed: int = 0) -> Path:
+    folder = WORK / f"{domain}-{scale:g}-{seed}"
+    if not folder.exists():
+        with replacing(folder) as draft:
+            draft.mkdir()
+            get_domain(domain).simulate(draft, seed, scale)
+    return folder
+
+
+def repeated_pool(times: int) -> Path:
+    """The CICIDS2017 pool, each copy's flows a microsecond longer so that rows are distinct."""
+    path = WORK / f"flows-{times}.csv"
+    if not path.exists():
+        table = pl.read_csv(real(POOL), has_header=False, infer_schema=False, encoding="utf8-lossy")
+        duration = pl.nth(1).cast(pl.Float64).cast(pl.Int64)
+        with replacing(path) as draft, draft.open("wb") as file:
+            table[:1].write_csv(file, include_header=False)
+            for copy in range(times):
+                table[1:].with_columns(duration + copy).write_csv(file, include_header=False)
+    return path
+
+
+def train(name: str, *arguments: object) -> tuple[Path, dict]:
+    """The workspace that `roadsentry train` makes, and its time, memory and comparison."""
+    workspace = WORK / "workspaces" / name
+    record = workspace / "reports" / "benchmark.json"
+    if not record.exists():
+        done = run(ROADSENTRY, "train", *arguments, "--name", name, "--json", cwd=workspace)
+        record.write_text(json.dumps({**done._asdict(), "output": json.loads(done.output)}))
+    return workspace, json.loads(record.read_text())
+
+
+def champion_of(trained: dict) -> dict:
+    return next(row for row in trained["output"] if "champion" in row["aliases"])

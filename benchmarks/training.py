@@ -1,0 +1,27 @@
+"""From files to a cross-validated model: `roadsentry train --recipe` against a plain script.
+
+Ours includes laying out a workspace, validation, DVC, Prefect, MLflow and the report.
+"""
+
+import sys
+
+import polars as pl
+
+from benchmarks.inputs import POOL, champion_of, train
+from benchmarks.measure import WORK, header, real, row, run
+from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.pipeline.local import load_data
+
+if __name__ == "__main__":
+    records = load_data([real(POOL)])[1].records
+    files = WORK / "pool-train.csv", WORK / "pool-test.csv"
+    WORK.mkdir(parents=True, exist_ok=True)
+    for path, side in zip(files, (pl.col("part") != "test", pl.col("part") == "test"), strict=True):
+        records.filter(side).select(*feature_columns(records), "label").write_csv(path)
+    header("Recipe", "Ours", "Plain script", "Faster by", "Our macro F1", "The script's")
+    for recipe in sys.argv[1:] or ["cascade", "dfsenet", "fscb"]:
+        _, ours = train(f"only-{recipe}", files[0], "--test", files[1], "--recipe", recipe)
+        plain = run(sys.executable, "-m", "benchmarks.peers.plain", recipe, *files)
+        times = f"{ours['seconds']:.0f} s", f"{plain.seconds:.0f} s"
+        scores = f"{champion_of(ours)['macro_f1']:.3f}", f"{float(plain.output):.3f}"
+        row(recipe, *times, f"{plain.seconds / ours['seconds']:.1f} times", *scores)

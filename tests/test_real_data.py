@@ -1,0 +1,27 @@
+"""Quick cases on public data, with floors a little under what docs/results.md reports."""
+
+import pytest
+
+import roadsentry
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.local import fit_recipe, load_data, train_detector
+from roadsentry.pipeline.testing import try_on_part
+
+
+@pytest.mark.parametrize(
+    ("path", "accuracy"), [("flow/cicids2017/pool.csv.gz", 0.997), ("can/survival-spark", 0.995)]
+)
+def test_boosted_on_its_test_part(real_data, path, accuracy):
+    plan, data = load_data([real_data / path])
+    detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
+    assert try_on_part(detector, data.records, "test", 1).scores["accuracy"] > accuracy
+
+
+@pytest.mark.slow
+def test_a_false_alarm_budget_catches_attacks_that_training_lacks(real_data):
+    folder = real_data / "flow" / "nsl-kdd"
+    settings = {"threshold": {"false_alarms": 0.01}}
+    detector = train_detector([folder / "KDDTrain+.txt.gz"], settings=settings)
+    scores = roadsentry.evaluate(detector, folder / "KDDTest+.txt")
+    assert scores["records"] == 22_544
+    assert scores["two_class_accuracy"] > 0.86

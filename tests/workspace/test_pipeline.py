@@ -1,0 +1,164 @@
+"""The commands on one workspace, in order, through real DVC, Prefect and MLflow."""
+
+import csv
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from ruamel.yaml import YAML
+
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.running import exclusively
+
+pytestmark = pytest.mark.slow
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+}
+
+
+def shell(folder, *command, ok=True):
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def roadsentry(folder, *arguments, ok=True):
+    return shell(folder, "roadsentry", *arguments, ok=ok)
+
+
+def client(root):
+    return MlflowClient(f"sqlite:///{root}/mlruns/mlflow.db")
+
+
+def snapshot(root):
+    files = (f for f in root.rglob("*") if f.is_file())
+    scratch = ("reports", ".cache", ".prefect", ".dvc")
+    return {f: f.read_bytes() for f in files if f.relative_to(root).parts[0] not in scratch}
+
+
+@pytest.fixture(scope="module")
+def root(flow_file, tmp_path_factory):
+    root = tmp_path_factory.mktemp("a workspace")
+    recipes = "--recipe", "boosted", "--recipe", "forest"
+    done = roadsentry(root, "train", flow_file, "--name", "net", *recipes)
+    assert "@champion" in done.stdout and f"Report: {root}/reports/index.html" in done.stdout
+    return root
+
+
+def test_every_step_is_a_recorded_prefect_task(root):
+    with sqlite3.connect(root / ".prefect" / "prefect.db") as database:
+        runs = database.execute("SELECT name, state_type FROM task_run").fetchall()
+    assert {state for _, state in runs} == {"COMPLETED"}
+    names = Counter(name.split("-")[0] for name, _ in runs)
+    assert (names["cross"], names["extract"], names["Fit"], names["Calibrate"]) == (10, 6, 2, 2)
+    assert {"validate", "split", "InformationGain", "Oversample", "report"} <= set(names)
+
+
+def test_mlflow_has_each_recipe_with_its_folds_and_figures(root):
+    mlflow = client(root)
+    assert set(mlflow.get_registered_model("net").aliases) == {"boosted", "forest", "champion"}
+    run = mlflow.get_run(mlflow.get_model_version_by_alias("net", "forest").run_id)
+    assert run.data.params["model.trees"] == "10" and len(run.data.tags["data_hash"]) == 64
+    assert run.data.metrics["test.classes.flood.recall"] > 0.8 and run.data.metrics["bytes"] > 0
+    assert len(mlflow.get_metric_history(run.info.run_id, "fold.macro_f1")) == 5
+    assert mlflow.list_artifacts(run.info.run_id, "figures")
+
+
+def test_detect_evaluate_and_mlflow_agree(root, flow_file, flow_table, tmp_path):
+    done = roadsentry(root, "detect", "net", flow_file, "--verdicts", tmp_path / "verdicts.csv")
+    assert {"flood", "scan"} <= {json.loads(line)["class"] for line in done.stdout.splitlines()}
+    verdicts = pd.read_csv(tmp_path / "verdicts.csv")
+    assert list(verdicts) == ["record", "label", "score"]
+    scores = json.loads(roadsentry(root, "evaluate", "net", flow_file, "--json").stdout)
+    assert scores["accuracy"] == (verdicts["label"] == flow_table["label"]).mean() > 0.95
+
+    script = f"""
+import mlflow, pandas
+model = mlflow.pyfunc.load_model("models:/net@champion")
+print(model.predict(pandas.read_csv({str(flow_file)!r})).to_csv())
+"""
+    uri = "MLFLOW_TRACKING_URI=sqlite:///mlruns/mlflow.db"
+    served = csv.DictReader(shell(root, "env", uri, "python", "-c", script).stdout.splitlines())
+    assert [row["label"] for row in served] == verdicts["label"].tolist()
+
+
+def test_a_second_run_does_nothing(root):
+    assert "up to date" in shell(root, "dvc", "repro").stdout
+    assert "Publishing" not in roadsentry(root, "run").stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: "", "is empty"),
+        (lambda table: table.drop(columns="label").to_csv(index=False), "no labels"),
+        (lambda table: table.assign(label="normal").to_csv(index=False), "one class"),
+        (lambda table: table.to_csv(index=False) + "1,2\n" * 900, "checks:\n"),
+    ],
+    ids=["empty", "unlabelled", "one class", "broken"],
+)
+def test_bad_data_changes_nothing(root, flow_table, tmp_path, change, message):
+    (tmp_path / "bad.csv").write_text(change(flow_table))
+    before = snapshot(root)
+    done = roadsentry(root, "train", tmp_path / "bad.csv", "--name", "net", ok=False)
+    assert message in done.stderr and "bad.csv" in done.stderr
+    assert snapshot(root) == before
+
+
+def test_a_model_of_another_domain_is_refused(root, tmp_path):
+    (tmp_path / "drive.log").write_text("(0.1) can0 110#0220\n" * 20)
+    assert (
+        "holds frames" in roadsentry(root, "detect", "net", tmp_path / "drive.log", ok=False).stderr
+    )
+    assert "Did you mean net?" in roadsentry(root, "detect", "nett", tmp_path, ok=False).stderr
+
+
+def test_a_second_run_at_once_is_refused(root):
+    with exclusively(Workspace(root)):
+        assert "Another run" in roadsentry(root, "run", ok=False).stderr
+
+
+def test_an_experiment_retrains_one_recipe_and_moves_no_alias(root):
+    shell(root, "git", "add", "--all")
+    shell(root, "git", "config", "user.name", "Test")
+    shell(root, "git", "config", "user.email", "test@example.org")
+    shell(root, "git", "commit", "--message", "Train")
+    aliases = client(root).get_registered_model("net").aliases
+
+    done = shell(root, "dvc", "exp", "run", "-S", "recipes.forest.model.trees=40")
+    assert "Training forest on net" in done.stderr and "Preparing" not in done.stderr
+    assert client(root).get_registered_model("net").aliases == aliases
+    assert len(client(root).search_model_versions("name = 'net'")) == 3
+    changes = json.loads(shell(root, "dvc", "metrics", "diff", "--json").stdout)
+    assert {key.split(".")[0] for key in changes["metrics/net/scores.json"]} == {"forest"}
+    shell(root, "dvc", "plots", "show")
+    assert "false_alarm_rate" in (root / "dvc_plots" / "index.html").read_text()
+
+
+def test_an_alias_moved_in_mlflow_is_followed(root, flow_file, tmp_path):
+    def verdicts(model):
+        roadsentry(root, "detect", model, flow_file, "--verdicts", tmp_path / "out.csv")
+        return (tmp_path / "out.csv").read_text()
+
+    for recipe in ("boosted", "forest"):
+        version = client(root).get_model_version_by_alias("net", recipe).version
+        client(root).set_registered_model_alias("net", "champion", version)
+        assert verdicts("net") == verdicts(f"net@{recipe}")
+    assert verdicts("net") != verdicts("net@boosted")
+
+
+def test_a_misspelt_setting_changes_nothing(root):
+    settings = YAML().load(root / "params.yaml")
+    settings["recipes"]["forest"]["model"]["tress"] = 5
+    YAML().dump(settings, root / "params.yaml")
+    before = snapshot(root)
+    assert "model.tress: no such setting" in roadsentry(root, "run", ok=False).stderr
+    assert snapshot(root) == before
