@@ -26,6 +26,10 @@ class Edit:
     changed: np.ndarray = field(default_factory=no_frames)
     dropped: np.ndarray = field(default_factory=no_frames)
 
+    @property
+    def frames(self) -> np.ndarray:
+        return np.concatenate([self.added, self.changed, self.dropped])
+
 
 @dataclass(frozen=True)
 class Scene:

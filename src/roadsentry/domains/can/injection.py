@@ -1,6 +1,6 @@
 """Attacks and disturbances, laid into a recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ LEAST_FRAMES = 50  # for one attack and a quiet stretch before it
 LAYOUT_FRAMES = 100_000
 ATTACK_SECONDS = 3.0  # as in Car-Hacking, whose bursts last 3 to 5 s
 TURN_SECONDS = 10.0
+TELLING_FRAMES = 12
 
 Layouts = dict[str, dict[int, Layout]]  # by bus, then by key
 
@@ -43,6 +44,12 @@ class Stage:
     @cached_property
     def clock(self) -> np.ndarray:
         return np.ascontiguousarray(self.traffic["time"])
+
+    @cached_property
+    def seconds(self) -> float:
+        """For how long the bus is awake."""
+        steps = np.diff(self.clock)
+        return float(steps[steps < 1].sum())
 
     def scene(self, during: slice, overheard: slice, rng: Generator) -> tuple[str, Scene]:
         """One of the buses during these rows, and its name."""
@@ -113,26 +120,26 @@ def inject(records: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.Da
             f"Give a recording of {LEAST_FRAMES * len(kinds):,} frames or more, or fewer kinds."
         )
     stage = Stage(records, layouts_of(records))
-    episodes = []
-    for kind, during in _turns(stage.clock, kinds, rng):
-        elsewhere = slice(int(rng.integers(during.start // 2 + 1)), during.start)
-        elsewhere = slice(elsewhere.start, min(elsewhere.stop, elsewhere.start + LAYOUT_FRAMES))
-        bus, scene = stage.scene(during, elsewhere, rng)
-        # A forged value can happen to be the true one, which leaves nothing to label.
-        edits = (ATTACKS[kind](scene, rng) for _ in range(20))
-        edit = next((e for e in edits if len(e.added) + len(e.changed) + len(e.dropped)), Edit())
-        episodes.append(Episode(kind, bus, edit))
-    return stage.play(episodes)
+    turns = min(int(stage.seconds / TURN_SECONDS), len(records) // LEAST_FRAMES)
+    return stage.play(episodes(stage, kinds, max(turns, len(kinds)), rng))
 
 
-def _turns(clock: np.ndarray, kinds: list[str], rng: Generator) -> Iterator[tuple[str, slice]]:
-    """Each attack's kind and rows. Every kind gets a turn, with a quiet stretch either side."""
-    steps = np.diff(clock)
-    awake = steps[steps < 1].sum()
-    count = max(min(int(awake / TURN_SECONDS), len(clock) // LEAST_FRAMES), len(kinds))
-    edges = np.linspace(0, len(clock), count + 1).astype(int)
-    for turn in range(count):
-        rows = edges[turn + 1] - edges[turn]
-        start = edges[turn] + int(rows * rng.uniform(0.35, 0.5))
-        end = np.searchsorted(clock, clock[start] + ATTACK_SECONDS, "right")
-        yield kinds[turn % len(kinds)], slice(start, min(end, start + int(rows * 0.4)))
+def episodes(stage: Stage, kinds: Sequence[str], count: int, rng: Generator) -> list[Episode]:
+    """`count` attacks spread over the recording, each with a quiet stretch either side."""
+    edges = np.linspace(0, len(stage.clock), count + 1).astype(int)
+    found = []
+    for turn, rows in enumerate(np.diff(edges).tolist()):
+        start = int(edges[turn] + rows * rng.uniform(0.35, 0.5))
+        end = int(np.searchsorted(stage.clock, stage.clock[start] + ATTACK_SECONDS, "right"))
+        earlier = int(rng.integers(start // 2 + 1))
+        overheard = slice(earlier, min(start, earlier + LAYOUT_FRAMES))
+        bus, scene = stage.scene(slice(start, min(end, start + rows * 2 // 5)), overheard, rng)
+        kind = kinds[turn % len(kinds)]
+        # A victim may be sent too seldom, or a forged value happen to be the true one.
+        edit = Edit()
+        for _ in range(20):
+            edit = max(edit, ATTACKS[kind](scene, rng), key=lambda edit: len(edit.frames))
+            if len(edit.frames) >= TELLING_FRAMES:
+                break
+        found.append(Episode(kind, bus, edit))
+    return found

@@ -68,12 +68,11 @@ def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[
 
 
 def _too_short(stages: list[Stage]) -> list[str]:
-    steps = np.concatenate([np.diff(stage.clock) for stage in stages])
-    seconds = steps[steps < 1].sum()
+    seconds = sum(stage.seconds for stage in stages)
     if seconds >= TRUSTED_SECONDS:
         return []
     timed = all(has_times(stage.records) for stage in stages)
-    length = f"{seconds:.0f} s" if timed else f"{len(steps) + len(stages):,} frames"
+    length = f"{seconds:.0f} s" if timed else f"{sum(len(s.records) for s in stages):,} frames"
     return [
         f"The clean traffic is too short to trust ({length}): expect false alarms when the vehicle "
         f"does something new. Record {TRUSTED_SECONDS // 60} minutes at the least, and better 20, "

@@ -3,7 +3,8 @@
 from enum import IntEnum, auto
 
 import numpy as np
-from numba import njit
+
+from roadsentry.domains.can.context.compiling import compiled
 
 
 class F(IntEnum):
@@ -49,7 +50,7 @@ FLOORS[F.UNREST] = 0.8
 FLOORS[[F.OUTBID, F.OUT_OF_RANGE]] = 0.01
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def squash(value: float, half: float) -> float:
     """Into -1 to 1, with `half` at 0.5. Far cheaper than a logarithm, and as good for a model."""
     return value / (abs(value) + half)

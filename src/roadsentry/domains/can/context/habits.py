@@ -16,6 +16,7 @@ MOST_MESSAGES = 1024  # a busy bus has about 200
 STRANGERS = 2048  # ids outside the profile that are remembered at a time
 INDEX_SIZE = 4 * MOST_MESSAGES
 COST_UNIT = 8  # the tables hold bits of surprise, in eighths
+LAG_SECONDS = 1.0  # signals move together if their changes over this long do
 SECONDS, COUNTED = 0, 1  # the two clocks: the logger's, and a count of frames where it has none
 
 
@@ -44,6 +45,7 @@ MESSAGE = _record(
 )
 SIGNAL = _record(
     integers="shift width swapped bits"  # where it stands; `bits` is its mask in the payload
+    " proven"  # whether it was watched for long enough to know its largest step
     " middle rest"  # of its range, and its most common value
     " partner partner_place"  # the message and signal that it moves with; -1 for none
     " tight",  # whether the two are so alike that they are surely one quantity
@@ -74,7 +76,7 @@ BUS = _record(
 
 @dataclass
 class Habits(Part, kind="can-bus"):
-    """`rhythms` and `hole` have a row for each clock. `order` is the surprise of [id, id before]."""
+    """`rhythms` and `hole` have a row for each clock. `order` holds surprises: [id, id before]."""
 
     name: str
     timed: bool

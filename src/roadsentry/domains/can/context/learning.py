@@ -6,6 +6,7 @@ from roadsentry.domains.can.context.habits import (
     BELIEF,
     COST_UNIT,
     COUNTED,
+    LAG_SECONDS,
     MESSAGE,
     MOST_MESSAGES,
     RHYTHM,
@@ -23,7 +24,7 @@ MOST_BYTE_COST = 14  # bits, so that one byte weighs the same after a minute's t
 LIVELY_SHARE = 0.5
 NEVER = 1e12
 
-LAG_SECONDS = 1.0  # signals move together if their changes over this long do
+PROVEN_SECONDS = 120  # of a signal, after which a jump that it never made is evidence by itself
 LEAST_CORRELATION = 0.9
 
 
@@ -43,6 +44,8 @@ def learn_habits(name: str, traffic: np.ndarray, counted: np.ndarray, timed: boo
         numbers[rows] = number
         messages[number]["key"] = key
         _learn_payloads(messages[number], signals[number], traffic[rows], stretch[rows])
+    heard = messages["frames"] * rhythms[SECONDS]["period"]
+    signals["proven"] = heard[:, None] >= PROVEN_SECONDS
     _learn_partners(messages, signals, rhythms[SECONDS], traffic, stretch, by_key)
     return Habits(name, timed, holes, messages, rhythms, signals, _order(numbers, count))
 

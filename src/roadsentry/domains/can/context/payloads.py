@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from roadsentry.domains.can.context.compiling import compiled
 from roadsentry.domains.can.context.habits import COST_UNIT
-from roadsentry.domains.can.context.learning import LAG_SECONDS
-from roadsentry.domains.can.context.timing import compiled
 from roadsentry.domains.can.layout import residue
 
 SURPRISING = 10.0  # bits, for one byte's step or for a payload beyond its usual
-JUMP = 6.0  # times the largest step in training
-APART = 3.0  # times the widest that two partners parted in training
-STUCK = 6.0  # times the longest standstill in training
-RETURNED = -1.0  # in place of a jump's size, in the frame in which the signal comes back
 LONGEST_SECONDS = 120.0  # after which anything is the new normal
 
 
@@ -78,22 +73,6 @@ def resembles(message: Any, data: int) -> bool:
 
 
 @compiled
-def read(signal: Any, data: int) -> int:
-    if signal.swapped:
-        data = (data & 0x00FF00FF00FF00FF) << 8 | data >> 8 & 0x00FF00FF00FF00FF
-        data = (data & 0x0000FFFF0000FFFF) << 16 | data >> 16 & 0x0000FFFF0000FFFF
-        data = data << 32 | data >> 32 & 0xFFFFFFFF
-    return data >> signal.shift & (1 << signal.width) - 1
-
-
-@compiled
-def distance(signal: Any, start: int, end: int) -> int:
-    """From one value to another, the short way round."""
-    half = 1 << signal.width >> 1
-    return (end - start + half & 2 * half - 1) - half
-
-
-@compiled
 def forget(belief: Any) -> None:
     belief.hold_bits = 0
     belief.jump = belief.unrest = belief.shock = belief.hold = 0.0
@@ -128,68 +107,3 @@ def follow_hold(message: Any, old: Any, new: Any, period: float) -> None:
             elif bits & byte:
                 new.hold_limit = min(new.hold_limit, message.longest_hold[place])
     new.hold_bits = bits
-
-
-@compiled
-def follow_partner(signal: Any, partner: Any, data: int, place: int, old: Any, new: Any) -> float:
-    """How far `signal` should have moved, given its partner's payload now."""
-    value, before = read(partner, data), old.partner_value[place]
-    new.partner_value[place] = value
-    step = distance(partner, before, value)
-    # A partner that jumps is the one to blame.
-    if before < 0 or abs(step) > 2 * JUMP * partner.largest_step:
-        return np.nan
-    return signal.slope * step
-
-
-@compiled
-def follow_signal(
-    signal: Any, place: int, old: Any, new: Any, slots: int, expected: float, time: float
-) -> float:
-    """Update what is believed of a signal, and return the size of its jump."""
-    before, value = read(signal, old.data), read(signal, new.data)
-    step = distance(signal, before, value)
-    # A brisker drive than training's builds up to its large steps; a forged value does not.
-    stride = max(signal.largest_step, old.stride[place] * 0.995)
-    jump = abs(step) / (stride * slots)
-    new.stride[place] = 0.0 if jump > JUMP else stride * min(max(jump, 1.0), 1.5)
-    new.still[place] = 0.0 if step else old.still[place] + 1
-    displaced = old.jump > 0 and old.jump_place == place
-    new.drift[place] = 0.0
-    if not np.isnan(expected):
-        faded = 0.0 if displaced else min(abs(new.slot_time - old.slot_time) / LAG_SECONDS, 1.0)
-        new.drift[place] = old.drift[place] * (1 - faded) + step - expected
-
-    if displaced:
-        was, now = distance(signal, old.jump_from, before), distance(signal, old.jump_from, value)
-        lasted = time - old.jump_time
-        if abs(now) < abs(was) / 2 or (jump > JUMP and not excursion(signal, new.data)):
-            new.jump = RETURNED
-        elif lasted > LONGEST_SECONDS or (step and not is_apart(signal, new.drift[place], lasted)):
-            # It moves on from its new value and nothing contradicts it: a real, sudden change.
-            new.jump = 0.0
-    elif jump > JUMP and new.jump != RETURNED and jump > 2 * new.jump:
-        rejoins = abs(new.drift[place]) < abs(old.drift[place])
-        if not rejoins:
-            new.jump, new.jump_place, new.jump_from, new.jump_time = jump, place, before, time
-    return jump
-
-
-@compiled
-def is_apart(signal: Any, drift: float, lasted: float) -> bool:
-    """Partners part slowly in any case, so more is asked as time passes."""
-    return signal.partner >= 0 and abs(drift) > signal.slack * (APART + lasted / LAG_SECONDS / 2)
-
-
-@compiled
-def may_rest(signal: Any, data: int) -> bool:
-    """At its most common value or at the end of its range, a signal may stand for ever."""
-    value = read(signal, data)
-    return value == signal.rest or abs(distance(signal, signal.middle, value)) > signal.reach - 1
-
-
-@compiled
-def excursion(signal: Any, data: int) -> float:
-    """How far a signal is outside its range, as a share of that range."""
-    outside = abs(distance(signal, signal.middle, read(signal, data))) - signal.reach
-    return max(outside, 0.0) / (2 * signal.reach + 1)

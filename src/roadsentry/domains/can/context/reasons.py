@@ -20,7 +20,7 @@ def explain(
     keys = keys_of(records)
     distinct, counts = np.unique(keys, return_counts=True)
     key = int(distinct[counts.argmax()])
-    if len(distinct) > 2 and counts.max() * 2 <= len(keys):
+    if len(distinct) > 2 and counts.max() * 5 <= len(keys) * 2:
         return _many(distinct, features, habits, glossary)
     own = keys == key
     typical = np.median(features[own], axis=0)
@@ -71,7 +71,7 @@ def _spacing(times: np.ndarray | None) -> float:
 
 
 def _timing(typical: np.ndarray, rhythm: np.void, times: np.ndarray | None) -> str | None:
-    if typical[F.CROWDING] < 0.1 and typical[F.OUTBID] <= 0:
+    if typical[F.CROWDING] < 0.25 and typical[F.OUTBID] <= 0 and typical[F.EARLINESS] < 0.5:
         return None
     if times is None:
         return "arrives more often than normal"
@@ -80,6 +80,8 @@ def _timing(typical: np.ndarray, rhythm: np.void, times: np.ndarray | None) -> s
     if 0 < spacing < 0.8 * rhythm["period"]:
         return f"arrives every {duration(spacing)}; normally {usual}"
     haste = float(typical[F.HASTE])
+    if haste <= 0:
+        return "has extra frames, out of step with its sender"
     gap = rhythm["period"] * (1 - haste) / (1 + haste)
     return f"has extra frames, {duration(gap)} after the one before; normally {usual}"
 
@@ -88,9 +90,9 @@ def _payload(typical: np.ndarray, place: str) -> str | None:
     if typical[F.DISPLACED] > 0:
         beyond = ", to a value outside its learned range" if typical[F.OUT_OF_RANGE] > 0 else ""
         return f"jumped in {place}, further than it ever did in training{beyond}"
-    if typical[F.DISAGREEMENT] > 0.35:
+    if typical[F.DISAGREEMENT] > 0:
         return f"no longer agrees in {place} with a signal that it normally moves with"
-    if typical[F.FROZEN] > 0.35 or typical[F.HELD] > 0.5:
+    if typical[F.FROZEN] > 0 or typical[F.HELD] > 0:
         return f"is stuck in {place}, which normally keeps moving"
     if typical[F.SHOCK] > 0 or typical[F.SURPRISE] > 0.4:
         return f"changed in {place} in a way that it normally does not"

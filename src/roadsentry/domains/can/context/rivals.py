@@ -3,8 +3,8 @@
 from typing import Any
 
 from roadsentry.domains.can.context import payloads
+from roadsentry.domains.can.context.compiling import compiled
 from roadsentry.domains.can.context.features import squash
-from roadsentry.domains.can.context.timing import compiled
 
 CALM = 0.1  # the contest is over once its count has faded to this
 KIN_COST = 16.0  # bits against a frame that follows on from the last loser

@@ -1,11 +1,11 @@
-"""The state of the whole bus: holes, waking, key-off, and the ids that fall silent while it lives."""
+"""The whole bus: holes, waking, key-off, and the ids that fall silent while it lives."""
 
 from typing import Any
 
 import numpy as np
 
+from roadsentry.domains.can.context.compiling import compiled
 from roadsentry.domains.can.context.payloads import forget
-from roadsentry.domains.can.context.timing import compiled
 
 SWEEP_SECONDS = 0.1
 REORDERING_SECONDS = 0.005  # loggers write frames this far out of order; more is a clock step
@@ -58,12 +58,12 @@ def sweep(
         bus.unsettled_until = time + SETTLING_SECONDS
     for number in range(len(senders)):
         sender = senders[number]
+        overdue = time - sender.last_time - rhythms[number].patience
         if key_off:
             sender.dismissed = True
             forget(beliefs[number, sender.latest])
-        elif sender.epoch == bus.epoch:
-            if time - sender.last_time > rhythms[number].patience + KEY_OFF_SECONDS:
-                report(bus, sender, number, time, absences)
+        elif sender.epoch == bus.epoch and overdue > KEY_OFF_SECONDS:
+            report(bus, sender, number, time, absences)
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from roadsentry.domains.can.context.timing import compiled
+from roadsentry.domains.can.context.compiling import compiled
 from roadsentry.domains.can.traffic import EXTENDED
 
 USUAL_GAP = 0.1  # seconds: an id sent more often than this would have been heard in training

@@ -7,13 +7,12 @@ earliest frames, and a frame that beats it by much is someone else's.
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from roadsentry.domains.can.context.compiling import compiled
 
 TOLERANCE = 4  # jitters within which a frame is on time
 EARLY_GAIN, LATE_GAIN = 0.6, 0.04  # how much of a frame's error moves the clock
 MOST_CREDIT = 2  # frames that a sender may catch up on after it was held up
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @compiled

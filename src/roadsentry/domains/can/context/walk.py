@@ -8,21 +8,17 @@ the genuine frame after an injected one looks as normal as it is.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from roadsentry.domains.can.context import payloads, rivals, silence, strangers, timing
+from roadsentry.domains.can.context import lasting, payloads, rivals, silence, strangers, timing
+from roadsentry.domains.can.context.compiling import compiled, inner
 from roadsentry.domains.can.context.features import FLOORS, F, squash
 from roadsentry.domains.can.context.habits import COST_UNIT, STRANGERS, find, scatter
-from roadsentry.domains.can.context.payloads import STUCK, SURPRISING
-from roadsentry.domains.can.context.timing import compiled
+from roadsentry.domains.can.context.payloads import SURPRISING
 
 RARE_FRAMES = 5
 ALARM_SECONDS = 0.1
 MOST_PAYLOAD_COST = 20.0  # bits, so that a frame on time can win back its slot after a real change
 SCRATCH = 2  # the belief that a losing frame would have made
-
-# Arrays pass through the inner functions without reference counts, which would cost a third.
-inner = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 
 
 @inner
@@ -217,70 +213,9 @@ def _next(
         row[F.STILL_BITS] = squash(payloads.count_bits(stirred), 4)
         if suspicion < 0.5:
             sender.moved_bits |= stirred
-    blamed = _lasting(bus, number, message, rhythm, signals, senders, beliefs, old, new, slots, row)
+    blamed = lasting.follow(
+        bus, number, message, rhythm, signals, senders, beliefs, old, new, slots, row
+    )
     if not blamed and surprise > SURPRISING:
         blamed = payloads.surprising_bytes(message, old.data, data) & (old.data ^ data)
     return suspicion, blamed
-
-
-@inner
-def _lasting(
-    bus: Any,
-    number: int,
-    message: Any,
-    rhythm: Any,
-    signals: np.ndarray,
-    senders: np.ndarray,
-    beliefs: np.ndarray,
-    old: Any,
-    new: Any,
-    slots: int,
-    row: np.ndarray,
-) -> int:
-    """The features of signals, and those that last through a masquerade. Return bits to blame."""
-    payloads.follow_hold(message, old, new, rhythm.period)
-    new.jump, new.jump_place = old.jump, old.jump_place
-    new.jump_from, new.jump_time = old.jump_from, old.jump_time
-    most_jump = most_frozen = most_apart = 0.0
-    blamed, standing = 0, False
-    for place in range(message.signals):
-        signal = signals[number, place]
-        other, expected = signal.partner, np.nan
-        new.partner_value[place] = -1
-        if other >= 0 and senders[other].epoch == bus.epoch and not senders[other].contested:
-            heard = beliefs[other, senders[other].latest]
-            if bus.last_time - heard.slot_time < 0.25 and not heard.jump:
-                partner = signals[other, signal.partner_place]
-                expected = payloads.follow_partner(signal, partner, heard.data, place, old, new)
-        jump = payloads.follow_signal(signal, place, old, new, slots, expected, bus.last_time)
-        frozen = new.still[place] / signal.longest_hold
-        most_jump, standing = max(most_jump, jump), standing or frozen > 1
-        displaced = new.jump > 0 and new.jump_place == place
-        # Real signals stop and part from each other, so each of these needs a second sign.
-        if frozen > STUCK and not bus.resting and not payloads.may_rest(signal, new.data):
-            most_frozen, blamed = max(most_frozen, frozen), signal.bits
-        if payloads.is_apart(signal, new.drift[place], 0.0):
-            stopped = frozen > 1 and not payloads.may_rest(signal, new.data)
-            if displaced or stopped or signal.tight:
-                most_apart = max(most_apart, abs(new.drift[place]) / signal.slack)
-                blamed = signal.bits
-    if new.jump == payloads.RETURNED:
-        payloads.forget(new)
-        row[F.SURPRISE] = row[F.UNREST] = row[F.STILL_BITS] = 0
-        return 0
-    senders[number].frozen = standing
-    row[F.JUMP], row[F.DISAGREEMENT] = squash(most_jump, 3), squash(most_apart, 6)
-    row[F.FROZEN] = squash(most_frozen, 12)
-    if new.hold_bits:
-        held = new.hold / new.hold_limit
-        if new.jump or (held > STUCK and not bus.resting):
-            row[F.HELD] = squash(held, 3)
-        # A byte or two that stay put are a switch, such as a door or a gear.
-        if row[F.HELD] or payloads.count_bits(new.hold_bits) > 24:
-            row[F.SHOCK], blamed = squash(new.shock, 16), blamed or new.hold_bits
-    if new.jump:
-        signal = signals[number, new.jump_place]
-        row[F.DISPLACED] = squash(new.jump, 20)
-        row[F.OUT_OF_RANGE] = squash(payloads.excursion(signal, new.data), 1)
-        blamed = signal.bits
-    return blamed
