@@ -1,5 +1,7 @@
 """`params.yaml`, as strict typed models."""
 
+# ruff: noqa: RUF012 - pydantic copies mutable defaults
+
 import difflib
 import re
 from collections.abc import Mapping

@@ -22,7 +22,7 @@ SCORES = (
 def compare_versions(
     workspace: Workspace, name: str | None = None, every: bool = False
 ) -> list[dict[str, Any]]:
-    """Test scores of the versions that hold an alias or are a recipe's newest, or of `every` one."""
+    """Test scores of the versions with an alias and each recipe's newest, or of `every` one."""
     client = connect(workspace)
     names = {model.name: model.name for model in client.search_registered_models()}
     rows = []

@@ -57,7 +57,7 @@ class Duel:
 
     def cost(self, miss_cost: float) -> Errors:
         verdicts = self.table.select("truth", "ours", "theirs")
-        names = pl.Enum(dict.fromkeys([NORMAL, *pl.concat(verdicts.get_columns()).unique()]))
+        names = pl.Enum([NORMAL, *set(pl.concat(verdicts.get_columns()).unique()) - {NORMAL}])
         truth, ours, theirs = (side.cast(names).to_physical().to_numpy() for side in verdicts)
         return _errors(costs(truth, ours, miss_cost), costs(truth, theirs, miss_cost), self._groups)
 
@@ -65,12 +65,12 @@ class Duel:
         return self._share(TRUTH == NORMAL, OURS != NORMAL, THEIRS != NORMAL)
 
     def missed(self, attack: str | None = None) -> Errors:
-        among = TRUTH == attack if attack else TRUTH != NORMAL
+        among = TRUTH.eq(attack) if attack else TRUTH != NORMAL
         return self._share(among, OURS == NORMAL, THEIRS == NORMAL)
 
     def misnamed(self, attack: str) -> Errors:
         """Missed, or taken for another attack."""
-        return self._share(TRUTH == attack, OURS != attack, THEIRS != attack)
+        return self._share(TRUTH.eq(attack), OURS.ne(attack), THEIRS.ne(attack))
 
     def skill(self) -> tuple[float, float]:
         """Each side's recall less its false-alarm rate: 1 is perfect, and 0 is guessing."""

@@ -1,23 +1,24 @@
-"""A Prefect server for as long as the pipeline runs.
+"""The Prefect server: the user's own, the one of `roadsentry up`, or one for this run alone.
 
 Prefect's own temporary server would start anew for each stage, and it drops the task records that
 it has not saved when it exits.
 """
 
 import os
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
+from filelock import FileLock, Timeout
+
+from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
-PATIENCE_SECONDS = 180
+# As in Prefect's temporary server, only the services that record runs are started.
+LEAN = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
 
 
 @contextmanager
@@ -25,56 +26,102 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
     """Point `PREFECT_API_URL` at a server of the workspace's own, unless it is set already."""
     if os.environ.get("PREFECT_API_URL"):
         yield
-        return
-    home = workspace.root / ".prefect"
-    home.mkdir(exist_ok=True)
-    port = free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
-    # As in Prefect's temporary server, only the services that record runs are started.
-    lean = {
-        "PREFECT_UI_ENABLED": "0",
-        "PREFECT__SERVER_EPHEMERAL": "1",
-        "PREFECT__SERVER_FINAL": "1",
-    }
-    with (
-        mock.patch.dict(os.environ, PREFECT_HOME=str(home), PREFECT_API_URL=url),
-        (home / "server.log").open("w") as log,
-        subprocess.Popen(command, env=os.environ | lean, stdout=log, stderr=log) as server,
-    ):
-        try:
-            _wait_until(lambda: _answers(f"{url}/health"), server, log.name)
+    elif url := _standing_address(workspace):
+        with _pointing_at(workspace, url):
+            yield
+    else:
+        with _serving(workspace, free_port(), LEAN) as (url, server):
             try:
                 yield
             finally:
-                if server.poll() is None:
-                    _wait_for_records(url, server, log.name)
-        finally:
-            server.terminate()
+                if server.process.poll() is None:
+                    _wait_for_records(url, server)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+@contextmanager
+def standing_server(
+    workspace: Workspace, port: int | None, usual_port: int
+) -> Iterator[tuple[str, Server | None]]:
+    """A server with its page and its scheduler, which other commands in the workspace then use."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_standing_lock(workspace).acquire(timeout=1))
+        except Timeout as error:
+            raise WorkspaceError(
+                f"`roadsentry up` is running in {workspace.root} already. Stop that one first."
+            ) from error
+        address = workspace.servers / "address"
+        address.unlink(missing_ok=True)
+        if url := os.environ.get("PREFECT_API_URL"):
+            check_users_server()
+            yield url, None
+            return
+        settings = {
+            "PREFECT_UI_API_URL": "/api",  # so that the page works through a tunnel too
+            "PREFECT_UI_STATIC_DIRECTORY": str(workspace.servers / "page"),
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "http://127.0.0.1",  # and not any web site
+        }
+        port = choose_port(port, usual_port)
+        url, server = stack.enter_context(_serving(workspace, port, settings))
+        write_text(address, url)
+        stack.callback(address.unlink, missing_ok=True)
+        yield url, server
 
 
-def _answers(url: str) -> bool:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), direct.open(url, timeout=5):
-        return True
-    return False
+def check_users_server() -> None:
+    """If `PREFECT_API_URL` is set and nothing is there, say so before any work starts."""
+    if url := os.environ.get("PREFECT_API_URL"):
+        from prefect import get_client
+        from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+        settings = {PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0}
+        try:
+            with temporary_settings(settings), get_client(sync_client=True) as client:
+                client.hello().raise_for_status()
+        except Exception as error:  # Prefect raises its own errors, httpx's and RuntimeError
+            raise WorkspaceError(
+                f"The Prefect server that PREFECT_API_URL names does not answer ({error}). "
+                "Start it, or unset the variable to use the workspace's own."
+            ) from error
 
 
-def _wait_until(done: Callable[[], bool], server: subprocess.Popen[bytes], log: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not done():
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise WorkspaceError(f"The Prefect server does not answer. See {log}, then try again.")
-        time.sleep(0.1)
+def _standing_lock(workspace: Workspace) -> FileLock:
+    return FileLock(workspace.servers / "up.lock")
 
 
-def _wait_for_records(url: str, server: subprocess.Popen[bytes], log: str) -> None:
+def _standing_address(workspace: Workspace) -> str | None:
+    """The lock tells a live address from one that a killed or copied workspace left behind."""
+    if not (address := workspace.servers / "address").exists():
+        return None
+    with suppress(Timeout), _standing_lock(workspace).acquire(timeout=0):
+        return None
+    return address.read_text()
+
+
+@contextmanager
+def _pointing_at(workspace: Workspace, url: str) -> Iterator[None]:
+    with mock.patch.dict(os.environ, PREFECT_HOME=str(workspace.servers), PREFECT_API_URL=url):
+        yield
+
+
+@contextmanager
+def _serving(
+    workspace: Workspace, port: int, settings: dict[str, str]
+) -> Iterator[tuple[str, Server]]:
+    url = f"http://127.0.0.1:{port}/api"
+    command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
+    environment = settings | {"PREFECT__SERVER_FINAL": "1"}
+    with (
+        _pointing_at(workspace, url),
+        running(workspace, "Prefect", command, environment, settings is not LEAN) as server,
+    ):
+        server.wait_until(lambda: answers(f"{url}/health"))
+        yield url, server
+
+
+def _wait_for_records(url: str, server: Server) -> None:
     """The server saves task records in order, so all are saved once one last task's is."""
     from prefect import get_client, task
     from prefect.events.worker import EventsWorker
@@ -91,4 +138,4 @@ def _wait_for_records(url: str, server: subprocess.Popen[bytes], log: str) -> No
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         last = task(lambda: task_run.id, name="save-records")()
         EventsWorker.drain_all()
-        _wait_until(saved, server, log)
+        server.wait_until(saved)

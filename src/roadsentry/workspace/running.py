@@ -19,7 +19,7 @@ from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.prefect_server import prefect_server
+from roadsentry.workspace.prefect_server import check_users_server, prefect_server
 
 
 @contextmanager
@@ -61,6 +61,7 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
     with dvc_repository(workspace) as repository:
         stale = repository.status([*targets, "publish"], with_deps=True)
         if stale or force or not _is_published(workspace, params.datasets):
+            check_users_server()
             with prefect_server(workspace):
                 repository.reproduce(targets, force=force)
                 repository.reproduce(["publish"], single_item=True, force=True)

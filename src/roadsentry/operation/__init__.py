@@ -1,0 +1,1 @@
+"""Keeping detectors current: new files, drift, and the servers behind the schedule."""

@@ -1,0 +1,67 @@
+"""What a round of retraining did, for Prefect's page, MLflow's page and the workspace."""
+
+import re
+from datetime import UTC, datetime
+
+from roadsentry.atomic import write_text
+from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Intake
+from roadsentry.registry.decisions import Decision, describe
+from roadsentry.registry.store import connect, experiment_id
+
+FEATURES_SHOWN = 3
+
+
+def write_round(intake: Intake, decisions: list[Decision], changes: list[str], error: str) -> str:
+    """Return the report, in Markdown. A round in which nothing happened is not kept."""
+    workspace, name = intake.workspace, intake.plan.name
+    lines = [f"# Retraining {_text(name)}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", ""]
+    if intake.arrivals:
+        lines += ["| New file | Records | Drift | Outcome | Why |", "|---|---:|---|---|---|"]
+        lines += map(_row, intake.arrivals)
+    else:
+        lines.append("No new files.")
+    if waiting := sorted(workspace.waiting(name).glob("[!.]*")):
+        names = ", ".join(_text(path.name) for path in waiting)
+        lines += ["", f"Waiting for `roadsentry accept {name}`: {names}"]
+    lines += ["", "## The gate", ""]
+    lines += [f"- {_text(describe(name, d))}" for d in decisions] or ["The champion stays."]
+    if changes:
+        lines += ["", "## Changes in the profile", "", *(f"- {_text(line)}" for line in changes)]
+    if error:
+        lines += ["", "## The run failed", "", _text(error)]
+    report = "\n".join(lines) + "\n"
+    if intake.arrivals or decisions or error:
+        write_text(workspace.retraining_report(name), report)
+        _log(intake, decisions, report, error)
+    return report
+
+
+def _log(intake: Intake, decisions: list[Decision], report: str, error: str) -> None:
+    """In an experiment of its own, so that the data set's holds only models."""
+    client = connect(intake.workspace)
+    experiment = experiment_id(client, intake.workspace, f"{intake.plan.name}.retraining")
+    tags = {"mlflow.note.content": report[:5000]}
+    run = client.create_run(experiment, tags=tags, run_name="retraining").info.run_id
+    metrics: dict[str, float] = {
+        f"files {status}": len(intake.having(status))
+        for status in (TAKEN, DEFERRED, WAITING, REJECTED)
+    }
+    metrics["promoted"] = any(decision["promoted"] for decision in decisions)
+    if drifts := [a.most_drift for a in intake.arrivals if a.most_drift is not None]:
+        metrics["drift"] = max(drifts)
+    for key, value in metrics.items():
+        client.log_metric(run, key, float(value))
+    client.log_text(run, report, "report.md")
+    client.set_terminated(run, "FAILED" if error else "FINISHED")
+
+
+def _row(arrival: Arrival) -> str:
+    worst = list(arrival.drift.items())[:FEATURES_SHOWN]
+    drift = ", ".join(f"{feature} {index:.2f}" for feature, index in worst)
+    cells = arrival.path.name, f"{arrival.records:,}", drift, arrival.status, arrival.reason
+    return f"| {' | '.join(map(_text, cells))} |"
+
+
+def _text(words: str) -> str:
+    """File names and labels stay text."""
+    return re.sub(r"([\\`*\[\]<>|&~]|\b_|_\b)", r"\\\1", " ".join(words.split()))

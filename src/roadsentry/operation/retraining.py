@@ -1,0 +1,103 @@
+"""Running the pipeline for one data set, and telling what came of it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from roadsentry.detection.bundle import load_bundle
+from roadsentry.errors import WorkspaceError
+from roadsentry.operation import folders
+from roadsentry.operation.changes import profile_changes
+from roadsentry.pipeline.dataset import read_files, split_data
+from roadsentry.pipeline.results import BUNDLE, choose_best
+from roadsentry.registry.archive import archived_versions
+from roadsentry.registry.decisions import GATE, Decision, read_decisions
+from roadsentry.registry.lookup import CHAMPION
+from roadsentry.settings import read_params
+from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
+from roadsentry.workspace.running import exclusively, run_pipeline
+
+# ROAD keeps the labels of a folder's captures in this file.
+COMPANION = "capture_metadata.json"
+
+
+class Retrained(NamedTuple):
+    """The gate's decisions on the champion, and how the new profile differs from the old."""
+
+    decisions: list[Decision]
+    changes: list[str]
+
+
+def retrain(workspace: Workspace, name: str) -> Retrained:
+    """DVC decides whether there is anything to do."""
+    earlier = len(read_decisions(workspace, name))
+    run_pipeline(workspace, name)
+    new = read_decisions(workspace, name)[earlier:]
+    decisions = [d for d in new if (d["alias"], d["by"]) == (CHAMPION, GATE)]
+    old = archived_versions(workspace, name).get(decisions[-1]["holder"]) if decisions else None
+    if not old:
+        return Retrained(decisions, [])
+    models = workspace.models(name)
+    bundles = next(old.glob(f"*/{BUNDLE}")), models / choose_best(models) / BUNDLE
+    return Retrained(decisions, profile_changes(*(load_bundle(b).profile for b in bundles)))
+
+
+def accept(workspace: Workspace, name: str, patterns: Sequence[str] = ()) -> list[Path]:
+    """Take waiting files into the data set, on a person's word that they are sound."""
+    with exclusively(workspace):
+        paths = folders.choose_waiting(workspace, name, patterns)
+        _try_with(workspace, name, [workspace.raw(name) / FILES, *paths])
+        return folders.take_in(workspace, name, paths)
+
+
+def restrict(
+    workspace: Workspace,
+    name: str,
+    patterns: Sequence[str] = (),
+    since: datetime | None = None,
+    last: int | None = None,
+) -> list[Path]:
+    """Keep the files that meet every condition given. Retire the others, and return them."""
+    with exclusively(workspace):
+        read_params(workspace.params).plan(name)
+        own = workspace.raw(name) / FILES
+        files = [file for file in folders.files_under(own) if file.name != COMPANION]
+        files.sort(key=_added)
+        kept = [f for f in files if not patterns or folders.matches(f, patterns)]
+        kept = [f for f in kept if not since or _added(f) >= since][-(last or 0) :]
+        if not kept:
+            listed = ", ".join(f"{f.name} ({_added(f):%Y-%m-%d})" for f in files[-10:])
+            raise WorkspaceError(f"That leaves {name} no file. Its newest are: {listed}.")
+        _try_with(workspace, name, kept)
+        retired = folders.make_folder(workspace.retired(name))
+        old = [file for file in files if file not in kept]
+        moved = [folders.move(file, retired / file.parent.relative_to(own)) for file in old]
+        folders.record_files(workspace, name)
+        return moved
+
+
+def reinstate(workspace: Workspace, name: str) -> list[Path]:
+    """Put every retired file back."""
+    with exclusively(workspace):
+        read_params(workspace.params).plan(name)
+        retired, own = workspace.retired(name), workspace.raw(name) / FILES
+        if not (files := folders.files_under(retired)):
+            raise WorkspaceError(f"{name} has no retired files in {retired}.")
+        moved = [folders.move(file, own / file.parent.relative_to(retired)) for file in files]
+        folders.record_files(workspace, name)
+        return moved
+
+
+def _try_with(workspace: Workspace, name: str, paths: list[Path]) -> None:
+    """Fail before a file is moved, if these would make no data set."""
+    plan, held_out = read_params(workspace.params).plan(name), workspace.raw(name).glob(HELD_OUT)
+    split_data(plan, read_files(plan, paths) + read_files(plan, list(held_out), held_out=True))
+
+
+def _added(file: Path) -> datetime:
+    for folder in file.parents:
+        with suppress(ValueError):
+            return datetime.strptime(folder.name, folders.STAMP)
+    return datetime.fromtimestamp(file.stat().st_mtime)

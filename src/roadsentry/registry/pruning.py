@@ -1,0 +1,127 @@
+"""Freeing the disk of versions, data and cached results that nothing needs."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dvc_data.hashfile.hash_info import HashInfo
+from dvc_data.hashfile.tree import Tree
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from roadsentry.pipeline.results import RESULT, load_results
+from roadsentry.registry import archive
+from roadsentry.registry.decisions import deciding
+from roadsentry.registry.promotion import earlier_champions, reconcile
+from roadsentry.registry.store import aliases, connect, versions_by_bundle
+from roadsentry.settings import read_params
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.running import dvc_repository
+
+
+@dataclass
+class Pruned:
+    """`bytes` counts the archive and the caches. MLflow's copies of the versions come on top."""
+
+    versions: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    bytes: int = 0
+
+
+def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pruned:
+    """Keep the versions with an alias, the latest results, and `rollbacks` earlier champions."""
+    pruned, needed, doomed = Pruned(), set(), []
+    names = read_params(workspace.params).datasets
+    with dvc_repository(workspace) as repository, deciding(workspace):
+        client = connect(workspace)
+        for name in names:
+            reconcile(client, workspace, name)
+            needed |= (kept := _needed(client, workspace, name, rollbacks))
+            doomed += _unneeded_archive(workspace, name, kept)
+            for bundle, version in versions_by_bundle(client, name).items():
+                (pruned.kept if bundle in kept else pruned.versions).append(
+                    f"{name}@{version.version}"
+                )
+                if bundle not in kept and not dry_run:
+                    _delete_version(client, version)
+        raw = [
+            archive.origin(folder)["raw"]
+            for name in names
+            for folder in archive.archived_versions(workspace, name).values()
+            if folder not in doomed
+        ]
+        pruned.bytes += _remove([*doomed, *_unneeded_cache(workspace, needed)], dry_run)
+        for name in names:
+            if not dry_run and any(workspace.archive(name) in path.parents for path in doomed):
+                repository.add(str(workspace.archive(name)))
+        pruned.bytes += _remove(_unneeded_objects(workspace, repository, raw), dry_run)
+    return pruned
+
+
+def _needed(client: MlflowClient, workspace: Workspace, name: str, rollbacks: int) -> set[str]:
+    held = aliases(client, name).values()
+    return {
+        *(b for b, v in versions_by_bundle(client, name).items() if str(v.version) in held),
+        *(v.tags["bundle"] for v in earlier_champions(client, workspace, name)[:rollbacks]),
+        *(result["bundle"] for result in load_results(workspace.models(name)).values()),
+    }
+
+
+def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
+    """Its run keeps the settings and the scores."""
+    model = client.get_logged_model(version.source.removeprefix("models:/"))
+    client.delete_model_version(version.name, version.version)
+    client.delete_logged_model(model.model_id)
+    for place in model.artifact_location, client.get_run(version.run_id).info.artifact_uri:
+        get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()
+
+
+def _unneeded_archive(workspace: Workspace, name: str, kept: set[str]) -> list[Path]:
+    versions = archive.archived_versions(workspace, name)
+    data = {
+        archive.archived_data(workspace, name, archive.origin(folder)["data"])
+        for bundle, folder in versions.items()
+        if bundle in kept
+    }
+    return [
+        *(folder for bundle, folder in versions.items() if bundle not in kept),
+        *(set(workspace.archive(name).glob("data/*")) - data),
+    ]
+
+
+def _unneeded_cache(workspace: Workspace, needed: set[str]) -> Iterator[Path]:
+    yield from (path for path in workspace.cache.glob("bundles/[!.]*") if path.name not in needed)
+    for result in workspace.cache.glob(f"recipes/[!.]*/{RESULT}"):
+        if json.loads(result.read_bytes())["bundle"] not in needed:
+            yield result.parent
+
+
+def _unneeded_objects(workspace: Workspace, repository: Any, raw: list[str | None]) -> list[Path]:
+    """As `dvc gc` would find them, but for the raw files of the versions that stay."""
+    store = repository.cache.local
+    if not Path(store.path).resolve().is_relative_to(workspace.root):
+        return []  # other projects may share it
+    found = repository.used_objs(all_commits=True, all_experiments=True, force=True)
+    used = {info.value for infos in found.values() for info in infos}
+    for listing in {listing for listing in raw if listing and store.exists(listing)}:
+        tree = Tree.load(store, HashInfo("md5", listing))
+        used |= {listing, *(info.value for *_, info in tree)}
+    return [Path(store.oid_to_path(oid)) for oid in store.all() if oid not in used]
+
+
+def _remove(paths: Iterable[Path], dry_run: bool) -> int:
+    size = 0
+    for path in list(paths):
+        size += sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+        if dry_run:
+            continue
+        if path.is_dir():
+            # Renamed first, so that a half-removed folder is never taken for a whole one.
+            shutil.rmtree(path.rename(path.with_name(f".draft-{path.name}")))
+        else:
+            path.unlink()
+    return size

@@ -1,0 +1,104 @@
+"""Servers as child processes, which end when the command that started them does."""
+
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from roadsentry.errors import WorkspaceError
+from roadsentry.workspace.layout import Workspace
+
+PATIENCE_SECONDS = 300
+GRACE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Server:
+    title: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            raise WorkspaceError(f"The {self.title} process ended. See {self.log}, then try again.")
+
+    def wait_until(self, done: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not done():
+            self.check()
+            if time.monotonic() > deadline:
+                raise WorkspaceError(
+                    f"{self.title} does not answer. See {self.log}, and try again."
+                )
+            time.sleep(0.2)
+
+
+@contextmanager
+def running(
+    workspace: Workspace,
+    title: str,
+    command: list[str],
+    settings: Mapping[str, str] | None = None,
+    detached: bool = True,
+) -> Iterator[Server]:
+    """A `detached` one does not get the terminal's Ctrl-C, so that servers stop in order."""
+    workspace.servers.mkdir(exist_ok=True)
+    path = workspace.servers / f"{title.lower()}.log"
+    with path.open("w") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=workspace.root,
+            env={**os.environ, **(settings or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=detached,
+        )
+    try:
+        yield Server(title, process, path)
+    finally:
+        _stop(process)
+
+
+def free_port(wanted: int = 0) -> int:
+    with socket.create_server(("127.0.0.1", wanted)) as listener:
+        return listener.getsockname()[1]
+
+
+def choose_port(asked: int | None, usual: int) -> int:
+    """The port that was asked for, or else the usual one, or any if that is taken."""
+    try:
+        return free_port(usual if asked is None else asked)
+    except OSError as error:
+        if asked is None:
+            return free_port()
+        raise WorkspaceError(f"Port {asked} is taken. Choose another.") from error
+
+
+def answers(url: str) -> bool:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), direct.open(url, timeout=5):
+        return True
+    return False
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Ask it to end, and then end whatever it leaves behind."""
+    if process.poll() is not None:
+        return
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE_SECONDS)
+    process.kill()
+    process.wait()
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
