@@ -108,7 +108,7 @@ def join(
     from roadsentry.federation.site import read_site, take_part
     from roadsentry.settings import check
 
-    account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "--budget")
+    account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "budget")
     read = partial(read_site, paths=files, label=label, clean=clean)
     sent = take_part(Exchange(server, run), site, read, account, wait, accept_context)
     spent = account.spent()
