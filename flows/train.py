@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from prefect import flow
 from prefect.futures import as_completed
 
@@ -9,7 +11,7 @@ from tasks.training import (
     collect,
     cross_validate,
     extract,
-    find_untrained,
+    find_in_cache,
     leave_out,
     task_runner,
     train_recipe,
@@ -19,13 +21,14 @@ from tasks.training import (
 @flow(flow_run_name="train {name}", task_runner=task_runner())
 def train(name: str) -> None:
     plan = read_plan(name)
-    if recipes := find_untrained(plan):
+    folders = find_in_cache(plan)
+    if recipes := {recipe: folder for recipe, folder in folders.items() if not folder.exists()}:
         say(f"Training {', '.join(recipes)} on {name}")
         train_recipes(plan, recipes)
-    collect(plan)
+    collect(plan, folders)
 
 
-def train_recipes(plan: Plan, recipes: list[str]) -> None:
+def train_recipes(plan: Plan, recipes: dict[str, Path]) -> None:
     """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
     data = load.submit(plan)
     kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
@@ -42,7 +45,8 @@ def train_recipes(plan: Plan, recipes: list[str]) -> None:
     }
     unseen = {r: leave_out.submit(plan, features[kind[r], None], r) for r in recipes}
     done = [
-        bundle_and_evaluate.submit(plan, r, data, fitted[r], scores[r], unseen[r]) for r in recipes
+        bundle_and_evaluate.submit(recipes[r], plan, r, data, fitted[r], scores[r], unseen[r])
+        for r in recipes
     ]
 
     work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]

@@ -29,9 +29,11 @@ def task_runner() -> TaskRunner:
 
 
 @task
-def find_untrained(plan: Plan) -> list[str]:
+def find_in_cache(plan: Plan) -> dict[str, Path]:
+    """Where each recipe's result is, or will be."""
     check_plan(plan)
-    return [recipe for recipe in plan.recipes if not _cached(plan, recipe).exists()]
+    data_hash = load_facts(workspace.processed(plan.name))["hash"]
+    return {r: results.cache_folder(workspace, plan, r, data_hash) for r in plan.recipes}
 
 
 @task
@@ -57,6 +59,7 @@ def leave_out(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
 
 @task(task_run_name="bundle and evaluate {recipe}")
 def bundle_and_evaluate(
+    folder: Path,
     plan: Plan,
     recipe: str,
     data: DataSet,
@@ -64,17 +67,12 @@ def bundle_and_evaluate(
     folds: list[Scores],
     unseen: dict[str, Scores],
 ) -> None:
-    bundling.save_result(_cached(plan, recipe), plan, recipe, data, fitted, folds, unseen)
+    bundling.save_result(folder, plan, recipe, data, fitted, folds, unseen)
 
 
 @task
-def collect(plan: Plan) -> None:
-    results.collect_results(workspace, plan.name, {r: _cached(plan, r) for r in plan.recipes})
-
-
-def _cached(plan: Plan, recipe: str) -> Path:
-    data_hash = load_facts(workspace.processed(plan.name))["hash"]
-    return results.cache_folder(workspace, plan, recipe, data_hash)
+def collect(plan: Plan, folders: dict[str, Path]) -> None:
+    results.collect_results(workspace, plan.name, folders)
 
 
 def _as_task(name: str, step: Callable[..., Any], *arguments: Any) -> Any:

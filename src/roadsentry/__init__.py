@@ -37,7 +37,6 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 __all__ = [
-    "compare",
     "detect",
     "evaluate",
     "init",
@@ -47,6 +46,7 @@ __all__ = [
     "run",
     "score",
     "train",
+    "versions",
 ]
 
 

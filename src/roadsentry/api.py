@@ -38,7 +38,7 @@ def run(workspace: Path | str = ".", force: bool = False) -> "pd.DataFrame":
     from roadsentry.workspace.running import run_pipeline
 
     run_pipeline(Workspace.find(workspace), force=force)
-    return compare(workspace=workspace)
+    return versions(workspace=workspace)
 
 
 def train(
@@ -67,10 +67,10 @@ def train(
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
     found = add_dataset(Path(workspace), name, _paths(files), _paths(test), entry)
     run_pipeline(found, name)
-    return compare(name, workspace=found.root)
+    return versions(name, workspace=found.root)
 
 
-def compare(
+def versions(
     name: str | None = None, every: bool = False, workspace: Path | str = "."
 ) -> "pd.DataFrame":
     """The registered versions and their test scores, as `roadsentry models` lists them."""

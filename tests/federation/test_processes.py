@@ -100,7 +100,7 @@ def test_a_run_ends_although_a_site_is_killed(launch, workspace, write_flows, fl
     assert result["aliases"] == ["champion", "federated"]
     assert api.load("own@federated").about["epsilon"] == 3
     assert api.evaluate("own@federated", flows)["two_class_accuracy"] > 0.8
-    assert api.compare("own")["recipe"].tolist() == ["federated"]
+    assert api.versions("own")["recipe"].tolist() == ["federated"]
     assert len(archived_versions(workspace, "own")) == 1
     assert not workspace.models("own").exists()
 

@@ -143,7 +143,7 @@ def fetch(
 
 
 def _run(request: "Request", json: bool) -> None:
-    from roadsentry.cli.tables import _show_table, out, show_json
+    from roadsentry.cli.tables import show_table, out, show_json
     from roadsentry.papers.commands import workspace_for
     from roadsentry.papers.request import PAGE, run_request
     from roadsentry.progress import say
@@ -155,7 +155,8 @@ def _run(request: "Request", json: bool) -> None:
     else:
         for table in findings["tables"]:
             out.print(f"\n{table['title']}", style="bold")
-            _show_table(table["headers"], table["rows"])
-            out.print(*table["notes"], sep="\n", style="dim")
+            show_table(table["headers"], table["rows"])
+            for note in table["notes"]:
+                out.print(note, style="dim")
     report = f"Report, with CSV and LaTeX beside it: {request.folder(workspace) / PAGE}"
     (say if json else print)("\n".join(["", *findings["notes"], report]))

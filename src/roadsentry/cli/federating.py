@@ -126,7 +126,7 @@ def _terms(epsilon: float, delta: float, rounds: int | None) -> "Terms":
 
 
 def _show_simulation(result: dict[str, Any]) -> None:
-    from roadsentry.cli.tables import _show_table, caveat, out
+    from roadsentry.cli.tables import show_table, caveat, out
 
     def shares(*values: float | None) -> list[str]:
         return ["" if value is None else f"{value:.2%}" for value in values]
@@ -145,13 +145,13 @@ def _show_simulation(result: dict[str, Any]) -> None:
         "pooled": "Pooled",
     }
     measures = "missed_rate", "false_alarm_rate", "accuracy"
-    _show_table(
+    show_table(
         ["<Training", "Missed", "False alarms", "Two-class accuracy"],
         ([title, *shares(*(result[m][way] for m in measures))] for way, title in ways.items()),
     )
     if unseen := result["unseen_attacks"]:
         out.print("\nRecall on attacks that a site never saw", style="bold")
-        _show_table(
+        show_table(
             ["<Attack", "Sites without it", "Alone", "Federated", "Pooled"],
             (
                 [name, str(r["sites_lacking"]), *shares(r["alone"], r["federated"], r["pooled"])]
@@ -161,7 +161,7 @@ def _show_simulation(result: dict[str, Any]) -> None:
     if len(curve := result["curve"]) > 1:
         out.print(f"\nAt weight {result['weight']:g}, the best epsilon is {result['epsilon']:g}")
         parts = "security", "privacy", "utility"
-        _show_table(
+        show_table(
             ["Epsilon", "Two-class accuracy", *map(str.capitalize, parts)],
             (
                 [f"{p['epsilon']:g}", *shares(p["accuracy"]), *(f"{p[key]:.3f}" for key in parts)]

@@ -49,7 +49,7 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
             "µs",
             "<Alias",
         )
-        _show_table(headers, map(_version_cells, versions))
+        show_table(headers, map(_version_cells, versions))
 
 
 def show_contents(contents: dict[str, Any], as_json: bool) -> None:
@@ -91,7 +91,7 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
     out.print("\n".join(lines))
     if scores["attacks"]:
         columns = "recall", "flagged", "precision", "f1"
-        _show_table(
+        show_table(
             ["<Class", "Records", *(column.capitalize() for column in columns)],
             (
                 [name, f"{row['records']:,}", *(f"{row[column]:.4f}" for column in columns)]
@@ -99,7 +99,7 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
             ),
         )
         metrics = "accuracy", "two_class_accuracy", "precision", "f1", "macro_f1", "mcc", "auc"
-        _show_table(
+        show_table(
             ["<Measure", "Value", "95% interval"],
             (
                 [m, f"{scores[m]:.4f}", "{:.4f} to {:.4f}".format(*scores["intervals"][m])]
@@ -116,7 +116,7 @@ def show_incidents(incidents: Sequence[Incident]) -> None:
         largest = sorted(incidents, key=lambda incident: -incident.records)[:INCIDENTS_SHOWN]
         largest.sort(key=lambda incident: (incident.source, incident.start or 0))
         headers = "<Start", "Lasts", "<Class", "Sure", "Records", "<Who", "<Why"
-        _show_table(headers, map(_incident_cells, largest))
+        show_table(headers, map(_incident_cells, largest))
     if len(incidents) > INCIDENTS_SHOWN:
         out.print(f"These are the {INCIDENTS_SHOWN} largest. A pipe, or --json, gives all.")
 
@@ -141,7 +141,7 @@ def caveat(facts: dict[str, Any]) -> str:
     return f" ({said})" if said else ""
 
 
-def _show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that starts with < is aligned left."""
     columns = (
         Column(h.lstrip("<"), justify="left" if h[0] == "<" else "right", overflow="fold")

@@ -90,7 +90,7 @@ def models(
     from roadsentry import api
     from roadsentry.cli.tables import show_comparison
 
-    show_comparison(api.compare(name, every), json)
+    show_comparison(api.versions(name, every), json)
 
 
 def _show_results(comparison: "pd.DataFrame", json: bool) -> None:
