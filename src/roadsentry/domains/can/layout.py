@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -134,9 +135,9 @@ def _find_checksum(data: np.ndarray, length: int) -> Checksum:
     if len(sample) < 16:
         return Checksum()
     varied = np.array([len(np.unique(column)) >= 8 for column in bytes_of(sample).T])
-    # The checksum changes whenever another byte does, so no byte changes more often.
+    # The checksum changes nearly whenever another byte does.
     changes = np.count_nonzero(np.diff(bytes_of(data), axis=0), axis=0)
-    busiest = np.flatnonzero(varied & (changes > 0.9 * changes.max())).tolist()
+    busiest = np.flatnonzero(varied & (changes > changes.max() / 2)).tolist()
     places = sorted(busiest, key=lambda place: (place != length - 1, place))
     for kind in list(Sum)[1:]:
         for place in places:
@@ -151,16 +152,13 @@ def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Fi
     flipping = _flips(before, after).mean(axis=0) > 0.8
     # Short of all, as loggers drop frames. A wider field must match about as often as a narrow one.
     best, found = 0.8, (Field(0, 0), 0)
-    for width in 8, 4, 3, 2:
-        for shift in np.flatnonzero(flipping).tolist():
-            field = Field(shift, width)
-            if shift % 8 + width > 8 or field.mask & taken:
-                continue
-            steps = field.steps(before, after)
-            for step in 1, -1:
-                share = float(np.mean(steps == step))
-                if share > best:
-                    best, found = share + 0.01, (field, step)
+    # Counting up comes first, as a checksum counts down while nothing else in its message moves.
+    for step, width, shift in product((1, -1), (8, 4, 3, 2), np.flatnonzero(flipping).tolist()):
+        field = Field(shift, width)
+        if shift % 8 + width <= 8 and not field.mask & taken:
+            share = float(np.mean(field.steps(before, after) == step))
+            if share > best:
+                best, found = share + 0.01, (field, step)
     return found
 
 

@@ -21,7 +21,7 @@ LEAST_BLOCKS = 12  # for a class, so that each side can have some
 ENOUGH_DRIVES = 10  # so that the smallest sides, a tenth each, get a drive
 GUARD_SHARE = 0.05  # of a block that follows another side's
 
-SHINGLE_FRAMES = 8  # frames in a row that identify a place in a drive
+SHINGLE_FRAMES = 4  # frames in a row that identify a place in a drive
 WAKE_FRAMES = 6  # frames after an attack's, on its bus, whose context it has changed
 
 Unit = Literal["auto", "blocks", "drives"]
@@ -133,8 +133,11 @@ def _originals(recordings: list[pl.DataFrame]) -> np.ndarray:
     originals = np.full(offsets[-1], -1)
     for (number,), own in marks.group_by("number"):
         rows = _genuine_rows(recordings[number]) + offsets[number]
-        nearest = np.searchsorted(own["row"].to_numpy(), rows).clip(max=len(own) - 1)
-        originals[rows] = own["original"].fill_null(-1).to_numpy()[nearest]
+        places, found = own["row"].to_numpy(), own["original"].fill_null(-1).to_numpy()
+        nearest = np.searchsorted(places, rows).clip(max=len(own) - 1)
+        distance = places[nearest] - rows
+        near = (found[nearest] >= 0) & (np.abs(distance) < 2 * REACHES[0])
+        originals[rows] = np.where(near, (found[nearest] - distance).clip(0, offsets[-1] - 1), -1)
     return originals
 
 
@@ -146,7 +149,9 @@ def _marks(recording: pl.DataFrame) -> pl.DataFrame:
     for lag in range(1, SHINGLE_FRAMES):
         marks = marks * np.uint64(31) + np.roll(hashes, lag)
     chosen = marks < 2**61
-    return pl.DataFrame({"mark": marks[chosen], "row": rows[chosen]})
+    found = pl.DataFrame({"mark": marks[chosen], "row": rows[chosen]})
+    # One that recurs within the recording is the vehicle's habit, and marks no place.
+    return found.filter(pl.col("mark").is_unique())
 
 
 def _genuine_rows(recording: pl.DataFrame) -> np.ndarray:

@@ -45,6 +45,7 @@ MESSAGE = _record(
 )
 SIGNAL = _record(
     integers="shift width swapped bits"  # where it stands; `bits` is its mask in the payload
+    " unsigned"  # whether its values stayed clear of wrapping round
     " proven"  # whether it was watched for long enough to know its largest step
     " middle rest"  # of its range, and its most common value
     " partner partner_place"  # the message and signal that it moves with; -1 for none

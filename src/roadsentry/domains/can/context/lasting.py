@@ -137,9 +137,11 @@ def is_apart(signal: Any, drift: float, lasted: float) -> bool:
 
 @compiled
 def may_rest(signal: Any, data: int) -> bool:
-    """At its most common value or at the end of its range, a signal may stand for ever."""
+    """At zero, its most common value or the end of its range, a signal may stand for ever."""
     value = read(signal, data)
-    return value == signal.rest or abs(distance(signal, signal.middle, value)) > signal.reach - 1
+    return (
+        value in (0, signal.rest) or abs(distance(signal, signal.middle, value)) > signal.reach - 1
+    )
 
 
 @compiled
@@ -160,6 +162,10 @@ def read(signal: Any, data: int) -> int:
 
 @compiled
 def distance(signal: Any, start: int, end: int) -> int:
-    """From one value to another, the short way round."""
+    """From one value to another, the short way round.
+
+    A signal that never was negative may yet creep past zero, but a leap to its top is no step back.
+    """
     half = 1 << signal.width >> 1
-    return (end - start + half & 2 * half - 1) - half
+    short = (end - start + half & 2 * half - 1) - half
+    return end - start if signal.unsigned and abs(short) > 3 * signal.largest_step else short

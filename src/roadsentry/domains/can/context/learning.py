@@ -167,6 +167,7 @@ def _learn_signal(signal: np.void, field: Field, values: np.ndarray, steps: np.n
     unused = np.diff(taken, append=taken[0] + span)
     signal["reach"] = (span - unused.max()) / 2
     signal["middle"] = (taken[unused.argmax()] - int(signal["reach"])) % span
+    signal["unsigned"] = unused[-1] == unused.max() > span / 4
     signal["largest_step"] = max(np.quantile(steps, 0.999), steps.max() / 2, 2 + span**0.5 / 8)
     signal["rest"], signal["longest_hold"] = _stillness(values)
 

@@ -40,6 +40,9 @@ def surprising_bytes(message: Any, before: int, data: int) -> int:
 
 @compiled
 def counter_is_broken(message: Any, before: int, data: int, slots: int) -> bool:
+    """One that stays at zero is not: senders park it there while they have nothing to say."""
+    if (data | before) >> message.counter_shift & message.counter_mask == 0:
+        return False
     step = (data >> message.counter_shift) - (before >> message.counter_shift)
     by_one = step - message.counter_step & message.counter_mask
     by_slots = step - message.counter_step * slots & message.counter_mask
@@ -101,7 +104,7 @@ def follow_hold(message: Any, old: Any, new: Any, period: float) -> None:
         new.hold_limit = np.inf
         for place in range(8):
             byte = 0xFF << 56 - 8 * place
-            resting = new.data >> 56 - 8 * place & 0xFF == message.rest[place]
+            resting = new.data >> 56 - 8 * place & 0xFF in (0, message.rest[place])
             if resting or changed & byte & old.hold_bits:
                 bits &= ~byte
             elif bits & byte:

@@ -45,8 +45,14 @@ def is_diagnostic(bus: Any, data: int, length: int, time: float) -> bool:
 
 
 @compiled
-def is_excused(bus: Any, novel: bool, gap: float, time: float) -> bool:
-    if time >= bus.unsettled_until or gap < EXCUSED_GAP or bus.alarm > 2:
+def is_excused(bus: Any, novel: bool, gap: float, data: int) -> bool:
+    if bus.last_time >= bus.unsettled_until or gap < EXCUSED_GAP or bus.alarm > 2:
+        return False
+    # Real messages nearly always have blank bytes, and random ones seldom do.
+    blank = 0
+    for place in range(8):
+        blank += data >> 8 * place & 0xFF in (0, 0xFF)
+    if blank < 2:
         return False
     bus.excused += novel
     return bus.excused <= MOST_EXCUSED

@@ -68,7 +68,8 @@ def walk(
             continue
         if number < 0 or messages[number].frames < RARE_FRAMES:
             familiar = number >= 0 and payloads.resembles(messages[number], data[i])
-            suspicion = _stranger(bus, unknown[scatter(key) & STRANGERS - 1], key, familiar, row)
+            stranger = unknown[scatter(key) & STRANGERS - 1]
+            suspicion = _stranger(bus, stranger, key, data[i], familiar, row)
             bus.strangers += number < 0
             if not suspicion:
                 continue
@@ -104,7 +105,9 @@ def walk(
 
 
 @inner
-def _stranger(bus: Any, stranger: Any, key: int, familiar: bool, row: np.ndarray) -> float:
+def _stranger(
+    bus: Any, stranger: Any, key: int, data: int, familiar: bool, row: np.ndarray
+) -> float:
     """Judge an id that training lacked, or showed too seldom to learn more than a payload."""
     time = bus.last_time
     novel = not stranger.heard or stranger.key != key
@@ -113,7 +116,7 @@ def _stranger(bus: Any, stranger: Any, key: int, familiar: bool, row: np.ndarray
     stranger.key, stranger.last_time, stranger.heard = key, time, 1 if novel else stranger.heard + 1
     if familiar and gap > strangers.EXCUSED_GAP and stranger.surplus < 5:
         return 0.0
-    if strangers.is_excused(bus, novel, gap, time):
+    if strangers.is_excused(bus, novel, gap, data):
         return 0.0
     row[F.UNFAMILIAR] = 1.0
     if gap < strangers.USUAL_GAP:
