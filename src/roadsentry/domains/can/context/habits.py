@@ -70,7 +70,7 @@ SENDER = _record(
 STRANGER = _record(integers="key heard", floats="last_time surplus")
 ABSENCE = _record(integers="message news", floats="start end")
 BUS = _record(
-    integers="epoch previous frames strangers diagnostics excused transfer absences resting",
+    integers="epoch sweeps previous frames strangers diagnostics excused transfer absences resting",
     floats="last_time next_sweep unsettled_until suspicion alarm diagnostic_load",
 )
 

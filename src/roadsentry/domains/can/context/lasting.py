@@ -101,7 +101,7 @@ def follow_signal(
     step = distance(signal, before, value)
     # A brisker drive than training's builds up to its large steps; a forged value does not.
     stride = max(signal.largest_step, old.stride[place] * 0.995)
-    jump = abs(step) / (stride * slots)
+    jump = abs(leap(signal, before, value)) / (stride * slots)
     new.stride[place] = 0.0 if jump > JUMP else stride * min(max(jump, 1.0), 1.5)
     new.still[place] = 0.0 if step else old.still[place] + 1
     displaced = old.jump > 0 and old.jump_place == place
@@ -111,9 +111,11 @@ def follow_signal(
         new.drift[place] = old.drift[place] * (1 - faded) + step - expected
 
     if displaced:
-        was, now = distance(signal, old.jump_from, before), distance(signal, old.jump_from, value)
+        was, now = leap(signal, old.jump_from, before), leap(signal, old.jump_from, value)
         lasted = time - old.jump_time
-        if abs(now) < abs(was) / 2 or (jump > JUMP and not excursion(signal, new.data)):
+        if (jump > 1 and abs(now) < abs(was) / 2) or (
+            jump > JUMP and not excursion(signal, new.data)
+        ):
             new.jump = RETURNED
         elif lasted > payloads.LONGEST_SECONDS:
             new.jump = 0.0
@@ -147,7 +149,7 @@ def may_rest(signal: Any, data: int) -> bool:
 @compiled
 def excursion(signal: Any, data: int) -> float:
     """How far a signal is outside its range, as a share of that range."""
-    outside = abs(distance(signal, signal.middle, read(signal, data))) - signal.reach
+    outside = abs(leap(signal, signal.middle, read(signal, data))) - signal.reach
     return max(outside, 0.0) / (2 * signal.reach + 1)
 
 
@@ -162,10 +164,13 @@ def read(signal: Any, data: int) -> int:
 
 @compiled
 def distance(signal: Any, start: int, end: int) -> int:
-    """From one value to another, the short way round.
-
-    A signal that never was negative may yet creep past zero, but a leap to its top is no step back.
-    """
+    """From one value to another, the short way round."""
     half = 1 << signal.width >> 1
-    short = (end - start + half & 2 * half - 1) - half
+    return (end - start + half & 2 * half - 1) - half
+
+
+@compiled
+def leap(signal: Any, start: int, end: int) -> int:
+    """A signal that never was negative may creep past zero, but its top is no step back from it."""
+    short = distance(signal, start, end)
     return end - start if signal.unsigned and abs(short) > 3 * signal.largest_step else short

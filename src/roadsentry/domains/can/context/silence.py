@@ -50,6 +50,9 @@ def sweep(
             if rhythm.patience < np.inf:
                 steady += 1
                 quiet += time - sender.last_time > min(rhythm.patience, 4 * rhythm.period + 0.05)
+    if bus.epoch == 1 and bus.sweeps == 1 and _all_heard(rhythms, senders):
+        bus.unsettled_until = time
+    bus.sweeps += 1
     bus.resting = frozen > MOST_FROZEN
     key_off = quiet > max(KEY_OFF_SHARE * steady, 1)
     if key_off:
@@ -64,6 +67,17 @@ def sweep(
             forget(beliefs[number, sender.latest])
         elif sender.epoch == bus.epoch and overdue > KEY_OFF_SECONDS:
             report(bus, sender, number, time, absences)
+
+
+@compiled
+def _all_heard(rhythms: np.ndarray, senders: np.ndarray) -> bool:
+    """Senders wake one by one. If all are there at once, the recording began on a running bus."""
+    for number in range(len(senders)):
+        rhythm = rhythms[number]
+        due = rhythm.patience < np.inf and rhythm.period < SWEEP_SECONDS / 2
+        if due and senders[number].heard < SWEEP_SECONDS / rhythm.period / 2:
+            return False
+    return True
 
 
 @compiled
