@@ -139,7 +139,7 @@ def test_a_sampled_baseline_says_so(params, flows, run, tmp_path):
 def test_a_part_of_the_papers_data_does_not_compare(params, flows):
     real = replace(flows, data=replace(flows.data, simulated=False))
     study = paper(params, "forest", "quick")
-    assert "the paper had 91,830" in real.mismatch(study)[0]
+    assert "only a part of the paper's data" in real.mismatch(study)[0]
     assert not real.mismatch(replace(study, records={"cicids2017": len(real.data.records)}))
     assert "other data" in real.mismatch(replace(study, records={"nsl-kdd": 1}))[0]
 

@@ -143,7 +143,7 @@ def fetch(
 
 
 def _run(request: "Request", json: bool) -> None:
-    from roadsentry.cli.tables import show_table, out, show_json
+    from roadsentry.cli.tables import out, show_json, show_table
     from roadsentry.papers.commands import workspace_for
     from roadsentry.papers.request import PAGE, run_request
     from roadsentry.progress import say

@@ -55,7 +55,7 @@ def cascade(recipes: Recipes) -> Study:
             {CAR_HACKING: accuracy},
             rounds=1,
             sample=50_000,
-            thrift={"epochs": 15},
+            thrift={"epochs": 60},
         )
         for name, accuracies in sweeps.items()
         for count, accuracy in enumerate(accuracies, 1)
@@ -95,7 +95,9 @@ def dfsenet(recipes: Recipes) -> Study:
     plain = _without(net, "smote_undersample")
     forest = {"name": "forest", "trees": 20}
     boosted = {"name": "boosted", "rounds": 30, "learning_rate": 0.3, "bins": 63}
-    grown = Entry("dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, thrift={"most_rows": 40_000})
+    grown = Entry(
+        "dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, rounds=5, thrift={"most_rows": 40_000}
+    )
 
     def part(name: str, recipe: Recipe, model: Settings, published: float | None = None) -> Entry:
         figures = {CICIDS: published} if published else {}
@@ -148,7 +150,8 @@ def dfsenet(recipes: Recipes) -> Study:
                 "macro_recall",
             ),
         ],
-        records={CICIDS: 2_079_156, CAR_HACKING: 3_320_389},  # Table 2 has the 70% of the first
+        # Table 2 has 70% of the first. The second is the cascade paper's, as this one gives none.
+        records={CICIDS: 2_079_156, CAR_HACKING: 3_320_389},
         without=("Infiltration",),
     )
 
@@ -198,12 +201,16 @@ def forest(recipes: Recipes) -> Study:
             )
         ],
         records={CICIDS: 91_830},
-        notes=["The paper states a depth of 5. The forest that bears its figures has no limit."],
+        notes=["The paper states a depth of 5. The recipe sets no limit, and a row shows depth 5."],
     )
 
 
 def fscb(recipes: Recipes) -> Study:
+    # The paper's fifteen are whole columns, such as `service`, and not their one-hot indicators.
     recipe = _papers(recipes, "fscb", rows_per_tree=None)
+    first = "impute", "mutual_information"
+    steps = sorted(recipe.steps, key=lambda step: step.get("name") not in first)
+    recipe = recipe.model_copy(update={"steps": steps})
 
     def published(*accuracies: float) -> dict[str, float]:
         return dict(zip((NSL_KDD, TON_IOT, CICIDS), accuracies, strict=True))
@@ -244,7 +251,7 @@ def sequence(recipes: Recipes) -> Study:
     def entry(name: str) -> Entry:
         recipe = _papers(recipes, name, epochs=300, learning_rate=0.0003)
         scaled = recipe.model_copy(update={"steps": [{"name": "min_max"}]})
-        return Entry(name, scaled, rounds=2, thrift=thrift)
+        return Entry(name, scaled, rounds=4, thrift=thrift)
 
     entries = [entry(name) for name in names]
     checked = [Entry(name, recipes[name], rounds=1, thrift=thrift) for name in names]

@@ -1,10 +1,10 @@
 """The papers' figures, drawn from a study's findings."""
 
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any
 
-from roadsentry.papers.design import Experiment, Leak
+from roadsentry.papers.design import Experiment
 from roadsentry.papers.findings import PAPER, Finding, Section
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, WIDTH, Bars, Dots, Line
@@ -51,7 +51,7 @@ def _close_up(findings: list[Finding]) -> Iterator[Chart]:
     """Every entry's ROC curve, the first one's details, and the others' confusion and losses."""
     results = [_as_recipe_result(finding) for finding in findings]
     coloured = list(zip(results, cycle(PALETTE)))
-    yield from list(curves(list(coloured)))[:1]
+    yield from islice(curves(coloured), 1)
     for place, (result, colour) in enumerate(coloured):
         if "balance" not in result:
             continue
@@ -72,9 +72,8 @@ def _as_recipe_result(finding: Finding) -> dict[str, Any]:
 
 def _sweep(section: Section, experiment: Experiment) -> Chart:
     series = []
-    shown: dict[str, tuple[Leak, ...]] = section.protocols
     colours = cycle(PALETTE)
-    for protocol, leaks in shown.items():
+    for protocol, leaks in section.protocols.items():
         points: dict[str, list[tuple[float, float]]] = {}
         for name, finding in section.under(experiment.name, leaks).items():
             model, _, setting = name.rpartition(", ")

@@ -65,7 +65,7 @@ class Material:
         elif self.public not in papers or self.name != self.public:
             cause = f"The paper used other data ({', '.join(papers)})"
         elif count < 0.98 * papers[self.public]:
-            cause = f"The files hold {count:,} records, and the paper had {papers[self.public]:,}"
+            cause = f"These {count:,} records are only a part of the paper's data"
         else:
             return []
         return [f"{cause}, so the numbers do not compare with the published ones."]

@@ -87,7 +87,8 @@ def predicted(study: Study, material: Material, path: Path) -> Finding:
 
 def evaluate_predictions(material: Material, paths: list[Path]) -> dict[str, Any]:
     """The scores that `evaluate` gives, over all the seeds that the files hold."""
-    judged, classes = [], {}
+    judged: list[pl.DataFrame] = []
+    classes: dict[str, None] = {}
     for path in paths:
         table = read_predictions(path)
         for seed in table["seed"].unique().sort():
@@ -97,7 +98,17 @@ def evaluate_predictions(material: Material, paths: list[Path]) -> dict[str, Any
             judged.append(outcomes.with_columns(recording=copy))
             classes |= dict.fromkeys(data.classes)
     together = [f"These are the test parts of {len(judged)} seeds together."] * (len(judged) > 1)
-    return assess(pl.concat(judged), list(classes), material.plan.domain.incident_rule) | {
+    rule = material.plan.domain.incident_rule
+    # Seeds share test records, so together they support no tighter a bound than each does.
+    each = [assess(outcomes, list(classes), rule) for outcomes in judged]
+    bounds = {
+        key: max((scores[key] for scores in each if scores[key]), default=None)
+        for key in each[0]
+        if key.endswith("_bound")
+    }
+    return {
+        **assess(pl.concat(judged), list(classes), rule),
+        **bounds,
         "simulated": material.data.simulated,
         "injected": material.plan.data.clean,
         "warnings": together,

@@ -51,7 +51,7 @@ def read_predictions(path: Path) -> pl.DataFrame:
     if len(set(names)) < len(names) or not {"seed", "record", "label"} <= set(names):
         raise DataError(f"{path} has the columns {', '.join(names[:12])}. It needs {COLUMNS}.")
     numbers = [name for name in ("seed", "record", "score") if name in names]
-    schema = {name: pl.Float64() if name in numbers else pl.String() for name in names}
+    schema = {name: pl.Float64 if name in numbers else pl.String for name in names}
     chunks = list(read_rows(source, layout, schema))
     if not sum(map(len, chunks)):
         raise DataError(f"{path} holds no predictions. Give one for each test record.")

@@ -145,7 +145,10 @@ def _ladder(section: Section) -> Table:
         scores = after.scores
         cells = _points(scores["accuracy"]), accuracy, score(scores["macro_f1"]), f1
         rows.append([name, *cells, _errors(after, "missed")])
-    notes = ["Each row takes one more leak away, and the last is leak-free. Changes are in points."]
+    notes = [
+        "Each row takes one more leak away, and the last is leak-free. Changes are in points, and "
+        "a small one may be chance, since each row draws its own split or its own model."
+    ]
     if absent := [leak for leak in section.study.leaks if leak not in section.leaks]:
         notes.append(f"These files give no room for: {', '.join(absent)}.")
     title = _title(section, f"what each leak is worth to {findings[0].line.entry.name}")

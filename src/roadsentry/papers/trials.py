@@ -49,7 +49,8 @@ class Line:
 
     def __str__(self) -> str:
         place = f"{self.material.name}, {self.experiment.name}"
-        return f"{place}: {self.entry.name}, with {counted(len(self.leaks), 'leak')}"
+        leaks = f", with {counted(len(self.leaks), 'leak')}" if self.leaks else ""
+        return f"{place}: {self.entry.name}{leaks}"
 
     @property
     def protocol(self) -> tuple[Any, ...]:
