@@ -52,6 +52,8 @@ def promote(name: str, versions: dict[str, ModelVersion]) -> None:
         decision = gate.contest(client, workspace, params, alias, challenger)
         if decision and alias == CHAMPION:
             say(describe(name, decision), None if decision["promoted"] else "yellow")
+            if decision["contradicts"]:
+                say(f"If the new data is right: roadsentry promote {name}@{decision['version']}")
 
 
 @task

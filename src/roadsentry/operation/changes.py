@@ -43,6 +43,7 @@ def _of_bus(old: Habits, new: Habits) -> Iterator[str]:
         for bus in (old, new)
     )
     yield from _came_and_went("ids", before, after)
+    woken = []
     for name in sorted(before.keys() & after.keys()):
         was, now = old.messages[before[name]], new.messages[after[name]]
         rhythms = old.rhythms[SECONDS, before[name]], new.rhythms[SECONDS, after[name]]
@@ -55,9 +56,10 @@ def _of_bus(old: Habits, new: Habits) -> Iterator[str]:
         for part, key in ("counter", "counter_mask"), ("checksum", "sum_kind"):
             if bool(was[key]) != bool(now[key]):
                 yield f"{name} has {'gained a' if now[key] else 'lost its'} {part}"
-        if woken := (int(was["still_bits"]) & ~int(now["still_bits"])) % 2**64:
-            places = [str(place) for place, bits in enumerate(woken.to_bytes(8)) if bits]
-            yield f"{name} has bits that were constant and now change (byte {_listed(places)})"
+        if was["still_bits"] & ~now["still_bits"]:
+            woken.append(name)
+    if woken:
+        yield f"Constant bits now change, as any other drive may show too: {_listed(woken)}"
 
 
 @_changes.register

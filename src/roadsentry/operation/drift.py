@@ -9,7 +9,7 @@ from roadsentry.domains.contract import Profile
 from roadsentry.reading.recordings import NORMAL
 
 BINS = 10
-LEAST_ROWS, MOST_ROWS = 50, 50_000
+LEAST_ROWS, LEAST_BASELINE_ROWS, MOST_ROWS = 50, 500, 50_000
 
 # Attacks are left out, or else a file would drift by the attacks that it happens to hold.
 _ORDINARY = pl.col("label").eq(NORMAL).fill_null(True) & ~pl.col("injected")
@@ -17,7 +17,7 @@ _ORDINARY = pl.col("label").eq(NORMAL).fill_null(True) & ~pl.col("injected")
 
 @dataclass(frozen=True)
 class Baseline:
-    """The features of normal training records."""
+    """The features of normal records in a detector's own data."""
 
     profile: Profile
     features: np.ndarray
@@ -25,7 +25,11 @@ class Baseline:
     @classmethod
     def of(cls, profile: Profile, records: pl.DataFrame) -> "Baseline":
         genuine = records.filter(~pl.col("injected"))
-        return cls(profile, _features(profile, genuine, _ORDINARY & (pl.col("part") == "train")))
+        # A profile fits the records that it learned from better than it will fit any new ones.
+        wanted = _ORDINARY & pl.col("part").is_in(["validation", "selection"])
+        if genuine.select(wanted.sum()).item() < LEAST_BASELINE_ROWS:
+            wanted = _ORDINARY & (pl.col("part") != "test")
+        return cls(profile, _features(profile, genuine, wanted))
 
     def drift(self, records: pl.DataFrame) -> dict[str, float]:
         """Each feature's stability index, highest first. Empty if there are too few records."""

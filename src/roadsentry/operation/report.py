@@ -29,6 +29,7 @@ def write_round(intake: Intake, decisions: list[Decision], changes: list[str], e
         lines += ["", "## Changes in the profile", "", *(f"- {_text(line)}" for line in changes)]
     if error:
         lines += ["", "## The run failed", "", _text(error)]
+        lines += ["", "A stage's own message is on the terminal, or in `.prefect/scheduler.log`."]
     report = "\n".join(lines) + "\n"
     if intake.arrivals or decisions or error:
         write_text(workspace.retraining_report(name), report)

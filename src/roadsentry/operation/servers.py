@@ -13,13 +13,10 @@ from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from roadsentry.errors import SettingsError
-from roadsentry.operation.folders import make_folder
-from roadsentry.registry.promotion import reconcile
-from roadsentry.registry.store import connect, is_served
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import standing_server
-from roadsentry.workspace.processes import Server, answers, choose_port, running
+from roadsentry.workspace.processes import Server, answers, apart, choose_port, running
 
 FLOW = "retrain"
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000  # the tools' own defaults
@@ -37,14 +34,10 @@ def stay_up(
     mlflow_port: int | None = None,
 ) -> None:
     """Run until interrupted. `announce` gets the addresses once all is ready."""
-    params = read_params(workspace.params)
-    _check_schedule(params.retraining.schedule)
+    _check_schedule(read_params(workspace.params).retraining.schedule)
     with suppress(KeyboardInterrupt), _ending_on_signals(), ExitStack() as stack:
         api, prefect = stack.enter_context(standing_server(workspace, prefect_port, PREFECT_PORT))
         page, mlflow = stack.enter_context(_mlflow_page(workspace, mlflow_port))
-        for name in params.datasets:
-            make_folder(workspace.incoming(name))
-            reconcile(connect(workspace), workspace, name)
         started = time.time()
         command = [sys.executable, "-m", "flows", "schedule"]
         scheduler = stack.enter_context(running(workspace, "scheduler", command))
@@ -70,21 +63,34 @@ def _check_schedule(schedule: str) -> None:
 
 @contextmanager
 def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, Server | None]]:
-    client = connect(workspace)
-    if is_served(client):
-        yield client.tracking_uri, None
+    store, served = apart(_make_ready, workspace)
+    if served:
+        yield store, None
         return
     port = choose_port(port, MLFLOW_PORT)
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     # With its defaults the server is 16 processes and 2.8 GB. The store's address may hold a
     # password, which a command line would show to every user.
     settings = {
-        "MLFLOW_BACKEND_STORE_URI": client.tracking_uri,
+        "MLFLOW_BACKEND_STORE_URI": store,
         "MLFLOW_ARTIFACTS_DESTINATION": (workspace.mlruns / "artifacts").as_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     with running(workspace, "MLflow", [*command, "--workers", "1"], settings) as server:
         yield f"http://127.0.0.1:{port}", server
+
+
+def _make_ready(workspace: Workspace) -> tuple[str, bool]:
+    """Return the address of MLflow's store, and whether that is a server with a page already."""
+    from roadsentry.operation.folders import make_folder
+    from roadsentry.registry.promotion import reconcile
+    from roadsentry.registry.store import connect, is_served
+
+    client = connect(workspace)
+    for name in read_params(workspace.params).datasets:
+        make_folder(workspace.incoming(name))
+        reconcile(client, workspace, name)
+    return client.tracking_uri, is_served(client)
 
 
 def _is_deployed(workspace: Workspace, api: str, since: float) -> bool:

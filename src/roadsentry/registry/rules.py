@@ -18,6 +18,9 @@ from roadsentry.settings import Gate, Plan
 
 # A difference in recall or in skill that no choice of threshold or seed accounts for.
 WIDE = 0.1
+MOST = 0.5
+# Further standard errors for a class's limit, since one class in several falls by chance.
+MANY_CLASSES = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def judge(challenger: Contender, champion: Contender, gate: Gate, plan: Plan) ->
         f"its errors cost {cost.ours * len(duel):,.0f} against {cost.theirs * len(duel):,.0f} for "
         f"{champion.title} on {len(duel):,} records, a lead of {cost.lead:.1f} standard errors"
     ) + ("" if ahead else f" where {gate.standard_errors:g} are needed")
-    faults = list(_broken_limits(duel, gate, plan, duel.attacks()))
+    faults = list(_broken_limits(duel, gate, duel.attacks(), _slack(duel, gate, plan)))
     lost = _unlearned(challenger, champion, present, past, gate, plan) if present and past else []
     figures = {"cost": cost, "missed": duel.missed(), "false_alarms": duel.false_alarms()}
     return Ruling(
@@ -72,7 +75,7 @@ def _judge_alone(
 ) -> Ruling:
     """A champion that cannot read the present data gives way to any sound challenger."""
     reason = f"{champion.title} cannot score the present data ({cause.partition('. ')[0]})"
-    if lost := list(_broken_limits(past, gate, plan, [])) if past else []:
+    if lost := list(_broken_limits(past, gate, [], _slack(past, gate, plan))) if past else []:
         return Ruling(REFUSED, [reason, *_on_earlier_data(lost, champion)], contradicts=True)
     ours, theirs = own_skill(challenger) or 0, own_skill(champion) or 0
     if not past and ours < max(theirs - WIDE, WIDE):
@@ -87,44 +90,57 @@ def _unlearned(
     """The limits that it breaks on the champion's data, but for what better data explains."""
     assert challenger.records is not None
     fits_new, (fits_old, champion_fits_old) = present.skill()[0], past.skill()
-    if fits_new - WIDE > champion_fits_old < fits_old + WIDE:
+    if champion_fits_old < min(fits_new - WIDE, fits_old + WIDE):
         # The earlier labels are the noisy ones: not even their own model fits them. All that they
         # can still show is a class that the champion found and the challenger lets pass.
         return list(_lost_classes(past, gate, []))
 
     ours, theirs = ({c.lower() for c in side.detector.classes} for side in (challenger, champion))
-    named = sorted(ours & theirs) if theirs <= ours else []
-    if fits_new > champion_fits_old - WIDE:
+    named = sorted(theirs) if theirs <= ours else []
+    consistent = fits_new > champion_fits_old - WIDE
+    if consistent:
         # An attack that nobody had a name for may have been labelled normal.
-        past = past.excusing((TRUTH == NORMAL) & OURS.is_in(ours - theirs))
+        past = past.excusing(TRUTH.eq(NORMAL) & OURS.is_in(ours - theirs))
     alarms = present.false_alarms()
     if alarms.lead > gate.standard_errors and alarms.theirs > alarms.ours + _ceiling(plan):
         # Normal traffic has changed, so what was taken out of the data set is normal no longer.
         withdrawn = ~pl.col("unit").is_in(challenger.records["unit"].unique().implode())
-        past, named = past.excusing((TRUTH == NORMAL) & withdrawn), []
-    return list(_broken_limits(past, gate, plan, named))
+        past, named = past.excusing(TRUTH.eq(NORMAL) & withdrawn), []
+        if plan.data.clean:
+            # And the attacks were injected into that traffic, so some no longer stand out.
+            wider = {key: getattr(gate, key) + WIDE for key in ("more_missed", "less_class_recall")}
+            gate = gate.model_copy(update=wider)
+    return list(_broken_limits(past, gate, named, _slack(present, gate, plan) * consistent))
 
 
-def _broken_limits(duel: Duel, gate: Gate, plan: Plan, named: list[str]) -> Iterator[str]:
+def _broken_limits(duel: Duel, gate: Gate, named: list[str], slack: float = 0) -> Iterator[str]:
     """The classes in `named` must be called by their names, and the others only be flagged."""
-    missed, alarms = duel.missed(), duel.false_alarms()
+    missed, alarms, sure = duel.missed(), duel.false_alarms(), gate.standard_errors
     # Where there are too few attacks to be sure, losing most of them is enough.
-    if _worse(missed, gate.more_missed + _luck(duel), gate) or missed.ours > missed.theirs + 0.5:
+    most_lost = missed.ours > missed.theirs + max(gate.more_missed, MOST)
+    if most_lost or _worse(missed, gate.more_missed + _luck(duel), sure):
         yield f"it misses {missed.ours:.1%} of attacks against {missed.theirs:.1%}"
-    # A champion that is quiet because it is blind sets no standard for false alarms.
-    blind = missed.theirs > missed.ours + WIDE
-    slack = max(_ceiling(plan) - alarms.theirs, 0) if blind else 0
-    if _worse(alarms, gate.more_false_alarms + slack, gate):
+    if _worse(alarms, gate.more_false_alarms + slack, sure):
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
     yield from _lost_classes(duel, gate, named)
 
 
 def _lost_classes(duel: Duel, gate: Gate, named: list[str]) -> Iterator[str]:
-    limit = gate.less_class_recall + _luck(duel)
+    limit, sure = gate.less_class_recall + _luck(duel), gate.standard_errors
     for attack in duel.attacks():
         errors = duel.misnamed(attack) if attack in named else duel.missed(attack)
-        if _worse(errors, limit, gate):
+        if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):
             yield f"its recall of {attack} is {1 - errors.ours:.0%} against {1 - errors.theirs:.0%}"
+
+
+def _slack(present: Duel, gate: Gate, plan: Plan) -> float:
+    """A champion that is quiet because it is half blind sets no standard for false alarms.
+
+    A challenger whose errors cost at most `far_better` of its own may go up to the ceiling.
+    """
+    cost = present.cost(plan.threshold.miss_cost)
+    far_better = cost.ours < gate.far_better * cost.theirs
+    return max(_ceiling(plan) - present.false_alarms().theirs, 0) if far_better else 0
 
 
 def _luck(duel: Duel) -> float:
@@ -133,8 +149,8 @@ def _luck(duel: Duel) -> float:
     return max(alarms.theirs - alarms.ours, 0)
 
 
-def _worse(errors: Errors, limit: float, gate: Gate) -> bool:
-    return errors.ours > errors.theirs + limit and -errors.lead > gate.standard_errors
+def _worse(errors: Errors, limit: float, standard_errors: float) -> bool:
+    return errors.ours > errors.theirs + limit and -errors.lead > standard_errors
 
 
 def _ceiling(plan: Plan) -> float:

@@ -1,19 +1,25 @@
 """Servers as child processes, which end when the command that started them does."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any, TypeVar
 
 import psutil
 
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
+
+T = TypeVar("T")
 
 PATIENCE_SECONDS = 300
 GRACE_SECONDS = 20
@@ -65,6 +71,13 @@ def running(
         yield Server(title, process, path)
     finally:
         _stop(process)
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """Call it in a process of its own, so that what it imports does not stay in memory here."""
+    quiet = signal.SIGINT, signal.SIG_IGN
+    with ProcessPoolExecutor(1, get_context("spawn"), signal.signal, quiet) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def free_port(wanted: int = 0) -> int:

@@ -1,0 +1,46 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from roadsentry.domains import get_domain
+from roadsentry.domains.can.simulation import drive
+from roadsentry.domains.can.traffic import name_of
+from roadsentry.operation.changes import profile_changes
+from roadsentry.operation.drift import Baseline
+from tests.registry.workshop import flows
+
+OWN = {"recording": pl.lit("a"), "injected": False, "unit": 0, "spare": False}
+
+
+def learn(domain, records):
+    return get_domain(domain).profiles["default"].learn(records.with_columns(**OWN), None)
+
+
+def updated(frames):
+    """New firmware: one id is renumbered, and another is sent half as often."""
+    moved, slowed = frames["id"].value_counts().sort("count", "id", descending=True)["id"][:2]
+    second = pl.int_range(pl.len()).over("id") % 2 == 1
+    frames = frames.filter(~((pl.col("id") == slowed) & second))
+    return frames.with_columns(pl.col("id").replace(moved, 0x6F1)), name_of(moved), name_of(slowed)
+
+
+@pytest.mark.slow
+def test_a_firmware_update_shows_in_the_profile_and_as_drift():
+    before, held_out, again = (drive(60, np.random.default_rng(seed)) for seed in range(3))
+    after, moved, slowed = updated(again)
+    old = learn("can", before)
+    changes = profile_changes(old, learn("can", after))
+    assert changes[:2] == ["New ids: 0x6F1", f"No longer among the ids: {moved}"]
+    assert [change.split()[0] for change in changes if "is sent every" in change] == [slowed]
+    assert profile_changes(old, old) == []
+
+    baseline = Baseline.of(old, held_out.with_columns(**OWN, part=pl.lit("validation")))
+    calm, changed = (max(baseline.drift(f.with_columns(**OWN)).values()) for f in (again, after))
+    assert calm < 0.25 < changed
+
+
+def test_flows_show_new_columns_and_moved_values():
+    old, new = flows(0), flows(1, shift=5).rename({"size": "bytes"})
+    changes = profile_changes(learn("flow", old), learn("flow", new))
+    assert changes[:2] == ["New columns: bytes", "No longer among the columns: size"]
+    assert [change.split()[0] for change in changes[2:]] == ["rate"]

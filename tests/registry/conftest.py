@@ -1,0 +1,1 @@
+from tests.registry.workshop import workspace  # noqa: F401

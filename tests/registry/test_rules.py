@@ -1,0 +1,158 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.local import fit_recipe, load_data
+from roadsentry.registry.duels import Contender, Duel, hold_duel
+from roadsentry.registry.rules import judge
+from roadsentry.settings import Gate
+from tests.registry.workshop import EVERY, RECIPE, flows, relabelled
+
+OLD, NEW = flows(1, 3000), flows(2, 6000)
+WITH_PROBES = flows(3, 6000, EVERY)
+
+
+@pytest.fixture
+def contender(tmp_path):
+    def make(*tables):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(tables))]
+        for path, table in zip(paths, tables, strict=True):
+            table.write_csv(path)
+        make.plan, data = load_data(paths, settings={"recipes": {"forest": RECIPE}})
+        fitted = fit_recipe(make.plan, extract_features(make.plan, data, "default"), "forest")
+        learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
+        return Contender("version 1", fitted.detector, learned.unique(), data.records)
+
+    return make
+
+
+@pytest.fixture
+def rule(contender):
+    def run(old, new, **limits):
+        champion, challenger = contender(*old), contender(*new)
+        return judge(challenger, champion, Gate(**limits), contender.plan)
+
+    return run
+
+
+def shuffled(table, share=1.0):
+    rng, labels = np.random.default_rng(0), table["label"].to_numpy()
+    noisy = np.where(rng.random(len(table)) < share, rng.permutation(labels), labels)
+    return table.with_columns(label=pl.Series(noisy.tolist()))
+
+
+def half_called(table, truth, label):
+    wrong = (pl.col("label") == truth) & (pl.int_range(pl.len()) % 2 == 0)
+    return table.with_columns(label=pl.when(wrong).then(pl.lit(label)).otherwise("label"))
+
+
+BETTER = {
+    "a new attack is added": ([OLD], [OLD, WITH_PROBES]),
+    "other files with a new attack": ([OLD], [WITH_PROBES]),
+    "the first data was tiny": ([flows(4, 40, ("flood",))], [NEW]),
+    "shuffled labels are mended": ([shuffled(OLD)], [OLD]),
+    "noisy labels are mended": ([shuffled(OLD, 0.5)], [OLD, NEW]),
+    "half of an attack was called normal": ([half_called(NEW, "scan", "normal")], [NEW]),
+    "an attack had no name yet": ([relabelled(WITH_PROBES, probe="normal")], [WITH_PROBES]),
+    "attacks get their own names": ([relabelled(OLD, flood="attack", scan="attack")], [OLD]),
+    "normal traffic has moved": (
+        [OLD],
+        [NEW.with_columns(pl.col("rate") + 14 * (pl.col("label") == "normal"))],
+    ),
+    "a column is added": ([WITH_PROBES.drop("size")], [WITH_PROBES]),
+    "a useless column is dropped": ([OLD], [NEW.drop("size")]),
+    "all columns are new": ([OLD], [NEW.rename({"rate": "a", "ports": "b", "size": "c"})]),
+}
+CORRUPTIONS = {
+    "shuffled": shuffled,
+    "swapped": lambda table: relabelled(table, normal="flood", flood="normal", scan="normal"),
+    "one attack called normal": lambda table: relabelled(table, scan="normal"),
+    "half of normal called an attack": lambda table: half_called(table, "normal", "flood"),
+    "names exchanged": lambda table: relabelled(table, flood="scan", scan="flood"),
+}
+
+
+@pytest.mark.parametrize("case", BETTER)
+def test_a_clearly_better_model_is_promoted(rule, case):
+    ruling = rule(*BETTER[case])
+    assert ruling.outcome == "promoted", ruling.reasons
+
+
+@pytest.mark.parametrize("corruption", CORRUPTIONS)
+@pytest.mark.parametrize("how", ["added", "instead", "relabelled"])
+def test_a_model_of_corrupted_labels_is_refused(rule, corruption, how):
+    corrupt = CORRUPTIONS[corruption]
+    new = {"added": [OLD, corrupt(NEW)], "instead": [corrupt(NEW)], "relabelled": [corrupt(OLD)]}
+    ruling = rule([OLD], new[how])
+    assert ruling.outcome == "refused", ruling.reasons
+
+
+def test_only_the_champions_data_gives_corrupted_labels_away(rule):
+    ruling = rule([OLD], [relabelled(NEW, scan="normal")])
+    assert ruling.figures["cost"]["lead"] > 5
+    assert ruling.contradicts
+    assert "recall of scan is 0%" in ruling.reasons[-1]
+
+
+def test_dropping_a_column_does_not_hide_corrupted_labels(rule):
+    assert rule([OLD], [relabelled(NEW, scan="normal").drop("size")]).outcome == "refused"
+
+
+def test_a_tie_leaves_the_champion(rule):
+    ruling = rule([OLD], [OLD, NEW])
+    assert (ruling.outcome, ruling.contradicts) == ("refused", False)
+    assert "1.645 are needed" in ruling.reasons[0]
+
+
+def test_a_lost_class_outweighs_a_lower_cost_unless_the_limits_allow_it(rule):
+    old, new = [OLD], [flows(6, 6000, ("flood", "probe"))]
+    assert rule(old, new).outcome == "refused"
+    assert rule(old, new, more_missed=1, less_class_recall=1).outcome == "promoted"
+
+
+def test_no_record_is_scored_that_either_learned_from(contender):
+    champion, challenger = contender(OLD), contender(OLD, NEW)
+    selection = challenger.records.filter(pl.col("part") == "selection")["unit"]
+    champion = replace(champion, learned=selection.head(100))
+    duel = hold_duel(challenger, champion, challenger, contender.plan.options)
+    assert set(duel.table["unit"]) == set(selection.slice(100))
+
+
+def test_a_row_is_still_known_to_the_champion_when_it_gains_a_column(contender):
+    champion, challenger = contender(OLD.drop("size")), contender(OLD)
+    duel = hold_duel(challenger, champion, challenger, contender.plan.options)
+    assert 0 < len(duel) < 0.5 * (challenger.records["part"] == "selection").sum()
+
+
+def test_with_no_fresh_record_a_person_decides(contender):
+    one = contender(OLD)
+    knows_all = replace(one, learned=one.records["unit"])
+    ruling = judge(one, knows_all, Gate(), contender.plan)
+    assert ruling.outcome == "waiting"
+
+
+def test_one_long_unit_can_show_a_lead_and_one_short_burst_cannot():
+    def lead(wrong):
+        theirs = ["normal"] * wrong + ["dos"] * (10_000 - wrong)
+        table = pl.DataFrame({"unit": 1, "truth": "dos", "ours": "dos", "theirs": theirs})
+        return Duel(table).cost(2).lead
+
+    assert lead(3000) > 3
+    assert lead(80) == 1
+
+
+def test_a_far_better_model_may_raise_false_alarms_up_to_the_ceiling(contender, monkeypatch):
+    def outcome(alarms, **limits):
+        truth = ["scan"] * 1000 + ["normal"] * 4000
+        ours = ["scan"] * (1000 + alarms) + ["normal"] * (4000 - alarms)
+        theirs = ["scan"] * 800 + ["normal"] * 4200
+        table = pl.DataFrame({"unit": range(5000), "truth": truth, "ours": ours, "theirs": theirs})
+        monkeypatch.setattr("roadsentry.registry.rules.hold_duel", lambda *_: Duel(table))
+        return judge(one, one, Gate(**limits), contender.plan).outcome
+
+    one = contender(OLD)
+    assert outcome(60) == "promoted"
+    assert outcome(60, far_better=0) == outcome(120) == "refused"
