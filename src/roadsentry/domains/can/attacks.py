@@ -67,7 +67,7 @@ class Scene:
 def flooding(scene: Scene, rng: Generator) -> Edit:
     """One id, mostly one that wins arbitration, as fast as the bus allows or a fraction of that."""
     lowest = int(scene.frames["key"].min())
-    key = rng.choice([0, rng.integers(lowest + 1), lowest, rng.integers(0x800)])
+    key = int(rng.choice(np.array([0, rng.integers(lowest + 1), lowest, rng.integers(0x800)])))
     added = made_up(scene.moments(rng, 300, 1 / FRAME_SECONDS), key)
     payloads = [np.zeros(1, np.uint64), noise(rng, 1), noise(rng, len(added))]
     added["data"] = payloads[rng.choice(3, p=[0.4, 0.4, 0.2])]
@@ -123,16 +123,19 @@ def replay(scene: Scene, rng: Generator) -> Edit:
         added = heard[heard["time"] - heard["time"][0] < scene.seconds].copy()
         added["time"] += scene.start - added["time"][0]
         return Edit(added)
+    looped = rng.random() < 0.4
     if style == "id":
         same = heard[heard["key"] == scene.victim(rng)["key"][0]]
         heard = same if len(same) else heard
         times = scene.moments(rng, 4, 100)
-        added = heard[(rng.integers(len(heard)) + np.arange(len(times))) % len(heard)]
+        places = rng.integers(len(heard)) + np.arange(len(times)) * (not looped)
+        added = heard[places % len(heard)]
         added["time"] = times
         return Edit(added)
     starts = scene.moments(rng, 4, 25)[:, None]
     places = np.arange(rng.integers(2, 11))
-    added = heard[(rng.integers(len(heard), size=starts.shape) + places).ravel() % len(heard)]
+    firsts = np.resize(rng.integers(len(heard), size=1 if looped else len(starts)), starts.shape)
+    added = heard[(firsts + places).ravel() % len(heard)]
     # Loggers that stamp frames in batches show them closer together than the bus can carry them.
     added["time"] = (starts + places * _between(rng, 1e-6, 2 * FRAME_SECONDS)).ravel()
     return Edit(added)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -94,7 +94,7 @@ CRC_TABLES = np.stack([_crc_table(0x1D), _crc_table(0x2F)])
 
 @njit(cache=True, nogil=True)
 def residue(kind: int, place: int, length: int, data: int) -> int:
-    word = np.int64(data)
+    word: Any = np.int64(data)
     total = 0
     for index in range(min(length, 8)):
         byte = word >> 56 - 8 * index & 0xFF

@@ -2,8 +2,10 @@
 after changing one that `walk` calls, touch walk.py.
 """
 
+from typing import Any
+
 from numba import njit
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled: Any = njit(cache=True, nogil=True, error_model="numpy")
 # For functions that hand arrays on. They allocate nothing, so they need no reference counts.
-inner = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+inner: Any = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore

@@ -17,7 +17,7 @@ class F(IntEnum):
     CROWDING = auto()  # frames beyond the id's rate of late; negative after missed ones
     OUTBID = auto()  # two frames claim one slot: positive for the worse fit, negative the better
     CONTESTED = auto()  # how often that has happened of late
-    KINSHIP = auto()  # the payload follows on from the last loser's better than from the sender's
+    KINSHIP = auto()  # the payload is more like the losers' than like the sender's
     # The bus
     ORDER = auto()  # how seldom this id follows the one before
     CLOSENESS = auto()  # to the frame before, against what is usual for this id

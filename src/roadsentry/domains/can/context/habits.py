@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
+from roadsentry.domains.can.context.compiling import compiled
 from roadsentry.domains.can.layout import MOST_SIGNAL_BITS, MOST_SIGNALS, Sum
 from roadsentry.parts import Part
 
@@ -119,7 +119,7 @@ class Habits(Part, kind="can-bus"):
         return index
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def find(index: np.ndarray, key: int) -> int:
     """The row of `index` that holds `key`, or else the empty one where it would go."""
     row = scatter(key) & INDEX_SIZE - 1
@@ -128,13 +128,13 @@ def find(index: np.ndarray, key: int) -> int:
     return row
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scatter(key: int) -> int:
     """A hash under which no two 11-bit ids meet."""
     return key + (key >> 11) * 0x9E3779B1 + (key >> 22) * 0x85EBCA6B
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def known(index: np.ndarray, keys: np.ndarray) -> np.ndarray:
     found = np.empty(len(keys), np.bool_)
     for i in range(len(keys)):

@@ -184,6 +184,10 @@ def _next(
             surprise = 0.0
         row[F.KINSHIP], cost = rivals.kinship(message, sender, data, surprise)
         misfit += cost
+    elif data == sender.loser != holder.data and surprise > SURPRISING / 2:
+        # A replay sends the same recorded frame again and again, however long it pauses.
+        row[F.KINSHIP] = 1.0
+        misfit += rivals.KIN_COST
     misfit += min(surprise, MOST_PAYLOAD_COST)
     lost = rival and (misfit >= holder.misfit or not has_older)
     if rival:
