@@ -165,6 +165,10 @@ def test_a_flood_of_diagnostic_requests_is_not_harmless(profile, drive):
 
 def test_another_vehicle_is_a_mismatch_and_an_attack_is_not(profile, drive):
     assert "another vehicle" in watched(profile, drive.with_columns(ID + 1))[0].mismatch()
+    requests = drive.with_columns(id=0x7DF, data=0x02010C << 40, time=TIME * 10).cast(drive.schema)
+    assert "OBD port" in watched(profile, requests)[0].mismatch()
+    fuzzed = inject(drive.with_columns(ID + 1), ["id-fuzzing"], np.random.default_rng(0))
+    assert watched(profile, fuzzed)[0].mismatch()
     for kind in "flooding", "id-fuzzing", "payload-fuzzing":
         assert not watched(profile, inject(drive, [kind], np.random.default_rng(0)))[0].mismatch()
 

@@ -8,8 +8,10 @@ from roadsentry.domains.can.context.compiling import compiled
 
 
 class F(IntEnum):
+    # The plain sum of the evidence below, which a model with few examples can lean on.
+    MISFIT = 0
     # The id
-    UNFAMILIAR = 0  # absent from training, or rare there and now with another payload
+    UNFAMILIAR = auto()  # absent from training, or rare there and now with another payload
     ODD_LENGTH = auto()
     # Its timing
     HASTE = auto()  # (usual gap - gap) / (usual gap + gap), since any frame of the id
@@ -25,7 +27,6 @@ class F(IntEnum):
     BUS_ALARM = auto()  # suspect frames of late
     # The payload, against the last one believed genuine
     SURPRISE = auto()  # of its bytes' steps, beyond that of the last few frames
-    UNREST = auto()  # the surprise of those, if it is very great
     STILL_BITS = auto()  # changes in bits that never changed before
     COUNTER = auto()
     CHECKSUM = auto()
@@ -44,9 +45,8 @@ NAMES = [feature.name.lower() for feature in F]
 # Anything smaller than this is written as 0. So an ordinary frame is all zeros on any vehicle, and
 # a model can tell neither ids by their noise nor an attacked file by what is left of an alarm.
 FLOORS = np.full(len(F), 0.1, np.float32)
-FLOORS[[F.EARLINESS, F.CLOSENESS]] = 0.2
+FLOORS[[F.EARLINESS, F.CLOSENESS, F.MISFIT]] = 0.2
 FLOORS[F.JUMP] = 0.4
-FLOORS[F.UNREST] = 0.8
 FLOORS[[F.OUTBID, F.OUT_OF_RANGE]] = 0.01
 
 

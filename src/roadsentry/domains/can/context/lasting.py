@@ -60,7 +60,7 @@ def follow(
                 blamed = signal.bits
     if new.jump == RETURNED:
         payloads.forget(new)
-        row[F.SURPRISE] = row[F.UNREST] = row[F.STILL_BITS] = 0
+        row[F.MISFIT] = row[F.SURPRISE] = row[F.STILL_BITS] = 0
         return 0
     senders[number].frozen = standing
     row[F.JUMP], row[F.DISAGREEMENT] = squash(most_jump, 3), squash(most_apart, 6)

@@ -18,6 +18,7 @@ from roadsentry.domains.can.context.payloads import SURPRISING
 RARE_FRAMES = 5
 ALARM_SECONDS = 0.1
 MOST_PAYLOAD_COST = 20.0  # bits, so that a frame on time can win back its slot after a real change
+LOSER_COST = 16.0
 SCRATCH = 2  # the belief that a losing frame would have made
 
 
@@ -88,7 +89,7 @@ def walk(
                     bus, number, data[i], disorder, message, rhythm, signals, senders, beliefs, row
                 )
             sender.heard += 1
-            sender.fitting += suspicion < 0.5 and not row[F.ODD_LENGTH]
+            sender.fitting += suspicion < 0.5 and row[F.HASTE] > -0.5 and not row[F.ODD_LENGTH]
             sender.last_time, sender.absence, sender.dismissed = time, 0, False
             if bus.previous >= 0:
                 row[F.ORDER] = squash(disorder, 4)
@@ -118,7 +119,7 @@ def _stranger(
         return 0.0
     if strangers.is_excused(bus, novel, gap, data):
         return 0.0
-    row[F.UNFAMILIAR] = 1.0
+    row[F.MISFIT] = row[F.UNFAMILIAR] = 1.0
     if gap < strangers.USUAL_GAP:
         row[F.HASTE] = (strangers.USUAL_GAP - gap) / (strangers.USUAL_GAP + gap)
     row[F.CROWDING] = squash(stranger.surplus, 1)
@@ -204,7 +205,8 @@ def _next(
     row[F.EARLINESS] = squash(early, 4)
     # A message that is livelier than in training stays so for a while.
     excess = surprise - max(old.unrest, 0.0)
-    suspicion = 1.0 if lost else squash(max(misfit - max(old.unrest, 0.0) - 4, 0.0), 12)
+    unexplained = max(misfit - max(old.unrest, 0.0) - 4, 0.0)
+    suspicion = 1.0 if lost else squash(unexplained, 12)
     if not lost:
         sender.latest = target
     if time < bus.unsettled_until and not rival and early < timing.TOLERANCE:
@@ -212,7 +214,8 @@ def _next(
         row[F.CHECKSUM] = 0
         return 0.0, 0
 
-    row[F.SURPRISE], row[F.UNREST] = squash(max(excess, 0.0), 12), squash(max(old.unrest, 0.0), 8)
+    row[F.MISFIT] = squash(unexplained + LOSER_COST * lost + disorder * bus.suspicion, 12)
+    row[F.SURPRISE] = squash(max(excess, 0.0), 12)
     new.unrest = old.unrest + 0.2 * (surprise - old.unrest)
     row[F.COUNTER] = payloads.counter_is_broken(message, old.data, data, slots)
     stirred = (old.data ^ data) & message.still_bits & ~sender.moved_bits

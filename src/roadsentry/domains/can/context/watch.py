@@ -12,6 +12,7 @@ from roadsentry.domains.can.dbc import Glossary
 from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.contract import Absence
 
+LEAST_FRAMES = 500  # before a bus is called unlike the one that was learned
 RECURRING = 10  # frames that make an id a message of the vehicle's, and not a fuzzer's shot
 
 
@@ -62,10 +63,13 @@ class Watch:
         """Another vehicle lacks our ids and has its own. An attack adds ids, but ours go on."""
         heard, fitting = self.senders["heard"], self.senders["fitting"]
         steady = np.isfinite(self.rhythms["patience"]) & (self.rhythms["period"] < 0.25)
-        at_home = fitting * 4 > heard
+        frames = int(self.bus["frames"][0])
+        at_home = (fitting * 4 > heard) & (fitting >= min(frames // LEAST_FRAMES, RECURRING))
         present = np.count_nonzero(steady & at_home)
-        if present * 2 >= steady.sum() or self.bus["frames"][0] < 500:
+        if present * 2 >= steady.sum() or frames < LEAST_FRAMES:
             return None
+        if not present and self.bus["diagnostics"][0] * 2 > frames:
+            return "it holds little but diagnostics, as an OBD port behind a gateway does"
         foreign = np.count_nonzero(self.strangers["heard"] >= RECURRING)
         foreign += np.count_nonzero((heard >= RECURRING) & ~at_home)
         if foreign < 3:
