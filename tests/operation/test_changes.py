@@ -35,8 +35,10 @@ def test_a_firmware_update_shows_in_the_profile_and_as_drift():
     assert profile_changes(old, old) == []
 
     baseline = Baseline.of(old, held_out.with_columns(**OWN, part=pl.lit("validation")))
-    calm, changed = (max(baseline.drift(f.with_columns(**OWN)).values()) for f in (again, after))
-    assert calm < 0.25 < changed
+    calm, changed = (baseline.drift(frames.with_columns(**OWN)) for frames in (again, after))
+    # Each drive starts its senders anew, so the order of ids drifts between any two.
+    assert {feature for feature, index in calm.items() if index > 0.25} <= {"order"}
+    assert min(changed["unfamiliar"], changed["bus_alarm"]) > 0.25
 
 
 def test_flows_show_new_columns_and_moved_values():

@@ -5,9 +5,9 @@ import pytest
 
 from roadsentry import api
 from roadsentry.errors import WorkspaceError
+from roadsentry.operation.pruning import prune
 from roadsentry.registry.decisions import read_decisions
 from roadsentry.registry.promotion import promote, rollback
-from roadsentry.registry.pruning import prune
 from roadsentry.registry.store import connect, versions_by_bundle
 from roadsentry.workspace.processes import free_port
 from roadsentry.workspace.running import dvc_repository

@@ -142,7 +142,7 @@ def prune(
 ) -> None:
     """Free the disk of old versions and cache. Those with an alias stay, with their data."""
     from roadsentry.cli.tables import show_json
-    from roadsentry.registry import pruning
+    from roadsentry.operation import pruning
 
     pruned = pruning.prune(Workspace.find(), rollbacks, dry_run)
     if json:

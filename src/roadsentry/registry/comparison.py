@@ -36,7 +36,7 @@ def compare_versions(
             )
             if every or names_of or version is newest[version.tags["recipe"]]:
                 with TemporaryDirectory() as scratch:
-                    file = client.download_artifacts(version.run_id, RESULT, scratch)
+                    file = client.download_artifacts(str(version.run_id), RESULT, scratch)
                     result = json.loads(Path(file).read_bytes())
                 rows.append(
                     {"name": model, "version": int(version.version), "aliases": names_of}

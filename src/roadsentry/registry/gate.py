@@ -107,7 +107,8 @@ def _contender(
     client: MlflowClient, workspace: Workspace, version: ModelVersion, records: pl.DataFrame | None
 ) -> Contender:
     with TemporaryDirectory() as scratch:
-        learned = pl.Series(np.load(client.download_artifacts(version.run_id, LEARNED, scratch)))
+        file = client.download_artifacts(str(version.run_id), LEARNED, scratch)
+        learned = pl.Series(np.load(file))
     detector = load_bundle(fetch_bundle(workspace, version))
     return Contender(f"version {version.version}", detector, learned, records)
 
@@ -116,7 +117,8 @@ def _fit_for_service(
     client: MlflowClient, challenger: ModelVersion, gate: Gate, ruling: Ruling
 ) -> Ruling:
     """What only the champion must pass. The other aliases do not go live."""
-    took = client.get_run(challenger.run_id).data.metrics["selection.microseconds_per_record"]
+    metrics = client.get_run(str(challenger.run_id)).data.metrics
+    took = metrics["selection.microseconds_per_record"]
     if took > gate.most_microseconds:
         slow = f"it takes {took:.3g} µs a record, and the limit is {gate.most_microseconds:g}"
         return replace(ruling, outcome=REFUSED, reasons=[*ruling.reasons, slow])

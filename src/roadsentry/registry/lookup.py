@@ -21,7 +21,7 @@ def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
         return path
     workspace = Workspace.find(folder)
     memory = workspace.cache / "aliases.json"
-    stamp, known = _stamp(workspace), {}
+    stamp, known = _stamp(workspace), dict[str, str]()
     with suppress(OSError, ValueError, KeyError):
         known = json.loads(memory.read_bytes())[stamp] if stamp else {}
     if model in known and (workspace.cache / "bundles" / known[model]).is_dir():

@@ -1,5 +1,7 @@
 """Moving the champion by hand, and keeping the registry and the record of decisions in step."""
 
+from itertools import takewhile
+
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
@@ -51,7 +53,14 @@ def promote(workspace: Workspace, model: str, reason: str | None = None) -> Deci
     name, _, which = model.partition("@")
     with deciding(workspace):
         client = _in_step(workspace, name)
-        version = find_version(workspace, model) if which else _waiting(client, workspace, name)
+        version = (
+            find_version(workspace, model) if which else waiting_version(client, workspace, name)
+        )
+        if version is None:
+            raise WorkspaceError(
+                f"No version of {name} waits for approval. Name one, as in `roadsentry promote "
+                f"{name}@VERSION`; `roadsentry models {name} --all` lists them."
+            )
         if aliases(client, name).get(CHAMPION) == str(version.version):
             raise WorkspaceError(f"Version {version.version} of {name} is the champion already.")
         return _crown(client, workspace, version, PROMOTE, reason or "promoted by hand")
@@ -76,25 +85,21 @@ def earlier_champions(client: MlflowClient, workspace: Workspace, name: str) -> 
     return [versions[bundle] for bundle in reversed(line) if bundle in versions]
 
 
+def waiting_version(client: MlflowClient, workspace: Workspace, name: str) -> ModelVersion | None:
+    """The latest challenger of the present champion that waits for a person."""
+    versions = versions_by_bundle(client, name)
+    decisions = [d for d in read_decisions(workspace, name) if d["alias"] == CHAMPION]
+    for decision in takewhile(lambda d: not d["promoted"], reversed(decisions)):
+        if decision["outcome"] == WAITING and decision["bundle"] in versions:
+            return versions[decision["bundle"]]
+    return None
+
+
 def _in_step(workspace: Workspace, name: str) -> MlflowClient:
     choose(read_params(workspace.params).datasets, name, "datasets")
     client = connect(workspace)
     reconcile(client, workspace, name)
     return client
-
-
-def _waiting(client: MlflowClient, workspace: Workspace, name: str) -> ModelVersion:
-    versions = versions_by_bundle(client, name)
-    for decision in reversed(read_decisions(workspace, name)):
-        if decision["alias"] == CHAMPION and decision["promoted"]:
-            break
-        waits = decision["alias"] == CHAMPION and decision.get("outcome") == WAITING
-        if waits and decision["bundle"] in versions:
-            return versions[decision["bundle"]]
-    raise WorkspaceError(
-        f"No version of {name} waits for approval. Name one, as in `roadsentry promote "
-        f"{name}@VERSION`; `roadsentry models {name} --all` lists them."
-    )
 
 
 def _crown(

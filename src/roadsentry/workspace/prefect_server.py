@@ -75,9 +75,11 @@ def check_users_server() -> None:
         from prefect import get_client
         from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-        settings = {PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0}
         try:
-            with temporary_settings(settings), get_client(sync_client=True) as client:
+            with (
+                temporary_settings({PREFECT_API_URL: url, PREFECT_CLIENT_MAX_RETRIES: 0}),
+                get_client(sync_client=True) as client,
+            ):
                 client.hello().raise_for_status()
         except Exception as error:  # Prefect raises its own errors, httpx's and RuntimeError
             raise WorkspaceError(
@@ -136,6 +138,6 @@ def _wait_for_records(url: str, server: Server) -> None:
         return False
 
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
-        last = task(lambda: task_run.id, name="save-records")()
+        last = task(name="save-records")(lambda: task_run.id)()
         EventsWorker.drain_all()
         server.wait_until(saved)

@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
+from roadsentry.progress import say
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
@@ -25,13 +26,18 @@ from roadsentry.workspace.prefect_server import check_users_server, prefect_serv
 @contextmanager
 def exclusively(workspace: Workspace, wait_seconds: float = 0) -> Iterator[None]:
     """Hold the workspace against other commands that change it. The same thread may nest this."""
+    lock = FileLock(workspace.cache / "run.lock", is_singleton=True)
+    busy = f"Another run is at work in {workspace.root}."
     try:
-        lock = FileLock(workspace.cache / "run.lock", is_singleton=True).acquire(wait_seconds)
-    except Timeout as error:
-        raise WorkspaceError(
-            f"Another run is at work in {workspace.root}. Wait for it to end, then try again."
-        ) from error
-    with lock:
+        held = lock.acquire(0)
+    except Timeout:
+        if wait_seconds:
+            say(f"{busy} Waiting for it to end.")
+        try:
+            held = lock.acquire(wait_seconds)
+        except Timeout as error:
+            raise WorkspaceError(f"{busy} Wait for it to end, then try again.") from error
+    with held:
         yield
 
 

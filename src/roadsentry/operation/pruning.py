@@ -16,7 +16,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from roadsentry.pipeline.results import RESULT, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
-from roadsentry.registry.promotion import earlier_champions, reconcile
+from roadsentry.registry.promotion import earlier_champions, reconcile, waiting_version
 from roadsentry.registry.store import aliases, connect, versions_by_bundle
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
@@ -64,7 +64,9 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
 
 def _needed(client: MlflowClient, workspace: Workspace, name: str, rollbacks: int) -> set[str]:
     held = aliases(client, name).values()
+    waiting = waiting_version(client, workspace, name)
     return {
+        *([waiting.tags["bundle"]] if waiting else []),
         *(b for b, v in versions_by_bundle(client, name).items() if str(v.version) in held),
         *(v.tags["bundle"] for v in earlier_champions(client, workspace, name)[:rollbacks]),
         *(result["bundle"] for result in load_results(workspace.models(name)).values()),
@@ -73,10 +75,11 @@ def _needed(client: MlflowClient, workspace: Workspace, name: str, rollbacks: in
 
 def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
     """Its run keeps the settings and the scores."""
-    model = client.get_logged_model(version.source.removeprefix("models:/"))
+    model = client.get_logged_model(str(version.source).removeprefix("models:/"))
+    run = client.get_run(str(version.run_id))
     client.delete_model_version(version.name, version.version)
     client.delete_logged_model(model.model_id)
-    for place in model.artifact_location, client.get_run(version.run_id).info.artifact_uri:
+    for place in model.artifact_location, run.info.artifact_uri:
         get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()
 
 
