@@ -18,6 +18,7 @@ ROADSENTRY = str(Path(sys.executable).with_name("roadsentry"))
 
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: str
 
@@ -33,7 +34,7 @@ def run(*command: object, cwd: Path = ROOT) -> Run:
     cwd.mkdir(parents=True, exist_ok=True)
     WORK.mkdir(parents=True, exist_ok=True)
     out, log, peak = WORK / f"{os.getpid()}.out", WORK / f"{os.getpid()}.log", 0
-    started = time.perf_counter()
+    started, used = time.perf_counter(), _children_cpu()
     with out.open("w") as stdout, log.open("w") as stderr:
         process = psutil.Popen(list(map(str, command)), cwd=cwd, stdout=stdout, stderr=stderr)
         while process.poll() is None:
@@ -43,7 +44,11 @@ def run(*command: object, cwd: Path = ROOT) -> Run:
                 process.wait(0.02 if time.perf_counter() - started < 20 else 0.25)
     if process.returncode:
         sys.exit(f"{command} failed:\n{log.read_text()[-3000:]}")
-    return Run(time.perf_counter() - started, peak / 1e6, out.read_text())
+    return Run(time.perf_counter() - started, _children_cpu() - used, peak / 1e6, out.read_text())
+
+
+def _children_cpu() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def fastest(work: Callable[[], object], repeats: int = 5) -> float:

@@ -18,10 +18,14 @@ if __name__ == "__main__":
     WORK.mkdir(parents=True, exist_ok=True)
     for path, side in zip(files, (pl.col("part") != "test", pl.col("part") == "test"), strict=True):
         records.filter(side).select(*feature_columns(records), "label").write_csv(path)
-    header("Recipe", "Ours", "Plain script", "Faster by", "Our macro F1", "The script's")
+    header(
+        "Recipe", "Ours (CPU)", "Plain script (CPU)", "Faster by", "Our macro F1", "The script's"
+    )
     for recipe in sys.argv[1:] or ["cascade", "dfsenet", "fscb"]:
         _, ours = train(f"only-{recipe}", files[0], "--test", files[1], "--recipe", recipe)
         plain = run(sys.executable, "-m", "benchmarks.peers.plain", recipe, *files)
-        times = f"{ours['seconds']:.0f} s", f"{plain.seconds:.0f} s"
+        times = (
+            f"{t['seconds']:.0f} s ({t['cpu_seconds']:.0f} s)" for t in (ours, plain._asdict())
+        )
         scores = f"{champion_of(ours)['macro_f1']:.3f}", f"{float(plain.output):.3f}"
         row(recipe, *times, f"{plain.seconds / ours['seconds']:.1f} times", *scores)

@@ -77,7 +77,7 @@ def load_tl2cgen(path: Path, threads: int) -> Predict:
 
     predictor = tl2cgen.Predictor(path, nthread=threads)
     kind = predictor.threshold_type
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype=kind))[:, 0]
+    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows.astype(kind, copy=False)))[:, 0]
 
 
 RUNTIMES = {

@@ -115,7 +115,9 @@ def detect(model: Model, files: Paths, mute: Sequence[str | int] = ()) -> Detect
     alerts: list[Incident] = []
     recordings = open_for(detector, _paths(files))
     chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
-    verdicts = pl.concat(verdicts for *_, verdicts in chunks).cast({"label": pl.String})
+    verdicts = (
+        pl.concat(verdicts for *_, verdicts in chunks).cast({"label": pl.String}).sort("record")
+    )
     incidents = [alert.as_json() for alert in alerts if alert.status == "closed"]
     return Detection(verdicts.to_pandas(), pd.DataFrame(incidents), summary)
 

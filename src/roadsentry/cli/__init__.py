@@ -41,3 +41,8 @@ def main() -> None:
         app(prog_name="roadsentry")
     except (RoadsentryError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"Error: this needs the package {error.name}, which a gateway's install leaves out. "
+            "Install it, or use a full install of Roadsentry."
+        )

@@ -88,7 +88,7 @@ class Detector(Part, kind="detector"):
             raise ValueError("its model, classes and threshold do not fit together")
 
     def name(self, codes: np.ndarray) -> pl.Series:
-        return self._names.gather(codes)
+        return self._names[codes]
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """The whole model's, with no first stage and no early stop."""

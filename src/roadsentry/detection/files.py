@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -14,15 +13,8 @@ from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Summary, Watch
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.contract import CHUNK_RECORDS
-from roadsentry.errors import DataError, SettingsError
+from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Recording
-
-
-@runtime_checkable
-class Naming(Protocol):
-    """A tracker that can take the names in its reasons from a file."""
-
-    def name_with(self, path: Path) -> None: ...
 
 
 def open_for(
@@ -60,7 +52,7 @@ def watch_recordings(
     for recording in recordings:
         watch = Watch(detector, recording.name, alert, mute, summary)
         if names:
-            _name_with(watch, names)
+            watch.tracker.name_with(names)
         chunks = _arrivals(recording, watch, warn)
         try:
             for records in chunks:
@@ -78,21 +70,12 @@ def watch_recordings(
         raise DataError(f"No record could be read{cause}. Give a recording that holds records.")
 
 
-def _name_with(watch: Watch, names: Path) -> None:
-    if not isinstance(watch.tracker, Naming):
-        raise SettingsError(
-            f"This model's reasons name no messages or signals, so {names} is of no use to it. "
-            "Leave out --dbc."
-        )
-    watch.tracker.name_with(names)
-
-
 def _arrivals(
     recording: Recording, watch: Watch, warn: Callable[[str], None]
 ) -> Generator[pl.DataFrame, None, None]:
     """The chunks that hold records. Between them, quiet closes incidents and warnings go out."""
     warned, mismatched, heard = 0, False, time.monotonic()
-    is_live = all(getattr(source, "live", False) for source in recording.sources)
+    is_live = all(source.live for source in recording.sources)
     # A bus has no bytes to parse and never blocks, and frames that wait in line would be late.
     for chunk in _read_ahead(recording) if recording.sources else recording.chunks():
         if len(chunk):

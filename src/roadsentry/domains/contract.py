@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from roadsentry.errors import DataError
+from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format
 
@@ -55,6 +55,13 @@ class Tracker(ABC):
     @abstractmethod
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         """Say in plain words what is wrong with the first flagged records of an incident."""
+
+    def name_with(self, path: Path) -> None:
+        """Take the names in reasons from a DBC file."""
+        raise SettingsError(
+            f"This model's reasons name no messages or signals, so {path} is of no use to it. "
+            "Leave out --dbc."
+        )
 
     def absences(self) -> list[Absence]:
         """Those that began or grew since the last call. One subject and start is one absence."""
