@@ -44,6 +44,7 @@ SHOWN = {NORMAL: 0.08, "flooding": 0.25, "masquerade": 0.15}
 USUALLY_SHOWN = 0.5
 # Attacks are far rarer in service than here, so the threshold is set with fewer of them.
 VALIDATED = 0.25
+AFTERMATH_FRAMES = 400  # of one id
 
 
 def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
@@ -90,18 +91,34 @@ def _copy(stage: Stage, number: int, seed: int) -> pl.DataFrame:
         sources = [slice(edges[run], edges[run + 1]) for run in same]
         episodes += _episodes(stage, slice(start, stop), sources, rng)
     copy = stage.play(episodes)
-    disturbed = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
-    lines = stage.records["line"].gather(np.concatenate([np.zeros(0, int), *disturbed]))
-    line, genuine = copy["line"].to_numpy(), (copy["label"] == NORMAL).to_numpy()
-    involved = near_attacks(copy)
-    shown = copy["label"].replace_strict(SHOWN, default=USUALLY_SHOWN).to_numpy()
-    shown = np.where(genuine & (involved | np.isin(line, lines.to_numpy())), USUALLY_SHOWN, shown)
-    shown = np.where(involved & (copy["part"] == "validation").to_numpy(), shown * VALIDATED, shown)
-    telling = (line + number * 0.3) * GOLDEN_RATIO % 1 < shown
+    rows = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
+    disturbed = stage.records["line"].gather(np.concatenate([np.zeros(0, int), *rows]))
+    lots = (pl.col("line") + number * 0.3) * GOLDEN_RATIO % 1
     return copy.with_columns(
         recording=pl.lit(f"{copy['recording'][0]} (injected {number})", copy["recording"].dtype),
         injected=True,
-        spare=(pl.col("spare") if "spare" in copy.columns else False) | pl.Series(~telling),
+        spare=pl.col("spare") | (lots >= _shares_shown(copy, disturbed)),
+    )
+
+
+def _shares_shown(copy: pl.DataFrame, disturbed_lines: pl.Series) -> pl.Expr:
+    label, involved = pl.col("label"), pl.lit(pl.Series(near_attacks(copy)))
+    genuine, validating = label == NORMAL, pl.col("part") == "validation"
+    share = (
+        pl.when(genuine & (involved | pl.col("line").is_in(disturbed_lines.implode())))
+        .then(USUALLY_SHOWN)
+        .otherwise(label.replace_strict(SHOWN, default=USUALLY_SHOWN))
+    )
+    # The jump back at the end of a masquerade can look like the start of one. That only lengthens
+    # a true incident, so it must not raise the threshold.
+    forged = (label == "masquerade").cast(pl.UInt8)
+    aftermath = genuine & (forged.rolling_max(AFTERMATH_FRAMES, min_samples=1).over("id") > 0)
+    return share * (
+        pl.when(validating & aftermath)
+        .then(0)
+        .when(validating & involved)
+        .then(VALIDATED)
+        .otherwise(1)
     )
 
 

@@ -124,20 +124,24 @@ def _originals(recordings: list[pl.DataFrame]) -> np.ndarray:
         for number, recording in enumerate(recordings)
     )
     earlier = pl.col("number").first().over("mark") < pl.col("number")
-    marks = marks.with_columns(original=pl.when(earlier).then(pl.col("row").first().over("mark")))
-    # Two drives of an idle vehicle share a few marks by chance; a shared stretch shares most.
-    matched = pl.col("original").is_not_null().cast(pl.Float32)
-    dense = matched.rolling_mean(33, min_samples=1, center=True) > 0.3
-    filled = pl.col("original").forward_fill(8).backward_fill(8)
-    marks = marks.with_columns(original=pl.when(dense).then(filled).otherwise(-1).over("number"))
+    back = pl.col("row") - pl.col("row").first().over("mark")
+    marks = marks.with_columns(back=pl.when(earlier).then(back))
+    # Two drives of an idle vehicle share a few marks by chance; a shared stretch shares most,
+    # except where an attack has changed or dropped frames.
+    share = (
+        pl.col("back").is_not_null().cast(pl.Float32).rolling_mean(33, min_samples=1, center=True)
+    )
+    bridged = pl.when(share > 0.3).then("back").forward_fill(32).backward_fill(32)
     originals = np.full(offsets[-1], -1)
     for (number,), own in marks.group_by("number"):
         rows = _genuine_rows(recordings[number]) + offsets[number]
-        places, found = own["row"].to_numpy(), own["original"].fill_null(-1).to_numpy()
+        places, backs = (
+            own["row"].to_numpy(),
+            own.select(bridged.fill_null(0)).to_series().to_numpy(),
+        )
         nearest = np.searchsorted(places, rows).clip(max=len(own) - 1)
-        distance = places[nearest] - rows
-        near = (found[nearest] >= 0) & (np.abs(distance) < 2 * REACHES[0])
-        originals[rows] = np.where(near, (found[nearest] - distance).clip(0, offsets[-1] - 1), -1)
+        repeats = (backs[nearest] > 0) & (np.abs(places[nearest] - rows) < 2 * REACHES[0])
+        originals[rows] = np.where(repeats, np.maximum(rows - backs[nearest], 0), -1)
     return originals
 
 
