@@ -53,7 +53,7 @@ def reproduce(
     ] = None,
     effort: Annotated[
         Literal["quick", "usual", "full"] | None,
-        Option(help="full runs every fold with no sampling. The default is quick without files."),
+        Option(help="full runs every fold at full size. The default is quick without files."),
     ] = None,
     label: Label = None,
     json: Json = False,

@@ -8,7 +8,7 @@ from roadsentry.papers.design import Experiment
 from roadsentry.papers.findings import PAPER, Finding, Section
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, WIDTH, Bars, Dots, Line
-from roadsentry.reports.figures import curves, details
+from roadsentry.reports.figures import Coloured, curves, details
 from roadsentry.reports.svg import BAD, Chart, element
 
 # Weaker correlations are left blank, which keeps the page small.
@@ -50,7 +50,7 @@ def _overview(section: Section, experiment: Experiment) -> Iterator[Chart]:
 def _close_up(findings: list[Finding]) -> Iterator[Chart]:
     """Every entry's ROC curve, the first one's details, and the others' confusion and losses."""
     results = [_as_recipe_result(finding) for finding in findings]
-    coloured = list(zip(results, cycle(PALETTE)))
+    coloured: Coloured = list(zip(results, cycle(PALETTE)))
     yield from islice(curves(coloured), 1)
     for place, (result, colour) in enumerate(coloured):
         if "balance" not in result:

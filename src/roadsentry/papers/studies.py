@@ -22,7 +22,7 @@ COLUMNS = (
 )
 EFFORTS: dict[Effort, list[str]] = {
     "quick": ["This is a quick run, on small samples and with little training."],
-    "usual": ["To save time, few rounds are run. --effort full runs all, with no sampling."],
+    "usual": ["To save time, few rounds are run. --effort full runs all, and samples no baseline."],
     "full": [],
 }
 
