@@ -64,6 +64,7 @@ def versions_by_bundle(client: MlflowClient, name: str) -> dict[str, ModelVersio
 def _connect_elsewhere(uri: str) -> MlflowClient:
     # MLflow would try a dead server again for four minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # --json needs it
     try:
         client = MlflowClient(uri, uri)
         client.search_experiments(max_results=1)

@@ -65,7 +65,7 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
         check_plan(params.plan(dataset))
     targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
     with dvc_repository(workspace) as repository:
-        stale = repository.status([*targets, "publish"], with_deps=True)
+        stale = repository.status(targets, with_deps=True) or repository.status(["publish"])
         if stale or force or not _is_published(workspace, params.datasets):
             check_users_server()
             with prefect_server(workspace):
