@@ -52,6 +52,11 @@ def test_the_shares_are_kept():
         assert np.allclose(np.bincount(sides) / len(sides), expected, atol=0.01)
 
 
+def test_units_keep_their_side_when_the_test_part_becomes_a_file_of_its_own():
+    rest = split(recording("a", [2000])).filter(pl.col("part") != "test")
+    assert split(rest, with_test=False).equals(rest)
+
+
 def test_a_chronological_split_tests_on_the_end():
     parts = split(recording("a", [50, 50]), order="chronological")["part"]
     assert parts.rle().struct["value"].to_list() == ["train", "validation", "selection", "test"]

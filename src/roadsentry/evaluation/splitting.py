@@ -12,17 +12,18 @@ PART = pl.Enum(PARTS)
 
 def split_units(records: pl.DataFrame, split: Split, seed: int, with_test: bool) -> pl.Series:
     """The part of each record, by `unit`. Without a test part, its share goes to training."""
-    shares = {"test": split.test * with_test, "validation": split.validation}
-    shares = {"train": 1 - sum(shares.values()) - split.selection, **shares}
-    shares["selection"] = split.selection
+    shares = split.model_dump(exclude={"order"})
+    wanted = [side for side, part in enumerate(PARTS) if with_test or part != "test"]
     units, unit_of_row = np.unique(records["unit"].to_numpy(), return_inverse=True)
     if split.order == "chronological":
+        shares["test"] *= with_test
+        shares["train"] = 1 - sum(shares.values())
         order = ["train", "validation", "selection", "test"]
         sides = _cut(_progress(records, unit_of_row), order, shares)
     else:
         lots = draw_lots(units, seed)
         sides = _cut(lots, ["test", "validation", "selection", "train"], shares)
-        wanted = [side for side, part in enumerate(PARTS) if shares[part]]
+        sides[~np.isin(sides, wanted)] = PARTS.index("train")
         _reach_every_side(records.with_columns(unit=unit_of_row), sides, lots, wanted)
     return pl.Series("part", PARTS, PART).gather(sides[unit_of_row])
 
@@ -49,7 +50,7 @@ def draw_lots(units: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _cut(positions: np.ndarray, order: list[str], shares: dict[str, float]) -> np.ndarray:
-    bounds = np.cumsum([shares[part] for part in order])[:-1]
+    bounds = np.cumsum([shares[part] for part in order[:-1]])
     sides = np.array([PARTS.index(part) for part in order])
     return sides[np.searchsorted(bounds, positions, side="right")]
 
