@@ -7,10 +7,12 @@ from roadsentry.domains.can import injection, rehearsal, simulation
 
 
 @pytest.fixture(scope="module")
-def detector(training_drive):
+def detector():
+    """Trained on a drive that starts and stops: pulling away would otherwise be new to it."""
+    records = simulation.drive(90, np.random.default_rng(1), key_cycle=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rehearsal, "COPIED_FRAMES", 400_000)
-        return train([training_drive], seed=0)
+        return train([records], seed=0)
 
 
 def test_another_drive_with_a_key_cycle_raises_nothing(detector):

@@ -213,7 +213,7 @@ def _forged(frames: np.ndarray, scene: Scene, rng: Generator) -> np.ndarray:
     return forged
 
 
-STYLE_SHARES = [0.35, 0.2, 0.15, 0.1, 0.1, 0.1]
+STYLE_SHARES = [0.3, 0.15, 0.3, 0.1, 0.05, 0.1]
 
 
 def _copies(frames: np.ndarray, times: np.ndarray) -> np.ndarray:

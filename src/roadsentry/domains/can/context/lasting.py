@@ -46,7 +46,7 @@ def follow(
             if bus.last_time - heard.slot_time < 0.25 and not heard.jump:
                 partner = signals[other, signal.partner_place]
                 expected = follow_partner(signal, partner, heard.data, place, old, new)
-        jump = follow_signal(signal, place, old, new, slots, expected, bus.last_time)
+        jump = follow_signal(message, signal, place, old, new, slots, expected, bus.last_time)
         frozen = new.still[place] / signal.longest_hold
         most_jump, standing = max(most_jump, jump), standing or frozen > 1
         displaced = new.jump > 0 and new.jump_place == place
@@ -77,6 +77,10 @@ def follow(
         row[F.DISPLACED] = squash(new.jump, 20)
         row[F.OUT_OF_RANGE] = squash(excursion(signal, new.data), 1)
         blamed = signal.bits
+    # A short recording yields few examples of each of these, so they add to the common measure.
+    lasting = max(row[F.FROZEN], row[F.HELD], row[F.DISAGREEMENT])
+    if lasting > 0:
+        row[F.MISFIT] = max(row[F.MISFIT], 0.5 + lasting / 2)
     return blamed
 
 
@@ -94,10 +98,23 @@ def follow_partner(signal: Any, partner: Any, data: int, place: int, old: Any, n
 
 @compiled
 def follow_signal(
-    signal: Any, place: int, old: Any, new: Any, slots: int, expected: float, time: float
+    message: Any,
+    signal: Any,
+    place: int,
+    old: Any,
+    new: Any,
+    slots: int,
+    expected: float,
+    time: float,
 ) -> float:
     """Update what is believed of a signal, and return the size of its jump."""
     before, value = read(signal, old.data), read(signal, new.data)
+    stirred = (old.data ^ new.data) & message.still_bits & signal.bits
+    if 0 < payloads.count_bits(stirred) <= 2:
+        # A still bit that was taken for the top of the signal may be a flag of its own.
+        switched = read(signal, old.data ^ stirred)
+        if abs(distance(signal, switched, value)) <= 2 * signal.largest_step:
+            before = switched
     step = distance(signal, before, value)
     # A brisker drive than training's builds up to its large steps; a forged value does not.
     stride = max(signal.largest_step, old.stride[place] * 0.995)
@@ -123,7 +140,8 @@ def follow_signal(
             # It moves on from its new value, and no partner contradicts it. That is a real, sudden
             # change, unless training was long enough to show that this signal makes none.
             odd = lasted < GRACE_SECONDS or excursion(signal, new.data) > 0
-            new.jump *= odd and signal.proven > 0
+            settled = abs(distance(signal, signal.rest, value)) <= signal.largest_step
+            new.jump *= odd and signal.proven > 0 and not settled
     elif jump > JUMP and new.jump != RETURNED and jump > 2 * new.jump:
         rejoins = abs(new.drift[place]) < abs(old.drift[place])
         if not rejoins:
