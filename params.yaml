@@ -24,12 +24,14 @@ gate:
   more_missed: 0.01          # the most by which its rates may be worse than the champion's
   more_false_alarms: 0.005
   less_class_recall: 0.1
+  far_better: 0.5            # at this share of the champion's cost, false alarms may reach the ceiling
   most_microseconds: 1000    # for one record
   approval: false            # if true, a winner waits for `roadsentry promote`
 
 retraining:
   schedule: "0 3 * * *"   # cron, for `roadsentry up`
-  drift: 0.25
+  drift: 0.25             # new files are learned from once they drift this far,
+  growth: 0.0             # or add this share of records
 
 compute:
   workers: null     # null is one for each core

@@ -9,7 +9,7 @@ import roadsentry
 
 # A module may import from its own layer's package and from those before it.
 LAYERS = """
-    errors atomic parts progress reading domains scoring settings workspace.layout detection
+    errors atomic environment parts progress reading domains scoring settings workspace.layout detection
     preparation models evaluation validation reports pipeline registry workspace
     service operation federation papers api cli __main__
 """.split()

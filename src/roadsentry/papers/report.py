@@ -13,7 +13,7 @@ from roadsentry.papers.figures import figures_of
 from roadsentry.papers.findings import Section
 from roadsentry.papers.request import FINDINGS, PAGE
 from roadsentry.papers.tables import every_measure, tables_of
-from roadsentry.reports.page import _templates
+from roadsentry.reports.page import templates
 from roadsentry.reports.svg import printable
 
 
@@ -33,7 +33,7 @@ def write_study(folder: Path, study: Study, sections: list[Section]) -> None:
     warnings = [f"{p['material'].name}: {warning}" for p in parts for warning in p["warnings"]]
     findings = {"rows": rows, "tables": list(map(asdict, tables)), "notes": study.notes + warnings}
     template = Path(__file__).with_name("study.html").read_text(encoding="utf-8")
-    page = _templates().from_string(template).render(study=study, parts=parts)
+    page = templates().from_string(template).render(study=study, parts=parts)
     flat = [row | {key: "; ".join(row[key]) for key in ("leaks", "notes")} for row in rows]
     with replacing(folder) as draft:
         draft.mkdir()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from roadsentry.errors import SettingsError
 from roadsentry.models import MODELS
 from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import Model
@@ -23,6 +24,11 @@ def build_recipe(plan: Plan, name: str) -> tuple[list[Step], Model]:
     recipe, place = plan.recipes[name], f"recipes.{name}"
     choose(plan.domain.profiles, recipe.features, f"{place}.features for {plan.name}")
     steps = [_build(STEPS, step, f"{place}.steps.{i}") for i, step in enumerate(recipe.steps)]
+    if recipe.model.get("name") == "estimator":
+        raise SettingsError(
+            f"{place} is an estimator, which no bundle can hold. Leave it out of this data set's "
+            "recipes, and score it with `roadsentry compare`."
+        )
     model = _build(MODELS, recipe.model, f"{place}.model")
     model = replace(model, random_state=plan.seed)
     if isinstance(model, Boosted) and plan.threshold.false_alarms is not None:

@@ -8,17 +8,16 @@
 
 import json
 import logging
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from roadsentry.atomic import replacing
+from roadsentry.environment import environment
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import LEARNED, load_results
 from roadsentry.progress import say
@@ -82,7 +81,7 @@ def register(
     client: MlflowClient, workspace: Workspace, name: str, result: dict[str, Any], data_hash: str
 ) -> ModelVersion:
     # Logging a model makes MLflow set MLFLOW_TRACKING_URI, which would pass for the user's choice.
-    with mock.patch.dict(os.environ):
+    with environment():
         return tracking.register(client, workspace, name, result, data_hash)
 
 

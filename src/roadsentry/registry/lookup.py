@@ -1,35 +1,32 @@
 """From `NAME`, `NAME@ALIAS` or a path to a bundle on disk."""
 
-import json
 import os
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from roadsentry.atomic import replacing, write_text
+from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import MANIFEST
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 
 CHAMPION = "champion"
+BUNDLE_OF_ALIAS = """
+    SELECT value FROM registered_model_aliases JOIN model_version_tags USING (name, version)
+    WHERE name = ? AND alias = ? AND key = 'bundle'
+"""
 
 
 def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
-    """The alias in MLflow is the truth. It is remembered while the database file is unchanged."""
+    """The alias in MLflow is the truth."""
     path = Path(model)
     if (path / MANIFEST).is_file() or isinstance(model, Path) or len(path.parts) > 1:
         return path
     workspace = Workspace.find(folder)
-    memory = workspace.cache / "aliases.json"
-    stamp, known = _stamp(workspace), dict[str, str]()
-    with suppress(OSError, ValueError, KeyError):
-        known = json.loads(memory.read_bytes())[stamp] if stamp else {}
-    if model in known and (workspace.cache / "bundles" / known[model]).is_dir():
-        return workspace.cache / "bundles" / known[model]
-    bundle = fetch_bundle(workspace, find_version(workspace, model))
-    if stamp:
-        write_text(memory, json.dumps({stamp: known | {model: bundle.name}}))
-    return bundle
+    return _find_locally(workspace, model) or fetch_bundle(
+        workspace, find_version(workspace, model)
+    )
 
 
 def find_version(workspace: Workspace, model: str) -> Any:
@@ -66,9 +63,13 @@ def fetch_bundle(workspace: Workspace, version: Any) -> Path:
     return bundle
 
 
-def _stamp(workspace: Workspace) -> str | None:
-    """Changes with each write to the local database. SQLite counts them in its header."""
-    if os.environ.get("MLFLOW_TRACKING_URI") or not workspace.database.exists():
+def _find_locally(workspace: Workspace, model: str) -> Path | None:
+    """Ask MLflow's own database file, since importing MLflow takes longer than most detection."""
+    if os.environ.get("MLFLOW_TRACKING_URI"):
         return None
-    with workspace.database.open("rb") as database:
-        return f"{database.read(100).hex()} {workspace.database.stat().st_mtime_ns}"
+    name, _, alias = model.partition("@")
+    address = f"{workspace.database.as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        for (bundle,) in database.execute(BUNDLE_OF_ALIAS, (name, alias or CHAMPION)):
+            return next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
+    return None

@@ -22,12 +22,12 @@ FILTERS = (
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    page = _templates().get_template(template).render(values)
+    page = templates().get_template(template).render(values)
     write_text(path, printable(page))
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("roadsentry.reports"),
         autoescape=True,

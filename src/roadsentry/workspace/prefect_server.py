@@ -8,17 +8,21 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from unittest import mock
 
 from filelock import FileLock, Timeout
 
 from roadsentry.atomic import write_text
+from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
 # As in Prefect's temporary server, only the services that record runs are started.
-LEAN = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+LEAN = {
+    "PREFECT_UI_ENABLED": "0",
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+}
 
 
 @contextmanager
@@ -103,7 +107,7 @@ def _standing_address(workspace: Workspace) -> str | None:
 
 @contextmanager
 def _pointing_at(workspace: Workspace, url: str) -> Iterator[None]:
-    with mock.patch.dict(os.environ, PREFECT_HOME=str(workspace.servers), PREFECT_API_URL=url):
+    with environment(PREFECT_HOME=str(workspace.servers), PREFECT_API_URL=url):
         yield
 
 
@@ -114,10 +118,10 @@ def _serving(
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
-    environment = settings | {"PREFECT__SERVER_FINAL": "1"}
+    variables = settings | {"PREFECT__SERVER_FINAL": "1"}
     with (
         _pointing_at(workspace, url),
-        running(workspace, "Prefect", command, environment, settings is not LEAN) as server,
+        running(workspace, "Prefect", command, variables, settings is not LEAN) as server,
     ):
         server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server

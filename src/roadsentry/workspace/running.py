@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from dvc.exceptions import DvcException, ReproductionError
 from dvc.repo import Repo
 from filelock import FileLock, Timeout
 
+from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
@@ -46,7 +46,7 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
     """Stages run under this Python, whether or not its environment is activated."""
     logging.getLogger("dvc").setLevel(logging.ERROR)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    with exclusively(workspace), chdir(workspace.root), mock.patch.dict(os.environ, PATH=path):
+    with exclusively(workspace), chdir(workspace.root), environment(PATH=path):
         try:
             with Repo(str(workspace.root)) as repository:
                 yield repository
