@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` prints Markdown tables, each with its peers from the same run."""
+"""`python -m benchmarks [NAME...]` prints Markdown tables, with the peers from the same run."""
 
 import argparse
 import os
@@ -8,7 +8,17 @@ import sys
 
 from benchmarks.measure import ROOT
 
-NAMES = "accuracy can_quality v2x_quality engine detection training scale live".split()
+NAMES = [
+    "accuracy",
+    "can_quality",
+    "v2x_quality",
+    "engine",
+    "detection",
+    "training",
+    "scale",
+    "live",
+    "operating",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; all by default")

@@ -1,4 +1,4 @@
-"""`roadsentry detect` against two scripts, as whole processes that write a verdict for each record."""
+"""`roadsentry detect` against two scripts, as whole processes that write every verdict."""
 
 import os
 import sys

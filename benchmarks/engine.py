@@ -74,7 +74,7 @@ def _peers(model: Any, rows: np.ndarray, name: str) -> dict[str, Predict]:
 
 
 def _dfsenet(train: np.ndarray, labels: np.ndarray) -> tuple[Layers, dict[str, Predict]]:
-    """Two layers of the recipe's sizes. The peers run each member, inside the same stacking code."""
+    """Two layers of the recipe's sizes. The peers run each member, in the same stacking code."""
     size = DFSENet()
     boosting = {"n_estimators": size.rounds, "learning_rate": 0.3, "reg_lambda": 1}
     learners: list[tuple[Callable[[], Any], Callable[[Any], Any]]] = [

@@ -1,7 +1,6 @@
 """Where benchmarks keep things, and how they time and print."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable

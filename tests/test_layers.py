@@ -8,11 +8,12 @@ import pytest
 import roadsentry
 
 # A module may import from its own layer's package and from those before it.
-LAYERS = """
-    errors atomic environment parts progress reading domains scoring settings workspace.layout detection
-    preparation models evaluation validation reports pipeline registry workspace
-    service operation federation papers api cli __main__
-""".split()
+LAYERS = [
+    *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
+    *("settings", "workspace.layout", "detection", "preparation", "models", "evaluation"),
+    *("validation", "reports", "pipeline", "registry", "workspace", "service"),
+    *("operation", "federation", "papers", "api", "cli", "__main__"),
+]
 SOURCE = Path(roadsentry.__file__).parent
 
 

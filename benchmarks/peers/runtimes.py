@@ -56,7 +56,7 @@ def load_onnx(path: Path, threads: int) -> Predict:
 
 
 def compile_tl2cgen(model: Any, rows: np.ndarray, path: Path) -> None:
-    """With integer thresholds, and branches annotated from the training rows, as its docs advise."""
+    """With integer thresholds, and branches annotated from the training rows, as its docs say."""
     import tl2cgen
     import treelite
 

@@ -126,7 +126,7 @@ def _terms(epsilon: float, delta: float, rounds: int | None) -> "Terms":
 
 
 def _show_simulation(result: dict[str, Any]) -> None:
-    from roadsentry.cli.tables import show_table, caveat, out
+    from roadsentry.cli.tables import caveat, out, show_table
 
     def shares(*values: float | None) -> list[str]:
         return ["" if value is None else f"{value:.2%}" for value in values]

@@ -59,7 +59,7 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
         span = f" over {file['seconds']:,.1f} s" if file["seconds"] else ""
         out.print(f"{file['name']}{caveat(file)}", style="bold", soft_wrap=True)
         out.print(
-            f"  {file['domain']}, in the format {file['format']}: {file['records']:,} records{span}, "
+            f"  {file['domain']}, format {file['format']}: {file['records']:,} records{span}, "
             f"{file['skipped']:,} skipped"
         )
         for label, count in [*file["labels"].items(), ("(no label)", file["unlabelled"])]:

@@ -82,8 +82,13 @@ class Detector(Part, kind="detector"):
             self.probabilities(probe).shape != (1, shape[0])
             or self.judge(probe).scores.shape != (1,)
             or not 0 < self.threshold <= 1
-            or known
-            and not shape == known.low.shape == known.high.shape == (*known.allowed.shape, shape[1])
+            or (
+                known
+                and not shape
+                == known.low.shape
+                == known.high.shape
+                == (*known.allowed.shape, shape[1])
+            )
         ):
             raise ValueError("its model, classes and threshold do not fit together")
 

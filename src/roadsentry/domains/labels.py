@@ -14,7 +14,7 @@ ATTACK = "attack"
 def to_classes(
     labels: pl.Series, domain: Domain, level: Level, known: list[str] | None = None
 ) -> pl.Series:
-    """Labels that differ only in letter case are one class, spelt as in `known` or as first seen."""
+    """Labels that differ only in case are one class, spelt as in `known` or as first seen."""
     spellings = {name.casefold(): name for name in known or []}
     classes = {}
     for label in labels.drop_nulls().unique(maintain_order=True):

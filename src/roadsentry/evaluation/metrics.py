@@ -14,7 +14,7 @@ CURVE_POINTS = 150
 def score_verdicts(
     truth: np.ndarray, verdicts: np.ndarray, scores: np.ndarray, units: np.ndarray, names: list[str]
 ) -> dict[str, Any]:
-    """Counts and fractions, the fractions' 95% `intervals`, each class's figures and `confusion`."""
+    """Counts, fractions with their 95% `intervals`, each class's figures and `confusion`."""
     groups = np.unique(units, return_inverse=True)[1] % GROUPS
     count, size = groups.max() + 1, len(names)
     cells = (groups * size + truth) * size + verdicts

@@ -151,7 +151,7 @@ def _first_stage(
         rounds=24, learning_rate=0.4, leaves=16, feature_share=0.8, l2=1, random_state=seed
     )
     # The engine sends a missing value left, as it does the lowest one.
-    filled = np.nan_to_num(rows.features, nan=np.finfo(np.float32).min)
+    filled = np.nan_to_num(rows.features, nan=float(np.finfo(np.float32).min))
     scorer = trees.fit(filled, flagged, np.where(flagged, 4.0, 1.0)).scorer_
     doubt = scorer.probabilities(validation)[:, 1]
     cut = float(min(doubt[scores >= detector.threshold].min(), 0.1) / 2)

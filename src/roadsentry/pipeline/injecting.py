@@ -18,7 +18,7 @@ def inject_file(path: Path, out: Path, kinds: Sequence[str], seed: int) -> dict[
     recording, *others = open_recordings([path])
     if others:
         raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
-    if out.is_dir() or out.exists() and out.samefile(path):
+    if out.is_dir() or (out.exists() and out.samefile(path)):
         raise DataError(f"{out} is a folder, or the recording itself. Name a new file.")
     domain = get_domain(recording.domain)
     known = {kind.casefold(): kind for kind in domain.injections}

@@ -49,7 +49,7 @@ def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     order = np.argsort(counts / shares)
     for rank, label in enumerate(order):
         fair = max(int(left * shares[label] / shares[order[rank:]].sum()), 1)
-        quotas[label] = min(counts[label], fair)
+        quotas[label] = min(int(counts[label]), fair)
         left -= quotas[label]
     return draw(labels, quotas, rng)
 

@@ -21,7 +21,7 @@ class Correlation(Step):
     def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
         strength = np.abs(correlations(prepared.sample.capped(STATISTICS_ROWS, rng).features))
         kept: list[int] = []
-        for column in np.flatnonzero(strength.diagonal()):
+        for column in np.flatnonzero(strength.diagonal()).tolist():
             if not (strength[column, kept] > self.limit).any():
                 kept.append(column)
         return _keep(prepared, np.array(kept or [0]))

@@ -52,7 +52,7 @@ class Trees(Scorer):
     def _rows(self, features: np.ndarray) -> np.ndarray:
         if features.shape[1] < self._width:
             raise ValueError(f"the trees need {self._width} features, not {features.shape[1]}")
-        return np.require(features, np.float32, "CW")
+        return np.require(features, np.float32, ["C", "W"])
 
 
 @dataclass

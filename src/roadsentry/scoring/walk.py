@@ -95,7 +95,7 @@ def boost(
 def _sweep(
     columns: np.ndarray, nodes: np.ndarray, root: np.uint32, end: np.uint32, leaves: np.ndarray
 ) -> None:
-    """Try every split of a small tree on every row, which vector instructions do 8 or 16 at once."""
+    """Try every split of a small tree on every row, 8 or 16 rows to a vector instruction."""
     for row in range(BLOCK):
         leaves[row] = root
     for index in range(root, end):
@@ -112,7 +112,7 @@ def _sweep(
 def _descend(
     block: np.ndarray,
     nodes: np.ndarray,
-    count: int,
+    count: int | np.uint32,
     walkers: np.ndarray,
     places: np.ndarray,
     leaves: np.ndarray,
@@ -145,7 +145,7 @@ def _add_up_row(
     tree_classes: np.ndarray,
     logits: np.ndarray,
 ) -> None:
-    """Too few rows cannot keep the processor busy, so the block's first takes many trees at once."""
+    """A few rows cannot keep the processor busy, so the block's first takes trees together."""
     leaves, walkers, places = np.empty((3, BLOCK), np.uint32)
     for first in range(0, len(roots), BLOCK):
         count = min(len(roots) - first, BLOCK)

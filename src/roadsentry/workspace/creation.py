@@ -26,9 +26,9 @@ def create_workspace(folder: Path, samples: bool = True) -> Workspace:
     root.mkdir(parents=True, exist_ok=True)
     new_repository = not (root / ".git").exists()
     _git(root, "init", "--quiet")
-    with Repo(str(root)) if (root / ".dvc").exists() else Repo.init(str(root)) as repository:
-        with repository.config.edit() as config:
-            config["core"].update(analytics=False, check_update=False)
+    repository = Repo(str(root)) if (root / ".dvc").exists() else Repo.init(str(root))
+    with repository, repository.config.edit() as config:
+        config["core"].update(analytics=False, check_update=False)
     for entry in ENTRIES:
         if (TEMPLATE / entry).is_dir():
             ignore = shutil.ignore_patterns("__pycache__")
