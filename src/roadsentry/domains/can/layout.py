@@ -135,6 +135,9 @@ def _find_checksum(data: np.ndarray, length: int) -> Checksum:
     if len(sample) < 16:
         return Checksum()
     varied = np.array([len(np.unique(column)) >= 8 for column in bytes_of(sample).T])
+    if varied.sum() < 3:
+        # A counter and its complement pass for a checksum until a third byte moves.
+        return Checksum()
     # The checksum changes nearly whenever another byte does.
     changes = np.count_nonzero(np.diff(bytes_of(data), axis=0), axis=0)
     busiest = np.flatnonzero(varied & (changes > changes.max() / 2)).tolist()

@@ -77,10 +77,6 @@ def follow(
         row[F.DISPLACED] = squash(new.jump, 20)
         row[F.OUT_OF_RANGE] = squash(excursion(signal, new.data), 1)
         blamed = signal.bits
-    # A short recording yields few examples of each of these, so they add to the common measure.
-    lasting = max(row[F.FROZEN], row[F.HELD], row[F.DISAGREEMENT])
-    if lasting > 0:
-        row[F.MISFIT] = max(row[F.MISFIT], 0.5 + lasting / 2)
     return blamed
 
 
