@@ -8,17 +8,8 @@ import sys
 
 from benchmarks.measure import ROOT
 
-NAMES = [
-    "accuracy",
-    "can_quality",
-    "v2x_quality",
-    "engine",
-    "detection",
-    "training",
-    "scale",
-    "live",
-    "operating",
-]
+NAMES = ["accuracy", "can_quality", "v2x_quality", "operating"]
+NAMES += ["engine", "detection", "training", "scale", "live"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; all by default")

@@ -38,6 +38,7 @@ def test_what_an_operator_feels():
         unit=pl.int_range(10),
         time=pl.int_range(10) * 1.0,
         thread=pl.lit("bus"),
+        injected=False,
         score=0.5,
         seconds=360.0,
     )

@@ -26,6 +26,7 @@ def scores(classes=CLASSES, missed=0, alarms=0):
             **{"record": rows, "time": rows * 1.0, "unit": rows // 10, "score": score},
             **{"truth": names[truth], "verdict": names[verdicts], "thread": names[truth]},
             "seconds": (truth == 0) * 1.0,
+            "injected": False,
         }
     ).with_columns(recording=pl.lit("drive.log"))
     return assess(outcomes, classes, get_domain("can").incident_rule) | {

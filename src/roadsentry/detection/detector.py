@@ -35,8 +35,30 @@ class KnownAttacks(Part, kind="known_attacks"):
     high: np.ndarray
     allowed: np.ndarray
 
+    def fits(self, classes: int, width: int) -> bool:
+        ranges = self.low.shape == self.high.shape == (classes, width)
+        return ranges and self.allowed.shape == (classes,)
+
     def outside(self, features: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return ((features < self.low[codes]) | (features > self.high[codes])).sum(axis=1)
+
+
+@dataclass
+class Victims(Part, kind="victims"):
+    """The share of each attack class's training records that hit each of the sorted `keys`.
+
+    Spoofed gears and spoofed revolutions differ only in their id. It helps to name an attack and
+    never to find one, or an attack on any other id would pass.
+    """
+
+    keys: np.ndarray
+    shares: np.ndarray
+
+    def weigh(self, attacks: np.ndarray, victims: np.ndarray) -> np.ndarray:
+        rows = np.minimum(self.keys.searchsorted(victims), len(self.keys) - 1)
+        shares = self.shares[rows] * (self.keys[rows] == victims)[:, None]
+        # The floors let a class that never hit this victim lose even when the model is sure of it.
+        return (attacks + 5e-3) * (shares + 1e-4)
 
 
 @dataclass
@@ -59,6 +81,7 @@ class Detector(Part, kind="detector"):
     scorer: Scorer
     threshold: float = 0.5
     known_attacks: KnownAttacks | None = None
+    victims: Victims | None = None
     first_stage: FirstStage | None = None
     about: dict[str, Any] = field(default_factory=dict)
 
@@ -75,20 +98,13 @@ class Detector(Part, kind="detector"):
 
     def check(self) -> None:
         """Raise `ValueError` unless the parts fit together."""
-        shape = len(self.classes), len(self.profile.names)
-        probe = np.full((1, shape[1]), np.nan, np.float32)
-        known = self.known_attacks
+        classes, width = len(self.classes), len(self.profile.names)
+        probe = np.full((1, width), np.nan, np.float32)
         if (
-            self.probabilities(probe).shape != (1, shape[0])
+            self.probabilities(probe).shape != (1, classes)
             or self.judge(probe).scores.shape != (1,)
             or not 0 < self.threshold <= 1
-            or (
-                known
-                and not shape
-                == known.low.shape
-                == known.high.shape
-                == (*known.allowed.shape, shape[1])
-            )
+            or (self.known_attacks and not self.known_attacks.fits(classes, width))
         ):
             raise ValueError("its model, classes and threshold do not fit together")
 
@@ -97,34 +113,39 @@ class Detector(Part, kind="detector"):
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """The whole model's, with no first stage and no early stop."""
-        return np.concatenate(
-            [self.scorer.probabilities(apply_all(self.transforms, b)) for b in _batches(features)]
-        )
+        prepared = (apply_all(self.transforms, features[b]) for b in _batches(features))
+        return np.concatenate(list(map(self.scorer.probabilities, prepared)))
 
-    def judge(self, features: np.ndarray) -> Verdicts:
+    def judge(self, features: np.ndarray, victims: np.ndarray | None = None) -> Verdicts:
+        """`victims` are as `Domain.victims` gives them."""
         if not (first := self.first_stage):
-            return self._judge_in_full(features)
+            return self._judge_in_full(features, victims)
         doubt = first.scorer.probabilities(features)[:, 1]
         verdicts = Verdicts(np.zeros(len(doubt), np.uint16), doubt / first.cut * self.threshold / 2)
         if len(rows := np.flatnonzero(doubt >= first.cut)):
-            verdicts.codes[rows], verdicts.scores[rows] = self._judge_in_full(features[rows])
+            verdicts.codes[rows], verdicts.scores[rows] = self._judge_in_full(
+                features[rows], _take(victims, rows)
+            )
         return verdicts
 
     @cached_property
     def _names(self) -> pl.Series:
         return pl.Series("verdict", self.labels, pl.Enum(self.labels))
 
-    def _judge_in_full(self, features: np.ndarray) -> Verdicts:
-        codes, scores = zip(*map(self._judge_batch, _batches(features)), strict=True)
+    def _judge_in_full(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
+        judged = (self._judge_batch(features[b], _take(victims, b)) for b in _batches(features))
+        codes, scores = zip(*judged, strict=True)
         return Verdicts(np.concatenate(codes), np.concatenate(scores))
 
-    def _judge_batch(self, features: np.ndarray) -> Verdicts:
+    def _judge_batch(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
         probabilities = self.scorer.settle(apply_all(self.transforms, features), self.threshold)
         scores = attack_scores(probabilities)
         codes = np.zeros(len(scores), np.uint16)
         if len(flagged := np.flatnonzero(scores >= self.threshold)):
-            attacks = probabilities[flagged, 1:]
-            codes[flagged] = named = attacks.argmax(axis=1) + 1
+            attacks = weights = probabilities[flagged, 1:]
+            if self.victims and victims is not None:
+                weights = self.victims.weigh(attacks, victims[flagged])
+            codes[flagged] = named = weights.argmax(axis=1) + 1
             if known := self.known_attacks:
                 unlike = known.outside(features[flagged], named) > known.allowed[named]
                 unlike |= attacks.max(axis=1) < LEAST_PROBABILITY_TO_NAME
@@ -136,5 +157,9 @@ def attack_scores(probabilities: np.ndarray) -> np.ndarray:
     return np.clip(1 - probabilities[:, 0], 0, 1, dtype=float)
 
 
-def _batches(features: np.ndarray) -> list[np.ndarray]:
-    return [features[i : i + BATCH_ROWS] for i in range(0, len(features) or 1, BATCH_ROWS)]
+def _batches(features: np.ndarray) -> list[slice]:
+    return [slice(i, i + BATCH_ROWS) for i in range(0, len(features) or 1, BATCH_ROWS)]
+
+
+def _take(victims: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:
+    return None if victims is None else victims[rows]

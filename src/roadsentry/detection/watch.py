@@ -118,7 +118,8 @@ class Watch:
         if not len(records):
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
         features = self.tracker.update(records)
-        verdicts = self.detector.judge(features)
+        victims = self.domain.victims(records) if self.detector.victims else None
+        verdicts = self.detector.judge(features, victims)
         self._unchecked += len(records)
         if self._unchecked >= MISMATCH_RECORDS:
             self._mismatch, self._unchecked = self.tracker.mismatch(), 0

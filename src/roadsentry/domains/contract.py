@@ -193,6 +193,10 @@ class Domain(ABC):
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         """For flagged records and their verdicts, a text that is equal within one attack."""
 
+    def victims(self, records: pl.DataFrame) -> np.ndarray | None:
+        """A number for what each record attacks, where classes may differ by nothing else."""
+        return None
+
     def details(self, label: str) -> dict[str, str]:
         """Further keys for an incident of this class."""
         return {}

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.stats import binom
 
-from roadsentry.detection.detector import KnownAttacks
+from roadsentry.detection.detector import KnownAttacks, Victims
+from roadsentry.evaluation.outcomes import CONFIDENCE
 from roadsentry.preparation.sample import Sample
 
 # Scores nearer than this to 0 or 1 differ by rounding alone.
@@ -41,6 +43,16 @@ def within_share(normal_scores: np.ndarray, share: float) -> float:
     return float(np.clip(highest_passed + max(highest_passed * 1e-6, EDGE), EDGE, 1))
 
 
+def within_budget(normal_scores: np.ndarray, budget: float) -> float:
+    """The lowest threshold whose false-alarm rate is under `budget` with 95% confidence.
+
+    One that spent the whole budget on this sample would break it on every other new one.
+    """
+    count = max(len(normal_scores), 1)
+    alarms = max(binom.ppf(1 - CONFIDENCE, count, budget) - 1, 0)
+    return within_share(normal_scores, (alarms + 0.5) / count)
+
+
 def within_incidents(
     normal_scores: np.ndarray, count_incidents: Callable[[float], int], allowed: float
 ) -> float:
@@ -71,6 +83,13 @@ def learn_known_attacks(train: Sample, validation: Sample, classes: int) -> Know
     np.maximum.at(known.allowed, attacks.labels, known.outside(attacks.features, attacks.labels))
     known.allowed += max(2, shape[1] // 10)
     return known
+
+
+def learn_victims(victims: np.ndarray, labels: np.ndarray, classes: int) -> Victims:
+    keys, rows = np.unique(victims[labels > 0], return_inverse=True)
+    counts = np.zeros((len(keys), classes - 1), np.float32)
+    np.add.at(counts, (rows, labels[labels > 0] - 1), 1)
+    return Victims(keys, counts / counts.sum(axis=0))
 
 
 def _between(levels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a detector did to labelled records, and what an operator would have felt of it.
 
-Outcomes have a row for each record: `recording`, `record`, `time`, `unit`, `truth`, `verdict`,
-`score`, and `thread` (for attacks and flagged records) and `seconds` (of clean traffic).
+Outcomes have a row for each record: `recording`, `record`, `time`, `unit`, `injected`, `truth`,
+`verdict`, `score`, and `thread` (for attacks and flagged records) and `seconds` (of clean traffic).
 """
 
 from typing import Any
@@ -24,9 +24,9 @@ def make_outcomes(
     records: pl.DataFrame, verdicts: pl.Series, scores: np.ndarray, domain: Domain
 ) -> pl.DataFrame:
     """`records` are rows of a data set, each with its number in `record`."""
-    outcomes = records.select("recording", "record", "time", "unit", truth="label").with_columns(
-        verdict=verdicts.cast(pl.String), score=scores, seconds=clean_seconds(records)
-    )
+    outcomes = records.select(
+        "recording", "record", "time", "unit", "injected", truth="label"
+    ).with_columns(verdict=verdicts.cast(pl.String), score=scores, seconds=clean_seconds(records))
     flagged = pl.col("verdict") != NORMAL
     noted = outcomes.select(flagged | (pl.col("truth") != NORMAL)).to_series()
     labels = outcomes.select(pl.when(flagged).then("verdict").otherwise("truth")).to_series()
@@ -87,8 +87,9 @@ def hourly(false_incidents: int, hours: float | None) -> dict[str, Any]:
 
 
 def count_false_incidents(outcomes: pl.DataFrame, rule: IncidentRule) -> int:
-    """Incidents with no attack among their records."""
-    runs = _runs(outcomes.filter(pl.col("verdict") != NORMAL), rule).group_by("run")
+    """Incidents with no attack among their records. Injected copies add neither these nor hours."""
+    flagged = outcomes.filter(pl.col("verdict") != NORMAL, ~pl.col("injected"))
+    runs = _runs(flagged, rule).group_by("run")
     false = runs.agg(false=(pl.col("truth") == NORMAL).all() & (pl.len() >= rule.least_records))
     return int(false["false"].sum())
 

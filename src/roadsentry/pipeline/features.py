@@ -83,6 +83,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     )
     units = records["unit"].to_numpy()
     kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
+    if (victims := plan.domain.victims(records)) is not None:
+        kept = replace(kept, victims=victims[keep])
     place = np.cumsum(keep) - 1
     train_rows, validation_rows, held_out_rows = (
         kept.take(place[rows]) for rows in (train, validation, held_out)

@@ -83,6 +83,10 @@ def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool)
     if detector.classes[1:] != [ATTACK]:
         known = calibration.learn_known_attacks(train, validation, len(detector.classes))
         detector = replace(detector, known_attacks=known)
+    # Injected attacks pick their victims at random.
+    if train.victims is not None and len(detector.classes) > 2 and not plan.data.clean:
+        victims = calibration.learn_victims(train.victims, train.labels, len(detector.classes))
+        detector = replace(detector, victims=victims)
     # A first stage knows only the labelled attacks, and a budget is spent to catch the others.
     if first_stage and budget is None:
         stage = _first_stage(detector, train, validation.features, scores, plan.seed)
@@ -110,7 +114,7 @@ def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[floa
     if share is None:
         threshold = calibration.cheapest(scores, attack, settings.miss_cost, ceiling)
     else:
-        threshold = calibration.within_share(scores[~attack], share)
+        threshold = calibration.within_budget(scores[~attack], share)
     if isinstance(budget, str) and records is not None:
         hours = float(clean_seconds(records).sum()) / 3600
         allowed = float(budget.removesuffix("/h")) * hours

@@ -46,7 +46,9 @@ def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float
     codes = [
         features.classes.index(c) if c in features.classes else size - 1 for c in detector.labels
     ]
-    verdicts = np.array(codes)[detector.judge(features.held_out.features).codes]
+    verdicts = np.array(codes)[
+        detector.judge(features.held_out.features, features.held_out.victims).codes
+    ]
     confusion = np.bincount(truth * size + verdicts, minlength=size**2).reshape(size, size)
     scores = fractions(confusion) | {
         "unknown_rate": (verdicts[truth > 0] == size - 1).sum() / max((truth > 0).sum(), 1)

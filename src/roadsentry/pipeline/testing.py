@@ -36,11 +36,11 @@ def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost:
     records = records.filter(usable(part).any().over("recording"))
     keep = records.select(usable(part)).to_series().to_numpy()
     features = detector.profile.extract(records, keep)
+    scored = records.with_row_index("record").filter(keep)
     detector.judge(features[:1])  # so that loading compiled code is not timed
     started = thread_time()
-    codes, scores = detector.judge(features)
+    codes, scores = detector.judge(features, domain.victims(scored))
     seconds = thread_time() - started
-    scored = records.with_row_index("record").filter(keep)
     outcomes = make_outcomes(scored, detector.name(codes), scores, domain)
     truth, verdicts, _ = encode(outcomes, detector.classes)
     spent = costs(truth, verdicts, miss_cost, detector.about.get("budget", 0))

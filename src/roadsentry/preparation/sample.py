@@ -16,6 +16,7 @@ class Sample:
     units: np.ndarray | None = None
     names: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
+    victims: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -27,6 +28,7 @@ class Sample:
             labels=self.labels[rows],
             weights=None if self.weights is None else self.weights[rows],
             units=None if self.units is None else self.units[rows],
+            victims=None if self.victims is None else self.victims[rows],
         )
 
     def capped(self, most: int, rng: np.random.Generator) -> Self:
@@ -49,7 +51,7 @@ def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     order = np.argsort(counts / shares)
     for rank, label in enumerate(order):
         fair = max(int(left * shares[label] / shares[order[rank:]].sum()), 1)
-        quotas[label] = min(int(counts[label]), fair)
+        quotas[label] = np.minimum(counts[label], fair)
         left -= quotas[label]
     return draw(labels, quotas, rng)
 

@@ -120,7 +120,8 @@ def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> Duel | No
         raise DataError(f"one is for {ours.domain} records, and the other for {theirs.domain}")
     table = records.filter(keep).select("unit", truth="label")
     for side, detector in ("ours", ours), ("theirs", theirs):
-        codes = detector.judge(detector.profile.extract(records, keep)).codes
+        victims = get_domain(detector.domain).victims(records.filter(keep))
+        codes = detector.judge(detector.profile.extract(records, keep), victims).codes
         table = table.with_columns(detector.name(codes).alias(side))
     # Two data sets may spell one class in different letter cases.
     return Duel(table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase()))

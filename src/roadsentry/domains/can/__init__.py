@@ -39,8 +39,12 @@ class Can(Domain):
         return frames.from_table(table)
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
-        keys, places = np.unique(keys_of(records), return_inverse=True)
-        return pl.Series([name_of(key) for key in keys.tolist()], dtype=pl.String).gather(places)
+        distinct = np.unique(keys := keys_of(records))
+        names = pl.Series([name_of(key) for key in distinct.tolist()], dtype=pl.String)
+        return names[distinct.searchsorted(keys)]
+
+    def victims(self, records: pl.DataFrame) -> np.ndarray:
+        return keys_of(records)
 
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         # By bus alone: one fuzzing attack hits any id, and its frames resemble several classes.
