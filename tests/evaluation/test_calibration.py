@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roadsentry
-from roadsentry.evaluation.calibration import cheapest, within_budget, within_incidents, within_share
+from roadsentry.evaluation.calibration import cheapest, within_incidents, within_share
 from roadsentry.pipeline.local import train_detector
 
 
@@ -31,12 +31,6 @@ def test_a_dearer_miss_lowers_the_threshold_as_far_as_the_ceiling(seed):
 
 def test_separated_scores_leave_the_threshold_where_the_costs_put_it():
     assert cheapest(np.array([0, 0.01, 0.99]), np.array([False, False, True]), 3, 0.01) == 0.25
-
-
-def test_a_budget_holds_on_new_data_19_times_in_20():
-    rng = np.random.default_rng(0)
-    rates = np.array([1 - within_budget(rng.random(5000), 0.01) for _ in range(400)])
-    assert 0.93 < (rates <= 0.01).mean() < 0.99
 
 
 def test_a_budget_in_incidents():

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.stats import binom
 
 from roadsentry.detection.detector import KnownAttacks, Victims
-from roadsentry.evaluation.outcomes import CONFIDENCE
 from roadsentry.preparation.sample import Sample
 
 # Scores nearer than this to 0 or 1 differ by rounding alone.
@@ -41,16 +39,6 @@ def within_share(normal_scores: np.ndarray, share: float) -> float:
         return EDGE
     highest_passed = np.sort(normal_scores)[-1 - int(share * len(normal_scores))]
     return float(np.clip(highest_passed + max(highest_passed * 1e-6, EDGE), EDGE, 1))
-
-
-def within_budget(normal_scores: np.ndarray, budget: float) -> float:
-    """The lowest threshold whose false-alarm rate is under `budget` with 95% confidence.
-
-    One that spent the whole budget on this sample would break it on every other new one.
-    """
-    count = max(len(normal_scores), 1)
-    alarms = max(binom.ppf(1 - CONFIDENCE, count, budget) - 1, 0)
-    return within_share(normal_scores, (alarms + 0.5) / count)
 
 
 def within_incidents(

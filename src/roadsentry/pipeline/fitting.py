@@ -114,7 +114,7 @@ def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[floa
     if share is None:
         threshold = calibration.cheapest(scores, attack, settings.miss_cost, ceiling)
     else:
-        threshold = calibration.within_budget(scores[~attack], share)
+        threshold = calibration.within_share(scores[~attack], share)
     if isinstance(budget, str) and records is not None:
         hours = float(clean_seconds(records).sum()) / 3600
         allowed = float(budget.removesuffix("/h")) * hours
