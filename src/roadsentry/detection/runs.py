@@ -32,6 +32,8 @@ class Coded(NamedTuple):
             codes = [known.setdefault(text or "", len(known)) for text in texts.to_list()]
             return cls(np.array(codes, int), list(known))
         texts = texts.cast(pl.String).fill_null("")
+        if (texts == texts[0]).all():
+            return cls(np.zeros(len(texts), int), [texts[0]])
         names = texts.unique()
         return cls(texts.cast(pl.Enum(names)).to_physical().to_numpy(), names.to_list())
 

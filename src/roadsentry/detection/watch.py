@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run, take
@@ -119,7 +120,7 @@ class Watch:
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
         features = self.tracker.update(records)
         victims = self.domain.victims(records) if self.detector.victims else None
-        verdicts = self.detector.judge(features, victims)
+        verdicts = judge_on_all_cores(self.detector, features, victims)
         self._unchecked += len(records)
         if self._unchecked >= MISMATCH_RECORDS:
             self._mismatch, self._unchecked = self.tracker.mismatch(), 0
