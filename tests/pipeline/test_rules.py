@@ -70,6 +70,15 @@ def test_no_unit_sits_on_two_sides(loaded):
         assert len(set.union(test_units, *sides)) == len(test_units) + sum(map(len, sides))
 
 
+def test_a_huge_data_set_is_drawn_from_in_whole_units(flow_file, monkeypatch):
+    monkeypatch.setattr("roadsentry.pipeline.features.MOST_RECORDS", 400)
+    monkeypatch.setattr("roadsentry.pipeline.features.RARE_CLASS_RECORDS", 10)
+    features = extract_features(*load_data([flow_file]), "default")
+    assert 330 < len(features.train) + len(features.validation) + len(features.held_out) < 470
+    assert len(features.validation) > 25 and set(features.train.labels) == {0, 1, 2, 3}
+    assert "in whole units" in features.notes[0]
+
+
 def test_shuffled_labels_score_at_chance(loaded):
     plan, data = loaded
     data = replace(data, records=data.records.with_columns(pl.col("label").shuffle(seed=0)))

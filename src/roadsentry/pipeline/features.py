@@ -7,13 +7,16 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Profile
-from roadsentry.evaluation.splitting import deal_folds
+from roadsentry.evaluation.splitting import deal_folds, draw_lots
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.preparation.sample import Sample, thin
 from roadsentry.settings import Plan, choose
 
 # Scoring is cheap beside fitting, so a fold holds out this many times `fold_rows`, at the most.
 HELD_OUT_FACTOR = 2
+# Features are computed on about this many records at the most, which bounds time and memory.
+MOST_RECORDS, MOST_FOLD_RECORDS = 3_000_000, 1_500_000
+RARE_CLASS_RECORDS = 20_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     """
     profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
     rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
-    records = data.records.with_row_index("record").filter(pl.col("part") != "test")
+    most_records = MOST_RECORDS if fold is None else MOST_FOLD_RECORDS
+    records, notes = _at_hand(data.records, most_records, plan.seed)
     codes = {name: code for code, name in enumerate(data.classes)}
     labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
     learn = (records["part"] == "train").to_numpy(writable=True)
@@ -69,7 +73,6 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
             np.sort(rng.permutation(rows)[: most * HELD_OUT_FACTOR])
             for rows in (validation, held_out)
         )
-    notes = []
     if len(train) > most:
         notes.append(
             f"It learned from {most:,} of {len(train):,} rows: large classes were thinned."
@@ -94,3 +97,17 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     return Features(
         profile, data.classes, train_rows, validation_rows, held_out_rows, context, notes
     )
+
+
+def _at_hand(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
+    """The numbered records outside the test part. Of too many, whole units are drawn by lot."""
+    rows = (records["part"] != "test").arg_true()
+    notes = []
+    if len(rows) > most:
+        rare = (RARE_CLASS_RECORDS / pl.len().over("label")).max().over("unit")
+        chances = records.select("unit", "label")[rows].select(rare.clip(most / len(rows)))
+        # The split's lots are drawn with `seed`, and would pick one side.
+        drawn = draw_lots(records["unit"][rows].to_numpy(), ~seed) < chances.to_series().to_numpy()
+        notes.append(f"It drew on {drawn.sum():,} of {len(rows):,} records, in whole units.")
+        rows = rows.filter(drawn)
+    return records[rows].with_columns(record=rows), notes

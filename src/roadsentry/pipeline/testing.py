@@ -9,6 +9,7 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.domains import get_domain
+from roadsentry.domains.contract import recordings_of
 from roadsentry.evaluation.metrics import costs, trade_off
 from roadsentry.evaluation.outcomes import assess, encode, make_outcomes
 from roadsentry.pipeline.dataset import usable
@@ -29,14 +30,8 @@ class Trial:
 
 def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost: float) -> Trial:
     """Run the detector over whole recordings, and score the usable records of one part."""
-    if part != "test":
-        records = records.filter(pl.col("part") != "test")
     domain = get_domain(detector.domain)
-    # A recording with no record of the part gives it no context either.
-    records = records.filter(usable(part).any().over("recording"))
-    keep = records.select(usable(part)).to_series().to_numpy()
-    features = detector.profile.extract(records, keep)
-    scored = records.with_row_index("record").filter(keep)
+    scored, features = features_of_part(detector, records, part)
     detector.judge(features[:1])  # so that loading compiled code is not timed
     started = thread_time()
     codes, scores = detector.judge(features, domain.victims(scored))
@@ -52,3 +47,18 @@ def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost:
         "curve": trade_off(truth[rows] > 0, attack_scores(detector.probabilities(features[rows]))),
     }
     return Trial(result, spent.astype(np.float32), outcomes["unit"].to_numpy())
+
+
+def features_of_part(
+    detector: Detector, records: pl.DataFrame, part: str
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """A part's usable records and their features. Test records give context only to their own."""
+    scored = records.with_row_index("record").filter(usable(part))
+    features, filled = np.empty((len(scored), len(detector.profile.names)), np.float32), 0
+    for _, recording in recordings_of(records):
+        if part != "test":
+            recording = recording.filter(pl.col("part") != "test")
+        if count := (keep := recording.select(usable(part)).to_series().to_numpy()).sum():
+            features[filled : filled + count] = detector.profile.extract(recording, keep)
+            filled += count
+    return scored, features

@@ -11,6 +11,7 @@ from roadsentry.domains import get_domain
 from roadsentry.errors import DataError
 from roadsentry.evaluation.metrics import advantage, costs
 from roadsentry.pipeline.dataset import usable
+from roadsentry.pipeline.testing import features_of_part
 from roadsentry.reading.recordings import NORMAL
 
 # Noise is measured between units. One that holds more than this share of the records, as a whole
@@ -111,17 +112,16 @@ def own_skill(contender: Contender) -> float | None:
 
 
 def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> Duel | None:
-    records = records.filter(pl.col("part") != "test")
-    records = records.filter(usable("selection").any().over("recording"))
-    if records.is_empty():
+    table = records.select("unit", truth="label").filter(
+        records.select(usable("selection")).to_series()
+    )
+    if table.is_empty():
         return None
-    keep = records.select(usable("selection")).to_series().to_numpy()
     if ours.domain != theirs.domain:
         raise DataError(f"one is for {ours.domain} records, and the other for {theirs.domain}")
-    table = records.filter(keep).select("unit", truth="label")
     for side, detector in ("ours", ours), ("theirs", theirs):
-        victims = get_domain(detector.domain).victims(records.filter(keep))
-        codes = detector.judge(detector.profile.extract(records, keep), victims).codes
+        scored, features = features_of_part(detector, records, "selection")
+        codes = detector.judge(features, get_domain(detector.domain).victims(scored)).codes
         table = table.with_columns(detector.name(codes).alias(side))
     # Two data sets may spell one class in different letter cases.
     return Duel(table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase()))
