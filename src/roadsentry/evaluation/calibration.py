@@ -33,6 +33,13 @@ def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: 
     return float(tied[np.abs(_logit(tied) - _logit(ideal)).argmin()])
 
 
+def blinds(scores: np.ndarray, attack: np.ndarray, threshold: float, lower: float) -> bool:
+    """Whether `threshold` passes a quarter of the attacks that `lower` finds, for little gain."""
+    between = (scores >= lower) & (scores < threshold)
+    lost, spared = (between & attack).sum(), (between & ~attack).sum()
+    return bool(lost > (scores[attack] >= lower).sum() / 4 and lost > 3 * spared)
+
+
 def within_share(normal_scores: np.ndarray, share: float) -> float:
     """The lowest threshold that flags at most `share` of the normal records."""
     if not len(normal_scores):

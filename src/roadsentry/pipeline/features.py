@@ -104,8 +104,11 @@ def _at_hand(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame,
     rows = (records["part"] != "test").arg_true()
     notes = []
     if len(rows) > most:
-        rare = (RARE_CLASS_RECORDS / pl.len().over("label")).max().over("unit")
-        chances = records.select("unit", "label")[rows].select(rare.clip(most / len(rows)))
+        chances = (
+            records.select("unit", "label")[rows]
+            .with_columns(chance=RARE_CLASS_RECORDS / pl.len().over("label"))
+            .select(pl.col("chance").max().over("unit").clip(most / len(rows)))
+        )
         # The split's lots are drawn with `seed`, and would pick one side.
         drawn = draw_lots(records["unit"][rows].to_numpy(), ~seed) < chances.to_series().to_numpy()
         notes.append(f"It drew on {drawn.sum():,} of {len(rows):,} records, in whole units.")

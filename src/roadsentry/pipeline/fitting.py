@@ -113,6 +113,11 @@ def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[floa
     notes = []
     if share is None:
         threshold = calibration.cheapest(scores, attack, settings.miss_cost, ceiling)
+        # A few attacks that are labelled normal, as in the Survival data set, can only be kept
+        # under the ceiling by passing the rest. A ceiling that the user set holds regardless.
+        free = calibration.cheapest(scores, attack, settings.miss_cost, ceiling=0.1)
+        if not settings.ceiling and calibration.blinds(scores, attack, threshold, free):
+            threshold = free
     else:
         threshold = calibration.within_share(scores[~attack], share)
     if isinstance(budget, str) and records is not None:
@@ -127,7 +132,10 @@ def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[floa
                 "is the default one, or higher if that raised a false incident there."
             )
     elif (scores[~attack] >= threshold).sum() > (share or ceiling) * (~attack).sum():
-        notes.append("Even at the highest threshold, false alarms on validation pass their limit.")
+        notes.append(
+            "False alarms on validation pass their limit: some normal records there score as high "
+            "as the attacks. Check their labels."
+        )
     return threshold, notes
 
 
