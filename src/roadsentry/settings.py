@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     TypeAdapter,
@@ -28,6 +28,8 @@ from roadsentry.errors import SettingsError
 
 T = TypeVar("T")
 Share = Annotated[float, Field(gt=0, lt=1)]
+Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]  # the most that every learning library takes
 DomainName = Literal["can", "flow", "v2x"]
 
 
@@ -49,7 +51,15 @@ def _budget(budget: float | str) -> float | str:
     return f"{rate:g}/h" if hourly else rate
 
 
+def _without_point(count: Any) -> Any:
+    """YAML reads 400.000 as four hundred."""
+    if isinstance(count, float):
+        raise ValueError("write a whole number in digits alone, such as 400000")
+    return count
+
+
 Name = Annotated[str, AfterValidator(_plain_name)]
+Rows = Annotated[PositiveInt, BeforeValidator(_without_point)]
 
 
 class Split(Options):
@@ -67,13 +77,13 @@ class Split(Options):
 
 class Training(Options):
     folds: Annotated[int, Field(ge=2, le=20)] | Literal[0] = 5
-    most_rows: PositiveInt = 400_000
-    fold_rows: PositiveInt = 15_000
+    most_rows: Rows = 400_000
+    fold_rows: Rows = 15_000
     leave_one_attack_out: bool = False
 
 
 class Threshold(Options):
-    miss_cost: PositiveFloat = 2.0
+    miss_cost: Factor = 2.0
     ceiling: Share | None = None
     false_alarms: Annotated[float | str, AfterValidator(_budget)] | None = None
 
@@ -132,8 +142,8 @@ class DataSet(Options):
 
 class Simulation(Options):
     domain: DomainName
-    seed: NonNegativeInt = 0
-    scale: PositiveFloat = 1.0
+    seed: Seed = 0
+    scale: Factor = 1.0
 
 
 class Plan(Options):
@@ -161,7 +171,7 @@ class Plan(Options):
 
 
 class Params(Options):
-    seed: NonNegativeInt
+    seed: Seed
     split: Split
     training: Training
     threshold: Threshold
@@ -188,12 +198,14 @@ def read_document(path: Path) -> Any:
     """The file as it is written, comments included, for editing."""
     try:
         return YAML().load(path)
-    except YAMLError as error:
+    except (YAMLError, ValueError, RecursionError) as error:
         raise SettingsError(f"{path.name} is not valid YAML. Mend it here:\n{error}") from error
 
 
 def read_params(path: Path) -> Params:
-    return check(Params, read_document(path))
+    if (document := read_document(path)) is None:
+        raise SettingsError(f"{path.name} is empty. Restore it with `git restore {path.name}`.")
+    return check(Params, document)
 
 
 def check(kind: type[T], value: Any, place: str = "") -> T:

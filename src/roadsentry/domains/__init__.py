@@ -1,5 +1,6 @@
 """The domains, and how a file finds its own."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,20 @@ DOMAINS = {
     "flow": "roadsentry.domains.flow:Flow",
 }
 
+# Files that users bring and no format reads, by their first bytes.
+_UNREAD = {
+    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ]": (
+        "is packed, but not as zip or gzip. Unpack it first."
+    ),
+    rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c][\xd4\x4d]|\n\r\r\n": (
+        "is a capture of packets. Make flows of it with Zeek or CICFlowMeter, or export a CAN log."
+    ),
+    rb"(?s)PK\x03\x04.*\[Content_Types\]|PK\x03\x04.{26}(xl|docProps)/": (
+        "is an Office file. Save its sheet as CSV."
+    ),
+    rb'\s*\[\s*\{\s*"': "is a JSON array. Save it as CSV, or with one object on each line.",
+}
+
 
 @cache
 def get_domain(name: str) -> Domain:
@@ -30,15 +45,19 @@ def recognise(source: Source) -> tuple[str, Format]:
     for name, format in _formats():
         if format.recognises(source):
             return name, format
+    for start_bytes, cause in _UNREAD.items():
+        if re.match(start_bytes, source.head):
+            raise DataError(f"{source.name} {cause}")
     if b"\0" in source.head:
+        line = source.head.partition(b"\0")[0].count(b"\n") + 1
         raise DataError(
-            f"{source.name} is UTF-16 text, or a binary format that Roadsentry does not read. "
-            "Save it as UTF-8 text, such as CSV or a candump log."
+            f"{source.name} is UTF-16 text, or a binary format that Roadsentry does not read: "
+            f"line {line} has a NUL byte. Save it as UTF-8 text, such as CSV or a candump log."
         )
     start = next(line for line in source.head_lines if line.strip())[:60]
     raise DataError(
         f"{source.name} is in no known format: it starts with {start!r}. "
-        "Give a CAN log, VeReMi messages, or a CSV or Parquet table with a header."
+        "Give a CAN log, VeReMi messages, Parquet, or CSV with a header and two columns or more."
     )
 
 
@@ -53,7 +72,7 @@ def open_recordings(paths: Iterable[Path | str], label: str | None = None) -> li
         except DataError as error:
             if source.named or error.__cause__:
                 raise
-            passed_over.append(source.name)
+            passed_over.append(source)
             continue
         name = format.group(source) if format.group else source.name
         recording = recordings.setdefault(name, Recording(name, domain, format, [], label))
@@ -64,8 +83,8 @@ def open_recordings(paths: Iterable[Path | str], label: str | None = None) -> li
             "Run `roadsentry inspect` on one of its files to see why."
         )
     found = list(recordings.values())
-    if passed_over:
-        found[0].warn(f"Passed over, as in no known format: {', '.join(passed_over[:10])}")
+    if names := [source.name for source in passed_over if not source.consulted]:
+        found[0].warn(f"Passed over, as in no known format: {', '.join(names[:10])}")
     return found
 
 

@@ -13,7 +13,7 @@ from roadsentry.domains import open_recordings
 from roadsentry.domains.labels import to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
-from roadsentry.reading.recordings import NORMAL, Recording, is_simulated, list_problems
+from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, is_simulated, list_problems
 from roadsentry.settings import Plan
 
 MAX_CLASSES = 100
@@ -107,7 +107,7 @@ def _sound(plan: Plan, read: Read) -> pl.DataFrame:
 
 def _reading_notes(read: Read) -> list[str]:
     name, records = read.recording.name, read.records
-    notes = [f"{name}: {warning}" for warning in read.recording.warnings]
+    notes = [note if name in note else f"{name}: {note}" for note in read.recording.warnings]
     if unreadable := records["problem"].count():
         first = list_problems(name, records, 1)[0]
         notes.append(f"{unreadable:,} unreadable records are left out, such as {first}")
@@ -124,6 +124,11 @@ def _check_labels(plan: Plan, records: pl.DataFrame, reads: list[Read]) -> None:
         raise DataError(
             f"There are {len(classes):,} classes in {files}, and the limit is {MAX_CLASSES}. "
             "Name the right label column with --label."
+        )
+    if UNREADABLE in classes:
+        raise DataError(
+            f"A class in {files} is called {UNREADABLE}, which is the verdict on a bad line. "
+            "Rename that class."
         )
     if classes == [NORMAL] and not plan.data.clean:
         raise DataError(f"There is one class in {files}: normal. Add a file with attacks{clean}.")

@@ -18,6 +18,8 @@ from roadsentry.reading.sources import HEAD_BYTES, Block, Source
 
 SEPARATORS = ",;\t|"
 LAYOUT_LINES = 50
+# Parsed at a time. Only empty or torn lines, which take a whole row each, bring a block to it.
+MAX_CELLS = 1 << 23
 Schema = Mapping[str, type[pl.DataType]]
 
 
@@ -111,7 +113,9 @@ def read_rows(
     """
     syntax = _syntax(source, layout, header)
     held = Block(0, b"")
-    for block in source.blocks(_lines_above(layout, header)):
+    for block in source.blocks(_lines_above(layout, header), MAX_CELLS // len(schema)):
+        if block.text.isspace() and not held.text:
+            continue
         block = Block(held.first_line, held.text + block.text) if held.text else block
         rows, held = _parse(block, syntax, schema, last=False)
         yield rows
@@ -124,7 +128,7 @@ def head_rows(source: Source, layout: Layout, schema: Schema, header: bool = Tru
     lines = source.head.splitlines()
     whole = lines[:-1] if len(source.head) >= HEAD_BYTES - len(BOM_UTF8) else lines
     above = _lines_above(layout, header)
-    block = Block(above + 1, b"\n".join(whole[above:]))
+    block = Block(above + 1, b"\n".join(whole[above:][: MAX_CELLS // len(schema)]))
     return _parse(block, _syntax(source, layout, header), schema)[0]
 
 

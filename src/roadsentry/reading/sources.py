@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
@@ -22,9 +23,11 @@ HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 1 << 37
+MAX_PACKED_FILES = 200_000  # VeReMi has a log for each vehicle, some thousands in a scenario
 MAX_DEPTH = 4  # VeReMi nests archives two deep; the limit stops an archive that holds itself
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_OFFICE_INDEX = "[Content_Types].xml"  # a workbook is a zip, but not of recordings
 
 
 class Block(NamedTuple):
@@ -44,6 +47,7 @@ class Source:
     neighbours: list["Source"] = field(default_factory=list, repr=False)
 
     live = False  # whether its bytes are still arriving
+    consulted = False  # whether another file's reader has asked for it
 
     @property
     def path(self) -> PurePosixPath:
@@ -55,6 +59,8 @@ class Source:
         found = [source for source in self.neighbours if source.path == wanted]
         if not found and Path(self.name).is_file() and Path(wanted).is_file():
             found = find_sources([Path(wanted)])
+        for source in found:
+            source.consulted = True
         return found[0] if found else None
 
     @contextmanager
@@ -82,15 +88,20 @@ class Source:
         with self.open() as stream:
             yield from iter(partial(stream.read, BLOCK_BYTES), b"")
 
-    def blocks(self, skip_lines: int = 0) -> Iterator[Block]:
+    def blocks(self, skip_lines: int = 0, most_lines: int = BLOCK_BYTES) -> Iterator[Block]:
         line = 1
         for text in self._whole_lines():
             text = text.removeprefix(BOM_UTF8) if line == 1 else text
             while line <= skip_lines and text:
                 line, text = line + 1, text.partition(b"\n")[2]
-            if text:
-                yield Block(line, text)
-                line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            newlines = np.frombuffer(text, np.uint8) == ord("\n")
+            count, cuts = int(np.count_nonzero(newlines)), []
+            if count > most_lines:
+                cuts = (np.flatnonzero(newlines)[most_lines - 1 :: most_lines] + 1).tolist()
+            for index, (start, end) in enumerate(pairwise([0, *cuts, len(text)])):
+                if end > start:
+                    yield Block(line + index * most_lines, text[start:end])
+            line += count
 
     def _whole_lines(self) -> Iterator[bytes]:
         bare_returns = self._newline == b"\r"
@@ -121,17 +132,43 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
         files = sorted(f for f in path.rglob("*") if f.is_file()) if path.is_dir() else [path]
         for file in files:
             if file == path or not _is_hidden(file.relative_to(path).as_posix()):
-                sources += _unpack(Source(file.as_posix(), partial(_open, file), file == path))
+                source = Source(_name_of(file), partial(_open, file), file == path)
+                sources += _unpack(source, _Contents(source.name))
     for source in sources:
         source.neighbours = sources
     return sources
+
+
+def _name_of(file: Path) -> str:
+    name = file.as_posix()
+    if (shown := name.encode(errors="replace").decode()) != name:
+        raise DataError(f"The name {shown} is not UTF-8 text. Rename the file or its folder.")
+    return name
 
 
 def _is_hidden(name: str) -> bool:
     return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
 
 
-def _unpack(source: Source, depth: int = 0) -> list[Source]:
+@dataclass
+class _Contents:
+    """What one file on disk has listed so far, in all the archives within it."""
+
+    name: str
+    files: int = 0
+    size: int = 0
+
+    def add(self, entries: list[zipfile.ZipInfo]) -> None:
+        self.files += len(entries)
+        self.size += sum(entry.file_size for entry in entries)
+        if self.files > MAX_PACKED_FILES or self.size > MAX_UNPACKED_BYTES:
+            raise DataError(
+                f"{self.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
+                f"{MAX_PACKED_FILES:,} files. Give a part of it."
+            )
+
+
+def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]:
     with source.open() as stream:
         magic = stream.read(4)
     if not magic.startswith((_GZIP, _ZIP)):
@@ -139,20 +176,20 @@ def _unpack(source: Source, depth: int = 0) -> list[Source]:
     if depth == MAX_DEPTH:
         raise DataError(f"{source.name} is packed over {MAX_DEPTH} times. Unpack it first.")
     if magic.startswith(_GZIP):
-        return _unpack(Source(source.name, partial(_gunzip, source), source.named), depth + 1)
+        unpacked = Source(source.name, partial(_gunzip, source), source.named)
+        return _unpack(unpacked, contents, depth + 1)
     with _explained(source):
         entries = _archive(source).infolist()
     entries = [entry for entry in entries if not entry.is_dir() and not _is_hidden(entry.filename)]
+    if any(entry.filename == _OFFICE_INDEX for entry in entries):
+        return [source]
     if any(entry.flag_bits & 1 for entry in entries):
         raise DataError(f"{source.name} needs a password. Unpack it first.")
-    if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
-        raise DataError(
-            f"{source.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Give a part of it."
-        )
+    contents.add(entries)
     named = source.named and len(entries) == 1
     names = sorted({entry.filename for entry in entries})
     members = [Source(f"{source.name}/{n}", partial(_unzip, source, n), named) for n in names]
-    return [found for member in members for found in _unpack(member, depth + 1)]
+    return [found for member in members for found in _unpack(member, contents, depth + 1)]
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from polars.testing import assert_frame_equal
 
 from roadsentry.domains.flow.columns import column_name, feature_columns
 from roadsentry.domains.flow.editions import NSL_KDD_HEADER
-from roadsentry.domains.flow.labels import class_name, family
+from roadsentry.domains.flow.labels import family
 from roadsentry.errors import DataError
+from roadsentry.reading.labels import class_name
 
 KDD_ROW = "0,tcp,http,SF,181,5450," + "0," * 35
 CONN = {
@@ -132,7 +133,7 @@ def test_the_label_column_can_be_named(read):
 def test_refusals(read):
     with pytest.raises(DataError, match="no known format"):
         read("Hello, and welcome.\nThis file, as you see, is prose.\nIt has commas, too.\n")
-    with pytest.raises(DataError, match="limit is 2,000"):
+    with pytest.raises(DataError, match="limit of 2,000"):
         read(",".join(f"c{n}" for n in range(2001)) + "\n" + "1," * 2000 + "1\n")
 
 

@@ -8,8 +8,9 @@ import polars as pl
 from roadsentry.domains.contract import Options
 from roadsentry.domains.flow.columns import ASIDE, RESERVED, feature_columns, listed
 from roadsentry.domains.flow.editions import CONN_NUMBERS, CONN_TEXTS, find_edition
-from roadsentry.domains.flow.labels import MAYBE_LABEL_COLUMN, class_name, class_names
+from roadsentry.domains.flow.labels import MAYBE_LABEL_COLUMN, class_names
 from roadsentry.domains.flow.records import (
+    NUMBER_SHARE,
     ambiguous_labels,
     as_numbers,
     find_column,
@@ -17,6 +18,7 @@ from roadsentry.domains.flow.records import (
 )
 from roadsentry.domains.labels import ATTACK
 from roadsentry.errors import DataError, SettingsError
+from roadsentry.reading.labels import class_name
 from roadsentry.reading.numerals import ABSENT
 from roadsentry.reading.recordings import NORMAL
 
@@ -89,8 +91,16 @@ def _join(recordings: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[str]]:
     known_texts = find_edition(recordings[0].columns).texts
     for name in feature_columns(recordings[0]):
         texts = [recording[name] for recording in recordings if recording[name].dtype == pl.String]
-        if texts and name not in known_texts and not any(as_numbers(t)[1].any() for t in texts):
+        if not texts or name in known_texts:
+            continue
+        numbers, words = as_numbers(pl.concat(texts))
+        if not words.any() or numbers.count() > NUMBER_SHARE * (numbers.count() + int(words.sum())):
             recordings = [r.with_columns(as_numbers(r[name])[0]) for r in recordings]
+            if words.any():
+                notes.append(
+                    f"{name} holds numbers, so text in it counts as missing: {words.sum():,} "
+                    f"of its cells, such as {pl.concat(texts).filter(words)[0][:40]!r}."
+                )
     records = pl.concat(recordings, how="diagonal_relaxed", rechunk=False)
     texts_of_files = pl.selectors.string() - pl.selectors.by_name(RESERVED, require_all=False)
     present = ~texts_of_files.str.to_lowercase().is_in(ABSENT)

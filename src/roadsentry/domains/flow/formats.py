@@ -12,6 +12,7 @@ from roadsentry.domains.flow import editions, zeek
 from roadsentry.domains.flow.columns import ASIDE, listed
 from roadsentry.domains.flow.editions import NSL_KDD_HEADER, Edition
 from roadsentry.domains.flow.records import (
+    NUMBER_SHARE,
     REPEAT,
     Header,
     check_width,
@@ -87,9 +88,8 @@ def _sample(source: Source, layout: Layout, header: Header, has_header: bool) ->
 
 
 def _holds_numbers(cells: pl.Series) -> bool:
-    """A few words among numbers are bad cells, and do not make a column of text."""
     present = cells.filter(~cells.str.to_lowercase().is_in(ABSENT))
-    return present.str.contains(NUMBER).sum() > 0.8 * len(present) and not (
+    return present.str.contains(NUMBER).sum() > NUMBER_SHARE * len(present) and not (
         present.str.contains(r"^\d+(\.\d+){3}$").any()
     )
 

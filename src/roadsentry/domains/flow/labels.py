@@ -1,15 +1,12 @@
-"""Label columns, the names of classes, and their families."""
+"""Label columns, and the families of their classes."""
 
 import re
-import unicodedata
-from functools import lru_cache
 
 import polars as pl
 
 from roadsentry.domains.flow.columns import translate
 from roadsentry.reading.delimited import plain_name
-from roadsentry.reading.numerals import ABSENT
-from roadsentry.reading.recordings import NORMAL
+from roadsentry.reading.labels import class_name
 
 LABEL_COLUMN = re.compile(
     r"(.*_)?labels?(_.*)?|class(_?name)?|(is_?)?(attack|malicious|anomaly|intrusion)"
@@ -17,13 +14,6 @@ LABEL_COLUMN = re.compile(
 )
 # These name a label in some tables and a feature in others, so their values decide.
 MAYBE_LABEL_COLUMN = re.compile(r"type|(sub_?)?category|target|y|outcome|result|verdict|family")
-
-_NORMAL_WORDS = {
-    *("normal", "benign", "benigntraffic", "benign_traffic", "normal_traffic", "legitimate"),
-    *("legit", "clean", "attack_free", "no_attack", "non_attack", "0", "false", "no"),
-}
-# CICFlowMeter writes the last two where nobody has labelled its output.
-_UNLABELLED = {*ABSENT, "unlabelled", "unlabeled", "no label", "needmanuallabel"}
 
 # KDD Cup 1999's four categories. Authors differ on where `worm` and `httptunnel` belong.
 _NSL_KDD = {
@@ -42,19 +32,6 @@ _CICIDS = {
     "Infiltration": r"infilte?ration.*",
 }
 _FAMILIES = [*((f, names.replace(" ", "|")) for f, names in _NSL_KDD.items()), *_CICIDS.items()]
-
-
-@lru_cache(maxsize=1024)
-def class_name(text: str) -> str | None:
-    """NORMAL, None for no label, or the attack's name without the accidents of its spelling."""
-    name = " ".join(unicodedata.normalize("NFC", text).split()).strip("'")
-    if name.casefold() in _UNLABELLED:
-        return None
-    name = re.sub(r"(?<=\d)[.,]0+$|\.$", "", name)
-    if plain_name(name) in _NORMAL_WORDS:
-        return NORMAL
-    # CICIDS2017's dash has been through every wrong encoding.
-    return re.sub(r"(?i)^(web attack)[^a-z]+(?=[a-z])", r"\1 - ", name)
 
 
 def class_names(column: pl.Series) -> pl.Series:

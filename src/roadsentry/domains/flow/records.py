@@ -29,6 +29,8 @@ from roadsentry.reading.recordings import NORMAL, Recording
 # The widest public flow tables have a few hundred columns.
 MAX_COLUMNS = 2_000
 GUESSED_CLASSES = 25
+# A few words among numbers are bad cells, and do not make a column of text.
+NUMBER_SHARE = 0.8
 REPEAT = f"{ASIDE}repeat"
 # From 1973 to 2286, as seconds. Smaller numbers may be in any unit.
 EPOCH_SECONDS = (1e8, 1e10)
@@ -77,7 +79,7 @@ def read_header(cells: tuple[str, ...]) -> Header:
 def check_width(header: Header, name: str) -> None:
     if len(header.names) > MAX_COLUMNS:
         raise DataError(
-            f"{name} has {len(header.names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"{name} has more columns than the limit of {MAX_COLUMNS:,}. "
             "Save it with one flow in each row, and only the columns that matter."
         )
 

@@ -1,6 +1,7 @@
 """VeReMi Extension's twenty classes (Kamel et al. 2020), and the spellings that files use."""
 
 from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.labels import class_name
 from roadsentry.reading.recordings import NORMAL
 
 # A class's index is its number in the data set: A0 to A19.
@@ -34,7 +35,7 @@ _SPELLINGS = {
     spelling: name
     for number, name in enumerate(CLASSES)
     for spelling in (name.casefold(), str(number), f"a{number}")
-} | {"genuine": NORMAL, "benign": NORMAL, "delayedmessages": "StaleMessages"}
+} | {"genuine": NORMAL, "delayedmessages": "StaleMessages"}
 
 
 def class_named(text: str) -> str | None:
@@ -44,6 +45,6 @@ def class_named(text: str) -> str | None:
     """
     text = text.strip().removesuffix(".0")
     plain = plain_name(text).replace("_", "")
-    if not plain or text.startswith("-") or plain in ("nan", "na", "null"):
+    if not plain or text.startswith("-"):
         return None
-    return _SPELLINGS.get(plain, None if plain.isdigit() else text)
+    return _SPELLINGS.get(plain, None if plain.isdigit() else class_name(text))

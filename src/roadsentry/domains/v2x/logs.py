@@ -88,9 +88,8 @@ def _batches(sources: list[Source]) -> Iterator[pl.DataFrame]:
 
 
 def _value(key: str) -> pl.Expr:
-    return (
-        pl.col("text").str.extract(rf'"{key}"\s*:\s*"?([^\s",}}]+)"?\s*[,}}]').replace("null", None)
-    )
+    value = pl.col("text").str.extract(rf'"{key}"\s*:\s*"?([^\s",}}]+)"?\s*[,}}]')
+    return value.str.strip_suffix(".0").replace("null", None)
 
 
 def _parse(lines: pl.DataFrame) -> pl.DataFrame:
@@ -98,7 +97,7 @@ def _parse(lines: pl.DataFrame) -> pl.DataFrame:
     text = pl.col("text")
     whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}[\s,]*$")
     whole &= text.str.count_matches("{", literal=True) == 1
-    pair = r'"{0}"\s*:\s*\[\s*(?<{0}x>[^\s,\]]+)\s*,\s*(?<{0}y>[^\s,\]]+)'
+    pair = r'"{0}"\s*:\s*\[\s*"?(?<{0}x>[^\s",\]]+)"?\s*,\s*"?(?<{0}y>[^\s",\]]+)'
     rows = (
         lines.filter(text.str.contains(r"\S"))
         .with_columns(

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
+from roadsentry.reading.labels import class_name
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.reading.sources import Source
 
-NORMAL_FLAGS = {"r", "0", "0.0", "false", "no", "normal", "benign"}
-ATTACK_FLAGS = {"t", "1", "1.0", "true", "yes"}
+ATTACK_FLAGS = ("t", "1", "true", "yes")
 
 # Patterns for a file's name in lower case, with spaces for its punctuation. The first match wins.
 CLASSES = {
@@ -48,7 +48,5 @@ def attack_in_name(source: Source) -> str:
 
 def labeller(source: Source) -> Callable[[str], str | None]:
     """Reads a label field, which holds a flag or the name of a class."""
-    flags = dict.fromkeys(NORMAL_FLAGS, NORMAL) | dict.fromkeys(
-        ATTACK_FLAGS, attack_in_name(source)
-    )
-    return lambda text: flags.get(text.lower(), text) or None
+    flags = {"r": NORMAL} | dict.fromkeys(ATTACK_FLAGS, attack_in_name(source))
+    return lambda text: (name := class_name(text)) and flags.get(name.lower(), name)
