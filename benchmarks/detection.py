@@ -20,7 +20,7 @@ OUT = WORK / "verdicts.csv"
 def main() -> None:
     # The name of the workspace, the files to learn from, and large and tenfold smaller inputs.
     cases = {
-        "can": ("can", simulated("can", 3), simulated("can", 120, 1), simulated("can", 12, 1)),
+        "can": ("can", simulated("can", 3), simulated("can", 125, 1), simulated("can", 12, 1)),
         "flow": ("cicids2017", real(POOL), repeated_pool(56), repeated_pool(6)),
         "v2x": ("v2x", simulated("v2x", 1), simulated("v2x", 143, 1), simulated("v2x", 14, 1)),
     }

@@ -37,7 +37,7 @@ def check_domain(detector: Detector, recording: Recording) -> None:
 
 def watch_recordings(
     detector: Detector,
-    recordings: Iterable[Recording],
+    recordings: Sequence[Recording],
     alert: Callable[[Incident], None],
     summary: Summary,
     mute: Sequence[str | int] = (),
@@ -66,8 +66,8 @@ def watch_recordings(
             watch.finish()
             summary.warnings += recording.warnings
     if summary.records == summary.unreadable:
-        cause = f" ({summary.problems[0]})" if summary.problems else ""
-        raise DataError(f"No record could be read{cause}. Give a recording that holds records.")
+        cause = summary.problems[0] if summary.problems else f"{recordings[0].name} has none"
+        raise DataError(f"No record could be read ({cause}). Give a recording that holds records.")
 
 
 def _arrivals(

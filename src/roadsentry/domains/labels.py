@@ -9,6 +9,7 @@ from roadsentry.reading.recordings import NORMAL
 
 Level = Literal["binary", "family", "raw"]
 ATTACK = "attack"
+MAX_CLASSES = 100
 
 
 def to_classes(

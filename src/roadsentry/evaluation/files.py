@@ -10,7 +10,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import open_for, watch_recordings
 from roadsentry.detection.watch import Summary
 from roadsentry.domains import get_domain
-from roadsentry.domains.labels import to_classes
+from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.metrics import GROUPS
 from roadsentry.evaluation.outcomes import assess, hourly, make_outcomes
@@ -51,6 +51,11 @@ def evaluate_files(
             f"{recordings[0].name} has no labels. Name their column with --label, "
             "or add --clean to count false alarms on ordinary traffic."
             + "".join(f"\n{warning}" for warning in summary.warnings)
+        )
+    if (count := outcomes["truth"].n_unique()) > MAX_CLASSES:
+        raise DataError(
+            f"{recordings[0].name} has {count:,} classes, and the limit is {MAX_CLASSES}. "
+            "Name the right label column with --label."
         )
     scores = assess(outcomes, detector.classes, domain.incident_rule)
     if clean:

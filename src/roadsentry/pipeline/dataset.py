@@ -10,13 +10,11 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains import open_recordings
-from roadsentry.domains.labels import to_classes
+from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
 from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, is_simulated, list_problems
 from roadsentry.settings import Plan
-
-MAX_CLASSES = 100
 
 
 class Read(NamedTuple):

@@ -47,13 +47,13 @@ def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     counts = np.bincount(labels)
     shares = np.ones(len(counts))
     shares[0] = max(np.count_nonzero(counts[1:]), 1)
-    quotas, left = counts.copy(), most
+    quotas, left = counts.tolist(), most
     order = np.argsort(counts / shares)
     for rank, label in enumerate(order):
         fair = max(int(left * shares[label] / shares[order[rank:]].sum()), 1)
-        quotas[label] = np.minimum(counts[label], fair)
+        quotas[label] = min(quotas[label], fair)
         left -= quotas[label]
-    return draw(labels, quotas, rng)
+    return draw(labels, np.array(quotas), rng)
 
 
 def draw(labels: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -117,7 +117,8 @@ def spoofing(scene: Scene, rng: Generator) -> Edit:
 
 def replay(scene: Scene, rng: Generator) -> Edit:
     """Recorded frames sent again: of one id, in short sequences, or a whole stretch of the bus."""
-    heard = scene.overheard
+    if not len(heard := scene.overheard):
+        return Edit()
     style = rng.choice(["id", "sequences", "stretch"], p=[0.4, 0.5, 0.1])
     if style == "stretch":
         added = heard[heard["time"] - heard["time"][0] < scene.seconds].copy()
