@@ -46,7 +46,7 @@ def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """
     counts = np.bincount(labels)
     shares = np.ones(len(counts))
-    shares[0] = max(np.count_nonzero(counts[1:]), 1)
+    shares[0] = np.count_nonzero(counts[1:]) or 1
     quotas, left = counts.tolist(), most
     order = np.argsort(counts / shares)
     for rank, label in enumerate(order):

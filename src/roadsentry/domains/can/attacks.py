@@ -117,11 +117,10 @@ def spoofing(scene: Scene, rng: Generator) -> Edit:
 
 def replay(scene: Scene, rng: Generator) -> Edit:
     """Recorded frames sent again: of one id, in short sequences, or a whole stretch of the bus."""
-    if not len(heard := scene.overheard):
-        return Edit()
+    heard = scene.overheard
     style = rng.choice(["id", "sequences", "stretch"], p=[0.4, 0.5, 0.1])
     if style == "stretch":
-        added = heard[heard["time"] - heard["time"][0] < scene.seconds].copy()
+        added = heard[heard["time"] - heard["time"][0] <= scene.seconds].copy()
         added["time"] += scene.start - added["time"][0]
         return Edit(added)
     looped = rng.random() < 0.4
