@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roadsentry
-from roadsentry.evaluation.calibration import cheapest, within_incidents, within_share
+from roadsentry.evaluation.calibration import blinds, cheapest, within_incidents, within_share
 from roadsentry.pipeline.local import train_detector
 
 
@@ -31,6 +31,13 @@ def test_a_dearer_miss_lowers_the_threshold_as_far_as_the_ceiling(seed):
 
 def test_separated_scores_leave_the_threshold_where_the_costs_put_it():
     assert cheapest(np.array([0, 0.01, 0.99]), np.array([False, False, True]), 3, 0.01) == 0.25
+
+
+def test_a_threshold_blinds_when_it_passes_many_attacks_to_spare_few_alarms():
+    scores = np.repeat([0.1, 0.6, 0.6, 0.9], [1000, 10, 100, 400])
+    attack = np.repeat([False, False, True, True], [1000, 10, 100, 400])
+    assert blinds(scores, attack, 0.7, 0.3)
+    assert not blinds(scores, attack & (scores > 0.7), 0.7, 0.3)
 
 
 def test_a_budget_in_incidents():

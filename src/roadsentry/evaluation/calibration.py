@@ -34,10 +34,10 @@ def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: 
 
 
 def blinds(scores: np.ndarray, attack: np.ndarray, threshold: float, lower: float) -> bool:
-    """Whether `threshold` passes a quarter of the attacks that `lower` finds, for little gain."""
+    """Whether `threshold` passes a twentieth of the attacks that `lower` finds, for little gain."""
     between = (scores >= lower) & (scores < threshold)
     lost, spared = (between & attack).sum(), (between & ~attack).sum()
-    return bool(lost > (scores[attack] >= lower).sum() / 4 and lost > 3 * spared)
+    return bool(lost > (scores[attack] >= lower).sum() / 20 and lost > 5 * spared)
 
 
 def within_share(normal_scores: np.ndarray, share: float) -> float:
