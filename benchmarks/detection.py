@@ -15,6 +15,8 @@ from benchmarks.peers import tuned
 from benchmarks.peers.runtimes import RUNTIMES, prepare
 
 OUT = WORK / "verdicts.csv"
+# Past this, the C code that TL2cgen writes takes gcc over five minutes and several gigabytes.
+MOST_COMPILED_NODES = 250_000
 
 
 def main() -> None:
@@ -62,7 +64,9 @@ def fastest_forest(domain: str, files: list[Path]) -> tuple[str, Path]:
     codes = np.unique(np.concatenate(labels), return_inverse=True)[1]
     forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(rows, codes)
     stem, threads = WORK / "forests" / domain, os.cpu_count() or 1
-    peers = {runtime: prepare(runtime, forest, rows, stem, threads) for runtime in RUNTIMES}
+    nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
+    runtimes = [name for name in RUNTIMES if name != "TL2cgen" or nodes <= MOST_COMPILED_NODES]
+    peers = {runtime: prepare(runtime, forest, rows, stem, threads) for runtime in runtimes}
     return min(peers, key=lambda runtime: fastest(partial(peers[runtime], rows), 2)), stem
 
 
