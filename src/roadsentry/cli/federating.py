@@ -126,7 +126,7 @@ def _terms(epsilon: float, delta: float, rounds: int | None) -> "Terms":
 
 
 def _show_simulation(result: dict[str, Any]) -> None:
-    from roadsentry.cli.tables import caveat, out, show_table
+    from roadsentry.cli.tables import caveat_in_brackets, out, show_table
 
     def shares(*values: float | None) -> list[str]:
         return ["" if value is None else f"{value:.2%}" for value in values]
@@ -134,7 +134,8 @@ def _show_simulation(result: dict[str, Any]) -> None:
     sizes = [site["records"] for site in result["sites"]]
     out.print(
         f"{len(sizes)} sites of {min(sizes):,} to {max(sizes):,} records, scored on "
-        f"{result['test_records']:,} others{caveat(result)}\nSpent for one {result['protects']}: "
+        f"{result['test_records']:,} others{caveat_in_brackets(result)}\n"
+        f"Spent for one {result['protects']}: "
         f"epsilon {result['epsilon_spent']:.3f}, delta {result['delta']:g}\n",
         style="bold",
     )

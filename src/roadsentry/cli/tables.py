@@ -12,6 +12,7 @@ from rich.table import Column, Table
 
 from roadsentry.detection.incidents import DATES, Incident
 from roadsentry.progress import say
+from roadsentry.reading.recordings import caveat
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +39,9 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         out.print("No models yet. Make some with `roadsentry run` or `roadsentry train`.")
     for name in dict.fromkeys(row["name"] for row in rows):
         versions = [row for row in rows if row["name"] == name]
-        out.print(f"\n{name}: scores on the test part{caveat(versions[-1])}", style="bold")
+        out.print(
+            f"\n{name}: scores on the test part{caveat_in_brackets(versions[-1])}", style="bold"
+        )
         headers = (
             "<Recipe",
             "Version",
@@ -57,7 +60,7 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
         return show_json(contents)
     for file in contents["files"]:
         span = f" over {file['seconds']:,.1f} s" if file["seconds"] else ""
-        out.print(f"{file['name']}{caveat(file)}", style="bold", soft_wrap=True)
+        out.print(f"{file['name']}{caveat_in_brackets(file)}", style="bold", soft_wrap=True)
         out.print(
             f"  {file['domain']}, format {file['format']}: {file['records']:,} records{span}, "
             f"{file['skipped']:,} skipped"
@@ -72,7 +75,7 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
 def show_scores(scores: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return show_json(scores)
-    out.print(f"{scores['records']:,} labelled records{caveat(scores)}", style="bold")
+    out.print(f"{scores['records']:,} labelled records{caveat_in_brackets(scores)}", style="bold")
     lines = []
     if scores["attacks"]:
         lines.append(f"Attacks passed as normal: {scores['missed']:,} of {scores['attacks']:,}")
@@ -135,10 +138,8 @@ def show_summary(summary: "Summary", detector: "Detector") -> None:
     )
 
 
-def caveat(facts: dict[str, Any]) -> str:
-    kinds = {"simulated": "simulated traffic", "injected": "injected attacks"}
-    said = ", ".join(words for key, words in kinds.items() if facts.get(key))
-    return f" ({said})" if said else ""
+def caveat_in_brackets(facts: dict[str, Any]) -> str:
+    return f" ({said})" if (said := caveat(facts)) else ""
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

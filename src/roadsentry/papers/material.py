@@ -12,8 +12,7 @@ from roadsentry.domains.flow.editions import find_edition
 from roadsentry.errors import DataError
 from roadsentry.papers.design import Study
 from roadsentry.pipeline.dataset import DataSet, Read, split_data
-from roadsentry.reading.recordings import Recording
-from roadsentry.reports.wording import caveat
+from roadsentry.reading.recordings import Recording, caveat
 from roadsentry.settings import Data, Params, Plan
 
 # The public data set on which the papers of a domain were measured. Tables say which they are.

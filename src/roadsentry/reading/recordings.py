@@ -4,8 +4,9 @@ A reader yields Polars frames with one row for each record, in input order. Besi
 own columns, each frame has the columns of `COMMON`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -67,3 +68,9 @@ def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:
 def is_simulated(name: str) -> bool:
     """The simulators put the word in the name of each file that they write."""
     return "simulated" in name.rpartition("/")[2].casefold()
+
+
+def caveat(facts: Mapping[str, Any]) -> str:
+    """What must be said beside every figure that comes from such data."""
+    kinds = {"simulated": "simulated traffic", "injected": "injected attacks"}
+    return ", ".join(words for key, words in kinds.items() if facts.get(key))

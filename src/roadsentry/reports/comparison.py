@@ -4,11 +4,11 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from roadsentry.reading.recordings import caveat
 from roadsentry.reports import figures
 from roadsentry.reports.charts import PALETTE
 from roadsentry.reports.page import write_page
 from roadsentry.reports.quality import group_checks
-from roadsentry.reports.wording import caveat
 
 
 def write_report(path: Path, datasets: list[dict[str, Any]]) -> None:

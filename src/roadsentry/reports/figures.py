@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+from roadsentry.reading.recordings import caveat
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, Bars, Cell, Dots, Line, Point
 from roadsentry.reports.svg import BAD, Chart
@@ -22,8 +23,8 @@ def recipe_figures(result: Result) -> dict[str, str]:
     """One recipe's charts as SVG files, by a name that is safe for a file."""
     alone = [(result, PALETTE[0])]
     subtitle = f"{result['recipe']} on {result['dataset']}"
-    if caveat := wording.caveat(result):
-        subtitle += f" ({caveat})"
+    if said := caveat(result):
+        subtitle += f" ({said})"
     return {
         re.sub(r"[^a-z0-9]+", "-", chart.title.lower()).strip("-"): chart.standalone(subtitle)
         for chart in (*details(result, PALETTE[0]), *curves(alone), *fold_spread(alone))

@@ -12,11 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roadsentry import __version__
 from roadsentry.atomic import write_text
+from roadsentry.reading.recordings import caveat
 from roadsentry.reports import wording
 from roadsentry.reports.svg import printable
 
 FILTERS = (
-    *("caveat", "count", "counted", "duration", "number"),
+    *("count", "counted", "duration", "number"),
     *("percent", "rounded_up", "score", "size"),
 )
 
@@ -36,5 +37,6 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {name: getattr(wording, name) for name in FILTERS}
+    templates.filters["caveat"] = caveat
     templates.globals["version"] = __version__
     return templates

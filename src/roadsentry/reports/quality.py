@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from roadsentry.reading.recordings import is_simulated
+from roadsentry.reading.recordings import caveat, is_simulated
 from roadsentry.reports.page import write_page
-from roadsentry.reports.wording import caveat
 
 
 def write_quality_report(path: Path, name: str, facts: dict[str, Any]) -> None:

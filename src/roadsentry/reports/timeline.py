@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roadsentry.detection.incidents import DATES, Incident
-from roadsentry.reading.recordings import is_simulated
+from roadsentry.reading.recordings import caveat, is_simulated
 from roadsentry.reports import axes, charts
 from roadsentry.reports.page import write_page
 from roadsentry.reports.svg import Chart
-from roadsentry.reports.wording import caveat
 
 if TYPE_CHECKING:
     from roadsentry.detection.watch import Summary

@@ -1,9 +1,8 @@
 """Figures as a reader sees them. Rounding never turns a few errors into none."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 UNDEFINED = "\N{EN DASH}"
 
@@ -63,12 +62,6 @@ def rounded_up(bound: float) -> float:
 
 def counted(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
-
-
-def caveat(facts: Mapping[str, Any]) -> str:
-    """What must be said beside every figure that comes from such data."""
-    kinds = {"simulated": "simulated traffic", "injected": "injected attacks"}
-    return ", ".join(words for key, words in kinds.items() if facts.get(key))
 
 
 def _decimals(value: float, digits: int) -> int:
