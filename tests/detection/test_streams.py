@@ -53,7 +53,7 @@ def test_a_packed_or_binary_stream_is_read_like_its_file(tmp_path):
         assert outcome.incidents[0].source == "stream"
 
 
-def test_beacons_that_are_listed_by_vehicle_are_read_whole(tmp_path):
+def test_beacons_that_are_listed_by_vehicle_are_read_like_a_file(tmp_path):
     known, listed = sample("v2x"), tmp_path / "listed.csv"
     table = pl.read_csv(known.file, infer_schema=False)
     table.sort("sender", maintain_order=True).write_csv(listed)

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadsentry.reading.delimited import find_layout, parse_rows, read_rows
-from roadsentry.reading.sources import Block, Source
+from roadsentry.reading.delimited import Layout, find_layout, read_rows
+from roadsentry.reading.sources import Source
 
 SCHEMA = {"name": pl.String, "size": pl.Float32, "time": pl.Float64}
 ROWS = [("a b", 1500.5, 1478198376.389427), ("c", -2.0, 0.25)]
@@ -21,6 +21,13 @@ def read(text, schema=SCHEMA, piece=1 << 20):
     source = Source("table.csv", lambda: io.BytesIO(data))
     source.pieces = lambda: (data[at : at + piece] for at in range(0, len(data), piece))
     return pl.concat(read_rows(source, find_layout(source), schema))
+
+
+def parse(text, schema=SCHEMA):
+    """Rows below a header, with commas whatever they hold."""
+    source = Source("table.csv", lambda: io.BytesIO(b"name,size,time\n" + text))
+    chunks = read_rows(source, Layout(",", 0, list(schema)), schema)
+    return pl.concat([pl.DataFrame(schema={"line": pl.Int64}), *chunks], how="diagonal")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +83,7 @@ def test_a_number_with_two_readings_is_refused():
     [("Infinity", math.inf), ("-inf", -math.inf), ("NaN", None), ("-", None), ("N/A", None)],
 )
 def test_words_for_numbers(cell, value):
-    rows = parse_rows(Block(1, f"a,{cell},{cell}".encode()), ",", SCHEMA)
+    rows = parse(f"a,{cell},{cell}".encode())
     assert rows.select("size", "time", "flaw").row(0) == (value, value, None)
 
 
@@ -88,7 +95,7 @@ def test_words_for_numbers(cell, value):
 def test_numbers_are_read_as_python_reads_them(numbers, spelling):
     cells = [spelling.format(number) for number in numbers]
     text = "".join(f"a,{cell},{cell}\n" for cell in cells)
-    rows = parse_rows(Block(1, text.encode()), ",", SCHEMA)
+    rows = parse(text.encode())
     expected = np.array([float(cell) for cell in cells])
     np.testing.assert_array_equal(rows["time"], expected)
     np.testing.assert_array_max_ulp(rows["size"].to_numpy(), expected.astype(np.float32), 1)
@@ -107,6 +114,15 @@ def test_quoted_cells_survive_any_chunking(names, piece):
 @given(st.lists(st.sampled_from([*b'019,,."\n\r -e\0\xc2\xa0\xef\xff\x1f']), max_size=120))
 def test_any_bytes_give_rows_in_order(content):
     text = bytes(content)
-    lines = parse_rows(Block(1, text), ",", SCHEMA)["line"].to_list()
+    lines = (parse(text)["line"] - 1).to_list()
     assert lines == sorted(set(lines))
     assert all(1 <= line <= text.count(b"\n") + 1 for line in lines)
+    unread = parse(text, dict.fromkeys(SCHEMA, pl.Null))
+    assert (unread["line"] - 1).to_list() == lines
+
+
+@settings(max_examples=200)
+@given(st.text("0123456789.-e ", max_size=8))
+def test_a_long_number_reads_the_same_in_any_column(cell):
+    rows = parse(f"{cell},1,{cell}\n".encode(), dict.fromkeys(SCHEMA, pl.Float64))
+    assert rows["name"].to_list() == rows["time"].to_list()

@@ -9,16 +9,14 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
-from typing import IO, Any
+from typing import Any
 
-import polars as pl
-
-from roadsentry.atomic import replacing
 from roadsentry.cli.tables import out, show_incidents, show_json, show_summary
 from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import check_domain, watch_recordings
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.verdicts import writing_verdicts
 from roadsentry.detection.warming import warm_up
 from roadsentry.detection.watch import Summary
 from roadsentry.domains import open_recordings
@@ -127,7 +125,9 @@ def watch(
                 check_domain(detector, recording)
             for path in filter(None, (verdicts_path, report_path)):
                 _check_output(path, recordings)
-            file = verdicts_path and stack.enter_context(_verdicts(verdicts_path, source.is_live))
+            file = verdicts_path and stack.enter_context(
+                writing_verdicts(verdicts_path, detector.labels, source.is_live)
+            )
             warn = _warn if source.is_live else lambda warning: None
             chunks = watch_recordings(detector, recordings, alerts, summary, muted, names, warn)
             progress = bar()
@@ -138,7 +138,7 @@ def watch(
             for *_, verdicts in stack.enter_context(closing(chunks)):
                 progress.update(task, description=f"Detecting: {summary.records:,} records")
                 if file:
-                    _write(verdicts, detector, file)
+                    file.write(verdicts)
                 if stop.is_set() and not source.is_live:
                     raise DataError("Stopped before the end, so these counts are of a part.")
     except DataError as error:
@@ -188,26 +188,3 @@ def _check_output(path: Path, recordings: list[Recording]) -> None:
     inputs = (Path(source.name).resolve() for r in recordings for source in r.sources)
     if path.is_dir() or any(file.is_relative_to(path.resolve()) for file in inputs):
         raise SettingsError(f"{path} is a folder, or one of the inputs. Name a new file.")
-
-
-@contextmanager
-def _verdicts(path: Path, live: bool) -> Iterator[IO[bytes]]:
-    """A file's verdicts appear whole or not at all. A live source's can be read as they come."""
-    with ExitStack() as stack:
-        if live or path.is_symlink() or (path.exists() and not path.is_file()):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        else:
-            path = stack.enter_context(replacing(path))
-        file = stack.enter_context(path.open("wb", buffering=0))
-        file.write(b"record,label,score\n")
-        yield file
-
-
-def _write(verdicts: pl.DataFrame, detector: Detector, file: IO[bytes]) -> None:
-    if not verdicts["record"].is_sorted():
-        verdicts = verdicts.sort("record")
-    # A spreadsheet would run a label that starts as a formula does.
-    risky = {label: f"'{label}" for label in detector.labels if label.startswith(tuple("=+-@\t\r"))}
-    if risky:
-        verdicts = verdicts.with_columns(pl.col("label").cast(pl.String).replace(risky))
-    verdicts.write_csv(file, include_header=False, float_precision=6)

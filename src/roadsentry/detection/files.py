@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector
@@ -12,9 +11,8 @@ from roadsentry.detection.inbox import Inbox
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Summary, Watch
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.contract import CHUNK_RECORDS
 from roadsentry.errors import DataError
-from roadsentry.reading.recordings import Recording
+from roadsentry.reading.recordings import RECORD, Recording
 
 
 def open_for(
@@ -46,21 +44,18 @@ def watch_recordings(
 ) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
     """Each chunk of records with its verdicts. `summary` is whole once all are taken.
 
-    A file that its reader sorts is one chunk, and `record` has its order in the file.
+    Where a reader sorts its file, a verdict's `record` still has its place in the file.
     `names` is a file of names for the reasons. `warn` hears of each warning when it arises.
     """
     for recording in recordings:
         watch = Watch(detector, recording.name, alert, mute, summary)
         if names:
             watch.tracker.name_with(names)
-        chunks = _arrivals(recording, watch, warn)
+        chunks, before = _arrivals(recording, watch, warn), summary.records
         try:
             for records in chunks:
-                if len(recording.sources) == 1 and not records.get_column("line").is_sorted():
-                    records = pl.concat([records, *chunks])
-                    yield recording, records, _feed_sorted(watch, records)
-                else:
-                    yield recording, records, watch.feed(records)
+                numbers = records[RECORD].to_numpy() + before if RECORD in records else None
+                yield recording, records, watch.feed(records, numbers)
         finally:
             chunks.close()
             watch.finish()
@@ -93,18 +88,10 @@ def _arrivals(
 
 def _read_ahead(recording: Recording) -> Iterator[pl.DataFrame]:
     """Read the next chunk on another core while this one is scored. An empty one means a wait."""
-    inbox = Inbox(recording.chunks(), room=1)
+    inbox = Inbox(recording.format.read(recording), room=1)
     try:
         while not inbox.ended:
             yield from inbox.take(1) or [pl.DataFrame()]
     finally:
         # A thread that is inside Polars when Python exits can abort the process.
         inbox.close(wait_seconds=1)
-
-
-def _feed_sorted(watch: Watch, records: pl.DataFrame) -> pl.DataFrame:
-    """Score records that their reader sorted by time, under their numbers in the file."""
-    order = records["line"].to_numpy().argsort(kind="stable")
-    numbers = order.argsort() + watch.summary.records + 1
-    pieces = np.split(numbers, range(CHUNK_RECORDS, len(numbers), CHUNK_RECORDS))
-    return pl.concat(map(watch.feed, records.iter_slices(CHUNK_RECORDS), pieces))

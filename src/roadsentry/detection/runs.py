@@ -54,6 +54,13 @@ class Flagged(NamedTuple):
     subjects: Coded
     threads: Coded
 
+    def in_order(self, order: np.ndarray) -> "Flagged":
+        arrays = self.records, self.features, self.numbers, self.times, self.scores
+        texts = self.labels, self.subjects, self.threads
+        return Flagged._make(
+            [*(array[order] for array in arrays), *(Coded(t.codes[order], t.names) for t in texts)]
+        )
+
 
 @dataclass
 class Run:
@@ -128,14 +135,16 @@ class Gatherer:
         firsts = starts.nonzero()[0]
         if len(firsts) == 1:
             return self._extend(flagged, order)
-        ends, threads = np.append(firsts[1:], len(order)), flagged.threads.codes[order[firsts]]
+        # One gather for all runs, whose records are then slices.
+        flagged = flagged if (order[1:] > order[:-1]).all() else flagged.in_order(order)
+        ends, threads = np.append(firsts[1:], len(order)), flagged.threads.codes[firsts]
         # Too short for an incident, and with no run before or after it in another chunk to join.
         idle = ends - firsts < self.rule.least_records
         idle[1:-1] &= threads[:-2] == threads[2:]
         idle[[0, -1]] = False
         pieces = zip(firsts[~idle].tolist(), ends[~idle].tolist(), strict=True)
         for first, end in sorted(pieces, key=lambda piece: order[piece[0]]):
-            self._extend(flagged, order[first:end])
+            self._extend(flagged, np.arange(first, end))
 
     def close(self, time: float, record: int) -> None:
         """Close the runs that have been quiet for too long at this point of the recording."""

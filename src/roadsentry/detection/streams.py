@@ -98,13 +98,16 @@ def open_stream(name: str, pieces: Iterable[bytes], stop: Event) -> list[Recordi
             continue
         if is_final or (first is not None and first["problem"].has_nulls()):
             break
+    if is_full and first is not None and _is_listed(first):
+        recordings = _spooled(stream)
+        recordings[0].warn(
+            f"{name} is not in time order, so all of it is read before it is scored."
+        )
+        return recordings
     # The stream may end while it is read, and its first lines must stay as they were recognised.
     stream.head = trial.head
-    recording = replace(recording, sources=[stream], warnings=[])
-    if is_full and first is not None and _is_listed(first):
-        recording.warn(f"{name} is not in time order, so all of it is read before it is scored.")
-    stream.live = not recording.warnings and not stream.ended
-    return [recording]
+    stream.live = not stream.ended
+    return [replace(recording, sources=[stream], warnings=[])]
 
 
 def read_pipe(path: Path | None) -> Iterator[bytes]:
@@ -157,7 +160,7 @@ def _is_listed(first: pl.DataFrame) -> bool:
 
 
 def _spooled(stream: Stream) -> list[Recording]:
-    """Archives and binary formats are read out of order, so they wait in a temporary file."""
+    """What cannot be read from start to end in one go waits in a temporary file."""
     with tempfile.NamedTemporaryFile(prefix="roadsentry-", delete=False) as file:
         weakref.finalize(stream, os.unlink, file.name)
         file.writelines(stream.pieces())

@@ -15,6 +15,7 @@ from roadsentry.reading.numerals import (
     Syntax,
     any_number,
     copy_number,
+    copy_plain,
     inlined,
     is_hard_space,
     plain_number,
@@ -23,7 +24,7 @@ from roadsentry.reading.numerals import (
 # A quote that is not closed within this many lines is taken for a stray one.
 QUOTED_LINES = 20
 
-TEXT, FLOAT32, FLOAT64 = range(3)
+TEXT, SKIPPED, FLOAT32, FLOAT64 = range(4)
 NEWLINE, QUOTE, CELL_END = b'\n"\x1f'
 STRAY, UNFINISHED = -1, -2
 _BOM = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
@@ -69,20 +70,32 @@ def cut(
                     floats[np.uint64(row), np.uint64(slot)] = value
                     at, column, slot, filled = stop + 1, column + 1, slot + 1, True
                     continue
+            elif kind == FLOAT64:
+                stop = copy_plain(text, at, bare_mark, rest, written)
+                if stop > at and text[np.uint64(stop)] == separator:
+                    written += stop - at + 1
+                    rest[np.uint64(written - 1)] = CELL_END
+                    at, column, filled = stop + 1, column + 1, True
+                    continue
+            elif kind == SKIPPED and QUOTE < text[np.uint64(at)] < 0x80:
+                stop = _bare_cell_end(text, at, separator)
+                if text[np.uint64(stop)] == separator:
+                    at, column, filled = stop + 1, column + 1, filled | (stop > at)
+                    continue
             start, end, at, newlines = _cell(text, at, separator, last)
             if newlines == UNFINISHED:
                 return row, row_written, row_at, row_line
             line += max(newlines, 0)
             filled |= end > start
             sound = column < width or end == start
-            if kind != TEXT:
+            if kind >= FLOAT32:
                 value, sound = any_number(text, start, end, syntax)
             if not sound and facts[row, 2] < 0:
                 facts[row, 2], facts[row, 3], facts[row, 4] = column, start, end
             if kind == FLOAT32:
                 floats[row, slot] = value
                 slot += 1
-            elif column < width:
+            elif column < width and kind != SKIPPED:
                 if kind == TEXT:
                     written = _copy_text(text, start, end, newlines >= 0, rest, written)
                 elif not np.isnan(value):
@@ -99,7 +112,7 @@ def cut(
             if kinds[absent] == FLOAT32:
                 floats[row, slot] = np.nan
                 slot += 1
-            else:
+            elif kinds[absent] != SKIPPED:
                 rest[written] = CELL_END
                 written += 1
         if written > row_written:
@@ -142,14 +155,19 @@ def _cell(text: np.ndarray, at: int, separator: int, last: bool) -> tuple[int, i
         if end == len(text) and lines <= QUOTED_LINES and not last:
             return start, end, at, UNFINISHED
     if newlines == STRAY:
-        while text[at] != separator and text[at] != NEWLINE:
-            at += 1
-        end = at
+        end = at = _bare_cell_end(text, at, separator)
     while end > start and (text[end - 1] <= SPACE or is_hard_space(text, end - 2)):
         end -= 1 if text[end - 1] <= SPACE else 2
     while end > start and (text[start] <= SPACE or is_hard_space(text, start)):
         start += 1 if text[start] <= SPACE else 2
     return start, end, at, newlines
+
+
+@inlined
+def _bare_cell_end(text: np.ndarray, at: int, separator: int) -> int:
+    while text[np.uint64(at)] != separator and text[np.uint64(at)] != NEWLINE:
+        at += 1
+    return at
 
 
 @inlined

@@ -21,6 +21,11 @@ LAYOUT_LINES = 50
 # Parsed at a time. Only empty or torn lines, which take a whole row each, bring a block to it.
 MAX_CELLS = 1 << 23
 Schema = Mapping[str, type[pl.DataType]]
+_KINDS: dict[type[pl.DataType], int] = {
+    pl.Null: cells.SKIPPED,
+    pl.Float32: cells.FLOAT32,
+    pl.Float64: cells.FLOAT64,
+}
 
 
 def fold(text: str) -> str:
@@ -109,7 +114,7 @@ def read_rows(
 
     `fields` is how many cells a row has. `flaw` tells of the first float that is not a number, or
     of a filled cell past the schema's last. A cell that is absent or not of its type is null.
-    Empty rows, comments and repeats of the header are left out.
+    Empty rows, comments and repeats of the header are left out. A Null column is not read.
     """
     syntax = _syntax(source, layout, header)
     held = Block(0, b"")
@@ -132,13 +137,6 @@ def head_rows(source: Source, layout: Layout, schema: Schema, header: bool = Tru
     return _parse(block, _syntax(source, layout, header), schema)[0]
 
 
-def parse_rows(block: Block, separator: str, schema: Schema) -> pl.DataFrame:
-    """One block's rows, as `read_rows` gives them."""
-    decimal, thousands = map(ord, _number_marks([], separator))
-    syntax = Syntax(ord(separator), decimal, thousands, _bytes(b""), _bytes(b""))
-    return _parse(block, syntax, schema)[0]
-
-
 def _lines_above(layout: Layout, header: bool) -> int:
     return layout.title_lines + header * (1 + sum(cell.count("\n") for cell in layout.cells))
 
@@ -159,20 +157,21 @@ def _parse(
 ) -> tuple[pl.DataFrame, Block]:
     """A block's rows, and what is left of it if it ends within quotes."""
     text = block.text if block.text.endswith(b"\n") else block.text + b"\n"
-    kind_of: dict[type[pl.DataType], int] = {pl.Float32: cells.FLOAT32, pl.Float64: cells.FLOAT64}
-    kinds = np.array([kind_of.get(dtype, cells.TEXT) for dtype in schema.values()], np.uint8)
-    others = {name: dtype for name, dtype in schema.items() if dtype != pl.Float32}
+    kinds = np.array([_KINDS.get(dtype, cells.TEXT) for dtype in schema.values()], np.uint8)
+    singles = [name for name, dtype in schema.items() if dtype is pl.Float32]
+    others = {name: dtype for name, dtype in schema.items() if dtype not in (pl.Float32, pl.Null)}
     most = np.count_nonzero(_bytes(text) == cells.NEWLINE)
-    floats = np.empty((most, len(schema) - len(others)), np.float32)
+    floats = np.empty((most, len(singles)), np.float32)
     rest = np.empty(len(text) + most * len(others), np.uint8)
     facts = np.empty((most, 5), np.int64)
     count, written, used, lines = cells.cut(_bytes(text), syntax, kinds, last, floats, rest, facts)
 
-    columns = _float_columns(floats[:count], [name for name in schema if name not in others])
+    columns = _float_columns(floats[:count], singles)
     columns |= _other_columns(rest[:written], others)
+    nulls = pl.Series(dtype=pl.Null).clear(count)
     rows = pl.DataFrame(
         [
-            *(columns[name] for name in schema),
+            *(columns[name] if name in columns else nulls.alias(name) for name in schema),
             pl.Series("line", facts[:count, 0] + block.first_line),
             pl.Series("fields", facts[:count, 1].astype(np.int32)),
             _flaws(text, facts[:count], list(schema)),

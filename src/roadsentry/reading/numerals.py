@@ -132,6 +132,22 @@ def _parts_thousands(text: np.ndarray, start: int, at: int, end: int, syntax: Sy
 
 
 @inlined
+def copy_plain(text: np.ndarray, at: int, mark: int, rest: np.ndarray, written: int) -> int:
+    """Copy what `plain_number` would read, however long, and find where it stops."""
+    stop = at + (text[np.uint64(at)] == MINUS)
+    first, point = stop, -1
+    rest[np.uint64(written)] = MINUS
+    while True:
+        byte = text[np.uint64(stop)]
+        if np.uint8(byte - ZERO) >= 10:
+            if byte != mark or point >= 0 or stop == first:
+                return stop if stop > max(first, point + 1) else at
+            byte, point = POINT, stop
+        rest[np.uint64(written + stop - at)] = byte
+        stop += 1
+
+
+@inlined
 def copy_number(
     text: np.ndarray, start: int, end: int, syntax: Syntax, rest: np.ndarray, written: int
 ) -> int:

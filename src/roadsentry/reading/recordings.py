@@ -1,7 +1,8 @@
 """Formats, and the recordings that they read.
 
 A reader yields Polars frames with one row for each record, in input order. Beside its domain's
-own columns, each frame has the columns of `COMMON`.
+own columns, each frame has the columns of `COMMON`. A reader that sorts a file by time adds
+`RECORD`, each record's number in the file from 1, which only detection needs.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +16,7 @@ from roadsentry.reading.sources import Source
 NORMAL = "normal"
 UNKNOWN = "unknown"
 UNREADABLE = "unreadable"
+RECORD = "record"
 
 COMMON = pl.Schema(
     {
@@ -56,7 +58,8 @@ class Recording:
             self.warnings.append(message)
 
     def chunks(self) -> Iterator[pl.DataFrame]:
-        return self.format.read(self)
+        chunks = self.format.read(self)
+        return (chunk.drop(RECORD) if RECORD in chunk else chunk for chunk in chunks)
 
 
 def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from roadsentry.domains import open_recordings
 from roadsentry.domains.v2x.beacons import BEACON, CLAIMS
 from roadsentry.domains.v2x.classes import class_named
+from roadsentry.domains.v2x.order import SOUND
 from roadsentry.errors import DataError
 from roadsentry.validation import check_recording
 from roadsentry.workspace.layout import TEMPLATE
@@ -122,6 +123,20 @@ def test_written_beacons_read_back_also_when_shuffled(v2x, beacons, tmp_path):
     assert "shuffled" in warnings
     assert records["time"].is_sorted()
     assert_frame_equal(records.drop("line"), beacons.drop("line"), check_row_order=False)
+
+
+@pytest.mark.parametrize("key", ["sender", "posx"])
+def test_small_blocks_give_the_same_beacons(v2x, beacons, tmp_path, monkeypatch, key):
+    v2x.write(beacons.sort(key, maintain_order=True), path := tmp_path / "out.csv")
+    path.write_text(path.read_text() + path.read_text().splitlines()[-500] + "\n")
+    whole, warnings = read(path)
+    monkeypatch.setattr("roadsentry.reading.sources.BLOCK_BYTES", 30_000)
+    monkeypatch.setattr("roadsentry.reading.sorting.SPAN_ROWS", 300)
+    monkeypatch.setattr("roadsentry.reading.waiting.MOST_IN_MEMORY", 1000)
+    in_blocks, same_warnings = read(path)
+    assert_frame_equal(in_blocks.filter(SOUND), whole.filter(SOUND))
+    assert in_blocks.drop_nulls("problem")["line"].to_list() == [len(beacons) + 2]
+    assert same_warnings == warnings
 
 
 def test_a_live_source_is_read_as_it_arrives(tmp_path):

@@ -10,10 +10,12 @@ import polars as pl
 
 from roadsentry.domains.flow.editions import CICIDS_HEADER
 from roadsentry.reading.delimited import plain_name
-from roadsentry.reading.recordings import COMMON
+from roadsentry.reading.recordings import COMMON, RECORD
 
 ASIDE = "@"
-RESERVED = frozenset([*COMMON, "recording", "injected", "unit", "part", "spare", "fields", "flaw"])
+RESERVED = frozenset(
+    [*COMMON, RECORD, "recording", "injected", "unit", "part", "spare", "fields", "flaw"]
+)
 
 # The words that CICFlowMeter's editions shorten or swap.
 _SYNONYMS = {

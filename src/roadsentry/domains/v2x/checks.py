@@ -4,6 +4,7 @@ A check measures something that is never negative. Its feature is `value / (valu
 lies between 0 and 1, so that trees and networks can share it.
 """
 
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,8 @@ PEAKED, AVERAGED = 3, 20
 
 READING = np.dtype([(check.name, "f8") for check in CHECKS])
 SCALES = np.array([check.scale for check in CHECKS], float)
+LIMITS = np.array([check.limit for check in CHECKS])
+FAILURES_NAMED = 4
 # What describes one beacon, and so one step of a window.
 STEP_NAMES = [check.name for check in CHECKS] + [f"peak_{c.name}" for c in CHECKS[:PEAKED]]
 NAMES = STEP_NAMES + [f"mean_{check.name}" for check in CHECKS[:AVERAGED]]
@@ -75,14 +78,14 @@ def explain(features: np.ndarray) -> str:
     """The checks that beacons failed, the most frequent first. Columns start as `STEP_NAMES`."""
     shares = features[:, : len(CHECKS)].astype(float).clip(0, 1 - 1e-7)
     values = SCALES * shares / (1 - shares)
-    failed = values > [check.limit for check in CHECKS]
+    counts = (values > LIMITS).sum(axis=0)
+    worst = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), FAILURES_NAMED)]
     failures = [
-        CHECKS[i].failure.format(np.median(values[failed[:, i], i]))
-        for i in np.argsort(-failed.sum(axis=0), kind="stable")
-        if failed[:, i].any()
+        CHECKS[i].failure.format(median(sorted(values[:, i].tolist())[-counts[i] :]))
+        for i in worst.tolist()
     ]
     if not failures and features[:, STEP_NAMES.index("peak_own_replay")].any():
         return "stale content: repeated its own earlier beacons before"
     if not failures and not features[:, STEP_NAMES.index("history")].any():
         return "sudden appearance: each beacon comes under a new pseudonym"
-    return "; ".join(failures[:4]) or "no single check failed: the beacons are unusual together"
+    return "; ".join(failures) or "no single check failed: the beacons are unusual together"

@@ -11,10 +11,10 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.domains.v2x import order
-from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, checked
+from roadsentry.domains.v2x.beacons import CLAIMS, checked
 from roadsentry.domains.v2x.classes import CLASSES, class_named
 from roadsentry.errors import DataError
-from roadsentry.reading.delimited import find_layout, plain_name, read_rows
+from roadsentry.reading.delimited import Layout, Schema, find_layout, plain_name, read_rows
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 
@@ -80,26 +80,32 @@ def recognises(source: Source) -> bool:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
-    if recording.source.live:
-        return order.as_they_arrive(_chunks(recording), recording)
-    beacons = pl.concat(
-        [pl.DataFrame(schema={**BEACON, "message": pl.String}), *_chunks(recording)]
-    )
-    beacons = order.refuse_steps_back(order.refuse_repeats(beacons), recording)
-    return order.in_time_order(beacons, recording)
-
-
-def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
     source = recording.source
     layout = find_layout(source)
     assert layout
     columns = _find_columns(layout.cells, source.name, recording.label_column)
-    numbers = {columns[field] for field in NUMBERS}
+    if source.live:
+        return order.as_they_arrive(_chunks(source, layout, columns), recording)
+    clock = _schema(layout, {"time": columns["time"]})
+    times = (rows.to_series(columns["time"]) for rows in read_rows(source, layout, clock))
+    chunks = order.refuse_in_turn(_chunks(source, layout, columns), recording)
+    # Repeats that lie far apart in the file meet only once it is sorted.
+    spans = map(order.refuse_repeats, order.in_time_order(chunks, times, recording))
+    return (beacons.drop("message") for beacons in spans)
+
+
+def _schema(layout: Layout, columns: dict[str, int]) -> Schema:
+    types = {i: pl.Float64 if field in NUMBERS else pl.String for field, i in columns.items()}
     width = max(index for index, cell in enumerate(layout.cells) if cell) + 1
-    schema = dict(
-        (layout.cells[i], pl.Float64) if i in numbers else (f"text {i}", pl.String)
+    return {
+        layout.cells[i] if types.get(i) is pl.Float64 else f"text {i}": types.get(i, pl.Null)
         for i in range(width)
-    )
+    }
+
+
+def _chunks(source: Source, layout: Layout, columns: dict[str, int]) -> Iterator[pl.DataFrame]:
+    schema = _schema(layout, columns)
+    width = len(schema)
     torn = pl.format(f"the row has {{}} of its {width} cells", "fields")
     problem = pl.when(pl.col("fields") < width).then(torn).otherwise("flaw")
     for table in read_rows(source, layout, schema):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from roadsentry.domains.v2x import order
-from roadsentry.domains.v2x.beacons import CLAIMS, checked
+from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, checked
 from roadsentry.domains.v2x.classes import class_named
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
@@ -63,7 +63,8 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
             "No sender has a known class. Classes come from the names of the "
             "senders' own logs, so give the scenario's whole folder."
         )
-    yield from order.in_time_order(_heard_or_true(beacons, recording), recording)
+    beacons = _heard_or_true(beacons, recording).select(*BEACON)
+    yield from order.in_time_order([beacons], [beacons["time"]], recording)
 
 
 def _lines(block: Block, source: Source) -> pl.DataFrame:

@@ -7,31 +7,48 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from roadsentry.domains.contract import CHUNK_RECORDS
 from roadsentry.domains.v2x.beacons import BEACON, MEMORY_SECONDS
 from roadsentry.reading.recordings import Recording
+from roadsentry.reading.sorting import DECIMALS, sort_by_time
 
-SOUND = pl.col("problem").is_null()
-# A table with more steps back in time than this was shuffled, or sorted by another column.
+SOUND, LINE = pl.col("problem").is_null(), pl.col("line")
+TRACK = pl.struct("sender", "pseudonym").hash()
+# Where more of a pseudonym's steps go back in time, the rows were shuffled, or sorted otherwise.
 SHUFFLED_SHARE = 0.2
+SHUFFLED = "The rows are shuffled, and were put in time order."
 
 
 def refuse_repeats(beacons: pl.DataFrame) -> pl.DataFrame:
+    if beacons["message"].n_unique() == len(beacons):
+        return beacons
     # A table's ids may wrap round, so time counts too; roughly, as receivers' stamps differ.
-    broadcast = pl.struct("message", "pseudonym", pl.col("time").round(2), SOUND).hash()
-    repeated = pl.col("message").is_not_null() & ~broadcast.is_first_distinct()
+    broadcast = pl.struct("message", "pseudonym", pl.col("time").round(DECIMALS), SOUND).hash()
+    repeated = pl.col("message").is_not_null() & LINE.gt(LINE.min().over(broadcast))
     return _with_problem(beacons, repeated, "an earlier line holds the same broadcast")
 
 
 def refuse_steps_back(beacons: pl.DataFrame, recording: Recording, *within: str) -> pl.DataFrame:
     """Put a problem on each beacon that is older than the one before it from its pseudonym."""
+    shuffled = SHUFFLED in recording.warnings and not recording.source.live
+    if shuffled or beacons["time"].is_sorted():
+        return beacons
     time = pl.when(SOUND).then("time")
-    before = time.forward_fill().shift().over("sender", "pseudonym", *within)
-    back = beacons.select((time < before).fill_null(False)).to_series()
-    if back.sum() > max(SHUFFLED_SHARE * len(beacons), 10):
-        recording.warn("The rows are shuffled, and were put in time order.")
+    before = time.forward_fill().shift().over(TRACK, *within)
+    back = beacons.select(time < before).to_series()
+    if back.sum() > max(SHUFFLED_SHARE * back.count(), 10):
+        recording.warn(SHUFFLED)
         return beacons
     return _with_problem(beacons, back, "time runs backwards: the pseudonym's last beacon is newer")
+
+
+def refuse_in_turn(chunks: Iterable[pl.DataFrame], recording: Recording) -> Iterator[pl.DataFrame]:
+    """Repeats and steps back, with each chunk checked against each pseudonym's latest beacon."""
+    recent = (pl.col("time") - pl.col("time").last()).abs() < MEMORY_SECONDS
+    latest = pl.DataFrame()
+    for chunk in filter(len, chunks):
+        beacons = pl.concat([latest, chunk]) if len(latest) else chunk
+        yield refuse_steps_back(refuse_repeats(beacons), recording).tail(len(chunk))
+        latest = beacons.filter(SOUND).filter(recent).filter(TRACK.is_last_distinct())
 
 
 def _with_problem(beacons: pl.DataFrame, where: pl.Series | pl.Expr, problem: str) -> pl.DataFrame:
@@ -40,28 +57,31 @@ def _with_problem(beacons: pl.DataFrame, where: pl.Series | pl.Expr, problem: st
     )
 
 
-def in_time_order(beacons: pl.DataFrame, recording: Recording) -> Iterator[pl.DataFrame]:
-    """A whole recording, sorted, since published files list one vehicle after another."""
-    beacons = beacons.select(*BEACON)
-    unlabelled = beacons.filter(SOUND, pl.col("label").is_null())["sender"]
-    if len(unlabelled) and beacons["label"].count():
-        recording.warn(
-            f"{len(unlabelled):,} beacons from {unlabelled.n_unique():,} senders have no known "
-            "class. They give context, and are never learned from."
-        )
-    # A line without a time stays behind the line before it.
-    time = pl.col("time").fill_nan(None).forward_fill()
-    order = beacons.select(pl.arg_sort_by(time, maintain_order=True)).to_series()
-    for start in range(0, len(order), CHUNK_RECORDS):
-        yield beacons[order.slice(start, CHUNK_RECORDS)]
-
-
 def as_they_arrive(chunks: Iterable[pl.DataFrame], recording: Recording) -> Iterator[pl.DataFrame]:
-    """A live stream, with each chunk checked against the latest beacon of each pseudonym."""
-    recent = (pl.col("time") - pl.col("time").last()).abs() < MEMORY_SECONDS
-    latest = pl.DataFrame()
-    for chunk in filter(len, chunks):
-        beacons = pl.concat([latest, chunk]) if len(latest) else chunk
-        yield refuse_steps_back(refuse_repeats(beacons), recording).tail(len(chunk)).select(*BEACON)
-        sound = beacons.filter(SOUND)
-        latest = sound.filter(recent, pl.struct("sender", "pseudonym").is_last_distinct())
+    return (chunk.select(*BEACON) for chunk in refuse_in_turn(chunks, recording))
+
+
+def in_time_order(
+    chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series], recording: Recording
+) -> Iterator[pl.DataFrame]:
+    """A whole recording, sorted, since published files list one vehicle after another."""
+    # The logs of many receivers have no order but that of time.
+    chunks = _numbered(chunks) if len(recording.sources) == 1 else chunks
+    labelled, unlabelled, senders = 0, 0, set[str]()
+    for beacons in sort_by_time(chunks, times):
+        yield beacons
+        unknown = beacons.filter(SOUND, pl.col("label").is_null())["sender"]
+        labelled, unlabelled = labelled + beacons["label"].count(), unlabelled + len(unknown)
+        senders.update(unknown.unique())
+    if labelled and unlabelled:
+        recording.warn(
+            f"{unlabelled:,} beacons from {len(senders):,} senders have no known class. "
+            "They give context, and are never learned from."
+        )
+
+
+def _numbered(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    first = 1
+    for chunk in chunks:
+        yield chunk.with_columns(record=pl.int_range(first, first + len(chunk)))
+        first += len(chunk)

@@ -40,7 +40,8 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     )
     states = refuse_steps_back(_states(pl.concat(map(_elements, source.blocks()))), recording)
     beacons = pl.concat([_broadcast(states.filter(SOUND)), states.filter(~SOUND)])
-    yield from in_time_order(beacons, recording)
+    beacons = beacons.sort("line", "time", maintain_order=True)
+    yield from in_time_order([beacons], [beacons["time"]], recording)
 
 
 def _attribute(name: str) -> pl.Expr:

@@ -1,0 +1,57 @@
+"""The CSV file of verdicts: `record,label,score`, in the order of the input."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from roadsentry.atomic import replacing
+from roadsentry.reading.waiting import SPAN_ROWS, Waiting
+
+# A spreadsheet would run a label that starts with one of these.
+FORMULA_STARTS = tuple("=+-@\t\r")
+
+
+class VerdictFile:
+    """Once verdicts come out of turn, as those of a sorted file do, whole spans are written."""
+
+    def __init__(self, file: IO[bytes], labels: Sequence[str], early: Waiting) -> None:
+        self._file, self._early = file, early
+        self._in_turn = self._spans = 0  # how many records came in turn, and spans since
+        self._quoted = {label: f"'{label}" for label in labels if label.startswith(FORMULA_STARTS)}
+        file.write(b"record,label,score\n")
+
+    def write(self, verdicts: pl.DataFrame) -> None:
+        places = verdicts.get_column("record").to_numpy() - 1 - self._in_turn
+        if np.array_equal(places, np.arange(len(places))) and not self._early.sizes:
+            self._in_turn += len(places)
+            return self._append(verdicts)
+        self._early.add(verdicts, places // SPAN_ROWS)
+        while self._early.sizes[self._spans] == SPAN_ROWS:
+            self._spans += 1
+        self.write_spans(self._early.take(self._spans))
+
+    def write_spans(self, spans: Iterable[pl.DataFrame]) -> None:
+        for span in spans:
+            self._append(span.sort("record"))
+
+    def _append(self, verdicts: pl.DataFrame) -> None:
+        if self._quoted:
+            verdicts = verdicts.with_columns(pl.col("label").cast(pl.String).replace(self._quoted))
+        verdicts.write_csv(self._file, include_header=False, float_precision=6)
+
+
+@contextmanager
+def writing_verdicts(path: Path, labels: Sequence[str], live: bool) -> Iterator[VerdictFile]:
+    """A file's verdicts appear whole or not at all. A live source's can be read as they come."""
+    with ExitStack() as stack, Waiting() as early:
+        if live or path.is_symlink() or (path.exists() and not path.is_file()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        else:
+            path = stack.enter_context(replacing(path))
+        file = VerdictFile(stack.enter_context(path.open("wb", buffering=0)), labels, early)
+        yield file
+        file.write_spans(early.take())
