@@ -40,7 +40,7 @@ SHAPE, _TIME, _ID, _LENGTH, _DATA, _MISMATCH, ERROR_FRAME, _WORDS = range(1, len
 
 MAX_WORDS = 1024
 _ERROR_BIT = 0x20000000  # CAN_ERR_FLAG of SocketCAN, just above the widest id
-_FD_LENGTHS = np.array([*range(9), 12, 16, 20, 24, 32, 48, 64])  # by DLC, from ISO 11898-1
+FD_LENGTHS = np.array([*range(9), 12, 16, 20, 24, 32, 48, 64])  # by DLC, from ISO 11898-1
 _TRUE = np.isin(np.arange(256), list(b"1tTyYrR"))
 _POWERS = 10.0 ** np.arange(64)
 _NEWLINE, _SPACE, _QUOTE, _HASH, _PLUS, _COMMA, _MINUS, _POINT, _ZERO = b'\n "#+,-.0'
@@ -183,7 +183,7 @@ def _fits(stated: int, count: int) -> bool:
     """Whether a stated length or DLC suits `count` bytes, which may be padded to eight."""
     if stated < 0 or stated == count or stated < count == 8:
         return True
-    return stated < 16 and _FD_LENGTHS[stated] == count
+    return stated < 16 and FD_LENGTHS[stated] == count
 
 
 @_inlined

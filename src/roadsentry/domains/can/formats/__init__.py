@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from roadsentry.domains.can.formats import (
+    asc,
     binary_logs,
     candump,
     canhacker,
@@ -13,10 +14,11 @@ from roadsentry.domains.can.formats import (
     ciciov,
     daga,
     otids,
+    python_can,
     road,
     savvycan,
     table,
-    text_logs,
+    trc,
 )
 from roadsentry.domains.can.formats.car_hacking import write as write_car_hacking
 
@@ -26,9 +28,9 @@ __all__ = ["FORMATS", "write", "write_car_hacking"]
 FORMATS = [
     binary_logs.BLF,
     binary_logs.MF4,
-    text_logs.ASC,
-    text_logs.TRC,
-    text_logs.CSV,
+    asc.FORMAT,
+    trc.FORMAT,
+    python_can.FORMAT,
     canhacker.FORMAT,
     car_hacking.FLAGGED,
     road.CAPTURE,

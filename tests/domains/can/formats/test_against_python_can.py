@@ -1,0 +1,51 @@
+"""The readers of ASC, TRC and CSV agree with python-can's."""
+
+import can
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from roadsentry.domains.can.frames import from_messages
+
+
+@st.composite
+def messages(draw, lengths):
+    extended, length = draw(st.booleans()), draw(st.sampled_from([*range(9), 12, 64][:lengths]))
+    return can.Message(
+        timestamp=draw(st.integers(1_700_000_000_000, 1_700_000_100_000)) / 1000,
+        arbitration_id=draw(st.integers(0, 0x1FFFFFFF if extended else 0x7FF)),
+        is_extended_id=extended,
+        is_fd=length > 8,
+        channel=draw(st.integers(0, 3)),
+        data=draw(st.binary(min_size=length, max_size=length)),
+    )
+
+
+def assert_agreement(found, path):
+    with can.LogReader(path) as reader:
+        theirs = [message for message in reader if not message.is_error_frame]
+    for message in theirs if path.suffix == ".asc" else []:
+        message.channel += 1  # python-can counts from 0, and the file from 1
+    ours = found.frames.filter(found.frames["problem"].ne_missing("an error frame"))
+    assert_frame_equal(
+        ours.drop("line"), from_messages(theirs).drop("line"), rel_tol=0, abs_tol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("suffix", "lengths"), [("asc", None), ("trc", 9), ("csv", None)])
+@given(data=st.data())
+def test_written_logs(read_file, tmp_path_factory, suffix, lengths, data):
+    path = tmp_path_factory.mktemp("logs") / f"drive.{suffix}"
+    written = data.draw(st.lists(messages(lengths), max_size=5))
+    with can.Logger(path) as log:
+        for message in [can.Message(1_700_000_000, data=b"\1", channel=0), *written]:
+            log(message)
+    assert_agreement(read_file(path), path)
+
+
+def test_its_own_samples(read_file, real_data):
+    paths = [*(real_data / "can/formats/python-can").glob("*.[at][sr]c")]
+    assert len(paths) > 10
+    for path in paths:
+        assert_agreement(read_file(path), path)
