@@ -59,7 +59,7 @@ recipes:
       - {name: quantile}
       - {name: pca, components: 25}
       - {name: smote_undersample}
-    model: {name: dfsenet, depth: 4, most_rows: 20000}
+    model: {name: dfsenet, depth: 4, most_rows: 50000}
   forest:
     steps:
       - {name: impute}

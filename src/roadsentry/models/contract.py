@@ -24,7 +24,8 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
     """A new model writes `_fit`. The first class in sort order is normal traffic: label it 0.
 
     After `fit`, `history_` maps the name of each training curve to its values, `importances_`
-    scores the features where the model can, and `notes_` says what was sampled.
+    scores the features where the model can, `class_sizes_` has the weight that each class had,
+    and `notes_` says what was sampled.
     """
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
@@ -51,6 +52,7 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         self.notes_: list[str] = []
         rng = np.random.default_rng(self.random_state)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        self.class_sizes_ = np.bincount(labels, weights)
         held_out = None if validation is None else self._held_out(*validation)
         held_out = held_out.drawn(STOPPING_ROWS, rng) if held_out else None
         self.scorer_ = self._fit(Sample(X, labels, weights, groups), held_out, rng)

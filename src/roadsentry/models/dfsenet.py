@@ -29,9 +29,9 @@ class DFSENet(Model):
     folds: Annotated[int, Field(ge=2)] = 5
     depth: PositiveInt = 4
     gain: NonNegativeFloat = 0.002
-    trees: PositiveInt = 12
-    rounds: PositiveInt = 15
-    most_rows: PositiveInt = 20_000
+    trees: PositiveInt = 20
+    rounds: PositiveInt = 40
+    most_rows: PositiveInt = 50_000
     balancers: tuple[Any, ...] = ()
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Layers:
@@ -79,6 +79,7 @@ class DFSENet(Model):
             rows, held_out = train.take(folds != fold), (folds == fold) | (folds < 0)
             for balancer in self.balancers:
                 rows = balancer.balance(rows, rng)
+            self.class_sizes_ = np.bincount(rows.labels, rows.weights)
             for name, scorers, output in zip(self.learners, members, outputs, strict=True):
                 learner = self._learner(name, int(rng.integers(2**31)))
                 scorers.append(learner.fit(rows.features, rows.labels, rows.weights).scorer_)

@@ -95,9 +95,8 @@ def dfsenet(recipes: Recipes) -> Study:
     plain = _without(net, "smote_undersample")
     forest = {"name": "forest", "trees": 20}
     boosted = {"name": "boosted", "rounds": 30, "learning_rate": 0.3, "bins": 63}
-    grown = Entry(
-        "dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, rounds=5, thrift={"most_rows": 40_000}
-    )
+    thrift = {"most_rows": 40_000, "trees": 12, "rounds": 15}
+    grown = Entry("dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, rounds=5, thrift=thrift)
 
     def part(name: str, recipe: Recipe, model: Settings, published: float | None = None) -> Entry:
         figures = {CICIDS: published} if published else {}

@@ -53,14 +53,13 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
             "injected": plan.data.clean,
         },
     )
-    for balancer in model.get_params().get("balancers", ()):
-        rows = balancer.balance(rows, np.random.default_rng(plan.seed))
     facts = {
         "fit_seconds": perf_counter() - started,
         "features": len(rows.names),
         "balance": {
             "before": _class_sizes(features.train, features.classes),
-            "after": _class_sizes(rows, features.classes),
+            "after": dict.fromkeys(features.classes, 0.0)
+            | dict(zip(detector.classes, model.class_sizes_.round().tolist(), strict=True)),
         },
         "history": model.history_,
         "feature_scores": _feature_scores(prepared, model),
