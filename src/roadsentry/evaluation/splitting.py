@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.hashing import split_mix
 from roadsentry.settings import Split
 
 # In the order in which a small class is dealt to them.
@@ -42,11 +43,8 @@ def deal_folds(records: pl.DataFrame, folds: int, seed: int) -> np.ndarray:
 
 
 def draw_lots(units: np.ndarray, seed: int) -> np.ndarray:
-    """A number from 0 to 1 that depends only on the unit and the seed (SplitMix64)."""
-    mixed = units.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(11)) / 2.0**53
+    """A number from 0 to 1 that depends only on the unit and the seed."""
+    return (split_mix(units, seed + 1) >> np.uint64(11)) / 2.0**53
 
 
 def _cut(positions: np.ndarray, order: list[str], shares: dict[str, float]) -> np.ndarray:

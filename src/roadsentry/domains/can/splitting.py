@@ -12,6 +12,7 @@ import polars as pl
 
 from roadsentry.domains.can.traffic import groups, keys_of, runs
 from roadsentry.domains.contract import recordings_of
+from roadsentry.domains.hashing import split_mix
 from roadsentry.reading.recordings import NORMAL
 
 # A block's first frame has the lowest hash within this many frames either side, which makes
@@ -93,7 +94,7 @@ def _cut(hashes: np.ndarray, landmarks: pl.Series, reach: int) -> np.ndarray:
     place = np.arange(len(hashes))
     start = np.maximum.accumulate(place * starts)
     # Where nothing stands out, as on a bus of constant frames, blocks are counted off.
-    return _mixed(hashes[start] + ((place - start) // (6 * reach)).astype(np.uint64))
+    return split_mix(hashes[start] + ((place - start) // (6 * reach)).astype(np.uint64))
 
 
 def _stands_out(hashes: np.ndarray) -> np.ndarray:
@@ -165,12 +166,4 @@ def _genuine_rows(recording: pl.DataFrame) -> np.ndarray:
 
 
 def _hashes(recording: pl.DataFrame) -> np.ndarray:
-    return _mixed(_mixed(keys_of(recording).astype(np.uint64)) ^ recording["data"].to_numpy())
-
-
-def _mixed(values: np.ndarray) -> np.ndarray:
-    """SplitMix64. Polars' own hash may change between versions, and a unit's id must not."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ values >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> 27) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> 31
+    return split_mix(split_mix(keys_of(recording).astype(np.uint64)) ^ recording["data"].to_numpy())

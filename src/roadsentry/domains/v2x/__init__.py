@@ -1,7 +1,6 @@
 """V2X: the beacons that a roadside unit hears, and the misbehaviours of VeReMi Extension."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.hashing import digest
 from roadsentry.domains.v2x import flat, injection, sample
 from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
 from roadsentry.domains.v2x.logs import LOGS
@@ -39,10 +39,7 @@ class V2x(Domain):
 
     def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:
         """Vehicles, whatever their file: VeReMi's scenarios replay the same traffic."""
-        units = {
-            sender: int.from_bytes(blake2b(sender.encode(), digest_size=8).digest())
-            for sender in records["sender"].unique()
-        }
+        units = {sender: digest(sender) % 2**64 for sender in records["sender"].unique()}
         return records["sender"].replace_strict(units, return_dtype=pl.UInt64).to_numpy()
 
     def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
