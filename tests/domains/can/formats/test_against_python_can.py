@@ -44,6 +44,12 @@ def test_written_logs(read_file, tmp_path_factory, suffix, lengths, data):
     assert_agreement(read_file(path), path)
 
 
+@pytest.mark.parametrize("time", ["1\u06634.5", "1.5.5"])
+def test_a_time_that_is_no_number_spoils_one_line(read, time):
+    lines = [f"{at} 1 1A0 Rx d 1 01" for at in ("1.0", time, "2.0")]
+    assert read("\n".join(lines)).bad_lines == [2]
+
+
 def test_its_own_samples(read_file, real_data):
     paths = [*(real_data / "can/formats/python-can").glob("*.[at][sr]c")]
     assert len(paths) > 10

@@ -88,7 +88,7 @@ timestamp,arbitration_id,extended,remote,error,dlc,data
 """,
 }
 LABELLED = ["car-hacking", "daga", "hcrl-challenge", "can-csv", "candump"]
-TABLES = ["car-hacking", "daga", "savvycan", "hcrl-challenge", "can-csv"]
+TABLES = ["car-hacking", "daga", "savvycan", "hcrl-challenge", "can-csv", "python-can-csv"]
 each_format = pytest.mark.parametrize("name", SAMPLES)
 
 
@@ -131,7 +131,8 @@ def test_line_ends_do_not_matter(read, name, save):
         lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
         lambda text: "Monday's drive,,,\n,,,\n" + text + ",,,\n",
         lambda text: text.replace("\n", ",,\n"),
-        str.lower,
+        # Letter case is part of base 64.
+        lambda text: text.replace("timestamp", "TIMESTAMP") if "=" in text else text.lower(),
     ],
 )
 def test_a_table_as_people_save_it(read, name, save):

@@ -8,7 +8,7 @@ import polars as pl
 from roadsentry.domains.can.context import reasons
 from roadsentry.domains.can.context.features import NAMES
 from roadsentry.domains.can.context.habits import Habits
-from roadsentry.domains.can.context.watch import Watch
+from roadsentry.domains.can.context.watch import BusWatch
 from roadsentry.domains.can.dbc import Glossary
 from roadsentry.domains.can.traffic import (
     NOMINAL_SPACING,
@@ -33,13 +33,13 @@ class Channel:
 
     def __init__(self, name: str, buses: list[Habits], timed: bool) -> None:
         namesake_first = sorted(buses, key=lambda bus: bus.name != name)
-        self.watches = [Watch(bus, timed) for bus in namesake_first]
+        self.watches = [BusWatch(bus, timed) for bus in namesake_first]
         self.has_namesake = namesake_first[0].name == name
         self.known = np.zeros(len(buses), int)
         self.frames = 0
 
     @property
-    def watch(self) -> Watch:
+    def watch(self) -> BusWatch:
         return self.watches[self.known.argmax()]
 
     @property

@@ -16,7 +16,7 @@ LEAST_FRAMES = 500  # before a bus is called unlike the one that was learned
 RECURRING = 10  # frames that make an id a message of the vehicle's, and not a fuzzer's shot
 
 
-class Watch:
+class BusWatch:
     def __init__(self, habits: Habits, timed: bool) -> None:
         clock, count = SECONDS if timed else COUNTED, len(habits.messages)
         self.habits = habits

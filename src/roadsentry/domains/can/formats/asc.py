@@ -30,7 +30,7 @@ _BROKEN_FRAME = r"^\S+\s+(canfd\s+\d+|\d+\s+\w+)(\s+[rt]x\b|$)"
 
 def _fields(base: int, size: pl.Expr, remote: pl.Expr) -> dict[str, pl.Expr]:
     return {
-        "time": pl.col("time").cast(pl.Float64),
+        "time": pl.col("time").cast(pl.Float64, strict=False),
         "bus": number(pl.col("bus")),
         "id": number(pl.col("id"), base),
         "extended": pl.col("wide").is_not_null(),

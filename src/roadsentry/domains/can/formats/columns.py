@@ -47,6 +47,12 @@ class Header:
         found = [(int(m[1]), i) for i, n in enumerate(self.names) if (m := _BYTE.fullmatch(n))]
         return [place for _, place in sorted(found)] if 8 <= len(found) <= 64 else []
 
+    @property
+    def has_base64(self) -> bool:
+        """Only its padding tells base 64 from words."""
+        cells = self.cells(self.place("data"))
+        return any(cell.endswith("=") for cell in cells) and _mostly(cells, r"[\w+/]+={0,2}")
+
     def cells(self, *places: int | None) -> list[str]:
         """The filled cells of some columns, in the first rows."""
         cells = (row[p] for row in self.rows for p in places if p is not None and p < len(row))
@@ -81,7 +87,8 @@ def _holds_frames(header: Header) -> bool:
     if header.byte_places:
         return _mostly(header.cells(*header.byte_places), r"(0x)?[\da-f]{1,2}|[12]?\d?\d(\.0)?")
     place = header.place("data")
-    return place is not None and _mostly(header.cells(place), r"(0x)?([\da-f]{2} ?){1,64}|r")
+    is_hex = place is not None and _mostly(header.cells(place), r"(0x)?([\da-f]{2} ?){1,64}|r")
+    return is_hex or header.has_base64
 
 
 def _mostly(cells: list[str], pattern: str) -> bool:
@@ -102,13 +109,16 @@ class Table:
     length_unit: int = 1  # 8 where the length is in bits
     whole_time_power: int = 0  # -6 where times without a fraction are microseconds
     base: int = 16  # of ids and bytes whose digits do not tell
+    base64: bool = False  # whether it must have its data in base 64
 
     def format(self, name: str) -> Format:
         return Format(name, self.recognises, self.read)
 
     def recognises(self, source: Source) -> bool:
         header = find_header(source)
-        return header is not None and all(name in header.names for name in self.columns)
+        if header is None or (self.base64 and not header.has_base64):
+            return False
+        return all(name in header.names for name in self.columns)
 
     def read(self, recording: Recording) -> Iterator[pl.DataFrame]:
         header = find_header(recording.source)
@@ -135,7 +145,7 @@ class Table:
             header.place("time"): self._time(header),
             header.place("id"): (scanner.ID, id_base),
             header.place("length"): (scanner.LENGTH, self.length_unit),
-            None if places else header.place("data"): (scanner.DATA, 0),
+            None if places else header.place("data"): (scanner.DATA, header.has_base64),
             **{place: (byte, index) for index, place in enumerate(places)},
             header.place("bus"): (scanner.BUS, 0),
             header.place("extended"): (scanner.FLAG, scanner.EXTENDED),

@@ -1,4 +1,4 @@
-"""Logs whose lines have several shapes, read by patterns: ASC, TRC and python-can's CSV."""
+"""Logs whose lines have several shapes, read by patterns: ASC and TRC."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ class Log:
         return filter(len, map(self._frames, source.blocks()))
 
     def _frames(self, block: Block) -> pl.DataFrame:
-        text = block.text.decode(errors="replace").replace("\t", " ")
+        text = block.text.decode(errors="replace").replace("\t", " ").replace("\xa0", " ")
         lines = pl.DataFrame({"text": text.split("\n")})
         lines = lines.select(TEXT.str.strip_chars(), line=pl.int_range(pl.len()) + block.first_line)
         found = []

@@ -67,7 +67,7 @@ def _read(recording: Recording) -> Iterator[pl.DataFrame]:
     if "L" in columns:
         size = pl.when(kind == "DT").then(size.clip(0, 8)).otherwise(fd_size(size))
     fields = {
-        "time": pl.col("time").cast(pl.Float64) / 1000 + start,
+        "time": pl.col("time").cast(pl.Float64, strict=False) / 1000 + start,
         "bus": number(pl.col("bus")) if "B" in columns else pl.lit(1),
         "id": number(pl.col("id"), 16),
         "extended": pl.col("id").str.len_bytes() > 4,
