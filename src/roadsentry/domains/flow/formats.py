@@ -29,6 +29,8 @@ from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 
 NUMBER = r"(?i)^[-+]?(\d[\d.,\s]*(e[-+]?\d+)?|[.,]\d+|inf|infinity)$"
+# JSON or XML. A column's name may start with a bracket too, but the row below it does not.
+MARKUP = r"""\s*([{\[]\s*["{\[]|[{\[<].*(\n\s*[{\[<]|\s*\Z))"""
 # The attack's name and the difficulty may each be absent.
 NSL_KDD_WIDTHS = (41, 42, 43)
 
@@ -46,8 +48,9 @@ def _find_table(source: Source) -> tuple[Layout, bool] | None:
     words = [place for place, cell in enumerate(cells) if not re.match(NUMBER, cell)]
     if len(cells) in NSL_KDD_WIDTHS and words[:2] == [1, 2] and len(words) < 8:
         return replace(layout, cells=NSL_KDD_HEADER.split(",")[: len(cells)]), False
-    if sum(bool(re.match(NUMBER, cell)) for cell in cells) > 0.9 * len(cells) or re.match(
-        r"\s*[{\[<]", source.head_lines[layout.title_lines]
+    numbers = sum(bool(re.match(NUMBER, cell)) for cell in cells)
+    if numbers > 0.9 * len(cells) or re.match(
+        MARKUP, "\n".join(source.head_lines[layout.title_lines :][:2])
     ):
         return None
     return replace(layout, cells=cells), True
