@@ -1,13 +1,12 @@
 """How well attacks on a CAN bus are found, with the `boosted` recipe and default settings.
 
-    ROADSENTRY_DATA=... python benchmarks/can_quality.py [CHECK...]
+    ROADSENTRY_DATA=... python -m benchmarks.can_quality [CHECK...]
 
 Recordings under `$ROADSENTRY_DATA/can` are cut into a part to train on and a part to test on.
 `day` is simulated, and needs no data.
 """
 
 import argparse
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
@@ -17,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.measure import real, row, run_chosen
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Watch
@@ -134,11 +134,9 @@ def day(arguments: argparse.Namespace) -> None:
 
 
 def read(pattern: str) -> dict[str, pl.DataFrame]:
-    if not (folder := os.environ.get("ROADSENTRY_DATA")):
-        raise SystemExit("Set ROADSENTRY_DATA to the folder of public data sets.")
     return {
-        Path(r.name).name: pl.concat(r.chunks()).filter(pl.col("problem").is_null())
-        for r in open_recordings(sorted(Path(folder, "can").glob(pattern)))
+        Path(r.name).name: r.whole().filter(pl.col("problem").is_null())
+        for r in open_recordings(sorted(real("can").glob(pattern)))
     }
 
 
@@ -160,19 +158,8 @@ def detect(detector: Detector, records: pl.DataFrame) -> Outcome:
     return Outcome(records, (verdicts["label"] != NORMAL).to_numpy(), closed)
 
 
-def row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (labelled, clean, spark, masquerade, day)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checks", nargs="*", metavar="CHECK", help=", ".join(checks))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hours", type=float, default=10)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.checks) - set(checks):
-        parser.error(f"{', '.join(unknown)}: choose from {', '.join(checks)}")
-    for name in arguments.checks or checks:
-        checks[name](arguments)
-        print()
+    run_chosen(parser, labelled, clean, spark, masquerade, day)

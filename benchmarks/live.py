@@ -1,6 +1,6 @@
 """How quickly verdicts come: from a busy CAN bus, and from the service against MLflow's.
 
-    python benchmarks/live.py [--seconds 60] [--recipe boosted]
+    python -m benchmarks.live [--seconds 60] [--recipe boosted]
 
 Traffic is simulated. Sender, client and servers share one core with the detector, on Linux.
 """

@@ -1,5 +1,6 @@
 """Where benchmarks keep things, and how they time and print."""
 
+import argparse
 import os
 import sys
 import time
@@ -58,6 +59,18 @@ def fastest(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.perf_counter() - started)
     return min(times[1:])
+
+
+def run_chosen(parser: argparse.ArgumentParser, *checks: Callable[..., None]) -> None:
+    """Call the checks that the command line names, or all of them, with its arguments."""
+    by_name = {check.__name__: check for check in checks}
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=", ".join(by_name))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.checks) - set(by_name):
+        parser.error(f"{', '.join(unknown)}: choose from {', '.join(by_name)}")
+    for name in arguments.checks or by_name:
+        by_name[name](arguments)
+        print()
 
 
 def header(*cells: str) -> None:

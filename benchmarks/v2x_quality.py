@@ -1,13 +1,12 @@
 """How well V2X misbehaviour is classified, always on vehicles that training never saw.
 
-    ROADSENTRY_DATA=... python benchmarks/v2x_quality.py [real] [injected] [clean] [scale]
+    ROADSENTRY_DATA=... python -m benchmarks.v2x_quality [published] [injected] [clean] [scale]
 
 `$ROADSENTRY_DATA/v2x/messages` holds flat VeReMi files. Use `--part selection` while changing the
 design, so that the test vehicles only ever report.
 """
 
 import argparse
-import os
 import resource
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from benchmarks.measure import real, row, run_chosen
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.v2x.classes import CLASSES
@@ -34,12 +34,13 @@ from roadsentry.settings import Plan
 
 V2X = get_domain("v2x")
 MIXALL_SCALE = 143  # times the simulated sample makes 3.2 million beacons
+MESSAGES = "v2x/messages"
 BY_SENDER = {"group_by": "sender"}
 
 
-def real(arguments: argparse.Namespace) -> None:
+def published(arguments: argparse.Namespace) -> None:
     print("Real VeReMi classes, by sender\n")
-    plan, data = load_data([messages()], options=BY_SENDER)
+    plan, data = load_data([real(MESSAGES)], options=BY_SENDER)
     row("Recipe", "Macro F1, whole windows", "Macro F1, every beacon", "Cost on selection")
     for recipe in arguments.recipe or V2X.recipes:
         detector = fit(plan, data, recipe)
@@ -76,7 +77,7 @@ def injected(arguments: argparse.Namespace) -> None:
 def clean(arguments: argparse.Namespace) -> None:
     print("Trained on honest beacons alone, by pseudonym; tried on real misbehaviour\n")
     plan, honest = load_honest()
-    records = load_data([messages()])[1].records
+    records = load_data([real(MESSAGES)])[1].records
     side = honest.records.filter(part=arguments.part)["unit"].implode()
     new = ~pl.col("unit").is_in(honest.records["unit"].unique().implode())
     tried = pl.col("unit").is_in(side) | (new & (pl.col("part") == arguments.part))
@@ -141,16 +142,10 @@ def apart(work: Callable[[Path], str], folder: Path) -> str:
         return pool.submit(work, folder).result()
 
 
-def messages() -> Path:
-    if "ROADSENTRY_DATA" not in os.environ:
-        sys.exit("Set ROADSENTRY_DATA to the folder that holds v2x/messages.")
-    return Path(os.environ["ROADSENTRY_DATA"], "v2x", "messages")
-
-
 def load_honest(**settings: Any) -> tuple[Plan, DataSet]:
     """As `train --clean` on the honest beacons of the real files."""
     with tempfile.TemporaryDirectory() as folder:
-        for number, recording in enumerate(open_recordings([messages()])):
+        for number, recording in enumerate(open_recordings([real(MESSAGES)])):
             honest = pl.concat(recording.chunks()).filter(label=NORMAL)
             V2X.write(honest, Path(folder, f"honest-{number}.csv"))
         return load_data([folder], clean=True, **settings)
@@ -178,23 +173,8 @@ def interval(scores: dict[str, Any], metric: str) -> str:
     return f"{scores[metric]:.4f} ({low:.3f} to {high:.3f})"
 
 
-def row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def main() -> None:
-    measures = {measure.__name__: measure for measure in (real, injected, clean, scale)}
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"some of {', '.join(measures)}; else all")
     parser.add_argument("--recipe", action="append", choices=V2X.recipes)
     parser.add_argument("--part", default="test", choices=["selection", "test"])
-    arguments = parser.parse_args()
-    if unknown := set(arguments.measures) - set(measures):
-        parser.error(f"unknown measure: {', '.join(unknown)}")
-    for name in arguments.measures or measures:
-        measures[name](arguments)
-        print()
-
-
-if __name__ == "__main__":
-    main()
+    run_chosen(parser, published, injected, clean, scale)
