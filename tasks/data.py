@@ -33,7 +33,7 @@ def read(plan: Plan) -> list[Read]:
 
 @task
 def validate(plan: Plan, reads: list[Read]) -> list[dict[str, Any]]:
-    return preparing.validate(plan, reads, workspace.suites, workspace.quality_report(plan.name))
+    return preparing.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
 
 
 @task

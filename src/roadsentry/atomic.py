@@ -6,17 +6,50 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFT, DISPLACED = ".draft-", ".displaced"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path for a file or a folder, which takes the place of `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
         if draft.is_dir() and path.is_dir():
-            shutil.move(path, draft.with_name(f"{path.name}.old"))
+            shutil.move(path, draft.with_name(path.name + DISPLACED))
         draft.replace(path)
+
+
+def clear_drafts(folder: Path) -> None:
+    """Remove what a killed `replacing` left in `folder`, and put back what it had displaced."""
+    for scratch in list(folder.glob(f"{DRAFT}*")):
+        for old in scratch.glob(f"*{DISPLACED}"):
+            if not (place := folder / old.stem).exists():
+                old.rename(place)
+        shutil.rmtree(scratch)
+
+
+@contextmanager
+def unfinished(mark: Path) -> Iterator[None]:
+    """For what must be made in place: `mark` exists until that has succeeded."""
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    yield
+    mark.unlink()
+
+
+@contextmanager
+def first_use(database: Path) -> Iterator[None]:
+    """For an SQLite file whose tables a library makes in many steps. A half-made one is removed."""
+    mark = database.with_name(f"{database.name}.unfinished")
+    if database.exists() and not mark.exists():
+        yield
+        return
+    with unfinished(mark):
+        for ending in "", "-journal", "-wal", "-shm":
+            database.with_name(database.name + ending).unlink(missing_ok=True)
+        yield
 
 
 def write_text(path: Path, text: str) -> None:

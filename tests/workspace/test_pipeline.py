@@ -35,7 +35,8 @@ def roadsentry(folder, *arguments, ok=True):
 
 
 def client(root):
-    return MlflowClient(f"sqlite:///{root}/mlruns/mlflow.db")
+    # Both, since MLflow would otherwise take the registry that an earlier test last used.
+    return MlflowClient(store := f"sqlite:///{root}/mlruns/mlflow.db", store)
 
 
 def snapshot(root):

@@ -7,7 +7,7 @@ import typer
 
 from roadsentry import __version__
 from roadsentry.cli import detecting, evaluating, federating, files, operating, training
-from roadsentry.errors import RoadsentryError
+from roadsentry.errors import explain
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,10 +39,12 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="roadsentry")
-    except (RoadsentryError, OSError) as error:
-        sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
         sys.exit(
             f"Error: this needs the package {error.name}, which a gateway's install leaves out. "
             "Install it, or use a full install of Roadsentry."
         )
+    except Exception as error:
+        if not (message := explain(error)):
+            raise
+        sys.exit(f"Error: {message}")

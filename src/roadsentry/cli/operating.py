@@ -1,7 +1,5 @@
 """Commands that keep detectors current."""
 
-import subprocess
-import sys
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -47,8 +45,9 @@ def up(prefect_port: Port = None, mlflow_port: Port = None) -> None:
 @app.command()
 def retrain(name: Annotated[str | None, Argument(help="Only this data set.")] = None) -> None:
     """Do now what the schedule does: take in data/incoming/NAME, and retrain."""
-    command = [sys.executable, "-m", "flows", "retrain", *([name] if name else [])]
-    raise Exit(subprocess.run(command, cwd=Workspace.find().root).returncode)
+    from roadsentry.workspace.processes import run_flow
+
+    raise Exit(run_flow(Workspace.find(), "retrain", *([name] if name else [])))
 
 
 @app.command()

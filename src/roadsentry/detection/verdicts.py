@@ -9,10 +9,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.atomic import replacing
+from roadsentry.reading.delimited import as_text
 from roadsentry.reading.waiting import SPAN_ROWS, Waiting
-
-# A spreadsheet would run a label that starts with one of these.
-FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 class VerdictFile:
@@ -21,7 +19,7 @@ class VerdictFile:
     def __init__(self, file: IO[bytes], labels: Sequence[str], early: Waiting) -> None:
         self._file, self._early = file, early
         self._in_turn = self._spans = 0  # how many records came in turn, and spans since
-        self._quoted = {label: f"'{label}" for label in labels if label.startswith(FORMULA_STARTS)}
+        self._quoted = {label: as_text(label) for label in labels if as_text(label) != label}
         file.write(b"record,label,score\n")
 
     def write(self, verdicts: pl.DataFrame) -> None:

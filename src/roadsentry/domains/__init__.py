@@ -88,6 +88,11 @@ def open_recordings(paths: Iterable[Path | str], label: str | None = None) -> li
     return found
 
 
+def companions() -> set[str]:
+    """The names of files that are no recordings, and belong with those beside them."""
+    return {format.companion for _, format in _formats() if format.companion}
+
+
 def _formats() -> Iterator[tuple[str, Format]]:
     for name in DOMAINS:
         for format in get_domain(name).formats:

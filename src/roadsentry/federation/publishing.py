@@ -4,16 +4,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.federation.coordinator import run_rounds
 from roadsentry.federation.exchange import Exchange, Offer
 from roadsentry.federation.model import choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
 from roadsentry.pipeline.preparing import load_facts, load_processed
-from roadsentry.pipeline.results import LEARNED, load_results
+from roadsentry.pipeline.results import load_results, save_learned_units
 from roadsentry.registry import archive, gate, promotion
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import aliases, connect
@@ -89,5 +86,4 @@ def _train(
     fitted.facts.update(fit_seconds=time.perf_counter() - started, history={"updates": counts})
     folder = results.models(plan.name) / RECIPE
     save_result(folder, plan, RECIPE, data, fitted, folds=[], unseen={})
-    learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
-    np.save(folder.with_name(LEARNED), np.unique(learned))
+    save_learned_units(processed, folder.parent)

@@ -7,12 +7,12 @@ from roadsentry.domains.can.context.habits import SECONDS, Habits
 from roadsentry.domains.can.context.profile import ContextProfile
 from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.contract import Profile
+from roadsentry.domains.flow.columns import listed
 from roadsentry.domains.flow.profile import ColumnProfile
 from roadsentry.domains.v2x.profiles import Plausibility
 
 # Two drives of one vehicle give periods and speeds that differ by less than this share.
 TOLERANCE = 0.15
-NAMES_SHOWN = 12
 
 
 def profile_changes(old: Profile, new: Profile) -> list[str]:
@@ -59,7 +59,7 @@ def _of_bus(old: Habits, new: Habits) -> Iterator[str]:
         if was["still_bits"] & ~now["still_bits"]:
             woken.append(name)
     if woken:
-        yield f"Constant bits now change, as any other drive may show too: {_listed(woken)}"
+        yield f"Constant bits now change, as any other drive may show too: {listed(woken)}"
 
 
 @_changes.register
@@ -86,14 +86,9 @@ def _of_roadside(old: Plausibility, new: Plausibility) -> Iterator[str]:
 def _came_and_went(what: str, old: Iterable[str], new: Iterable[str]) -> Iterator[str]:
     before, after = set(old), set(new)
     if came := sorted(after - before):
-        yield f"New {what}: {_listed(came)}"
+        yield f"New {what}: {listed(came)}"
     if went := sorted(before - after):
-        yield f"No longer among the {what}: {_listed(went)}"
-
-
-def _listed(names: list[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        yield f"No longer among the {what}: {listed(went)}"
 
 
 def _differ(first: float, second: float) -> bool:

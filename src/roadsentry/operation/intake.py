@@ -63,14 +63,13 @@ class Intake:
 
     def validate(self) -> None:
         workspace, name = self.workspace, self.plan.name
+        self._checks.unlink(missing_ok=True)
         for arrival in self.having(SOUND):
-            self._checks.unlink(missing_ok=True)
             with self._set_aside_on_error(arrival):
                 if copy := folders.find_copy(workspace, name, arrival.path):
                     raise DataError(f"{name} has this file already, as {copy.name}.")
                 arrival.reads = read_files(self.plan, [arrival.path])
                 validate(self.plan, arrival.reads, workspace.suites, self._checks)
-        self._checks.unlink(missing_ok=True)
 
     def screen(self, mute: list[str | int]) -> None:
         """Hold back what may teach an attack as normal, and set aside what lacks a column."""

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from roadsentry.atomic import DRAFT
 from roadsentry.pipeline.results import RESULT, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
@@ -124,7 +125,7 @@ def _remove(paths: Iterable[Path], dry_run: bool) -> int:
             continue
         if path.is_dir():
             # Renamed first, so that a half-removed folder is never taken for a whole one.
-            shutil.rmtree(path.rename(path.with_name(f".draft-{path.name}")))
+            shutil.rmtree(path.rename(path.with_name(DRAFT + path.name)))
         else:
             path.unlink()
     return size

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roadsentry.detection.bundle import load_bundle
+from roadsentry.domains import companions
 from roadsentry.errors import WorkspaceError
 from roadsentry.operation import folders
 from roadsentry.operation.changes import profile_changes
@@ -18,9 +19,6 @@ from roadsentry.registry.lookup import CHAMPION
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
 from roadsentry.workspace.running import exclusively, run_pipeline
-
-# ROAD keeps the labels of a folder's captures in this file.
-COMPANION = "capture_metadata.json"
 
 
 class Retrained(NamedTuple):
@@ -63,7 +61,7 @@ def restrict(
     with exclusively(workspace):
         read_params(workspace.params).plan(name)
         own = workspace.raw(name) / FILES
-        files = [file for file in folders.files_under(own) if file.name != COMPANION]
+        files = [file for file in folders.files_under(own) if file.name not in companions()]
         files.sort(key=_added)
         kept = [f for f in files if not patterns or folders.matches(f, patterns)]
         kept = [f for f in kept if not since or _added(f) >= since][-(last or 0) :]

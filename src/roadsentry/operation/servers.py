@@ -74,6 +74,7 @@ def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, 
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store,
         "MLFLOW_ARTIFACTS_DESTINATION": (workspace.mlruns / "artifacts").as_uri(),
+        "MLFLOW_LOGGING_LEVEL": "ERROR",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     with running(workspace, "MLflow", [*command, "--workers", "1"], settings) as server:

@@ -85,10 +85,7 @@ def open_for_study(study: Study, files: Sequence[Path], label: str | None) -> li
 def gather(params: Params, recordings: list[Recording]) -> list[Material]:
     groups: dict[tuple[str, str], list[Read]] = {}
     for recording in recordings:
-        chunks = [chunk for chunk in recording.chunks() if len(chunk)]
-        if not chunks:
-            raise DataError(f"{recording.name} holds no records. Give a whole recording.")
-        records = pl.concat(chunks, how="diagonal_relaxed")
+        records = recording.whole()
         public = PUBLIC.get(recording.domain) or find_edition(records.columns).name
         held_out = PUBLISHERS_TEST in Path(recording.name).name.casefold()
         groups.setdefault((recording.domain, public), []).append(Read(recording, records, held_out))

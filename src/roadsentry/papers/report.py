@@ -13,6 +13,7 @@ from roadsentry.papers.figures import figures_of
 from roadsentry.papers.findings import Section
 from roadsentry.papers.request import FINDINGS, PAGE
 from roadsentry.papers.tables import every_measure, tables_of
+from roadsentry.reading.delimited import as_text
 from roadsentry.reports.page import templates
 from roadsentry.reports.svg import printable
 
@@ -34,7 +35,7 @@ def write_study(folder: Path, study: Study, sections: list[Section]) -> None:
     findings = {"rows": rows, "tables": list(map(asdict, tables)), "notes": study.notes + warnings}
     template = Path(__file__).with_name("study.html").read_text(encoding="utf-8")
     page = templates().from_string(template).render(study=study, parts=parts)
-    flat = [row | {key: "; ".join(row[key]) for key in ("leaks", "notes")} for row in rows]
+    flat = [{key: _cell(value) for key, value in row.items()} for row in rows]
     with replacing(folder) as draft:
         draft.mkdir()
         (draft / PAGE).write_text(printable(page), encoding="utf-8")
@@ -42,3 +43,8 @@ def write_study(folder: Path, study: Study, sections: list[Section]) -> None:
         pl.DataFrame(flat, infer_schema_length=None).write_csv(draft / "results.csv")
         latex = [*(f"% {warning}" for warning in warnings), *(t.as_latex() for t in tables)]
         (draft / "tables.tex").write_text("\n".join(latex), encoding="utf-8")
+
+
+def _cell(value: Any) -> Any:
+    value = "; ".join(value) if isinstance(value, list) else value
+    return as_text(value) if isinstance(value, str) else value

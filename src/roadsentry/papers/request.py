@@ -1,8 +1,6 @@
 """What a user asks of the `reproduce` flow, and how that flow is started."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +9,7 @@ from roadsentry.domains.contract import Options
 from roadsentry.errors import WorkspaceError
 from roadsentry.papers.design import Effort
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.processes import run_flow
 
 PAGE, FINDINGS = "index.html", "findings.json"
 
@@ -47,8 +46,6 @@ def run_request(workspace: Workspace, request: Request) -> dict[str, Any]:
 
     with exclusively(workspace):
         write_text(path := workspace.cache / "request.json", request.model_dump_json())
-        command = [sys.executable, "-m", "flows", "reproduce", str(path)]
-        # Whatever a library prints goes to standard error, which leaves the output to the results.
-        if subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode:
+        if run_flow(workspace, "reproduce", str(path)):
             raise WorkspaceError("The study stopped. Run it again, and it goes on from there.")
         return json.loads((request.folder(workspace) / FINDINGS).read_bytes())

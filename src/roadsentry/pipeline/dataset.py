@@ -43,10 +43,7 @@ def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) 
                 f"{recording.name} holds {recording.domain} records, and {plan.name} is a data set "
                 f"of {plan.data.domain} records. Give it a data set of its own."
             )
-        chunks = [chunk for chunk in recording.chunks() if len(chunk)]
-        if not chunks:
-            raise DataError(f"{recording.name} holds no records. Give a whole recording.")
-        reads.append(Read(recording, pl.concat(chunks, how="diagonal_relaxed"), held_out))
+        reads.append(Read(recording, recording.whole(), held_out))
     return reads
 
 

@@ -23,7 +23,7 @@ def inject_file(path: Path, out: Path, kinds: Sequence[str], seed: int) -> dict[
     domain = get_domain(recording.domain)
     known = {kind.casefold(): kind for kind in domain.injections}
     kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds if known]
-    records = pl.concat(recording.chunks()).filter(pl.col("problem").is_null())
+    records = recording.whole().filter(pl.col("problem").is_null())
     if records.is_empty() or (records["label"] != NORMAL).any():
         raise DataError(f"{path} is empty or has labelled attacks. Give a clean recording.")
     records = records.with_columns(label=pl.lit(NORMAL))

@@ -34,8 +34,9 @@ def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[
     from roadsentry.validation import check_recording
 
     checks = [c for read in reads for c in check_recording(read.records, read.recording, suites)]
-    write_quality_report(report, plan.name, {"checks": checks})
+    report.unlink(missing_ok=True)
     if failed := [check for check in checks if not check["passed"]]:
+        write_quality_report(report, plan.name, {"checks": checks})
         raise DataError(
             "\n".join(
                 [

@@ -46,12 +46,10 @@ def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
 
 def collect_results(workspace: Workspace, name: str, cached: dict[str, Path]) -> None:
     """Fill the folders that DVC versions: the models, and their scores and curves."""
-    units = pl.scan_parquet(workspace.processed(name) / RECORDS)
-    learned = units.filter(pl.col("part").is_in(["train", "validation"])).select("unit").unique()
     with replacing(workspace.models(name)) as draft:
         for recipe, folder in cached.items():
             shutil.copytree(folder, draft / recipe)
-        np.save(draft / LEARNED, learned.collect()["unit"].sort().to_numpy())
+        save_learned_units(workspace.processed(name), draft)
     results = load_results(workspace.models(name))
     with replacing(workspace.metrics(name)) as draft:
         (draft / "curves").mkdir(parents=True)
@@ -60,6 +58,12 @@ def collect_results(workspace: Workspace, name: str, cached: dict[str, Path]) ->
         for recipe, result in results.items():
             curve = result["test"]["curve"] or {"false_alarm_rate": [0], "recall": [0]}
             pl.DataFrame(curve).write_csv(draft / "curves" / f"{recipe}.csv", float_precision=6)
+
+
+def save_learned_units(processed: Path, models: Path) -> None:
+    records = pl.scan_parquet(processed / RECORDS)
+    units = records.filter(pl.col("part").is_in(["train", "validation"])).select("unit").unique()
+    np.save(models / LEARNED, units.collect()["unit"].sort().to_numpy())
 
 
 def load_results(models: Path) -> dict[str, dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from roadsentry.errors import DataError
 from roadsentry.reading.sources import Source
 
 NORMAL = "normal"
@@ -30,12 +31,16 @@ COMMON = pl.Schema(
 
 @dataclass(frozen=True)
 class Format:
-    """`group` joins the sources for which it gives the same name into one recording."""
+    """`group` joins the sources for which it gives the same name into one recording.
+
+    `companion` names a file that the reader looks for beside a source.
+    """
 
     name: str
     recognises: Callable[[Source], bool]
     read: Callable[["Recording"], Iterator[pl.DataFrame]]
     group: Callable[[Source], str] | None = None
+    companion: str | None = None
 
 
 @dataclass(eq=False)
@@ -60,6 +65,11 @@ class Recording:
     def chunks(self) -> Iterator[pl.DataFrame]:
         chunks = self.format.read(self)
         return (chunk.drop(RECORD) if RECORD in chunk else chunk for chunk in chunks)
+
+    def whole(self) -> pl.DataFrame:
+        if not (chunks := list(filter(len, self.chunks()))):
+            raise DataError(f"{self.name} holds no records. Give a whole recording.")
+        return pl.concat(chunks, how="diagonal_relaxed")
 
 
 def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:

@@ -5,10 +5,12 @@ import re
 import sqlite3
 from contextlib import closing
 
+from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
+from roadsentry.atomic import first_use
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 
@@ -25,9 +27,9 @@ ADDRESSES = (
 def connect(workspace: Workspace) -> MlflowClient:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return _connect_elsewhere(uri)
-    workspace.mlruns.mkdir(exist_ok=True)
     uri = f"sqlite:///{workspace.database.as_posix()}"
-    client = MlflowClient(uri, uri)
+    with FileLock(workspace.cache / "registry.lock"), first_use(workspace.database):
+        client = MlflowClient(uri, uri)
     _follow_move(workspace)
     return client
 

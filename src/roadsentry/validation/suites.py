@@ -5,7 +5,6 @@ The library takes seconds to import, so it is imported when a suite is first loa
 
 import difflib
 import json
-import os
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from great_expectations.core import ExpectationValidationResult
     from great_expectations.expectations import Expectation
-
-os.environ["GX_ANALYTICS_ENABLED"] = "false"
 
 
 def find_suite(recording: Recording, suites: Path) -> Path:

@@ -10,8 +10,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from roadsentry.atomic import replacing, write_text
-from roadsentry.domains import open_recordings
+from roadsentry.atomic import clear_drafts, replacing, write_text
+from roadsentry.domains import companions, open_recordings
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.dataset import read_files, split_data
 from roadsentry.pipeline.preparing import validate
@@ -47,13 +47,14 @@ def add_dataset(
 
     say(f"Checking the files of {name}")
     reads = read_files(plan, files) + read_files(plan, test, held_out=True)
-    report = (workspace or Workspace(folder.resolve())).quality_report(name)
+    report = (workspace or Workspace(folder.resolve())).failed_checks(name)
     validate(plan, reads, (workspace or Workspace(TEMPLATE)).suites, report)
     split_data(plan, reads)
 
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
     with dvc_repository(workspace) as repository:
+        clear_drafts(workspace.raw(name).parent)
         with replacing(workspace.raw(name)) as draft:
             _copy(files, draft / FILES)
             _copy(test, draft / HELD_OUT)
@@ -85,9 +86,9 @@ def _copy(paths: Sequence[Path], folder: Path) -> None:
             if file.is_file() and not any(part.startswith(".") for part in inner.parts):
                 (target / inner).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target / inner)
-        # ROAD keeps a capture's labels in a file beside it.
-        for companion in path.parent.glob("capture_metadata.json") if path.is_file() else []:
-            shutil.copyfile(companion, target.with_name(companion.name))
+        for companion in (path.with_name(name) for name in companions() if path.is_file()):
+            if companion.is_file():
+                shutil.copyfile(companion, target.with_name(companion.name))
 
 
 def _keep_displaced(workspace: Workspace, name: str, new: Path) -> None:

@@ -12,6 +12,8 @@ TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
 
 # The folders of a raw data set: the files that are split, and any that are kept whole for testing.
 FILES, HELD_OUT = "files", "held-out"
+# Marks a folder in which laying out a workspace was cut short.
+UNFINISHED = ".roadsentry-unfinished"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Workspace:
         folder = Path(folder).resolve()
         for root in (folder, *folder.parents):
             if (root / "params.yaml").is_file() and (root / "flows" / "train.py").is_file():
-                return cls(root)
+                return None if (root / UNFINISHED).exists() else cls(root)
         return None
 
     @classmethod
@@ -105,6 +107,10 @@ class Workspace:
 
     def quality_report(self, name: str) -> Path:
         return self.root / "reports" / "quality" / f"{name}.html"
+
+    def failed_checks(self, name: str) -> Path:
+        """On files that were refused, so that the report on the data set itself stays."""
+        return self.quality_report(f"{name}.failed")
 
     def retraining_report(self, name: str) -> Path:
         return self.root / "reports" / "retraining" / f"{name}.md"

@@ -11,12 +11,14 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from roadsentry.atomic import write_text
+from roadsentry.atomic import first_use, write_text
 from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
+from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
+RECORDS_SECONDS = 30
 # As in Prefect's temporary server, only the services that record runs are started.
 LEAN = {
     "PREFECT_UI_ENABLED": "0",
@@ -38,8 +40,10 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
             try:
                 yield
             finally:
-                if server.process.poll() is None:
+                try:
                     _wait_for_records(url, server)
+                except Exception:  # it must not hide how the run itself ended
+                    say(f"Prefect did not save all task records. See {server.log}", "yellow")
 
 
 @contextmanager
@@ -119,11 +123,14 @@ def _serving(
     command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
     variables = settings | {"PREFECT__SERVER_FINAL": "1"}
-    with (
-        _pointing_at(workspace, url),
-        running(workspace, "Prefect", command, variables, settings is not LEAN) as server,
-    ):
-        server.wait_until(lambda: answers(f"{url}/health"))
+    with _pointing_at(workspace, url), ExitStack() as stack:
+        with (
+            FileLock(workspace.cache / "prefect.lock"),
+            first_use(workspace.servers / "prefect.db"),
+        ):
+            process = running(workspace, "Prefect", command, variables, settings is not LEAN)
+            server = stack.enter_context(process)
+            server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server
 
 
@@ -141,7 +148,8 @@ def _wait_for_records(url: str, server: Server) -> None:
             return bool(state and state.is_final())
         return False
 
+    server.check()
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         last = task(name="save-records")(lambda: task_run.id)()
         EventsWorker.drain_all()
-        server.wait_until(saved)
+        server.wait_until(saved, RECORDS_SECONDS)

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +19,7 @@ import psutil
 
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.orphans import without_orphans
 
 T = TypeVar("T")
 
@@ -35,8 +37,8 @@ class Server:
         if self.process.poll() is not None:
             raise WorkspaceError(f"The {self.title} process ended. See {self.log}, then try again.")
 
-    def wait_until(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def wait_until(self, done: Callable[[], bool], seconds: float = PATIENCE_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
         while not done():
             self.check()
             if time.monotonic() > deadline:
@@ -57,7 +59,7 @@ def running(
     """A `detached` one does not get the terminal's Ctrl-C, so that servers stop in order."""
     workspace.servers.mkdir(exist_ok=True)
     path = workspace.servers / f"{title.lower()}.log"
-    with path.open("w") as log:
+    with without_orphans(), path.open("w") as log:
         process = subprocess.Popen(
             command,
             cwd=workspace.root,
@@ -67,10 +69,18 @@ def running(
             stderr=log,
             start_new_session=detached,
         )
-    try:
-        yield Server(title, process, path)
-    finally:
-        _stop(process)
+        try:
+            yield Server(title, process, path)
+        finally:
+            _stop(process)
+
+
+def run_flow(workspace: Workspace, *arguments: str) -> int:
+    """Run one of the workspace's own flows, and return its exit code."""
+    command = [sys.executable, "-m", "flows", *arguments]
+    # Whatever a library prints goes to standard error, which leaves the output to the results.
+    with without_orphans():
+        return subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:

@@ -20,7 +20,9 @@ from roadsentry.pipeline.results import load_results
 from roadsentry.progress import say
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.orphans import without_orphans
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
+from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records
 
 
 @contextmanager
@@ -47,8 +49,11 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     with exclusively(workspace), chdir(workspace.root), environment(PATH=path):
+        untracked = remove_torn_records(workspace)
         try:
             with Repo(str(workspace.root)) as repository:
+                for folder in untracked:
+                    repository.add(str(folder))
                 yield repository
         except ReproductionError as error:
             raise WorkspaceError(f"The run stopped: {error.__cause__ or error}") from error
@@ -68,7 +73,8 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
         stale = repository.status(targets, with_deps=True) or repository.status(["publish"])
         if stale or force or not _is_published(workspace, params.datasets):
             check_users_server()
-            with prefect_server(workspace):
+            clear_leftovers(workspace)
+            with without_orphans(), prefect_server(workspace):
                 repository.reproduce(targets, force=force)
                 repository.reproduce(["publish"], single_item=True, force=True)
 

@@ -1,12 +1,13 @@
 """What a DVC stage does around its flow."""
 
 import os
+import shutil
 import sys
 import warnings
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
-from roadsentry.errors import RoadsentryError
+from roadsentry.errors import FULL_DISK, explain
 from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import prefect_server
@@ -22,6 +23,9 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
     try:
         with prefect_server(Workspace.find()):
             resolve_name(flow)(*arguments)
-    except (RoadsentryError, OSError) as error:
-        say(f"Error: {error}", "red")
+    except Exception as error:
+        # Prefect's server answers with a bare 500 when it cannot write.
+        if not (message := explain(error) or (shutil.disk_usage(".").free < 1e6 and FULL_DISK)):
+            raise
+        say(f"Error: {message}", "red")
         sys.exit(1)

@@ -48,6 +48,10 @@ def _capture(source: Source) -> Capture | None:
         ) from error
 
 
+def _is_capture(source: Source) -> bool:
+    return candump.is_log(source) and _capture(source) is not None
+
+
 def _fits(column: str, digits: str) -> pl.Expr:
     mask = int("".join("0" if digit == "X" else "F" for digit in digits), 16)
     value = int(digits.replace("X", "0"), 16)
@@ -107,5 +111,5 @@ def _read_timeless(recording: Recording) -> Iterator[pl.DataFrame]:
     return read_lines(recording, line, heading(recording.source, _ROW))
 
 
-CAPTURE = Format("road", lambda s: candump.is_log(s) and _capture(s) is not None, _read_capture)
+CAPTURE = Format("road", _is_capture, _read_capture, companion=METADATA)
 TIMELESS = Format("road-csv", _is_timeless, _read_timeless)
