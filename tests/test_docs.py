@@ -18,19 +18,13 @@ from roadsentry.pipeline.local import train_detector
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.settings import Params, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
-
-PAGES = [TEMPLATE / "README.md", *sorted((TEMPLATE / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (TEMPLATE / page).read_text(), re.DOTALL)
+from tests.manual import PAGES, blocks, shell_lines
 
 
 def commands(page):
-    for block in blocks(page, "(?:sh|bash|console)"):
-        for line in block.replace("\\\n", " ").splitlines():
-            if found := re.search(r"(?:^|[|&] |/|^\$ )roadsentry ([^|>&#]*)", line):
-                yield shlex.split(found[1])
+    for line in shell_lines(page):
+        if found := re.search(r"(?:^|\| |/|=\S+ )roadsentry ([^|>&]*)", line):
+            yield shlex.split(found[1])
 
 
 def imported(code, path):
