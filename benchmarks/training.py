@@ -3,6 +3,7 @@
 Ours includes laying out a workspace, validation, DVC, Prefect, MLflow and the report.
 """
 
+import shutil
 import sys
 
 import polars as pl
@@ -22,6 +23,7 @@ if __name__ == "__main__":
         "Recipe", "Ours (CPU)", "Plain script (CPU)", "Faster by", "Our macro F1", "The script's"
     )
     for recipe in sys.argv[1:] or ["cascade", "dfsenet", "fscb"]:
+        shutil.rmtree(WORK / "workspaces" / f"only-{recipe}", ignore_errors=True)
         _, ours = train(f"only-{recipe}", files[0], "--test", files[1], "--recipe", recipe)
         plain = run(sys.executable, "-m", "benchmarks.peers.plain", recipe, *files)
         times = (
