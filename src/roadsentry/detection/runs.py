@@ -54,13 +54,6 @@ class Flagged(NamedTuple):
     subjects: Coded
     threads: Coded
 
-    def in_order(self, order: np.ndarray) -> "Flagged":
-        arrays = self.records, self.features, self.numbers, self.times, self.scores
-        texts = self.labels, self.subjects, self.threads
-        return Flagged._make(
-            [*(array[order] for array in arrays), *(Coded(t.codes[order], t.names) for t in texts)]
-        )
-
 
 @dataclass
 class Run:
@@ -78,10 +71,11 @@ class Run:
     evidence: list[tuple[pl.DataFrame, np.ndarray]] = field(default_factory=list)
     reason: str | None = None
 
-    def add(self, flagged: Flagged, rows: np.ndarray) -> None:
+    def add(self, flagged: Flagged, rows: np.ndarray, early: pl.DataFrame) -> None:
+        """`early` begins with the records of the first `rows`, as many as evidence can need."""
         if self.count < EVIDENCE_RECORDS:
             first = rows[: EVIDENCE_RECORDS - self.count]
-            self.evidence.append((take(flagged.records, first), flagged.features[first]))
+            self.evidence.append((early.slice(0, len(first)), flagged.features[first]))
             self.reason = None
         self.count += len(rows)
         self.score_sum += float(flagged.scores[rows].sum())
@@ -90,12 +84,6 @@ class Run:
         self.subjects.update(flagged.subjects.tally(rows))
         if len(self.subjects) > 2 * COUNTED_SUBJECTS:
             self.subjects = Counter(dict(self.subjects.most_common(COUNTED_SUBJECTS)))
-
-
-def take(records: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
-    """The ascending `rows`. A slice costs a fraction of a gather."""
-    first, last = int(rows[0]), int(rows[-1])
-    return records.slice(first, len(rows)) if last - first < len(rows) else records[rows]
 
 
 def is_gap(
@@ -134,17 +122,18 @@ class Gatherer:
         order, starts = find_runs(flagged.threads.codes, flagged.times, flagged.numbers, self.rule)
         firsts = starts.nonzero()[0]
         if len(firsts) == 1:
-            return self._extend(flagged, order)
-        # One gather for all runs, whose records are then slices.
-        flagged = flagged if (order[1:] > order[:-1]).all() else flagged.in_order(order)
-        ends, threads = np.append(firsts[1:], len(order)), flagged.threads.codes[firsts]
+            return self._extend(flagged, order, flagged.records)
+        ends, threads = np.append(firsts[1:], len(order)), flagged.threads.codes[order[firsts]]
         # Too short for an incident, and with no run before or after it in another chunk to join.
         idle = ends - firsts < self.rule.least_records
         idle[1:-1] &= threads[:-2] == threads[2:]
         idle[[0, -1]] = False
         pieces = zip(firsts[~idle].tolist(), ends[~idle].tolist(), strict=True)
+        # One gather for the evidence of all runs, since a slice costs a fraction of a gather.
+        is_early = np.arange(len(order)) - np.repeat(firsts, ends - firsts) < EVIDENCE_RECORDS
+        early, places = flagged.records[order[is_early]], is_early.cumsum() - 1
         for first, end in sorted(pieces, key=lambda piece: order[piece[0]]):
-            self._extend(flagged, np.arange(first, end))
+            self._extend(flagged, order[first:end], early.slice(places[first]))
 
     def close(self, time: float, record: int) -> None:
         """Close the runs that have been quiet for too long at this point of the recording."""
@@ -160,7 +149,7 @@ class Gatherer:
         for thread in list(self.runs):
             self._close(thread)
 
-    def _extend(self, flagged: Flagged, rows: np.ndarray) -> None:
+    def _extend(self, flagged: Flagged, rows: np.ndarray, early: pl.DataFrame) -> None:
         thread = flagged.threads.names[flagged.threads.codes[rows[0]]]
         start, first = float(flagged.times[rows[0]]), int(flagged.numbers[rows[0]])
         run = self.runs.get(thread)
@@ -169,7 +158,7 @@ class Gatherer:
         if (run := self.runs.get(thread)) is None:
             run = self.runs[thread] = Run(first, start)
         lacking = self.rule.least_records - run.count
-        run.add(flagged, rows)
+        run.add(flagged, rows, early)
         if run.count >= EVIDENCE_RECORDS:
             self._explain(run)  # now, since a tracker forgets what it knew of old records
         if 0 < lacking <= len(rows):

@@ -12,7 +12,7 @@ import polars as pl
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run, take
+from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run
 from roadsentry.domains import get_domain
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
@@ -145,7 +145,7 @@ class Watch:
         numbers: np.ndarray,
         rows: np.ndarray,
     ) -> None:
-        chosen = take(records, rows)
+        chosen = _take(records, rows)
         subjects = Coded.of(self.domain.subjects(chosen))
         if self._mute and any(muted := [_spelling(s) in self._mute for s in subjects.names]):
             heard = rows[~np.array(muted)[subjects.codes]]
@@ -207,3 +207,9 @@ def _spelling(subject: str | int) -> str:
     with suppress(ValueError):
         return str(int(str(subject), 0))
     return str(subject).casefold()
+
+
+def _take(records: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """The ascending `rows`. A slice costs a fraction of a gather."""
+    first, last = int(rows[0]), int(rows[-1])
+    return records.slice(first, len(rows)) if last - first < len(rows) else records[rows]
