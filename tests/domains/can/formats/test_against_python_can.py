@@ -50,6 +50,15 @@ def test_a_time_that_is_no_number_spoils_one_line(read, time):
     assert read("\n".join(lines)).bad_lines == [2]
 
 
+@pytest.mark.parametrize(
+    ("rest", "problem"), [("4 ERROR 00 19 08 08", "error frame"), ("2 01 ZZ 02", "line")]
+)
+def test_a_word_among_a_traces_bytes_spoils_the_frame(read, rest, problem):
+    found = read(f"1) 1841 0001 1 00\n2) 1842 0008 {rest}\n3) 1843 0100 3 RTR\n")
+    assert found.frames["problem"].is_null().to_list() == [True, False, True]
+    assert problem in found.frames["problem"][1]
+
+
 def test_its_own_samples(read_file, real_data):
     paths = [*(real_data / "can/formats/python-can").glob("*.[at][sr]c")]
     assert len(paths) > 10

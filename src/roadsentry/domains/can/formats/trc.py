@@ -35,8 +35,9 @@ _PATTERNS = {
     "l": r"(?<size>\d+)",
     "L": r"(?<size>\d+)",
 }
+_DATA = r"(?<data>(?: +[\da-f]{1,2})*| +rtr)"
 _OTHER = r"^;|^\d+\)?\s+[\d.]+\s+((\d+\s+)?warng|st|ec|ev|ffffffff)\s"
-_ERROR = r"^\d+\)?\s+[\d.]+\s+((\d+\s+)?error|er)\s"
+_ERROR = r"^\d+\)?\s+[\d.]+\s+((\d+\s+|\w+\s+\d+\s+)?error|er)\s"
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
@@ -71,11 +72,11 @@ def _read(recording: Recording) -> Iterator[pl.DataFrame]:
         "bus": number(pl.col("bus")) if "B" in columns else pl.lit(1),
         "id": number(pl.col("id"), 16),
         "extended": pl.col("id").str.len_bytes() > 4,
-        "remote": (kind == "RR") | pl.col("data").str.contains("^ +RTR").fill_null(False),
+        "remote": (kind == "RR") | pl.col("data").str.contains("(?i)rtr"),
         "data": spaced_bytes(pl.col("data"), 16),
         "size": size,
     }
-    pattern = " +".join(_PATTERNS[column] for column in columns[:-1]) + "(?<data> .*)?"
+    pattern = " +".join(_PATTERNS[column] for column in columns[:-1]) + _DATA
     return Log([Shape(pattern, fields)], looks_like(_OTHER), _ERROR).read(recording.source)
 
 
