@@ -16,17 +16,26 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=DRAFT, dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
-        if draft.is_dir() and path.is_dir():
-            shutil.move(path, draft.with_name(path.name + DISPLACED))
-        draft.replace(path)
+        try:
+            if draft.is_dir() and path.is_dir():
+                shutil.move(path, draft.with_name(path.name + DISPLACED))
+            draft.replace(path)
+        except BaseException:
+            put_back(path.parent)
+            raise
+
+
+def put_back(folder: Path) -> None:
+    """Return to `folder` what a `replacing` moved away before it was cut short."""
+    for old in list(folder.glob(f"{DRAFT}*/*{DISPLACED}")):
+        if not (place := folder / old.stem).exists():
+            old.rename(place)
 
 
 def clear_drafts(folder: Path) -> None:
-    """Remove what a killed `replacing` left in `folder`, and put back what it had displaced."""
+    """Remove what a killed `replacing` left in `folder`."""
+    put_back(folder)
     for scratch in list(folder.glob(f"{DRAFT}*")):
-        for old in scratch.glob(f"*{DISPLACED}"):
-            if not (place := folder / old.stem).exists():
-                old.rename(place)
         shutil.rmtree(scratch)
 
 
@@ -41,14 +50,15 @@ def unfinished(mark: Path) -> Iterator[None]:
 
 @contextmanager
 def first_use(database: Path) -> Iterator[None]:
-    """For an SQLite file whose tables a library makes in many steps. A half-made one is removed."""
+    """For an SQLite file whose tables a library makes in steps. A half-made one is set aside."""
     mark = database.with_name(f"{database.name}.unfinished")
     if database.exists() and not mark.exists():
         yield
         return
     with unfinished(mark):
         for ending in "", "-journal", "-wal", "-shm":
-            database.with_name(database.name + ending).unlink(missing_ok=True)
+            if (file := database.with_name(database.name + ending)).exists():
+                file.replace(file.with_name(f"half-made-{file.name}"))
         yield
 
 

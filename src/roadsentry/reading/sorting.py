@@ -19,7 +19,7 @@ DECIMALS = 2
 def sort_by_time(
     chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series]
 ) -> Iterator[pl.DataFrame]:
-    """`times` are those of `chunks`, read apart. An unreadable record follows the one above it."""
+    """`times` are those of `chunks`, read apart. Unreadable records have no set place."""
     edges, counts, earliest = _survey(times)
     time = pl.when(pl.col("problem").is_null()).then("time").forward_fill()
     seen = done = 0

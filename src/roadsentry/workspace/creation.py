@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from roadsentry.atomic import unfinished
+from roadsentry.atomic import replacing, unfinished
 from roadsentry.errors import WorkspaceError
 from roadsentry.settings import read_document
 from roadsentry.workspace.layout import TEMPLATE, UNFINISHED, Workspace
@@ -24,8 +24,8 @@ def create_workspace(folder: Path, samples: bool = True) -> Workspace:
     if taken and not (root / UNFINISHED).exists():
         raise WorkspaceError(f"{root} already has {', '.join(taken)}. Choose another folder.")
     with unfinished(root / UNFINISHED):
+        _copy_template([entry for entry in ENTRIES if entry not in taken], root, samples)
         _set_up_tools(root)
-        _copy_template(root, samples)
         if not _git(root, "rev-list", "--all", "--max-count=1"):
             # `dvc exp run` and `dvc metrics diff` need a commit to start from.
             own = ".dvc", ".gitignore", *ENTRIES
@@ -46,15 +46,16 @@ def _set_up_tools(root: Path) -> None:
         ignored.write("\n" + "\n".join(IGNORED) + "\n")
 
 
-def _copy_template(root: Path, samples: bool) -> None:
+def _copy_template(entries: list[str], root: Path, samples: bool) -> None:
     ignore = shutil.ignore_patterns("__pycache__")
-    for entry in ENTRIES:
-        source, copy = TEMPLATE / entry, root / entry
-        if source.is_dir():
-            shutil.copytree(source, copy, False, ignore, shutil.copyfile, dirs_exist_ok=True)
-        else:
-            shutil.copyfile(source, copy)
-    YAML().dump(fresh_params(samples), root / "params.yaml")
+    for entry in entries:
+        with replacing(root / entry) as copy:
+            if entry == "params.yaml":
+                YAML().dump(fresh_params(samples), copy)
+            elif (TEMPLATE / entry).is_dir():
+                shutil.copytree(TEMPLATE / entry, copy, False, ignore, shutil.copyfile)
+            else:
+                shutil.copyfile(TEMPLATE / entry, copy)
 
 
 def fresh_params(samples: bool) -> dict:

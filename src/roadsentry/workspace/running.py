@@ -13,6 +13,7 @@ from dvc.exceptions import DvcException, ReproductionError
 from dvc.repo import Repo
 from filelock import FileLock, Timeout
 
+from roadsentry.atomic import put_back
 from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
@@ -22,7 +23,7 @@ from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.orphans import without_orphans
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
-from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records
+from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
 
 
 @contextmanager
@@ -40,6 +41,7 @@ def exclusively(workspace: Workspace, wait_seconds: float = 0) -> Iterator[None]
         except Timeout as error:
             raise WorkspaceError(f"{busy} Wait for it to end, then try again.") from error
     with held:
+        put_back(workspace.root / "data" / "raw")
         yield
 
 
@@ -49,11 +51,10 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.ERROR)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     with exclusively(workspace), chdir(workspace.root), environment(PATH=path):
-        untracked = remove_torn_records(workspace)
+        remove_torn_records(workspace)
         try:
             with Repo(str(workspace.root)) as repository:
-                for folder in untracked:
-                    repository.add(str(folder))
+                track_again(workspace, repository)
                 yield repository
         except ReproductionError as error:
             raise WorkspaceError(f"The run stopped: {error.__cause__ or error}") from error
