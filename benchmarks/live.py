@@ -47,7 +47,7 @@ def prepare(folder: Path, domain: str, recipe: str) -> tuple[Path, pl.DataFrame]
         (folder / name).mkdir(parents=True)
         get_domain(domain).simulate(folder / name, seed, 1.0)
     save_bundle(train_detector([folder / "training"], recipe), folder / "bundle")
-    return folder / "bundle", pl.concat(open_recordings([folder / "service"])[0].chunks())
+    return folder / "bundle", open_recordings([folder / "service"])[0].whole()
 
 
 def watch_bus(detector: Detector, frames: pl.DataFrame, seconds: float) -> dict[str, float]:

@@ -146,7 +146,7 @@ def load_honest(**settings: Any) -> tuple[Plan, DataSet]:
     """As `train --clean` on the honest beacons of the real files."""
     with tempfile.TemporaryDirectory() as folder:
         for number, recording in enumerate(open_recordings([real(MESSAGES)])):
-            honest = pl.concat(recording.chunks()).filter(label=NORMAL)
+            honest = recording.whole().filter(label=NORMAL)
             V2X.write(honest, Path(folder, f"honest-{number}.csv"))
         return load_data([folder], clean=True, **settings)
 
