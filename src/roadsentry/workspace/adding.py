@@ -10,7 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from roadsentry.atomic import clear_drafts, replacing, write_text
+from roadsentry.atomic import replacing, write_text
 from roadsentry.domains import companions, open_recordings
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.dataset import read_files, split_data
@@ -20,6 +20,7 @@ from roadsentry.progress import say
 from roadsentry.settings import Name, Params, check, merge, read_document
 from roadsentry.workspace.creation import create_workspace, fresh_params
 from roadsentry.workspace.layout import FILES, HELD_OUT, TEMPLATE, Workspace
+from roadsentry.workspace.recovery import clear_leftovers
 from roadsentry.workspace.running import dvc_repository
 
 
@@ -54,7 +55,7 @@ def add_dataset(
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
     with dvc_repository(workspace) as repository:
-        clear_drafts(workspace.raw(name).parent)
+        clear_leftovers(workspace)
         with replacing(workspace.raw(name)) as draft:
             _copy(files, draft / FILES)
             _copy(test, draft / HELD_OUT)
