@@ -38,6 +38,20 @@ class Outcome:
     records: pl.DataFrame
     flagged: np.ndarray
     incidents: list[Incident]
+    notices: list[dict]
+
+    @property
+    def said(self) -> list[str]:
+        incidents = [f"incident: {incident.reason}" for incident in self.incidents]
+        return incidents + [f"notice: {notice['reason']}" for notice in self.notices]
+
+    @property
+    def checks(self) -> set[str]:
+        alerts = [
+            *(incident.checks for incident in self.incidents),
+            *(n["checks"] for n in self.notices),
+        ]
+        return {check for checks in alerts for check in checks}
 
     @property
     def attack(self) -> np.ndarray:
@@ -153,9 +167,9 @@ def detect(detector: Detector, records: pl.DataFrame) -> Outcome:
     incidents: list[Incident] = []
     watch = Watch(detector, "test", incidents.append)
     verdicts = pl.concat(watch.feed(chunk) for chunk in records.iter_slices(CHUNK_RECORDS))
-    watch.finish()
+    notices = watch.finish().notices
     closed = [incident for incident in incidents if incident.status == "closed"]
-    return Outcome(records, (verdicts["label"] != NORMAL).to_numpy(), closed)
+    return Outcome(records, (verdicts["label"] != NORMAL).to_numpy(), closed, notices)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,12 @@ from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.stated import with_stated_mutes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from roadsentry.detection.watch import Summary
+    from roadsentry.detection.summary import Summary
 
 Paths = Path | str | Iterable[Path | str]
 Model = Detector | Path | str
@@ -24,6 +25,7 @@ class Detection:
     verdicts: "pd.DataFrame"
     incidents: "pd.DataFrame"
     summary: "Summary"
+    notices: "pd.DataFrame"
 
 
 def init(folder: Path | str = ".") -> Path:
@@ -52,6 +54,7 @@ def train(
     drop: Sequence[str] = (),
     clean: bool = False,
     false_alarms: float | str | None = None,
+    dbc: Path | str | None = None,
     workspace: Path | str = ".",
 ) -> "pd.DataFrame":
     """Make the files a data set, run the pipeline for it, and return the comparison."""
@@ -65,7 +68,9 @@ def train(
     entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
-    found = add_dataset(Path(workspace), name, _paths(files), _paths(test), entry)
+    found = add_dataset(
+        Path(workspace), name, _paths(files), _paths(test), entry, Path(dbc) if dbc else None
+    )
     run_pipeline(found, name)
     return versions(name, workspace=found.root)
 
@@ -98,8 +103,10 @@ def inject(
 
 
 def load(model: Model, workspace: Path | str = ".") -> Detector:
-    """The detector that `NAME`, `NAME@ALIAS` or a bundle's path names."""
-    return model if isinstance(model, Detector) else load_bundle(find_bundle(model, workspace))
+    """The detector that `NAME`, `NAME@ALIAS` or a bundle's path names, with its mutes."""
+    if isinstance(model, Detector):
+        return model
+    return with_stated_mutes(load_bundle(find_bundle(model, workspace)), workspace)
 
 
 def detect(model: Model, files: Paths, mute: Sequence[str | int] = ()) -> Detection:
@@ -109,7 +116,7 @@ def detect(model: Model, files: Paths, mute: Sequence[str | int] = ()) -> Detect
 
     from roadsentry.detection.files import open_for, watch_recordings
     from roadsentry.detection.incidents import Incident
-    from roadsentry.detection.watch import Summary
+    from roadsentry.detection.summary import Summary
 
     detector, summary = load(model), Summary()
     alerts: list[Incident] = []
@@ -119,7 +126,9 @@ def detect(model: Model, files: Paths, mute: Sequence[str | int] = ()) -> Detect
         pl.concat(verdicts for *_, verdicts in chunks).cast({"label": pl.String}).sort("record")
     )
     incidents = [alert.as_json() for alert in alerts if alert.status == "closed"]
-    return Detection(verdicts.to_pandas(), pd.DataFrame(incidents), summary)
+    return Detection(
+        verdicts.to_pandas(), pd.DataFrame(incidents), summary, pd.DataFrame(summary.notices)
+    )
 
 
 def score(model: Model, table: "pd.DataFrame") -> "pd.DataFrame":

@@ -1,7 +1,7 @@
 """Fitted things as plain data, so that a bundle needs no pickle."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,8 @@ class Part:
     """
 
     kinds: ClassVar[dict[str, type["Part"]]] = {}
+    # For kinds that only older formats have, what makes today's part from their fields.
+    former_kinds: ClassVar[dict[str, Callable[..., "Part"]]] = {}
     kind: ClassVar[str]
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -51,4 +53,4 @@ def unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             raise ValueError(f"it has an array of {array.dtype}")
         return array
     fields = {key: unpack(item, arrays) for key, item in value["fields"].items()}
-    return Part.kinds[value["part"]](**fields) if "part" in value else fields
+    return (Part.former_kinds | Part.kinds)[value["part"]](**fields) if "part" in value else fields

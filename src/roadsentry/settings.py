@@ -20,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarint import HexCapsInt, HexInt
 
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Domain, Options
@@ -56,6 +57,25 @@ def _without_point(count: Any) -> Any:
     if isinstance(count, float):
         raise ValueError("write a whole number in digits alone, such as 400000")
     return count
+
+
+def _keeping_hex(value: Any) -> Any:
+    """YAML makes 790 of 0x316, and then nobody can tell it from a 790 that was meant as hex."""
+    if isinstance(value, Mapping):
+        return {key: _keeping_hex(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_keeping_hex(item) for item in value]
+    return f"0x{value:X}" if isinstance(value, HexInt | HexCapsInt) else value
+
+
+def _mute(mute: Any) -> Any:
+    """As on the command line: `ID`, or `ID:CHECK`."""
+    mute = _keeping_hex(mute)
+    if isinstance(mute, Mapping):
+        if mute.keys() != {"id", "check"}:
+            raise ValueError("give an id, or both as in {id: 0x316, check: silence}")
+        return f"{mute['id']}:{mute['check']}"
+    return str(mute) if isinstance(mute, int) else mute
 
 
 Name = Annotated[str, AfterValidator(_plain_name)]
@@ -137,7 +157,8 @@ class DataSet(Options):
     data: Data
     recipes: list[str] | None = None
     overrides: dict[Literal["training", "threshold", "recipes"], dict[str, Any]] = {}
-    mute: list[str | int] = []
+    rules: Annotated[dict[str, Any], BeforeValidator(_keeping_hex)] = {}
+    mute: list[Annotated[str, BeforeValidator(_mute)]] = []
 
 
 class Simulation(Options):
@@ -156,6 +177,8 @@ class Plan(Options):
     training: Training
     threshold: Threshold
     recipes: dict[str, Recipe]
+    rules: dict[str, Any] = {}
+    mutes: list[str] = []
 
     @property
     def domain(self) -> Domain:
@@ -163,7 +186,13 @@ class Plan(Options):
 
     @property
     def options(self) -> Any:
-        return check(self.domain.options, self.data.options, f"datasets.{self.name}.data.options")
+        kind, place = self.domain.options, f"datasets.{self.name}"
+        if "rules" in self.data.options or (self.rules and "rules" not in kind.model_fields):
+            raise SettingsError(f"Rules go under {place}.rules, and are for CAN frames alone.")
+        options = check(kind, self.data.options, f"{place}.data.options")
+        if not self.rules:
+            return options
+        return options.model_copy(update={"rules": check(kind, {"rules": self.rules}, place).rules})
 
     @property
     def classes(self) -> Level:
@@ -191,6 +220,7 @@ class Params(Options):
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
             for recipe in dataset.recipes or usual
         }
+        fields |= {"rules": dataset.rules, "mutes": dataset.mute}
         return check(Plan, {"name": name, "data": dataset.data, **fields}, f"datasets.{name}")
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import watch_recordings
-from roadsentry.detection.watch import Summary
+from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.pipeline.local import train_detector
 

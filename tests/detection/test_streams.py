@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from roadsentry.detection import streams
 from roadsentry.detection.files import watch_recordings
 from roadsentry.detection.streams import follow, open_stream
-from roadsentry.detection.watch import Summary
+from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
 from tests.detection.samples import DOMAINS, detect, gist, sample, until

@@ -13,7 +13,8 @@ app = Typer()
 
 Eve = Annotated[bool, Option("--eve", help="Print incidents as Suricata's EVE lines.")]
 Mute = Annotated[
-    list[str] | None, Option(metavar="ID", help="Count this id's alerts, and raise none.")
+    list[str] | None,
+    Option(metavar="ID[:CHECK]", help="Count this id's alerts, or one check's, and raise none."),
 ]
 
 
@@ -35,6 +36,10 @@ def detect(
             "BUS is its name in the training logs. May be repeated.",
         ),
     ] = None,
+    bitrate: Annotated[
+        list[str] | None,
+        Option(metavar="[BUS=]RATE", help="Bits a second, of one bus or all. May be repeated."),
+    ] = None,
     verdicts: Annotated[
         Path | None,
         Option(metavar="OUT.csv", help="Also write record,label,score for each record."),
@@ -55,7 +60,7 @@ def detect(
 
     if eve and json:
         raise SettingsError("--eve and --json both take standard output. Give one of them.")
-    source = Input(sources or [], follow, can or [])
+    source = Input(sources or [], follow, can or [], bitrate or [])
     style = "eve" if eve else "json" if json else "table" if sys.stdout.isatty() else "lines"
     alerts = Alerts(style, source.is_live, keep=bool(report))
     watch(api.load(model), source, alerts, verdicts, report, mute or [], dbc)
@@ -71,15 +76,16 @@ def serve(
     eve: Eve = False,
 ) -> None:
     """Score records over HTTP, with whichever detector MODEL names at the time."""
-    from roadsentry.cli.watching import Alerts, muted_in_settings
+    from roadsentry.cli.watching import Alerts
     from roadsentry.service import server
     from roadsentry.service.app import create_app
     from roadsentry.service.champion import Champion
     from roadsentry.service.desk import Desk
+    from roadsentry.workspace.stated import with_stated_mutes
 
     token = server.find_token(host)
     champion = Champion(model)
-    muted = [*(mute or []), *muted_in_settings(champion.current.detector)]
+    muted = [*(mute or []), *with_stated_mutes(champion.current.detector).mutes]
     alert = Alerts("eve", live=True) if eve else lambda incident: None
     desk = Desk(champion, alert, muted, most_sources)
     server.run(create_app(desk, token), server.listen(host, port))
@@ -90,10 +96,11 @@ def export(
     model: Model, path: Annotated[Path, Argument(help="The folder to make or to renew.")]
 ) -> None:
     """Write a bundle, with the few packages that a gateway needs to run it."""
+    from roadsentry import api
     from roadsentry.detection.export import REQUIREMENTS, export_bundle
     from roadsentry.registry.lookup import find_bundle
 
-    export_bundle(find_bundle(model), path)
+    export_bundle(find_bundle(model), path, api.load(model).mutes)
     print(f"Wrote {path}. On the gateway:")
     print(f"  pip install -r {path / REQUIREMENTS}")
     print(f"  roadsentry detect {path} SOURCE")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from roadsentry.detection.detector import Detector
-    from roadsentry.detection.watch import Summary
+    from roadsentry.detection.summary import Summary
 
 INCIDENTS_SHOWN = 50
 
@@ -39,6 +39,8 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         out.print("No models yet. Make some with `roadsentry run` or `roadsentry train`.")
     for name in dict.fromkeys(row["name"] for row in rows):
         versions = [row for row in rows if row["name"] == name]
+        if versions[-1]["injected"]:
+            _show_false_incidents(name, versions)
         out.print(
             f"\n{name}: scores on the test part{caveat_in_brackets(versions[-1])}", style="bold"
         )
@@ -53,6 +55,29 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
             "<Alias",
         )
         show_table(headers, map(_version_cells, versions))
+
+
+def _show_false_incidents(name: str, versions: list[dict[str, Any]]) -> None:
+    said = caveat_in_brackets({"simulated": versions[-1]["simulated"]})
+    out.print(
+        f"\n{name}: false incidents on clean time that training did not see{said}", style="bold"
+    )
+    headers = "<Recipe", "Version", "False incidents", "Notices", "Clean time", "An hour, at most"
+    show_table(headers, map(_false_incident_cells, versions))
+    out.print(
+        f"That time is of the same drives. Try others: roadsentry evaluate {name} FILE --clean"
+    )
+
+
+def _false_incident_cells(row: dict[str, Any]) -> list[str]:
+    hours, bound = row["clean_hours"], row["false_incidents_per_hour_bound"]
+    counts = (row["version"], row["false_incidents"], row["notices"])
+    return [
+        row["recipe"],
+        *("" if count is None else f"{count:,.0f}" for count in counts),
+        f"{3600 * hours:,.0f} s" if hours else "unknown",
+        f"{bound:,.1f}" if hours else "",
+    ]
 
 
 def show_contents(contents: dict[str, Any], as_json: bool) -> None:
@@ -91,6 +116,10 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
             f"False incidents: {scores['false_incidents']:,} in {scores['clean_hours']:.3g} clean "
             f"hours (under {scores['false_incidents_per_hour_bound']:,.2f} an hour)"
         )
+    if not scores["attacks"]:
+        lines.reverse()
+    if scores["notices"] or scores["muted"]:
+        lines.append(f"Notices: {scores['notices']:,}; muted: {scores['muted']:,}")
     out.print("\n".join(lines))
     if scores["attacks"]:
         columns = "recall", "flagged", "precision", "f1"
@@ -124,7 +153,17 @@ def show_incidents(incidents: Sequence[Incident]) -> None:
         out.print(f"These are the {INCIDENTS_SHOWN} largest. A pipe, or --json, gives all.")
 
 
+def show_notice(notice: dict[str, Any]) -> None:
+    times = f" ({notice['times']:,} times)" if notice["times"] > 1 else ""
+    when = _when(notice["start"], notice["opened_record"])
+    say(f"Notice: {notice['source']}, {when}: {notice['reason']}{times}")
+
+
 def show_summary(summary: "Summary", detector: "Detector") -> None:
+    for notice in summary.notices[:INCIDENTS_SHOWN]:
+        show_notice(notice)
+    if idle := [mute for mute, is_used in summary.mutes.items() if not is_used]:
+        say(f"These mutes had nothing to mute: {', '.join(idle)}")
     for note in summary.notes + summary.problems:
         say(note, "dim")
     for warning in summary.warnings:
@@ -135,6 +174,8 @@ def show_summary(summary: "Summary", detector: "Detector") -> None:
     say(
         f"{summary.records:,} records read, {summary.unreadable:,} unreadable, "
         f"{summary.flagged:,} flagged{muted}; incidents: {summary.incidents:,}"
+        + f", notices: {len(summary.notices):,}"
+        * bool(summary.notices)
     )
 
 
@@ -167,16 +208,18 @@ def _version_cells(row: dict[str, Any]) -> list[str]:
     ]
 
 
+def _when(time: float | None, record: int | None) -> str:
+    if time is None:
+        return f"record {record:,}"
+    if DATES[0] < time < DATES[1]:
+        return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+    return f"{time:.3f} s"
+
+
 def _incident_cells(incident: Incident) -> list[str]:
     start, end = incident.start, incident.end
-    if start is None:
-        when = f"record {incident.first_record:,}"
-    elif DATES[0] < start < DATES[1]:
-        when = datetime.fromtimestamp(start, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
-    else:
-        when = f"{start:.3f} s"
     return [
-        when,
+        _when(start, incident.first_record or incident.opened_record),
         "" if start is None or end is None else f"{abs(end - start):.2f} s",
         incident.label,
         f"{incident.confidence:.0%}",

@@ -51,11 +51,15 @@ def train(
         list[str] | None, Option(metavar="COLUMN", help="Never use this column as a feature.")
     ] = None,
     clean: Annotated[
-        bool, Option("--clean", help="The files hold no attacks: learn from injected ones.")
+        bool, Option("--clean", help="The files hold no attacks: learn what is normal.")
     ] = False,
     false_alarms: Annotated[
         str | None,
         Option(metavar="RATE", help="A budget: 0.01 of normal records, or 0.1/h in incidents."),
+    ] = None,
+    dbc: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A DBC file of the vehicle's messages and signals."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -76,6 +80,7 @@ def train(
         drop=drop or (),
         clean=clean,
         false_alarms=false_alarms,
+        dbc=dbc,
     )
     _show_results(comparison, json)
 

@@ -6,24 +6,22 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from roadsentry.cli.tables import out, show_incidents, show_json, show_summary
+from roadsentry.cli.tables import out, show_incidents, show_json, show_notice, show_summary
 from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import check_domain, watch_recordings
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.summary import Summary
 from roadsentry.detection.verdicts import writing_verdicts
 from roadsentry.detection.warming import warm_up
-from roadsentry.detection.watch import Summary
 from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import bar, say
 from roadsentry.reading.recordings import Recording
-from roadsentry.workspace.layout import Workspace
 
 STANDARD_INPUT = Path("-")
 
@@ -35,10 +33,13 @@ class Input:
     paths: Sequence[Path]
     follow: bool
     interfaces: Sequence[str]
+    bitrates: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if bool(self.paths) == bool(self.interfaces) or (self.follow and not self.paths):
             raise SettingsError("Give one kind of source: files, - for standard input, or --can.")
+        if self.bitrates and not self.interfaces:
+            raise SettingsError("--bitrate is for the interfaces of --can. Leave it out.")
         if self.is_live and len(self.paths) > 1:
             raise SettingsError("A pipe or a growing file is watched alone. Give one source.")
         if self.follow and not (self.paths[0].is_file() or _is_pipe(self.paths[0])):
@@ -54,7 +55,7 @@ class Input:
         if self.interfaces:
             from roadsentry.detection.buses import open_buses
 
-            return [open_buses(self.interfaces, stop)]
+            return [open_buses(self.interfaces, stop, self.bitrates)]
         if (path := self.paths[0]) == STANDARD_INPUT:
             return streams.open_stream("standard input", streams.read_pipe(None), stop)
         pieces = streams.read_pipe(path) if _is_pipe(path) else streams.follow(path, stop)
@@ -115,7 +116,6 @@ def watch(
 ) -> None:
     """However it ends, all that was read is summed up."""
     summary, stop, failure = Summary(), Stop(), None
-    muted = [*mute, *muted_in_settings(detector)]
     if source.is_live:
         warm_up(detector)
     try:
@@ -128,8 +128,8 @@ def watch(
             file = verdicts_path and stack.enter_context(
                 writing_verdicts(verdicts_path, detector.labels, source.is_live)
             )
-            warn = _warn if source.is_live else lambda warning: None
-            chunks = watch_recordings(detector, recordings, alerts, summary, muted, names, warn)
+            at_once = (_warn, show_notice) if source.is_live else ()
+            chunks = watch_recordings(detector, recordings, alerts, summary, mute, names, *at_once)
             progress = bar()
             task = progress.add_task("Detecting", total=None)
             # A bar would be drawn over lines that go to the same terminal.
@@ -152,16 +152,6 @@ def watch(
         sys.exit(128 + stop.signal_number)
     if failure:
         raise failure
-
-
-def muted_in_settings(detector: Detector) -> list[str | int]:
-    # A gateway's install cannot read settings, wherever it is run.
-    if not (workspace := Workspace.around()) or not find_spec("ruamel"):
-        return []
-    from roadsentry.settings import read_params
-
-    dataset = read_params(workspace.params).datasets.get(detector.about.get("dataset", ""))
-    return dataset.mute if dataset else []
 
 
 def _conclude(detector: Detector, summary: Summary, alerts: Alerts, report: Path | None) -> None:

@@ -14,7 +14,7 @@ from roadsentry.domains import get_domain
 from roadsentry.errors import BundleError
 from roadsentry.parts import pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.npz", "SHA256SUMS"
 MAX_UNPACKED_BYTES = 1 << 31
 

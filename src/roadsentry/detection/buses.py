@@ -1,6 +1,7 @@
 """CAN interfaces, through python-can. Nothing here sends."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from threading import Event
@@ -8,6 +9,7 @@ from typing import Any
 
 import can
 import polars as pl
+from can.interfaces.slcan import slcanBus
 
 from roadsentry.detection.inbox import TICK_SECONDS, Inbox
 from roadsentry.domains.can.frames import from_messages
@@ -16,6 +18,8 @@ from roadsentry.reading.recordings import Format, Recording
 
 FRAMES_AHEAD = 200_000  # 20 seconds of a full bus of 1 Mbit/s
 FRAMES_AT_ONCE = 10_000
+LOST_SECONDS = 3.0  # of nothing but errors, after which an adapter is gone
+FAULTS_IN_A_ROW = 1000  # that are counted, before it is asked less often
 # Where python-can can keep the controller from even acknowledging frames, this is how.
 LISTEN_ONLY: dict[str, dict[str, Any]] = {
     "kvaser": {"driver_mode": False},
@@ -28,8 +32,16 @@ LISTEN_ONLY: dict[str, dict[str, Any]] = {
 }
 
 
-def open_buses(interfaces: Sequence[str], stop: Event) -> Recording:
-    """One recording of all `interfaces`, each written `[BUS=][DRIVER:]CHANNEL`.
+class Fault(can.Message):
+    """Stands for whatever a driver failed to read."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__()
+        self.problem = problem
+
+
+def open_buses(interfaces: Sequence[str], stop: Event, bitrates: Sequence[str] = ()) -> Recording:
+    """One recording of `interfaces`, each `[BUS=][DRIVER:]CHANNEL`, at `bitrates`: `[BUS=]RATE`.
 
     It opens them when it is read, and ends when `stop` is set or every one is lost. While
     they are quiet, it yields empty chunks.
@@ -37,17 +49,21 @@ def open_buses(interfaces: Sequence[str], stop: Event) -> Recording:
     wires = {name: wire for name, *wire in map(_parse, interfaces)}
     if len(wires) < len(interfaces):
         raise SettingsError("Two --can options name the same bus. Give each its own: BUS=CHANNEL.")
+    rates = _parse_bitrates(bitrates, {name: driver for name, (driver, _) in wires.items()})
 
     def read(recording: Recording) -> Iterator[pl.DataFrame]:
         with ExitStack() as stack:
-            buses = {name: stack.enter_context(_open(*wire)) for name, wire in wires.items()}
+            buses = {
+                name: stack.enter_context(_open(driver, channel, rates.get(name)))
+                for name, (driver, channel) in wires.items()
+            }
             listeners = (_listen(name, bus, stop, recording) for name, bus in buses.items())
             inbox = Inbox(*listeners, room=FRAMES_AHEAD)
             stack.callback(inbox.close, 2 * TICK_SECONDS)
             heard = 0
             while not inbox.ended:
                 messages = inbox.take(FRAMES_AT_ONCE)
-                yield from_messages(messages, heard + 1)
+                yield _records(messages, heard + 1)
                 heard += len(messages)
         if not stop.is_set():
             raise DataError("Every bus was lost. Check the adapter and its cable, and start again.")
@@ -66,10 +82,31 @@ def _parse(interface: str) -> tuple[str, str, str]:
     return name or channel, driver, channel
 
 
-def _open(driver: str, channel: str) -> can.BusABC:
+def _parse_bitrates(bitrates: Sequence[str], drivers: dict[str, str]) -> dict[str, int]:
+    """One without a name is for every bus that has none of its own."""
+    rates: dict[str, int] = {}
+    settable = [name for name, driver in drivers.items() if driver != "socketcan"]
+    for bitrate in sorted(bitrates, key=lambda bitrate: "=" in bitrate):
+        name, _, rate = bitrate.rpartition("=")
+        if not rate.isdecimal() or not int(rate) or (name and name not in drivers):
+            raise SettingsError(
+                f"--bitrate {bitrate} is no bit rate of a bus. Write it as 500000 or BUS=250000, "
+                f"where BUS is one of {', '.join(drivers)}."
+            )
+        if not (buses := [bus for bus in settable if name in ("", bus)]):
+            raise SettingsError(
+                f"--bitrate {bitrate} is for SocketCAN, whose rate no program sets. Leave it out, "
+                f"and use `ip link set CHANNEL type can bitrate {rate} listen-only on`."
+            )
+        rates |= dict.fromkeys(buses, int(rate))
+    return rates
+
+
+def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
     logging.getLogger("can.bus").setLevel(logging.ERROR)  # it warns of each bus that did not open
+    options = LISTEN_ONLY.get(driver, {}) | ({"bitrate": bitrate} if bitrate else {})
     try:
-        return can.Bus(channel, driver, **LISTEN_ONLY.get(driver, {}))
+        return can.Bus(channel, driver, **options)
     except Exception as error:  # each driver has errors of its own
         raise DataError(
             f"The {driver} interface {channel} cannot be opened ({error}). Check its name, that "
@@ -78,10 +115,29 @@ def _open(driver: str, channel: str) -> can.BusABC:
 
 
 def _listen(name: str, bus: can.BusABC, stop: Event, recording: Recording) -> Iterator[can.Message]:
-    try:
-        while not stop.is_set():
-            if (message := bus.recv(TICK_SECONDS)) is not None:
-                message.channel = name
-                yield message
-    except (can.CanError, OSError, ValueError) as error:
-        recording.warn(f"The bus {name} was lost ({error}), and is no longer watched.")
+    """Drivers raise alike for a garbled line, an overrun and a pulled plug. Only the last lasts."""
+    failures, since = 0, 0.0
+    while not stop.is_set():
+        try:
+            message, failures = bus.recv(TICK_SECONDS), 0
+        except (can.CanError, OSError, ValueError, LookupError) as error:
+            failures, since = failures + 1, since if failures else time.monotonic()
+            if time.monotonic() - since > LOST_SECONDS:
+                recording.warn(f"The bus {name} was lost ({error}), and is no longer watched.")
+                return
+            if isinstance(error.__cause__, UnicodeDecodeError) and isinstance(bus, slcanBus):
+                bus.flush()  # or it would try the same bytes again
+            if failures > FAULTS_IN_A_ROW:
+                time.sleep(1 / FAULTS_IN_A_ROW)
+                continue
+            message = Fault(f"{name} could not be read ({error})")
+        if message is not None:
+            message.channel = name
+            yield message
+
+
+def _records(messages: list[can.Message], first_line: int) -> pl.DataFrame:
+    records = from_messages(messages, first_line)
+    if faults := {row: m.problem for row, m in enumerate(messages) if isinstance(m, Fault)}:
+        return records.with_columns(records["problem"].scatter(list(faults), list(faults.values())))
+    return records

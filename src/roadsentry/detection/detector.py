@@ -72,7 +72,10 @@ class FirstStage(Part, kind="first_stage"):
 
 @dataclass
 class Detector(Part, kind="detector"):
-    """`about` says where it came from: data set, recipe, class level, simulated, injected."""
+    """`about` says where it came from: data set, recipe, class level, simulated, injected.
+
+    `mutes` are as `mutes.spell` writes them.
+    """
 
     domain: str
     classes: list[str]
@@ -84,11 +87,17 @@ class Detector(Part, kind="detector"):
     victims: Victims | None = None
     first_stage: FirstStage | None = None
     about: dict[str, Any] = field(default_factory=dict)
+    mutes: list[str] = field(default_factory=list)
 
     @cached_property
     def labels(self) -> list[str]:
         """Every verdict that it can give."""
         return list(dict.fromkeys([*self.classes, UNKNOWN, UNREADABLE]))
+
+    @property
+    def model_alerts(self) -> bool:
+        """A model that only knows injected attacks gives verdicts, and leaves alerts to checks."""
+        return not (self.profile.checks and self.about.get("injected"))
 
     @property
     def work(self) -> float:
@@ -98,8 +107,8 @@ class Detector(Part, kind="detector"):
 
     def check(self) -> None:
         """Raise `ValueError` unless the parts fit together."""
-        classes, width = len(self.classes), len(self.profile.names)
-        probe = np.full((1, width), np.nan, np.float32)
+        probe = np.full((1, len(self.profile.names)), np.nan, np.float32)
+        classes, width = len(self.classes), self.profile.for_model(probe).shape[1]
         if (
             self.probabilities(probe).shape != (1, classes)
             or self.judge(probe).scores.shape != (1,)
@@ -113,11 +122,23 @@ class Detector(Part, kind="detector"):
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """The whole model's, with no first stage and no early stop."""
+        features = self.profile.for_model(features)
         prepared = (apply_all(self.transforms, features[b]) for b in _batches(features))
         return np.concatenate(list(map(self.scorer.probabilities, prepared)))
 
     def judge(self, features: np.ndarray, victims: np.ndarray | None = None) -> Verdicts:
-        """`victims` are as `Domain.victims` gives them."""
+        """`victims` are as `Domain.victims` gives them. No model overrules a strong check."""
+        verdicts = self._judge_by_model(self.profile.for_model(features), victims)
+        if len(rows := self.failed_checks(features).nonzero()[0]):
+            passed = rows[verdicts.codes[rows] == 0]
+            verdicts.codes[passed], verdicts.scores[passed] = self.labels.index(UNKNOWN), 1
+        return verdicts
+
+    def failed_checks(self, features: np.ndarray) -> np.ndarray:
+        column = self.profile.failed_check
+        return np.zeros(len(features), bool) if column is None else features[:, column] > 0
+
+    def _judge_by_model(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
         if not (first := self.first_stage):
             return self._judge_in_full(features, victims)
         doubt = first.scorer.probabilities(features)[:, 1]

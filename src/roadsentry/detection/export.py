@@ -4,15 +4,17 @@ import base64
 import hashlib
 import shutil
 import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import roadsentry
 from roadsentry.atomic import replacing
-from roadsentry.detection.bundle import CHECKSUMS, MANIFEST, WEIGHTS, load_bundle
+from roadsentry.detection.bundle import CHECKSUMS, MANIFEST, WEIGHTS, load_bundle, save_bundle
 from roadsentry.errors import SettingsError
 
-PACKAGES = ("numba", "numpy", "polars", "pydantic", "python-can", "rich", "typer")
+PACKAGES = ("numba", "numpy", "polars", "pydantic", "pyserial", "python-can", "rich", "typer")
 EXTRAS = {
     "serve": ("fastapi", "prometheus-client", "uvicorn"),
     "dbc": ("cantools",),
@@ -26,15 +28,21 @@ WHEEL = f"roadsentry-{VERSION}-py3-none-any.whl"
 BUNDLE_FILES = (MANIFEST, WEIGHTS, CHECKSUMS)
 
 
-def export_bundle(bundle: Path, path: Path) -> None:
-    """`path` becomes a copy of the bundle, with `REQUIREMENTS` and a wheel that it names."""
-    load_bundle(bundle)
+def export_bundle(bundle: Path, path: Path, mutes: Sequence[str] = ()) -> None:
+    """`path` becomes a copy of the bundle, with `REQUIREMENTS` and a wheel that it names.
+
+    With `mutes` that the bundle lacks, it is a new bundle that holds them.
+    """
+    detector = load_bundle(bundle)
     if path.exists() and not (path.is_dir() and all(map(_is_exported, path.iterdir()))):
         raise SettingsError(f"{path} exists, and is not an earlier export. Name a new folder.")
     with replacing(path.resolve()) as draft:
-        draft.mkdir()
-        for name in BUNDLE_FILES:
-            shutil.copyfile(bundle / name, draft / name)
+        if added := [mute for mute in mutes if mute not in detector.mutes]:
+            save_bundle(replace(detector, mutes=[*detector.mutes, *added]), draft)
+        else:
+            draft.mkdir()
+            for name in BUNDLE_FILES:
+                shutil.copyfile(bundle / name, draft / name)
         load_bundle(draft)  # whose checksums show that it is the detector that was measured
         (draft / REQUIREMENTS).write_text(_requirements(), encoding="utf-8")
         _write_wheel(draft / WHEEL)

@@ -3,16 +3,22 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.inbox import Inbox
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Summary, Watch
+from roadsentry.detection.mutes import Mute
+from roadsentry.detection.summary import Summary
+from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import RECORD, Recording
+
+# A live source is called silent after this many times the quiet that closes an incident.
+SILENT_QUIETS = 2
 
 
 def open_for(
@@ -38,20 +44,22 @@ def watch_recordings(
     recordings: Sequence[Recording],
     alert: Callable[[Incident], None],
     summary: Summary,
-    mute: Sequence[str | int] = (),
+    mute: Sequence[Mute] = (),
     names: Path | None = None,
     warn: Callable[[str], None] = lambda warning: None,
+    notify: Callable[[dict[str, Any]], None] = lambda notice: None,
 ) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
     """Each chunk of records with its verdicts. `summary` is whole once all are taken.
 
     Where a reader sorts its file, a verdict's `record` still has its place in the file.
-    `names` is a file of names for the reasons. `warn` hears of each warning when it arises.
+    `names` is a file of names for the reasons. `warn` and `notify` hear of each warning and
+    notice when it arises.
     """
     for recording in recordings:
         watch = Watch(detector, recording.name, alert, mute, summary)
         if names:
             watch.tracker.name_with(names)
-        chunks, before = _arrivals(recording, watch, warn), summary.records
+        chunks, before = _arrivals(recording, watch, warn, notify), summary.records
         try:
             for records in chunks:
                 numbers = records[RECORD].to_numpy() + before if RECORD in records else None
@@ -66,18 +74,28 @@ def watch_recordings(
 
 
 def _arrivals(
-    recording: Recording, watch: Watch, warn: Callable[[str], None]
+    recording: Recording,
+    watch: Watch,
+    warn: Callable[[str], None],
+    notify: Callable[[dict[str, Any]], None],
 ) -> Generator[pl.DataFrame, None, None]:
     """The chunks that hold records. Between them, quiet closes incidents and warnings go out."""
     warned, mismatched, heard = 0, False, time.monotonic()
+    noticed, is_silent = len(watch.summary.notices), False
     is_live = all(source.live for source in recording.sources)
     # A bus has no bytes to parse and never blocks, and frames that wait in line would be late.
     for chunk in _read_ahead(recording) if recording.sources else recording.chunks():
         if len(chunk):
             yield chunk
-            heard = time.monotonic()
+            heard, is_silent = time.monotonic(), False
         elif is_live:
-            watch.rest(time.monotonic() - heard)
+            watch.rest(quiet := time.monotonic() - heard)
+            if quiet > SILENT_QUIETS * watch.rule.quiet_seconds and not is_silent:
+                warn(f"Nothing has come from {recording.name} for {quiet:.0f} s.")
+                is_silent = True
+        for notice in watch.summary.notices[noticed:]:
+            notify(notice)
+            noticed += 1
         for warning in recording.warnings[warned:]:
             warn(warning)
             warned += 1

@@ -12,7 +12,8 @@ from typing import Any, Self
 import polars as pl
 
 from roadsentry.detection.runs import Coded, Run, find_runs
-from roadsentry.domains.contract import IncidentRule
+from roadsentry.domains.contract import Finding, IncidentRule
+from roadsentry.reading.recordings import UNKNOWN
 
 NAMED_SUBJECTS = 10
 # From 2001 to 2286, a time is a date. Any other counts seconds into a recording.
@@ -27,7 +28,7 @@ class Incident:
     """Times are the recording's own, in seconds. `opened` is when there was enough to alert."""
 
     source: str
-    status: str  # open or closed
+    status: str  # open, closed or notice
     label: str
     confidence: float
     reason: str
@@ -38,26 +39,38 @@ class Incident:
     records: int = 0
     first_record: int | None = None
     last_record: int | None = None
+    opened_record: int | None = None
+    checks: list[str] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, run: Run, source: str, status: str) -> Self:
-        start, opened, end = (
-            time if math.isfinite(time) else None for time in (run.start, run.opened, run.end)
-        )
+        """The checks say what is wrong, where any has fired. Strong ones come first."""
+        findings = sorted(run.findings.values(), key=lambda f: (not f.strong, f.row))
+        telling = [finding for finding in findings if finding.strong or status == "notice"]
+        opened, opened_record = run.opened, run.opened_record
+        if status == "notice":
+            opened, opened_record = findings[0].time, findings[0].row
+        label = _commonest(run.labels)[0] if run.count else UNKNOWN
+        # A few stray verdicts do not name an incident whose evidence is of another kind.
+        if telling and (label == UNKNOWN or not run.subjects[telling[0].subject]):
+            label = telling[0].label
+        named = [finding.subject for finding in telling] + _commonest(run.subjects)
         return cls(
             source,
             status,
-            _commonest(run.labels)[0],
-            round(run.score_sum / run.count, 4),
-            run.reason or "",
-            _commonest(run.subjects)[:NAMED_SUBJECTS],
-            start,
-            opened,
-            end,
+            label,
+            round(run.score_sum / run.count, 4) if run.count else float(status != "notice"),
+            _reason(telling) if telling else run.reason or "",
+            list(filter(None, dict.fromkeys(named)))[:NAMED_SUBJECTS],
+            _known(run.start),
+            _known(opened),
+            _known(run.end),
             run.count,
             run.first_record,
             run.last_record,
+            opened_record,
+            list(dict.fromkeys(check for finding in findings for check in finding.checks)),
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -97,5 +110,17 @@ def number_runs(flagged: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
     return flagged[order].with_columns(run=starts.cumsum())
 
 
+def _known(time: float) -> float | None:
+    return time if math.isfinite(time) else None
+
+
 def _commonest(counts: Counter[str]) -> list[str]:
     return sorted(filter(None, counts), key=lambda name: (-counts[name], name))
+
+
+def _reason(findings: list[Finding]) -> str:
+    """The first finding, another on the same subject, and how many subjects are like it."""
+    first = findings[0]
+    same = [f.reason for f in findings if f.subject == first.subject][:2]
+    others = len({finding.subject for finding in findings} - {first.subject, ""})
+    return "; ".join(same) + f" (and {others} more id{'s' * (others > 1)})" * bool(others)

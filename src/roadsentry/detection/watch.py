@@ -1,10 +1,8 @@
-"""One stream of records under watch: records in, verdicts and incidents out."""
+"""One stream of records under watch: records in; verdicts, notices and incidents out."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,33 +10,21 @@ import polars as pl
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.mutes import Mute, Mutes
 from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run
+from roadsentry.detection.summary import NOTICES_KEPT, Summary
 from roadsentry.domains import get_domain
+from roadsentry.domains.contract import Finding
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
 MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
 
 
-@dataclass
-class Summary:
-    """`flagged` counts records, and `muted` the flagged records and absences of muted subjects."""
-
-    records: int = 0
-    unreadable: int = 0
-    flagged: int = 0
-    muted: int = 0
-    incidents: int = 0
-    labels: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
 class Watch:
     """`alert` gets each incident as it opens and as it closes; with None, none are gathered.
 
-    Watches may share a `summary`.
+    Watches may share a `summary`. `mute` adds to the detector's own mutes.
     """
 
     def __init__(
@@ -46,16 +32,19 @@ class Watch:
         detector: Detector,
         source: str,
         alert: Callable[[Incident], None] | None,
-        mute: Sequence[str | int] = (),
+        mute: Sequence[Mute] = (),
         summary: Summary | None = None,
     ) -> None:
         self.detector, self.source, self.alert = detector, source, alert
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
         self.tracker = detector.profile.tracker()
-        self._gatherer = Gatherer(self.domain.incident_rule, self._explain, self._report_run)
-        self._mute = {_spelling(subject) for subject in mute}
-        self._absences: dict[tuple[str, float], Incident] = {}
+        self.rule = self.domain.incident_rule
+        if least := detector.profile.least_records:
+            self.rule = replace(self.rule, least_records=least)
+        self._gatherer = Gatherer(self.rule, self._explain, self._report, detector.model_alerts)
+        self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
+        self._noticed: dict[tuple[str, tuple[str, ...]], dict[str, Any]] = {}
         self._mismatch: str | None = None
         self._unchecked = 0
 
@@ -66,6 +55,13 @@ class Watch:
             f"{self.source} is unlike the training data, so its verdicts cannot be trusted: "
             f"{self._mismatch}"
         )
+
+    @property
+    def warnings(self) -> list[str]:
+        """That, and whatever large share has gone unwatched so far."""
+        summary = Summary(warnings=[self.warning] if self.warning else [])
+        summary.add_unwatched(self.source, self.tracker.unwatched())
+        return summary.warnings
 
     def feed(self, records: pl.DataFrame, numbers: np.ndarray | None = None) -> pl.DataFrame:
         """Return `record`, `label` and `score` for each of the next records.
@@ -86,12 +82,14 @@ class Watch:
         numbers = self._count_on(records) if numbers is None else numbers
         problems = records.get_column("problem")
         if problems.null_count() == len(records):
-            codes, scores = self._judge_sound(records, numbers)
+            codes, scores = self._judge_sound(records, numbers, [])
         else:
             sound = problems.is_null().to_numpy()
             codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
             scores = np.full(len(records), np.nan)
-            codes[sound], scores[sound] = self._judge_sound(records.filter(sound), numbers[sound])
+            faults = _numbered(self.tracker.faults(records), numbers)
+            judged = self._judge_sound(records.filter(sound), numbers[sound], faults)
+            codes[sound], scores[sound] = judged
             self.summary.unreadable += int((~sound).sum())
             if room := PROBLEMS_SHOWN - len(self.summary.problems):
                 self.summary.problems += list_problems(self.source, records, room)
@@ -100,23 +98,29 @@ class Watch:
 
     def rest(self, seconds: float) -> None:
         """Say that a live source has been quiet for this long, so that incidents can close."""
-        if seconds > self.domain.incident_rule.quiet_seconds:
-            self._gatherer.close_all()
-            self._close_absences(np.inf)
+        if seconds > self.rule.quiet_seconds:
+            self._gatherer.close_all(seconds)
 
     def finish(self) -> Summary:
+        summary, mutes = self.summary, self._mutes
         if self._unchecked:
             self._mismatch = self.tracker.mismatch()
         self.rest(np.inf)
-        self.summary.warnings += filter(None, [self.warning])
-        self.summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
-        return self.summary
+        summary.warnings += filter(None, [self.warning])
+        summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
+        summary.add_unwatched(self.source, self.tracker.unwatched())
+        summary.mutes |= {m: summary.mutes.get(m) or m in mutes.used for m in sorted(mutes.spelt)}
+        return summary
 
     def _count_on(self, records: pl.DataFrame) -> np.ndarray:
         return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
 
-    def _judge_sound(self, records: pl.DataFrame, numbers: np.ndarray) -> Verdicts:
+    def _judge_sound(
+        self, records: pl.DataFrame, numbers: np.ndarray, findings: list[Finding]
+    ) -> Verdicts:
         if not len(records):
+            if self.alert:
+                self._gatherer.add(None, self._heard(findings))
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
         features = self.tracker.update(records)
         victims = self.domain.victims(records) if self.detector.victims else None
@@ -127,86 +131,76 @@ class Watch:
         if len(rows := verdicts.codes.nonzero()[0]):
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
-            if self.alert:
-                self._gather(records, features, verdicts, numbers, rows)
         if self.alert:
-            self._follow_absences()
-        if self._gatherer.runs or self._absences:
+            findings = self._heard(findings + _numbered(self.tracker.findings(), numbers))
+            self._gatherer.add(self._flagged(records, features, verdicts, numbers, rows), findings)
+        if self._gatherer.runs:
             time = records.get_column("time")[-1]
-            self._gatherer.close(np.nan if time is None else time, int(numbers[-1]))
-            self._close_absences(np.nan if time is None else time)
+            latest = np.nan if time is None else time
+            self._gatherer.close(lambda t: self.tracker.time_of(t, latest), int(numbers[-1]))
         return verdicts
 
-    def _gather(
+    def _heard(self, findings: list[Finding]) -> list[Finding]:
+        """Those that are not muted, in order."""
+        heard = [finding for finding in findings if not self._mutes.hides_finding(finding)]
+        self.summary.muted += len(findings) - len(heard)
+        if self._mismatch:
+            heard = [finding._replace(thread=UNKNOWN) for finding in heard]
+        return sorted(heard, key=lambda finding: finding.row)
+
+    def _flagged(
         self,
         records: pl.DataFrame,
         features: np.ndarray,
         verdicts: Verdicts,
         numbers: np.ndarray,
         rows: np.ndarray,
-    ) -> None:
+    ) -> Flagged | None:
+        if not len(rows):
+            return None
         chosen = _take(records, rows)
         subjects = Coded.of(self.domain.subjects(chosen))
-        if self._mute and any(muted := [_spelling(s) in self._mute for s in subjects.names]):
+        if self._mutes.spelt and any(muted := list(map(self._mutes.hides, subjects.names))):
             heard = rows[~np.array(muted)[subjects.codes]]
             self.summary.muted += len(rows) - len(heard)
-            if len(heard):
-                self._gather(records, features, verdicts, numbers, heard)
-            return
+            return self._flagged(records, features, verdicts, numbers, heard)
         if self._mismatch:
             # Foreign traffic is one thing to look into, however much of it is flagged.
             labels = threads = Coded(np.zeros(len(rows), int), [UNKNOWN])
         else:
             labels = Coded(verdicts.codes[rows], self.detector.labels)
             threads = Coded.of(self.domain.threads(chosen, self.detector.name(labels.codes)))
-        times, scores = chosen.get_column("time").to_numpy(), verdicts.scores[rows]
-        self._gatherer.add(
-            Flagged(chosen, features[rows], numbers[rows], times, scores, labels, subjects, threads)
+        times, own = chosen.get_column("time").to_numpy(), features[rows]
+        by_model = ~self.detector.failed_checks(own)
+        return Flagged(
+            *(chosen, own, numbers[rows], times, verdicts.scores[rows], by_model),
+            *(labels, subjects, threads),
         )
-
-    def _follow_absences(self) -> None:
-        for absence in self.tracker.absences():
-            key = absence.subject, absence.start
-            if known := self._absences.get(key):
-                self._absences[key] = replace(known, end=absence.end, reason=absence.reason)
-            elif not self._mismatch:
-                times = absence.start, absence.end, absence.end
-                self._absences[key] = Incident(
-                    self.source, "open", absence.label, 1, absence.reason, [absence.subject], *times
-                )
-                self._report_absence(self._absences[key])
-
-    def _close_absences(self, time: float) -> None:
-        for key, incident in list(self._absences.items()):
-            if abs(time - (incident.end or 0)) > self.domain.incident_rule.quiet_seconds:
-                self._report_absence(replace(self._absences.pop(key), status="closed"))
-
-    def _report_absence(self, incident: Incident) -> None:
-        if _spelling(incident.subjects[0]) in self._mute:
-            self.summary.muted += incident.status == "open"
-        else:
-            self._report(incident)
 
     def _explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         if self._mismatch:
             return f"The input is unlike the training data: {self._mismatch}"
         return self.tracker.explain(records, features)
 
-    def _report_run(self, run: Run, status: str) -> None:
-        self._report(Incident.of(run, self.source, status))
-
-    def _report(self, incident: Incident) -> None:
+    def _report(self, run: Run, status: str) -> None:
         assert self.alert
-        self.summary.incidents += incident.status == "open"
-        self.alert(replace(incident, details=self.domain.details(incident.label)))
+        incident = Incident.of(run, self.source, status)
+        if self._mismatch:
+            reason = f"The input is unlike the training data: {self._mismatch}"
+            incident = replace(incident, label=UNKNOWN, reason=reason)
+        if status != "notice":
+            self.summary.incidents += status == "open"
+            self.alert(replace(incident, details=self.domain.details(incident.label)))
+        elif run.findings.keys() <= self._noticed.keys():
+            self._noticed[next(iter(run.findings))]["times"] += 1
+        elif len(self.summary.notices) <= NOTICES_KEPT:
+            entry = self.summary.add_notice(incident)
+            if len(self.summary.notices) < NOTICES_KEPT:
+                self._noticed |= dict.fromkeys(run.findings, entry)
 
 
-@lru_cache(maxsize=4096)
-def _spelling(subject: str | int) -> str:
-    """One spelling for 0x316, 0x0316 and the 790 that YAML makes of them."""
-    with suppress(ValueError):
-        return str(int(str(subject), 0))
-    return str(subject).casefold()
+def _numbered(findings: list[Finding], numbers: np.ndarray) -> list[Finding]:
+    return [finding._replace(row=int(numbers[finding.row])) for finding in findings]
 
 
 def _take(records: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:

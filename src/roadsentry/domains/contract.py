@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -34,15 +34,23 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-@dataclass(frozen=True)
-class Absence:
-    """An incident that no record carries, such as an id that fell silent."""
+class Finding(NamedTuple):
+    """What a check made of the records up to `row`. A strong one opens an incident.
 
+    Its evidence began at `since`, and more may follow for `hold` seconds. Times are NaN where
+    the records have none.
+    """
+
+    row: int
+    thread: str
     subject: str
+    checks: tuple[str, ...]
+    strong: bool
     label: str
-    start: float
-    end: float
     reason: str
+    time: float
+    since: float
+    hold: float = 0
 
 
 class Tracker(ABC):
@@ -63,9 +71,21 @@ class Tracker(ABC):
             "Leave out --dbc."
         )
 
-    def absences(self) -> list[Absence]:
-        """Those that began or grew since the last call. One subject and start is one absence."""
+    def findings(self) -> list[Finding]:
+        """Those of the checks, in the records of the last update."""
         return []
+
+    def faults(self, records: pl.DataFrame) -> list[Finding]:
+        """Findings in records that are unsound, such as a storm of error frames."""
+        return []
+
+    def time_of(self, thread: str, latest: float) -> float:
+        """The present on a thread's own clock, given the time of the latest record."""
+        return latest
+
+    def unwatched(self) -> dict[str, float]:
+        """What could not be watched so far, and why, with its share."""
+        return {}
 
     def mismatch(self) -> str | None:
         """Why the input so far is not the kind of traffic that was learned, if it is not."""
@@ -77,7 +97,14 @@ class Tracker(ABC):
 
 
 class Profile(Part, ABC):
-    """One way to make features, with what it learned from the training part."""
+    """One way to make features, with what it learned from the training part.
+
+    One that has `checks` raises incidents by them. A record with its feature number `failed_check`
+    set is an attack, whatever a model says.
+    """
+
+    checks: ClassVar[tuple[str, ...]] = ()
+    failed_check: ClassVar[int | None] = None
 
     @classmethod
     @abstractmethod
@@ -99,8 +126,21 @@ class Profile(Part, ABC):
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         """The columns of a table of raw records, as `Domain.from_table` takes them."""
 
+    @property
+    def least_records(self) -> int | None:
+        """The flagged records that make an incident, where a rule states that."""
+        return None
+
     @abstractmethod
     def tracker(self) -> Tracker: ...
+
+    def for_model(self, features: np.ndarray) -> np.ndarray:
+        """The columns that the detector's model was fitted on."""
+        return features
+
+    def subject(self, text: str | int) -> str:
+        """A user's name for an id, an address or a pseudonym, as alerts spell it."""
+        return str(text).strip().casefold()
 
     @classmethod
     def learn_and_extract(
@@ -172,6 +212,10 @@ class Domain(ABC):
     ) -> tuple[pl.DataFrame, list[str]]:
         """Join recordings into a data set, and return it with notes for the user."""
         return pl.concat(recordings), []
+
+    def attachments(self, options: Any) -> list[Path]:
+        """Files beside the recordings that training depends on."""
+        return []
 
     @abstractmethod
     def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:

@@ -8,12 +8,14 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import open_for, watch_recordings
-from roadsentry.detection.watch import Summary
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
+from roadsentry.evaluation.alerts import is_false
 from roadsentry.evaluation.metrics import GROUPS
-from roadsentry.evaluation.outcomes import assess, hourly, make_outcomes
+from roadsentry.evaluation.outcomes import assess, count_false_incidents, hourly, make_outcomes
 from roadsentry.reading.recordings import NORMAL, is_simulated
 
 
@@ -24,9 +26,9 @@ def evaluate_files(
     domain, summary = get_domain(detector.domain), Summary()
     recordings = open_for(detector, paths, label or detector.about.get("label"))
     options = domain.options(**detector.about.get("options", {}))
-    chunks = []
+    chunks, alerts = [], list[Incident]()
     for recording, records, verdicts in watch_recordings(
-        detector, recordings, lambda incident: None, summary
+        detector, recordings, alerts.append, summary
     ):
         labels = domain.relabel(records["label"], options)
         labels = labels.fill_null(NORMAL) if clean else labels
@@ -41,9 +43,11 @@ def evaluate_files(
             injected=False,
         ).filter(kept)
         verdicts = verdicts.filter(kept)
-        chunks.append(
-            make_outcomes(records, verdicts["label"], verdicts["score"].to_numpy(), domain)
-        )
+        outcomes = make_outcomes(records, verdicts["label"], verdicts["score"].to_numpy(), domain)
+        muted = pl.lit(False)
+        if detector.mutes and len(records):
+            muted = pl.lit(domain.subjects(records).is_in(detector.mutes).fill_null(False))
+        chunks.append(outcomes.with_columns(muted=muted))
     # Stretches of the input stand in for units in the intervals.
     outcomes = pl.concat(chunks).with_columns(unit=pl.int_range(pl.len()) * GROUPS // pl.len())
     if outcomes.is_empty():
@@ -58,14 +62,28 @@ def evaluate_files(
             "Name the right label column with --label."
         )
     scores = assess(outcomes, detector.classes, domain.incident_rule)
-    if clean:
-        # Here a silent id is a false incident too, and it has no record among the outcomes.
-        scores |= hourly(summary.incidents, scores["clean_hours"])
+    false_incidents = summary.incidents if clean else _count_false(detector, outcomes, alerts)
     return {
         **scores,
+        **hourly(false_incidents, scores["clean_hours"]),
         "incidents": summary.incidents,
+        "notices": len(summary.notices),
+        "muted": summary.muted,
+        "unwatched": summary.unwatched,
         "unreadable": summary.unreadable,
         "unlabelled": summary.records - summary.unreadable - len(outcomes),
         "simulated": any(is_simulated(recording.name) for recording in recordings),
         "warnings": summary.warnings + summary.problems,
     }
+
+
+def _count_false(detector: Detector, outcomes: pl.DataFrame, alerts: list[Incident]) -> int:
+    rule = get_domain(detector.domain).incident_rule
+    if not detector.profile.checks:
+        return count_false_incidents(outcomes.filter(~pl.col("muted")), rule)
+    attacks = outcomes.filter(pl.col("truth") != NORMAL)
+    return sum(
+        is_false(alert, attacks.filter(pl.col("recording") == alert.source), rule)
+        for alert in alerts
+        if alert.status == "closed"
+    )

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import singledispatch
 
-from roadsentry.domains.can.context.habits import SECONDS, Habits
-from roadsentry.domains.can.context.profile import ContextProfile
+from roadsentry.domains.can.profile import VehicleProfile
+from roadsentry.domains.can.tables import SECONDS, BusProfile
 from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.contract import Profile
 from roadsentry.domains.flow.columns import listed
@@ -27,7 +27,7 @@ def _changes(old: Profile, new: Profile) -> Iterator[str]:
 
 
 @_changes.register
-def _of_vehicle(old: ContextProfile, new: ContextProfile) -> Iterator[str]:
+def _of_vehicle(old: VehicleProfile, new: VehicleProfile) -> Iterator[str]:
     before, after = ({bus.name: bus for bus in side.buses} for side in (old, new))
     if len(before) == len(after) == 1:
         yield from _of_bus(old.buses[0], new.buses[0])
@@ -37,7 +37,7 @@ def _of_vehicle(old: ContextProfile, new: ContextProfile) -> Iterator[str]:
         yield from (f"On {name}: {change}" for change in _of_bus(before[name], after[name]))
 
 
-def _of_bus(old: Habits, new: Habits) -> Iterator[str]:
+def _of_bus(old: BusProfile, new: BusProfile) -> Iterator[str]:
     before, after = (
         {name_of(key): row for row, key in enumerate(bus.messages["key"].tolist())}
         for bus in (old, new)
@@ -46,13 +46,14 @@ def _of_bus(old: Habits, new: Habits) -> Iterator[str]:
     woken = []
     for name in sorted(before.keys() & after.keys()):
         was, now = old.messages[before[name]], new.messages[after[name]]
-        rhythms = old.rhythms[SECONDS, before[name]], new.rhythms[SECONDS, after[name]]
-        first, second = (1000 * rhythm["period"] for rhythm in rhythms)
-        periodic = old.timed and new.timed and all(rhythm["jitter"] for rhythm in rhythms)
+        timings = old.timing[SECONDS, before[name]], new.timing[SECONDS, after[name]]
+        first, second = (1000 * timing["period"] for timing in timings)
+        periodic = old.timed and new.timed and all(timing["jitter"] for timing in timings)
         if periodic and _differ(first, second):
             yield f"{name} is sent every {second:.3g} ms, where it was every {first:.3g} ms"
         if was["length"] != now["length"]:
             yield f"{name} has {now['length']} bytes, where it had {was['length']}"
+        was, now = old.words[was["first_word"]], new.words[now["first_word"]]
         for part, key in ("counter", "counter_mask"), ("checksum", "sum_kind"):
             if bool(was[key]) != bool(now[key]):
                 yield f"{name} has {'gained a' if now[key] else 'lost its'} {part}"

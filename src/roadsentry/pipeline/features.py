@@ -92,8 +92,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     train_rows, validation_rows, held_out_rows = (
         kept.take(place[rows]) for rows in (train, validation, held_out)
     )
-    hourly = fold is None and isinstance(plan.threshold.false_alarms, str)
-    context = records[validation] if hourly else None
+    by_incidents = plan.data.clean or isinstance(plan.threshold.false_alarms, str)
+    context = records[validation] if by_incidents and fold is None else None
     return Features(
         profile, data.classes, train_rows, validation_rows, held_out_rows, context, notes
     )

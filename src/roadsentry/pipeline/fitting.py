@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector, FirstStage, attack_scores
+from roadsentry.detection.mutes import spell
 from roadsentry.domains.labels import ATTACK
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.metrics import trade_off
@@ -24,6 +25,9 @@ FIRST_STAGE_ROWS = 100_000
 # Below this share of all records cleared, a first stage costs about as much as it saves.
 LEAST_CLEARED_SHARE = 0.2
 FEATURE_SCORES_SHOWN = 25
+# Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.
+# On the first 107 s of DAGA's Volvo, any weight from 0.15 to 0.3 was as good.
+INJECTED_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,9 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
             "label": plan.data.label,
             "options": plan.data.options,
             "injected": plan.data.clean,
+            "rules": plan.rules,
         },
+        mutes=[spell(mute, features.profile) for mute in plan.mutes],
     )
     facts = {
         "fit_seconds": perf_counter() - started,
@@ -109,14 +115,18 @@ def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[floa
     budget, records = settings.false_alarms, features.validation_records
     share = budget if isinstance(budget, float) else None
     ceiling = settings.ceiling or plan.domain.false_alarm_ceiling
-    notes = []
+    verdicts_only = plan.data.clean and bool(features.profile.checks)
+    miss_cost, notes = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1), []
     if share is None:
-        threshold = calibration.cheapest(scores, attack, settings.miss_cost, ceiling)
+        threshold = calibration.cheapest(scores, attack, miss_cost, ceiling)
         # A few attacks that are labelled normal, as in the Survival data set, can only be kept
         # under the ceiling by passing the rest. A ceiling that the user set holds regardless.
-        free = calibration.cheapest(scores, attack, settings.miss_cost, ceiling=0.1)
+        free = calibration.cheapest(scores, attack, miss_cost, ceiling=0.1)
         if not settings.ceiling and calibration.blinds(scores, attack, threshold, free):
             threshold = free
+        if verdicts_only and records is not None and not budget:
+            quiet = _within_incidents(plan, records.filter(~attack), scores[~attack], allowed=0)
+            threshold = max(threshold, quiet)
     else:
         threshold = calibration.within_share(scores[~attack], share)
     if isinstance(budget, str) and records is not None:

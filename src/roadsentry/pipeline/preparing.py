@@ -59,10 +59,12 @@ def save_data(
         draft.mkdir()
         data.records.write_parquet(draft / RECORDS)
         with (draft / RECORDS).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = hashlib.file_digest(file, "sha256")
+        for attachment in plan.domain.attachments(plan.options):
+            digest.update(attachment.read_bytes())
         facts = {
             "domain": plan.data.domain,
-            "hash": digest,
+            "hash": digest.hexdigest(),
             "classes": data.classes,
             "simulated": data.simulated,
             "injected": plan.data.clean,

@@ -73,9 +73,12 @@ def load_results(models: Path) -> dict[str, dict[str, Any]]:
 def choose_best(models: Path) -> str:
     """The recipe that costs least on the selection part, or a faster one that ties with it.
 
+    After training on clean traffic, only those with the fewest false incidents there compete.
     Under a false-alarm budget, a tie goes first to the one that catches more unseen attacks.
     """
     results = load_results(models)
+    false = {r: own["selection"]["false_incidents"] * own["injected"] for r, own in results.items()}
+    results = {r: own for r, own in results.items() if false[r] == min(false.values())}
     costs = {recipe: np.load(models / recipe / COSTS)["costs"] for recipe in results}
     least = min(costs.values(), key=np.sum)
     tied = [recipe for recipe in results if advantage(least, costs[recipe]) < TIE]
@@ -90,6 +93,8 @@ def _unseen_recall(result: dict[str, Any]) -> float:
 
 def _headline(result: dict[str, Any]) -> dict[str, float]:
     scores = {metric: result["test"][metric] for metric in HEADLINE}
+    if result["injected"]:
+        scores = {"false_incidents": result["test"]["false_incidents"], **scores}
     if result["folds"]:
         scores["cv_macro_f1"] = fmean(fold["macro_f1"] for fold in result["folds"])
     return {metric: round(value, 6) for metric, value in scores.items() if value is not None}

@@ -1,5 +1,6 @@
 """A finished detector on the parts that it never saw."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from time import thread_time
 from typing import Any
@@ -10,8 +11,9 @@ import polars as pl
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import recordings_of
+from roadsentry.evaluation.alerts import count_false_alerts
 from roadsentry.evaluation.metrics import costs, trade_off
-from roadsentry.evaluation.outcomes import assess, encode, make_outcomes
+from roadsentry.evaluation.outcomes import assess, encode, hourly, make_outcomes
 from roadsentry.pipeline.dataset import usable
 
 # An early stop or a first stage blurs the scores far from the threshold, so curves come from the
@@ -46,19 +48,28 @@ def try_on_part(detector: Detector, records: pl.DataFrame, part: str, miss_cost:
         "microseconds_per_record": seconds / len(features) * 1e6,
         "curve": trade_off(truth[rows] > 0, attack_scores(detector.probabilities(features[rows]))),
     }
+    if detector.profile.checks:
+        # Injected copies add neither incidents nor hours.
+        originals = (own for own in _with_context(records, part) if not own["injected"].any())
+        incidents, result["notices"] = count_false_alerts(detector, originals, usable(part))
+        result |= hourly(incidents, result["clean_hours"])
     return Trial(result, spent.astype(np.float32), outcomes["unit"].to_numpy())
 
 
 def features_of_part(
     detector: Detector, records: pl.DataFrame, part: str
 ) -> tuple[pl.DataFrame, np.ndarray]:
-    """A part's usable records and their features. Test records give context only to their own."""
+    """A part's usable records and their features."""
     scored = records.with_row_index("record").filter(usable(part))
     features, filled = np.empty((len(scored), len(detector.profile.names)), np.float32), 0
-    for _, recording in recordings_of(records):
-        if part != "test":
-            recording = recording.filter(pl.col("part") != "test")
+    for recording in _with_context(records, part):
         if count := (keep := recording.select(usable(part)).to_series().to_numpy()).sum():
             features[filled : filled + count] = detector.profile.extract(recording, keep)
             filled += count
     return scored, features
+
+
+def _with_context(records: pl.DataFrame, part: str) -> Iterator[pl.DataFrame]:
+    """Each recording. Test records give context only to their own."""
+    for _, recording in recordings_of(records):
+        yield recording if part == "test" else recording.filter(pl.col("part") != "test")

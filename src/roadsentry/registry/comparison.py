@@ -17,6 +17,7 @@ SCORES = (
     *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
     *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
 )
+ALERTS = ("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound")
 
 
 def compare_versions(
@@ -42,6 +43,7 @@ def compare_versions(
                     {"name": model, "version": int(version.version), "aliases": names_of}
                     | {key: result[key] for key in ("recipe", "bundle", "simulated", "injected")}
                     | {key: result["test"][key] for key in SCORES}
+                    | {key: result["test"].get(key) for key in ALERTS}
                     | {"bytes": result["bytes"]}
                 )
     return rows

@@ -50,19 +50,31 @@ def judge(challenger: Contender, champion: Contender, gate: Gate, plan: Plan) ->
 
     cost = duel.cost(plan.threshold.miss_cost)
     ahead = cost.lead > gate.standard_errors
+    restated = _stated(challenger) != _stated(champion)
     summary = (
         f"its errors cost {cost.ours * len(duel):,.0f} against {cost.theirs * len(duel):,.0f} for "
         f"{champion.title} on {len(duel):,} records, a lead of {cost.lead:.1f} standard errors"
-    ) + ("" if ahead else f" where {gate.standard_errors:g} are needed")
+    )
+    if restated:
+        summary += ", and it holds the rules and mutes that are now stated"
+    elif not ahead:
+        summary += f" where {gate.standard_errors:g} are needed"
     faults = list(_broken_limits(duel, gate, duel.attacks(), _slack(duel, gate, plan)))
     lost = _unlearned(challenger, champion, present, past, gate, plan) if present and past else []
     figures = {"cost": cost, "missed": duel.missed(), "false_alarms": duel.false_alarms()}
     return Ruling(
-        PROMOTED if ahead and not faults and not lost else REFUSED,
+        PROMOTED if (ahead or restated) and not faults and not lost else REFUSED,
         [summary, *faults, *_on_earlier_data(lost, champion)],
         bool(lost),
         {name: errors._asdict() for name, errors in figures.items()},
     )
+
+
+def _stated(contender: Contender) -> tuple[object, ...]:
+    """What a user has decided about alerts. A change of it shows in no record's verdict."""
+    detector = contender.detector
+    database = detector.about.get("options", {}).get("dbc")
+    return detector.about.get("rules", {}), detector.mutes, database
 
 
 def _judge_alone(

@@ -11,7 +11,9 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import PROBLEMS_SHOWN, Summary, Watch
+from roadsentry.detection.mutes import Mute
+from roadsentry.detection.summary import Summary
+from roadsentry.detection.watch import PROBLEMS_SHOWN, Watch
 from roadsentry.domains import get_domain
 from roadsentry.errors import RoadsentryError
 from roadsentry.reading.recordings import list_problems
@@ -34,6 +36,7 @@ class Caller:
     watch: Watch
     heard: float = field(default_factory=time.monotonic)
     news: list[Incident] = field(default_factory=list)
+    noticed: int = 0
 
 
 class Desk:
@@ -43,7 +46,7 @@ class Desk:
         self,
         champion: Champion,
         alert: Callable[[Incident], None],
-        mute: Sequence[str | int] = (),
+        mute: Sequence[Mute] = (),
         most_sources: int = MOST_SOURCES,
     ) -> None:
         self.champion, self.alert, self.mute = champion, alert, mute
@@ -71,6 +74,10 @@ class Desk:
         else:
             watch.finish()
             caller.news[:] = [news for news in caller.news if news.status == "closed"]
+        notices, caller.noticed = (
+            watch.summary.notices[caller.noticed :],
+            len(watch.summary.notices),
+        )
         labels = np.array(detector.labels, object)[codes].tolist()
         self.verdicts.update(labels)
         sound = watch.summary.unreadable == unreadable
@@ -79,8 +86,9 @@ class Desk:
             "labels": labels,
             "scores": scores.round(6).tolist(),
             "incidents": _tell(caller),
+            "notices": notices,
             "problems": [] if sound else list_problems(NAME, records, PROBLEMS_SHOWN),
-            "warnings": [watch.warning] if watch.warning else [],
+            "warnings": watch.warnings,
         }
 
     def end(self, source: str) -> dict[str, Any]:
@@ -109,7 +117,7 @@ class Desk:
 
         caller = Caller(Watch(detector, source, alert, self.mute, summary), news=news)
         if before:
-            self.callers[source] = caller
+            self.callers[source], caller.noticed = caller, before.noticed
         return caller
 
 

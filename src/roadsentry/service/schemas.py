@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from roadsentry.detection.watch import Summary
+from roadsentry.detection.summary import Summary
 
 
 class Records(BaseModel):
@@ -29,6 +29,8 @@ class Incident(BaseModel, extra="allow"):
     records: int
     first_record: int | None = Field(description="Counted from 1 over the source's requests.")
     last_record: int | None
+    opened_record: int | None
+    checks: list[str] = Field(description="The names of the checks that fired.")
 
 
 class Answer(BaseModel):
@@ -36,6 +38,7 @@ class Answer(BaseModel):
     labels: list[str] = Field(description="normal, an attack's class, unknown or unreadable.")
     scores: list[float | None] = Field(description="Each record's probability of an attack.")
     incidents: list[Incident] = Field(description="Opened or closed since the last answer.")
+    notices: list[dict[str, Any]] = Field(description="New since the last answer.")
     problems: list[str] = Field(description="The first unreadable records, with their causes.")
     warnings: list[str] = Field(description="Says when the input is unlike the training data.")
 

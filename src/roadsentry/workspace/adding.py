@@ -25,7 +25,12 @@ from roadsentry.workspace.running import dvc_repository
 
 
 def add_dataset(
-    folder: Path, name: str, files: Sequence[Path], test: Sequence[Path], entry: dict[str, Any]
+    folder: Path,
+    name: str,
+    files: Sequence[Path],
+    test: Sequence[Path],
+    entry: dict[str, Any],
+    dbc: Path | None = None,
 ) -> Workspace:
     """Make `files` and `test` the data set `name`, with `entry` merged into its settings.
 
@@ -43,6 +48,13 @@ def add_dataset(
     )
     document["datasets"][name] = merge(merge(earlier, {"data": {"domain": domain}}), entry)
     document["datasets"].fa.set_block_style()
+    data = document["datasets"][name]["data"]
+    if not dbc and workspace and (earlier_dbc := data.get("options", {}).get("dbc")):
+        dbc = workspace.root / earlier_dbc
+    if dbc and domain != "can":
+        raise SettingsError(f"{files[0]} holds no CAN frames. Leave out --dbc.")
+    if dbc:
+        data["options"] = data.get("options", {}) | {"dbc": str(dbc := dbc.absolute())}
     plan = check(Params, document).plan(name)
     check_plan(plan)
 
@@ -59,6 +71,10 @@ def add_dataset(
         with replacing(workspace.raw(name)) as draft:
             _copy(files, draft / FILES)
             _copy(test, draft / HELD_OUT)
+            if dbc:
+                shutil.copyfile(dbc, draft / dbc.name)
+                copy = (workspace.raw(name) / dbc.name).relative_to(workspace.root)
+                data["options"]["dbc"] = copy.as_posix()
             _keep_displaced(workspace, name, draft)
         repository.add(str(workspace.raw(name)))
         YAML().dump(document, text := StringIO())

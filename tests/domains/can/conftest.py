@@ -1,9 +1,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from roadsentry.domains.can.context.profile import ContextProfile
 
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.context.profile import ContextProfile
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from roadsentry.domains.can import simulation
 from roadsentry.domains.can.context.features import F
 from roadsentry.domains.can.context.profile import ContextProfile
+
+from roadsentry.domains.can import simulation
 from roadsentry.domains.can.injection import inject
 from roadsentry.domains.can.simulation import RPM_ID
 from roadsentry.errors import DataError

@@ -7,27 +7,45 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.can import formats, frames, injection, rehearsal, simulation, splitting
+from roadsentry.domains.can import (
+    combining,
+    formats,
+    frames,
+    injection,
+    migration,  # noqa: F401 - it makes the parts of bundle format 1 known
+    rehearsal,
+    simulation,
+    splitting,
+)
 from roadsentry.domains.can.attacks import ATTACKS
-from roadsentry.domains.can.context.profile import ContextProfile
+from roadsentry.domains.can.checks.j1939 import is_j1939
+from roadsentry.domains.can.options import CanOptions
+from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.raw import RawProfile
 from roadsentry.domains.can.traffic import keys_of, name_of
-from roadsentry.domains.contract import Domain, IncidentRule, Options, Profile
-
-
-class CanOptions(Options):
-    unit: splitting.Unit = "auto"
+from roadsentry.domains.contract import Domain, IncidentRule, Profile
 
 
 class Can(Domain):
     name = "can"
     noun = "frame"
     formats = formats.FORMATS
-    profiles: ClassVar[dict[str, type[Profile]]] = {"default": ContextProfile, "raw": RawProfile}
+    profiles: ClassVar[dict[str, type[Profile]]] = {"default": VehicleProfile, "raw": RawProfile}
     options = CanOptions
     false_alarm_ceiling = 0.002
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
+
+    def combine(
+        self, recordings: list[pl.DataFrame], options: CanOptions
+    ) -> tuple[pl.DataFrame, list[str]]:
+        records, notes = combining.combine(recordings)
+        if options.dbc:
+            notes += combining.misfits(options.database(), records, is_j1939(keys_of(records)))
+        return records, notes
+
+    def attachments(self, options: CanOptions) -> list[Path]:
+        return [options.dbc] if options.dbc else []
 
     def units(self, records: pl.DataFrame, options: CanOptions) -> np.ndarray:
         return splitting.units(records, options.unit)

@@ -1,19 +1,35 @@
-"""Names for messages and signals, from a DBC file if there is one."""
+"""What a DBC file says of messages and signals, in a form that a bundle can hold."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from roadsentry.domains.can.checks.j1939 import group_of
+from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.signals import FRAME_BITS, bits_of, new_signal
+from roadsentry.domains.can.tables import SIGNAL, Role
 from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of
 from roadsentry.errors import DataError
+from roadsentry.parts import Part
+
+MOST_SIGNAL_BITS = 32
 
 
-@dataclass(frozen=True)
-class Glossary:
-    """By key: each message's name, and its signals' bits in the first eight bytes."""
+@dataclass
+class Database(Part, kind="can-database"):
+    """`messages` has each one's key, name, length and cycle time in seconds (0 for none).
 
-    messages: dict[int, str] = field(default_factory=dict)
-    signals: dict[int, dict[str, int]] = field(default_factory=dict)
+    In `signals`, `message` is a key and the range is raw; an empty one stands for none. `units`
+    has each signal's name, scale and offset.
+    """
+
+    messages: list[list[Any]] = field(default_factory=list)
+    signals: np.ndarray = field(default_factory=lambda: np.zeros(0, SIGNAL))
+    units: list[list[Any]] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -26,35 +42,98 @@ class Glossary:
                 f"{path} cannot be read as a DBC file ({str(error)[:200]}). "
                 "Check the path, or export the file again."
             ) from error
-        by_key = {m.frame_id | EXTENDED * m.is_extended_frame: m for m in database.messages}
-        return cls(
-            {key: message.name for key, message in by_key.items()},
-            {key: {s.name: _bits(s) for s in message.signals} for key, message in by_key.items()},
-        )
+        messages, signals, units = [], [], []
+        for message in database.messages:
+            key = message.frame_id | EXTENDED * message.is_extended_frame
+            messages.append([key, message.name, message.length, (message.cycle_time or 0) / 1000])
+            for declared, signal in _signals(message):
+                signal["message"] = key
+                signals.append(signal)
+                units.append([declared.name, declared.scale, declared.offset])
+        return cls(messages, np.array(signals, SIGNAL), units)
 
-    def message(self, key: int) -> str:
-        name = self.messages.get(key & ~REMOTE)
-        described = f"{name_of(key)} ({name})" if name else name_of(key)
+    def find(self, key: int, j1939: bool) -> list[Any] | None:
+        """A J1939 database names a parameter group, whoever sends it."""
+        key &= ~REMOTE
+        by_group = self._by_group.get(group_of(key)) if j1939 and key & EXTENDED else None
+        return self._by_key.get(key, by_group)
+
+    def cycle(self, key: int) -> float:
+        return self._by_key[key][3] if key in self._by_key else 0
+
+    def rows_of(self, key: int, j1939: bool) -> np.ndarray:
+        message = self.find(key, j1939)
+        return np.flatnonzero(self.signals["message"] == (message[0] if message else -1))
+
+    def signals_of(self, key: int, j1939: bool) -> np.ndarray:
+        return self.signals[self.rows_of(key, j1939)]
+
+    def describe(self, key: int, j1939: bool) -> str:
+        message = self.find(key, j1939)
+        about = [message[1]] if message else []
+        if j1939 and key & EXTENDED:
+            about.append(f"PGN {group_of(key)} from 0x{key & 0xFF:02X}")
+        described = f"{name_of(key)} ({', '.join(about)})" if about else name_of(key)
         return f"a remote request for {described}" if key & REMOTE else described
 
-    def place(self, key: int, bits: int) -> str:
-        """The signals that hold most of these bits of a payload, or else their bytes, from 0."""
-        shared = {name: (own & bits).bit_count() for name, own in self.signals.get(key, {}).items()}
-        most = max(shared.values(), default=0)
-        if most:
+    def place(self, key: int, bits: int, j1939: bool) -> str:
+        """The signals that hold most of these bits of a frame, or else their bytes, from 0."""
+        shared = {
+            self.units[row][0]: (bits_of(self.signals[row]) & bits).bit_count()
+            for row in self.rows_of(key, j1939)
+        }
+        if most := max(shared.values(), default=0):
             return ", ".join([name for name, count in shared.items() if count * 2 > most][:3])
-        places = [str(place) for place in range(8) if bits >> 56 - 8 * place & 0xFF]
-        return f"byte{'s' * (len(places) > 1)} {', '.join(places)}"
+        places = [str(i) for i, byte in enumerate(bits.to_bytes(FRAME_BITS // 8)) if byte]
+        return f"byte{'s' * (len(places) > 1)} {', '.join(places)}" if places else "its payload"
+
+    @cached_property
+    def _by_key(self) -> dict[int, list[Any]]:
+        return {message[0]: message for message in self.messages}
+
+    @cached_property
+    def _by_group(self) -> dict[int, list[Any]]:
+        return {group_of(key): own for key, own in self._by_key.items() if key & EXTENDED}
 
 
-def _bits(signal: Any) -> int:
+def locate(start: int, length: int, big_endian: bool) -> tuple[int, Field]:
     """A DBC counts bits from each byte's low end, and starts a big-endian signal at its top bit."""
+    if big_endian:
+        return start // 8, Field(57 + start % 8 - length, length)
+    return start // 8, Field(start % 8, length, swapped=True)
 
-    def from_top(bit: int) -> int:
-        return bit // 8 * 8 + 7 - bit % 8
 
-    if signal.byte_order == "big_endian":
-        places = [from_top(signal.start) + step for step in range(signal.length)]
-    else:
-        places = [from_top(signal.start + step) for step in range(signal.length)]
-    return sum(1 << 63 - place for place in places if place < 64)
+def raw_range(low: float, high: float, scale: float, offset: float) -> list[float]:
+    """A millionth of a step wider, so that no rounding shuts out an end."""
+    low, high = sorted((limit - offset) / (scale or 1) for limit in (low, high))
+    return [low - 1e-6, high + 1e-6]
+
+
+def _signals(message: Any) -> Iterator[tuple[Any, np.void]]:
+    for declared in message.signals:
+        if declared.is_float or not (
+            0 < declared.length <= MOST_SIGNAL_BITS and declared.start < 512
+        ):
+            continue
+        signal = new_signal(*_place(declared), Role.DECLARED)
+        signal["signed"] = declared.is_signed
+        if declared.minimum is not None and declared.maximum is not None:
+            low, high = raw_range(
+                declared.minimum, declared.maximum, declared.scale, declared.offset
+            )
+            lowest = -(1 << declared.length - 1) if declared.is_signed else 0
+            if low > lowest or high < lowest + (1 << declared.length) - 1:
+                signal["low"], signal["high"] = low, high
+        if not (declared.multiplexer_ids and declared.multiplexer_signal):
+            yield declared, signal
+            continue
+        offset, where = _place(message.get_signal_by_name(declared.multiplexer_signal))
+        signal["mux_offset"] = min(offset, 63)
+        signal["mux_shift"], signal["mux_width"], signal["mux_swapped"] = where
+        for value in declared.multiplexer_ids:
+            signal["mux_value"] = value
+            yield declared, signal.copy()
+
+
+def _place(declared: Any) -> tuple[int, Field]:
+    return locate(declared.start, declared.length, declared.byte_order == "big_endian")

@@ -47,8 +47,14 @@ class Sum(IntEnum):
     ADD = 2
     NEGATED = 3
     NIBBLES = 4
-    CRC_J1850 = 5
-    CRC_AUTOSAR = 6
+
+
+# A CRC-8's kind is this plus its polynomial. Its start value and a data id only shift the residue.
+CRC = 0x100
+CRC_J1850, CRC_AUTOSAR = CRC + 0x1D, CRC + 0x2F
+
+
+WIDTHS: dict[int, int] = {Sum.NONE: 0, Sum.NIBBLES: 4}
 
 
 class Checksum(NamedTuple):
@@ -60,7 +66,7 @@ class Checksum(NamedTuple):
 
     @property
     def field(self) -> Field:
-        return Field(56 - 8 * self.place, {Sum.NONE: 0, Sum.NIBBLES: 4}.get(Sum(self.kind), 8))
+        return Field(56 - 8 * self.place, WIDTHS.get(self.kind, 8))
 
     def mend(self, data: np.ndarray, length: int) -> np.ndarray:
         """The payloads with a checksum that holds."""
@@ -87,9 +93,9 @@ def _crc_table(polynomial: int) -> np.ndarray:
     return table.astype(np.uint8)
 
 
-# The two CRC-8 polynomials of AUTOSAR's end-to-end protection. Their start values and data ids
-# only shift the residue, which is learned.
-CRC_TABLES = np.stack([_crc_table(0x1D), _crc_table(0x2F)])
+CRC_TABLES = np.stack([_crc_table(polynomial) for polynomial in range(256)])
+# The commonest come first. A polynomial without its lowest term would waste a bit.
+KINDS = [*map(int, list(Sum)[1:]), CRC_J1850, CRC_AUTOSAR, *range(CRC + 3, CRC + 256, 2)]
 
 
 @njit(cache=True, nogil=True)
@@ -102,11 +108,11 @@ def residue(kind: int, place: int, length: int, data: int) -> int:
             total ^= byte
         elif kind == Sum.NIBBLES:
             total = total + byte + (byte >> 4) & 0xF
-        elif kind < Sum.CRC_J1850:
+        elif kind < CRC:
             total += -byte if kind == Sum.ADD and index == place else byte
         elif index != place:
-            total = CRC_TABLES[kind - Sum.CRC_J1850, total ^ byte]
-    if kind >= Sum.CRC_J1850:
+            total = CRC_TABLES[kind - CRC, total ^ byte]
+    if kind >= CRC:
         total ^= word >> 56 - 8 * place
     return int(total & 0xFF)
 
@@ -129,6 +135,12 @@ def find_layout(before: np.ndarray, after: np.ndarray, length: int) -> Layout:
     return Layout(counter, step, checksum, signals)
 
 
+def is_smooth(values: np.ndarray, steps: np.ndarray, width: int) -> bool:
+    """Whether they are a quantity's: it moves, through several values, in small steps."""
+    moves = np.count_nonzero(steps) >= 8 and len(np.unique(values)) >= 6
+    return bool(moves and np.quantile(steps, 0.98) * 8 <= 1 << width)
+
+
 def _find_checksum(data: np.ndarray, length: int) -> Checksum:
     distinct = np.unique(data)
     sample = distinct[:: len(distinct) // 200 + 1]
@@ -142,12 +154,21 @@ def _find_checksum(data: np.ndarray, length: int) -> Checksum:
     changes = np.count_nonzero(np.diff(bytes_of(data), axis=0), axis=0)
     busiest = np.flatnonzero(varied & (changes > changes.max() / 2)).tolist()
     places = sorted(busiest, key=lambda place: (place != length - 1, place))
-    for kind in list(Sum)[1:]:
+    kind, place = _search(np.array(KINDS), np.array(places, int), length, sample)
+    found = int(residues(kind, place, length, sample[:1])[0])
+    return Checksum(kind, place, found) if kind else Checksum()
+
+
+@njit(cache=True, nogil=True)
+def _search(kinds: np.ndarray, places: np.ndarray, length: int, data: np.ndarray) -> tuple:
+    for kind in kinds:
         for place in places:
-            found = residues(int(kind), place, length, sample)
-            if (found == found[0]).all():
-                return Checksum(int(kind), place, int(found[0]))
-    return Checksum()
+            first, row = residue(kind, place, length, data[0]), 1
+            while row < len(data) and residue(kind, place, length, data[row]) == first:
+                row += 1
+            if row == len(data):
+                return kind, place
+    return 0, 0
 
 
 def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Field, int]:
@@ -172,9 +193,7 @@ def _find_signals(
     candidates = []
     for swapped in False, True:
         for moving, field in _carry_chains(before, after, taken, swapped):
-            steps = np.abs(field.steps(before, after))
-            smooth = np.quantile(steps, 0.98) * 8 <= 1 << field.width
-            if smooth and np.count_nonzero(steps) >= 8 and len(np.unique(field.read(after))) >= 6:
+            if is_smooth(field.read(after), np.abs(field.steps(before, after)), field.width):
                 candidates.append((-moving, swapped, field))
     signals = []
     for *_, field in sorted(candidates):

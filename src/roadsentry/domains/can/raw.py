@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.frames import TABLE_COLUMNS
-from roadsentry.domains.can.traffic import bytes_of, keys_of, name_of
+from roadsentry.domains.can.traffic import bytes_of, keys_of, name_of, spell_id
 from roadsentry.domains.contract import Profile, Tracker
 
 
@@ -27,6 +27,10 @@ class RawProfile(Profile, kind="can-raw"):
 
     def tracker(self) -> Tracker:
         return RawTracker()
+
+    def subject(self, text: str | int) -> str:
+        """The mute of one check stays as it is, and means nothing here."""
+        return text if isinstance(text, str) and ":" in text else spell_id(text, set())
 
 
 class RawTracker(Tracker):

@@ -9,7 +9,6 @@ import polars as pl
 from numpy.random import Generator
 
 from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, Edit, Scene
-from roadsentry.domains.can.context.silence import SETTLING_SECONDS
 from roadsentry.domains.can.disturbances import DISTURBANCES
 from roadsentry.domains.can.injection import LEAST_FRAMES, Episode, Stage, layouts_of
 from roadsentry.domains.can.splitting import near_attacks
@@ -26,25 +25,23 @@ STRETCH_FRAMES = 20_000  # long recordings are sampled in stretches of this leng
 TRUSTED_SECONDS = 120
 
 # For each kind: its share of the episodes, and the most seconds that one lasts. The loud kinds are
-# easy and yield many frames, so they get few short episodes. A suspension leaves no frame to
-# learn from: the tracker finds it by rule.
+# easy and yield many frames, so they get few short episodes. Suspensions and masquerades add no
+# frame, and are left to the checks.
 REPERTOIRE = {
-    "flooding": (0.06, 0.12),
-    "id-fuzzing": (0.08, 0.3),
-    "payload-fuzzing": (0.12, 0.6),
-    "spoofing": (0.16, 0.6),
-    "replay": (0.30, 0.6),
-    "masquerade": (0.28, 2.5),
+    "flooding": (0.08, 0.12),
+    "id-fuzzing": (0.11, 0.3),
+    "payload-fuzzing": (0.17, 0.6),
+    "spoofing": (0.22, 0.6),
+    "replay": (0.42, 0.6),
 }
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly, and fall in step with no period
 MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the rest
 # The frames of one long episode are all alike, so only these shares are learned from and scored.
 # Of the normal frames it is those far from any attack, which the original recording shows too.
-SHOWN = {NORMAL: 0.08, "flooding": 0.25, "masquerade": 0.15}
+SHOWN = {NORMAL: 0.08, "flooding": 0.25}
 USUALLY_SHOWN = 0.5
 # Attacks are far rarer in service than here, so the threshold is set with fewer of them.
 VALIDATED = 0.25
-AFTERMATH_FRAMES = 400  # of one id
 
 
 def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
@@ -109,17 +106,7 @@ def _shares_shown(copy: pl.DataFrame, disturbed_lines: pl.Series) -> pl.Expr:
         .then(USUALLY_SHOWN)
         .otherwise(label.replace_strict(SHOWN, default=USUALLY_SHOWN))
     )
-    # The jump back at the end of a masquerade can look like the start of one. That only lengthens
-    # a true incident, so it must not raise the threshold.
-    forged = (label == "masquerade").cast(pl.UInt8)
-    aftermath = genuine & (forged.rolling_max(AFTERMATH_FRAMES, min_samples=1).over("id") > 0)
-    return share * (
-        pl.when(validating & aftermath)
-        .then(0)
-        .when(validating & involved)
-        .then(VALIDATED)
-        .otherwise(1)
-    )
+    return share * pl.when(validating & involved).then(VALIDATED).otherwise(1)
 
 
 def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) -> Iterator[Episode]:
@@ -129,8 +116,6 @@ def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) ->
     now = clock[run.start]
     while True:
         kind = str(rng.choice(list(REPERTOIRE), p=shares))
-        if kind == "masquerade":
-            now = max(now, SETTLING_SECONDS)
         start = int(np.searchsorted(clock, now + rng.uniform(0.05, 0.3)))
         if start + LEAST_FRAMES > run.stop:
             return

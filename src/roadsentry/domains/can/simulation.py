@@ -11,7 +11,7 @@ from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, made_up
 from roadsentry.domains.can.formats import write_car_hacking
 from roadsentry.domains.can.frames import FRAME
 from roadsentry.domains.can.injection import Episode, Stage, layouts_of
-from roadsentry.domains.can.layout import Checksum, Field, Sum
+from roadsentry.domains.can.layout import CRC_J1850, Checksum, Field, Sum
 from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
 
@@ -43,7 +43,7 @@ def _byte(byte: int, width: int = 8) -> Field:
     return Field(56 - 8 * byte, width)
 
 
-XOR, ADD, CRC = (Checksum(int(kind), 7) for kind in (Sum.XOR, Sum.ADD, Sum.CRC_J1850))
+XOR, ADD, CRC = (Checksum(int(kind), 7) for kind in (Sum.XOR, Sum.ADD, CRC_J1850))
 WHEELS = tuple(("speed", _word(2 * wheel), 115, 2) for wheel in range(4))
 MESSAGES = (
     Message(0x0A0, 0.01, (("steering", _word(0, True), 10, 0.4),), _byte(4, 4), XOR),

@@ -1,9 +1,13 @@
 """Frames as NumPy arrays, for the code that walks or edits them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+
+from roadsentry.errors import SettingsError
 
 # A key is an id with these two flags: frames that differ in either are different messages.
 EXTENDED = 1 << 29
@@ -21,6 +25,43 @@ TRAFFIC = np.dtype(
 )
 
 
+class Frames(NamedTuple):
+    """Columns for the compiled passes. `tails` has bytes 8 to 63, or no rows without CAN FD."""
+
+    times: np.ndarray
+    keys: np.ndarray
+    lengths: np.ndarray
+    data: np.ndarray
+    tails: np.ndarray
+
+    @classmethod
+    def of(cls, records: pl.DataFrame, times: np.ndarray) -> Self:
+        lengths, data = records["length"].to_numpy(), records["data"].to_numpy().view(np.int64)
+        return cls(*map(_frozen, (times, keys_of(records), lengths, data, tails_of(records))))
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return self._make(_frozen(column[rows] if len(column) else column) for column in self)
+
+    def payload(self, row: int) -> bytes:
+        words = [self.data[row], *(self.tails[row] if len(self.tails) else ())]
+        return np.array(words, ">i8").tobytes()[: self.lengths[row]]
+
+
+def tails_of(records: pl.DataFrame) -> np.ndarray:
+    tails = records["tail"]
+    if tails.null_count() == len(tails):
+        return np.zeros((0, 7), np.int64)
+    padded = (tails.fill_null(b"") + bytes(56)).bin.head(56)
+    return padded.bin.reinterpret(dtype=pl.Array(pl.Int64, 7), endianness="big").to_numpy()
+
+
+def _frozen(column: np.ndarray) -> np.ndarray:
+    """Polars lends some arrays read-only, and Numba would compile once for each mixture."""
+    view = np.ascontiguousarray(column).view()
+    view.flags.writeable = False
+    return view
+
+
 def keys_of(records: pl.DataFrame) -> np.ndarray:
     keys = records["id"].to_numpy()
     for column, flag in ("extended", EXTENDED), ("remote", REMOTE):
@@ -31,6 +72,28 @@ def keys_of(records: pl.DataFrame) -> np.ndarray:
 
 def name_of(key: int) -> str:
     return f"0x{key & ID_MASK:0{8 if key & EXTENDED else 3}X}"
+
+
+def key_of(text: str) -> int:
+    """From hexadecimal, as `name_of` writes it: eight digits mean an id of 29 bits."""
+    number, digits = int(text, 16), len(text.lower().removeprefix("0x"))
+    if not 0 <= number <= ID_MASK:
+        raise ValueError("an id has at most 29 bits")
+    return number | EXTENDED * (number > 0x7FF or digits == 8)
+
+
+def spell_id(text: str | int, known: Set[int]) -> str:
+    """Logs write ids in hexadecimal without a mark, so bare digits may be that or decimal."""
+    word = str(text).strip()
+    readings = set()
+    for spelling in (hex(int(word)) if word.isdecimal() else "", word * isinstance(text, str)):
+        with suppress(ValueError):
+            readings.add(key_of(spelling))
+    fitting = readings & known or readings
+    if len(fitting) != 1:
+        meanings = f"may mean {' or '.join(map(name_of, sorted(fitting)))}"
+        raise SettingsError(f"{word!r} {meanings if fitting else 'is no id'}. Write it with 0x.")
+    return name_of(fitting.pop())
 
 
 def has_times(records: pl.DataFrame) -> bool:

@@ -1,0 +1,192 @@
+"""The weak checks of one frame's payload, taken together.
+
+Real signals jump, stop and part from each other, so one of these alone is at most a notice. Two
+that hold on one id for long enough are an incident.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from roadsentry.domains.can import payloads
+from roadsentry.domains.can.checks import signals as one
+from roadsentry.domains.can.checks.signals import DISAGREEMENT, ERRATIC, FLAG, FROZEN, JUMP
+from roadsentry.domains.can.checks.state import DOUBTED, FAILED, passes, report
+from roadsentry.domains.can.checks.table import C
+from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.tables import Role
+
+NEW_VALUE, IRREGULAR, LENGTH = 1 << C.NEW_VALUE, 1 << C.IRREGULAR, 1 << C.LENGTH
+
+
+@compiled
+def check_signals(
+    bus: Any,
+    findings: np.ndarray,
+    number: int,
+    message: Any,
+    signals: np.ndarray,
+    senders: np.ndarray,
+    traces: np.ndarray,
+    payload: np.ndarray,
+    follows_on: bool,
+) -> int:
+    """`follows_on` says whether the frame can be compared with the one before."""
+    sender, outcome = senders[number], 0
+    failing = bus.clock < sender.failing_until
+    signs, blamed, erratic = 0, -1, -1
+    sender.frozen = False
+    for row in range(message.first_signal, message.first_signal + message.signals):
+        signal, trace = signals[row], traces[row]
+        if not one.is_sent(signal, payload):
+            continue
+        value = one.read(payload, signal.offset, signal.shift, signal.width, signal.swapped)
+        own = 0
+        if signal.role >= Role.DECLARED:
+            outcome |= _check_range(bus, findings, message, sender, signals, traces, row, value)
+        elif not (follows_on and trace.known):
+            one.restart(trace)
+        else:
+            own = _follow(bus, message, signals, senders, traces, row, value, failing)
+            sender.frozen |= trace.still > signal.longest_hold
+            erratic, own = row if own & ERRATIC else erratic, own & ~ERRATIC
+        trace.known, trace.value, trace.time = True, value, bus.time
+        if payloads.count_bits(own) > payloads.count_bits(signs):
+            signs, blamed = own, row
+
+    sender.jumps = 0.95 * sender.jumps + (erratic >= 0)
+    if erratic >= 0 and passes(sender, message.limits, C.ERRATIC, sender.jumps):
+        report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock).signal = erratic
+        outcome = FAILED
+    if not (signs or sender.new_bits or sender.length):
+        sender.signs = 0
+        return outcome
+    return outcome | _weigh(bus, findings, number, message, sender, signals, traces, signs, blamed)
+
+
+@compiled
+def _follow(
+    bus: Any,
+    message: Any,
+    signals: np.ndarray,
+    senders: np.ndarray,
+    traces: np.ndarray,
+    row: int,
+    value: int,
+    failing: bool,
+) -> int:
+    signal, trace = signals[row], traces[row]
+    witnessed = False
+    if signal.partner >= 0 and traces[signal.partner].known:
+        other = senders[signals[signal.partner].message]
+        in_doubt = bus.clock < max(other.failing_until, other.disputed_until)
+        witnessed = not (in_doubt or other.overdue) and other.epoch == bus.epoch
+    if signal.role == Role.FLAG:
+        alone = witnessed and (value == traces[signal.partner].value) != (signal.slope > 0)
+        return one.follow_flag(bus, trace, value, alone)
+    expected = np.nan
+    if witnessed:
+        expected = one.expected_step(signal, trace, signals[signal.partner], traces[signal.partner])
+    else:
+        trace.partner_value = -1
+    return one.follow_quantity(bus, message.limits, signal, trace, value, expected, failing)
+
+
+@compiled
+def _check_range(
+    bus: Any,
+    findings: np.ndarray,
+    message: Any,
+    sender: Any,
+    signals: np.ndarray,
+    traces: np.ndarray,
+    row: int,
+    value: int,
+) -> int:
+    signal = signals[row]
+    traces[row].inside = one.is_inside(signal, value)
+    if traces[row].inside or signal.role == Role.CONDITION:
+        return 0
+    if signal.role == Role.DECLARED:
+        if bus.clock < bus.unsettled_until or one.is_unavailable(signal, value):
+            return 0
+    elif signal.partner >= 0 and not traces[signal.partner].inside:
+        return 0
+    check = C.SIGNAL_RULE if signal.role == Role.RULE else C.DBC_RANGE
+    report(bus, findings, sender, check, message.key, signal.message, bus.clock).signal = row
+    return FAILED if signal.role == Role.RULE else DOUBTED
+
+
+@compiled
+def _weigh(
+    bus: Any,
+    findings: np.ndarray,
+    number: int,
+    message: Any,
+    sender: Any,
+    signals: np.ndarray,
+    traces: np.ndarray,
+    signs: int,
+    blamed: int,
+) -> int:
+    now, limits = bus.clock, message.limits
+    if not sender.signs:
+        sender.signs_since = now
+    # When many signals stand still, the vehicle does.
+    if bus.frozen >= bus.together and not signs & DISAGREEMENT:
+        signs &= ~FROZEN
+    # Whatever else a signal does mostly ends on a new value, which is then no second sign.
+    signs |= NEW_VALUE * (sender.new_bits != 0 and not signs)
+    signs |= LENGTH * (sender.length > 0)
+    sender.signs = signs
+    if not signs or now - sender.signs_since < bus.confirm:
+        return DOUBTED * (signs != 0)
+    if sender.irregular > limits[C.IRREGULAR] and bus.irregular < bus.together:
+        signs |= IRREGULAR
+
+    noticed, certain = 0, 0
+    if signs & NEW_VALUE and passes(sender, limits, C.NEW_VALUE, sender.new_count):
+        noticed = C.NEW_VALUE
+    if signs & LENGTH and passes(sender, limits, C.LENGTH, sender.length):
+        noticed = C.LENGTH
+    if blamed >= 0:
+        signal, trace = signals[blamed], traces[blamed]
+        apart_for = now - trace.apart_since
+        if signs & FLAG and passes(sender, limits, C.FLAG, apart_for):
+            noticed = C.FLAG
+        if signs & FROZEN and passes(sender, limits, C.FROZEN, trace.still / signal.longest_hold):
+            noticed = C.FROZEN
+            certain = signal.noisy and trace.still * signal.interval > bus.memory
+        if signs & DISAGREEMENT and apart_for >= bus.confirm:
+            passes(sender, limits, C.DISAGREEMENT, one.parting(trace) / signal.slack)
+            certain = certain or signal.tight
+        # Any jump parts a signal from its partner, so that says more only of a wild one.
+        wild = signs & JUMP and one.is_outside(signal, trace.value)
+        if not (wild or (apart_for >= bus.confirm and (signal.tight or not signs & JUMP))):
+            signs &= ~DISAGREEMENT
+        if signs & JUMP and passes(sender, limits, C.JUMP, trace.jump):
+            noticed = C.JUMP if wild else noticed
+
+    # A forged value stays one until the signal comes back, whatever its partner does meanwhile.
+    lasts = signs & JUMP > 0 and now < sender.failing_until
+    strong = certain > 0 or lasts or payloads.count_bits(signs) > 1
+    if not (strong or noticed):
+        return DOUBTED
+    check = _first(signs) if strong else noticed
+    if strong and now >= sender.failing_until:
+        sender.next_report[check] = 0.0
+    finding = report(bus, findings, sender, check, message.key, number, sender.signs_since)
+    finding.signs, finding.strong, finding.signal = signs * strong, strong, blamed
+    finding.word, finding.bits = sender.new_word, sender.new_bits
+    finding.observed, finding.expected = sender.last_length, message.length
+    if strong and not bus.calibrating:
+        sender.failing_until = now + bus.confirm
+    return FAILED if strong else DOUBTED
+
+
+@compiled
+def _first(signs: int) -> int:
+    check = 0
+    while not signs >> check & 1:
+        check += 1
+    return check

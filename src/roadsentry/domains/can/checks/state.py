@@ -1,0 +1,86 @@
+"""What the compiled checks remember about a bus, and how they record a finding."""
+
+from typing import Any
+
+from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
+from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.tables import MOST_MESSAGES, record
+
+# What is known of a frame before the compiled pass.
+ORDINARY, PROTOCOL, ALLOWED, DECLARED = range(4)
+# And after it, as bits: whether it is the evidence of a strong check or of a weak one, and whether
+# it is excused because units are waking or stopping.
+FAILED, DOUBTED, EXCUSED = 1, 2, 4
+
+REPORT_SECONDS = 1.0  # between two findings of evidence that goes on
+MOST_FINDINGS = 4 * MOST_MESSAGES  # between two returns to Python
+
+_PER_CHECK = ("peaks", "f8", len(CHECKS)), ("next_report", "f8", len(CHECKS))
+
+# `clock` runs while the bus is heard: it skips holes, and never steps back.
+BUS = record(
+    *_PER_CHECK,
+    ("limits", "f8", len(CHECKS)),
+    integers="row found timed calibrating frames odd_times unsettled_frames unknown_frames"
+    " epoch awake stops irregular frozen",
+    floats="time clock hole next_sweep unsettled_until missing_seconds new_ids new_ids_since"
+    " stopped_at conflicts conflicts_at conflicts_since loud_until " + " ".join(TOLERANCES),
+)
+SENDER = record(
+    *_PER_CHECK,
+    ("payload", "i8", 9),  # a word more than any frame has, for a signal near the end
+    ("anchor", "i8", 8),
+    integers="heard fitting epoch overdue paused reported inserted run frozen"
+    " new_word new_bits new_count signs last_length",
+    floats="time earlier_time crowded clock excess excess_since changed_at anchor_time conflicts own_conflicts conflict_at"
+    " disputed_until irregular length counter checksum jumps new_at signs_since failing_until",
+)
+UNKNOWN_ID = record(
+    *_PER_CHECK, integers="key heard run", floats="clock quick quick_since slow slow_since"
+)
+TRACE = record(
+    integers="known value origin partner_value inside",
+    floats="time still stride jump jumped_at implied travel apart_since",
+)
+# `signs` has a bit for each check that holds. `hold` is how soon more evidence may be expected.
+FINDING = record(
+    integers="row check signs strong key number signal word bits",
+    floats="time since hold observed expected",
+)
+
+
+@compiled
+def passes(owner: Any, limits: Any, check: int, level: float) -> bool:
+    """Whether a level is over its limit. The highest is kept, for calibration."""
+    owner.peaks[check] = max(owner.peaks[check], level)
+    return level > limits[check]
+
+
+@compiled
+def report(
+    bus: Any, findings: Any, owner: Any, check: int, key: int, number: int, since: float
+) -> Any:
+    """The record of a finding at the present frame, for the caller to complete.
+
+    One that only repeats a recent finding goes to a spare record. `since` is on the bus's clock.
+    """
+    finding = findings[bus.found]
+    finding.row, finding.check, finding.signs, finding.strong = bus.row, check, 0, 0
+    finding.key, finding.number, finding.signal, finding.word, finding.bits = key, number, -1, 0, 0
+    finding.time, finding.since = bus.time, bus.time - (bus.clock - since)
+    finding.hold = finding.observed = finding.expected = 0.0
+    if bus.clock >= owner.next_report[check]:
+        owner.next_report[check] = bus.clock + REPORT_SECONDS
+        bus.found += 1
+    return finding
+
+
+@compiled
+def faded(level: float, seconds: float, memory: float) -> float:
+    """Near enough to an exponential decay, and far cheaper."""
+    return level * memory / (memory + seconds)
+
+
+@compiled
+def unsettle(bus: Any) -> None:
+    bus.unsettled_until = bus.clock + bus.settle

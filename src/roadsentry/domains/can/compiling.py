@@ -1,0 +1,19 @@
+"""How the loops over frames are compiled."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+# These allocate nothing, so they need no reference counts.
+compiled: Any = njit(nogil=True, error_model="numpy", _nrt=False)  # type: ignore
+cached: Any = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def digest(*patterns: str) -> int:
+    """Of source files. Numba's cache watches only a function's own file and what it closes over,
+    so a cached function that calls into other files closes over this.
+    """
+    files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files)) + 1

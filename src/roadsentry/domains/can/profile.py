@@ -1,0 +1,168 @@
+"""The profile of a vehicle: each of its buses, its DBC file and its owner's rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
+from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.features.names import NAMES, F
+from roadsentry.domains.can.frames import TABLE_COLUMNS
+from roadsentry.domains.can.learning.bus import Normal, learn_bus
+from roadsentry.domains.can.learning.calibration import calibrate, with_limits_of
+from roadsentry.domains.can.learning.timing import BETWEEN_RECORDINGS
+from roadsentry.domains.can.options import CanOptions
+from roadsentry.domains.can.rules import Rules, apply_rules
+from roadsentry.domains.can.tables import BusProfile
+from roadsentry.domains.can.tracker import BusTracker
+from roadsentry.domains.can.traffic import Frames, has_times, spell_id, tails_of, traffic_of
+from roadsentry.domains.contract import Profile, recordings_of
+from roadsentry.errors import DataError
+from roadsentry.reading.recordings import NORMAL
+
+FOLDS = 4
+MOST_FRAMES = 3_000_000  # learned from; half an hour of a busy bus
+
+
+@dataclass
+class VehicleProfile(Profile, kind="can-vehicle"):
+    failed_check: ClassVar[int | None] = F.FAILED_CHECK
+    checks: ClassVar[tuple[str, ...]] = tuple(check.name for check in CHECKS)
+
+    buses: list[BusProfile]
+    database: Database = field(default_factory=Database)
+    rules: dict[str, Any] = field(default_factory=dict)
+    tolerances: dict[str, float] = field(default_factory=TOLERANCES.copy)
+    model_columns: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.buses or self.tolerances.keys() != TOLERANCES.keys():
+            raise ValueError("a CAN profile lacks its buses or its tolerances")
+        self._rules = Rules(**self.rules)
+
+    def for_model(self, features: np.ndarray) -> np.ndarray:
+        """A model of an older format has its own columns. Those at -1 are 0."""
+        if self.model_columns is None:
+            return features
+        columns = np.array(self.model_columns)
+        return np.ascontiguousarray(np.where(columns >= 0, features[:, columns], np.float32(0)))
+
+    @classmethod
+    def learn(cls, records: pl.DataFrame, options: CanOptions | None) -> Self:
+        every = np.ones(len(records), bool)
+        return cls.learn_and_extract(records, every, ~every, options)[0]
+
+    @classmethod
+    def learn_and_extract(
+        cls, records: pl.DataFrame, learn: np.ndarray, keep: np.ndarray, options: CanOptions | None
+    ) -> tuple[Self, np.ndarray]:
+        """Each quarter of the data is watched with a profile of the other three.
+
+        Against a profile of themselves, frames never show a new step or a bit that moves for the
+        first time. Limits set that way would be wrong on the next drive, and so would a model.
+        """
+        options = options or CanOptions()
+        database, rules = options.database(), options.rules
+        genuine = _genuine(records.filter(learn))
+        clean = _genuine(records.filter(pl.Series(learn) | (records["part"] == "validation")))
+        units = records["unit"].unique(maintain_order=True)
+        quarters = np.arange(len(units)) * FOLDS // len(units)
+        buses = _learn_buses(genuine, database)
+        trials = {bus.name: [(bus, frames) for frames in _frames(clean, bus)] for bus in buses}
+        stand_ins = {}
+        for fold in np.unique(quarters).tolist():
+            inside = pl.col("unit").is_in(units.filter(quarters == fold).implode())
+            others = genuine.filter(~inside)
+            # A fold that holds most of a bus leaves too little of it to stand for the whole.
+            if len(others) * 3 > len(genuine) and set(others["bus"].unique()) >= trials.keys():
+                stand_ins[fold] = [b for b in _learn_buses(others, database) if b.name in trials]
+                for bus in stand_ins[fold]:
+                    trials[bus.name] += ((bus, own) for own in _frames(clean.filter(inside), bus))
+        buses = [calibrate(bus, trials[bus.name], rules, database) for bus in buses]
+        stated = rules.model_dump(mode="json", exclude_defaults=True)
+        profile = cls(apply_rules(buses, rules, database), database, stated)
+
+        folds = records["unit"].replace_strict(units, quarters).to_numpy()
+        features = np.empty((keep.sum(), len(NAMES)), np.float32)
+        for fold in np.unique(folds[keep]).tolist():
+            own = list(map(with_limits_of, stand_ins.get(fold, buses), buses))
+            features[folds[keep] == fold] = cls(own, database).extract(
+                records, keep & (folds == fold)
+            )
+        return profile, features
+
+    @property
+    def names(self) -> list[str]:
+        return NAMES
+
+    @property
+    def inputs(self) -> dict[str, Literal["number", "text"]]:
+        return dict(TABLE_COLUMNS)
+
+    @property
+    def least_records(self) -> int | None:
+        return self._rules.incident_frames
+
+    def tracker(self) -> BusTracker:
+        return BusTracker(self.buses, self._rules, self.tolerances, self.database)
+
+    def subject(self, text: str | int) -> str:
+        return spell_id(text, {key for bus in self.buses for key in bus.messages["key"].tolist()})
+
+
+def _learn_buses(genuine: pl.DataFrame, database: Database) -> list[BusProfile]:
+    recordings = [recording for _, recording in recordings_of(genuine)]
+    timed = [recording for recording in recordings if has_times(recording)]
+    # Timing is learned on one clock, so recordings without times count only if most lack them.
+    is_timed = sum(map(len, timed)) * 2 >= len(genuine)
+    recordings = timed if is_timed else recordings
+    names = sorted({name for recording in recordings for name in recording["bus"].unique()})
+    return [
+        learn_bus(name, _joined(recordings, name, is_timed), is_timed, database) for name in names
+    ]
+
+
+def _joined(recordings: list[pl.DataFrame], bus: str, timed: bool) -> Normal:
+    """One bus's frames on its own clock, one recording after another."""
+    pieces, counted, frames = [], [], []
+    for recording in recordings:
+        if (own := (recording["bus"] == bus).to_numpy()).any():
+            frames.append(recording.filter(own))
+            ticks = traffic_of(recording, timed=False)[own]
+            pieces.append(traffic_of(frames[-1]) if timed else ticks.copy())
+            counted.append(ticks["time"].copy())
+            if len(pieces) > 1:
+                pieces[-1]["time"] += pieces[-2]["time"][-1] + BETWEEN_RECORDINGS
+                counted[-1] += counted[-2][-1] + BETWEEN_RECORDINGS
+    return Normal(np.concatenate(pieces), tails_of(pl.concat(frames)), np.concatenate(counted))
+
+
+def _frames(records: pl.DataFrame, bus: BusProfile) -> Iterator[Frames]:
+    for _, recording in recordings_of(records):
+        own = (recording["bus"] == bus.name).to_numpy()
+        if own.any() and (has_times(recording) or not bus.timed):
+            times = (
+                recording["time"].to_numpy() if bus.timed else traffic_of(recording, False)["time"]
+            )
+            yield Frames.of(recording, times).take(own)
+
+
+def _genuine(records: pl.DataFrame) -> pl.DataFrame:
+    """The normal frames of each unit, once: from the recording that holds most of them."""
+    normal = records.filter(~pl.col("injected"), pl.col("label").eq(NORMAL).fill_null(True))
+    if normal.is_empty():
+        raise DataError(
+            "The training data holds no normal frame, so there is no vehicle to learn. "
+            "Add a recording of ordinary driving."
+        )
+    copies = normal.group_by("unit", "recording", maintain_order=True).agg(
+        pl.len(), used=1 - pl.col("spare").mean()
+    )
+    # A unit that is spare in every recording repeats a stretch that is on another side.
+    own = copies.filter(pl.col("used").max().over("unit") >= min(0.5, max(copies["used"])))
+    fullest = own.sort("len", descending=True, maintain_order=True).unique("unit", keep="first")
+    chosen = fullest.sort("unit").filter(pl.col("len").cum_sum() - pl.col("len") < MOST_FRAMES)
+    return normal.join(chosen, on=["unit", "recording"], how="semi", maintain_order="left")

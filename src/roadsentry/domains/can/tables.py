@@ -1,0 +1,157 @@
+"""What is learned about one bus, as NumPy records.
+
+Compiled loops read them by name, and a bundle holds them as plain arrays.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from roadsentry.domains.can.checks.table import CHECKS
+from roadsentry.domains.can.layout import CRC, Sum
+from roadsentry.domains.can.traffic import EXTENDED
+from roadsentry.parts import Part
+
+MOST_MESSAGES = 1024  # a busy bus has about 200
+UNKNOWN_IDS = 2048  # ids outside the profile that are remembered at a time
+COST_UNIT = 8  # the tables hold bits of surprise, in eighths
+SECONDS, COUNTED = 0, 1  # the two clocks: the logger's, and a count of frames where it has none
+PRIORITY = 7 << 26  # J1939-21: these bits of an id say nothing about which message it is
+
+
+def record(*others: tuple, integers: str = "", floats: str = "") -> np.dtype:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype([*fields, *others])
+
+
+# An id that is not sent on a period has no jitter, and `period` is then its shortest gap.
+TIMING = record(
+    floats="period jitter"
+    " edge"  # the jitter on the early side
+    " pace"  # the mean gap in its fastest burst
+    " sustained"  # and in its fastest long run
+    " interval"  # the gap that it seldom exceeds
+    " crowded"  # the share of its frames that a logger's jitter put three to a period
+    " lead"  # the usual gap on the bus before it
+)
+MESSAGE = record(
+    ("limits", "f8", len(CHECKS)),
+    integers="key frames length"
+    " lengths"  # a bit for each length that it had
+    " steady"  # whether it is always there while the vehicle is awake
+    " on_change"  # whether it is the kind that senders repeat at once when it changes
+    " first_word words first_signal signals",
+)
+# Eight bytes of a message. A CAN FD frame has up to eight words.
+WORD = record(
+    # The surprise of each step of each byte: from the frame before, and over a few missed frames.
+    ("step_costs", "u1", (2, 8, 256)),
+    ("seen", "u1", (8, 256)),
+    integers="still_bits"
+    " content"  # the bits that are neither counter nor checksum
+    " length counter_shift counter_mask counter_step sum_kind sum_place sum_residue",
+    floats="usual_cost",
+)
+
+
+class Role(IntEnum):
+    QUANTITY = 0  # moves smoothly, perhaps with a partner
+    FLAG = 1  # one bit that switches with its partner
+    DECLARED = 2  # has a range in the DBC file
+    RULE = 3  # has a range in a rule, which holds while its partner, if any, is in its own
+    CONDITION = 4  # the partner of a rule
+
+
+SIGNAL = record(
+    integers="role message"
+    " offset shift width swapped"  # where it stands in the eight bytes from `offset`
+    " mux_offset mux_shift mux_width mux_swapped mux_value"  # its multiplexer; no width for none
+    " signed"  # as declared
+    " wraps"  # whether its values went round zero
+    " still_bits"  # of its value, which never changed
+    " noisy"  # whether it is a sensor's, which dithers even when nothing happens
+    " middle rest"  # of its range, and its most common value
+    " partner"  # a signal of another message; -1 for none
+    " tight",  # whether the two are so alike that they are surely one quantity
+    floats="interval reach largest_step longest_hold slope slack low high",
+)
+
+
+@dataclass
+class BusProfile(Part, kind="can-bus-profile"):
+    """`timing` and `hole` have a row for each clock.
+
+    `order` holds surprises, as [id, id before]. `outlived` says whether training ever had the
+    first id silent while the second was sent. `limits` are for the bus and its unknown ids.
+    """
+
+    name: str
+    timed: bool
+    hole: list[float]  # a silence of the whole bus this long means that frames are missing
+    messages: np.ndarray
+    timing: np.ndarray
+    words: np.ndarray
+    signals: np.ndarray
+    order: np.ndarray
+    outlived: np.ndarray
+    limits: np.ndarray
+    j1939: bool = False
+    names: dict[str, int] = field(default_factory=dict)  # by J1939 address, the NAME that claims it
+    services: list[list[int]] = field(default_factory=list)  # each id and service that was asked
+
+    def __post_init__(self) -> None:
+        messages, words, signals = self.messages, self.words, self.signals
+        count = len(messages)
+        expected = [
+            (messages, MESSAGE, (min(max(count, 1), MOST_MESSAGES),)),
+            (self.timing, TIMING, (2, count)),
+            (words, WORD, (len(words),)),
+            (signals, SIGNAL, (len(signals),)),
+            (self.order, np.uint8, (count, count)),
+            (self.outlived, np.bool_, (count, count)),
+            (self.limits, np.float64, (len(CHECKS),)),
+        ]
+        if len(self.hole) != 2 or any((a.dtype, a.shape) != tuple(form) for a, *form in expected):
+            raise ValueError("the arrays of a CAN profile do not fit each other")
+        bounds = [
+            (messages["words"], 1, 8),
+            (messages["first_word"], 0, len(words) - messages["words"]),
+            (messages["signals"], 0, len(signals)),
+            (messages["first_signal"], 0, len(signals) - messages["signals"]),
+            (words["sum_kind"], Sum.NONE, CRC + 0xFF),
+            (words["sum_place"], 0, 7),
+            (signals["width"], 1, 32),
+            (signals["offset"], 0, 63),
+            (signals["mux_offset"], 0, 63),
+            (signals["message"], 0, count - 1),
+            (signals["partner"], -1, len(signals) - 1),
+            *((self.timing[name], 1e-9, np.inf) for name in ("period", "pace", "sustained")),
+        ]
+        if not all(((low <= values) & (values <= high)).all() for values, low, high in bounds):
+            raise ValueError("a CAN profile holds a value that is out of range")
+
+    def numbers(self, keys: np.ndarray) -> np.ndarray:
+        """The row of `messages` for each key; -1 for an id that training did not hold."""
+        short, known, rows = self._index
+        if keys.max(initial=0) < len(short):
+            return short[keys]
+        keys = without_priority(keys) if self.j1939 else keys
+        places = known.searchsorted(keys).clip(max=len(known) - 1)
+        return np.where(known[places] == keys, rows[places], np.int16(-1))
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A table for 11-bit ids, and all the keys in order with their rows."""
+        keys = self.messages["key"].astype(np.uint32)
+        keys = without_priority(keys) if self.j1939 else keys
+        rows = keys.argsort().astype(np.int16)
+        short = np.full(0x800, -1, np.int16)
+        short[keys[keys < 0x800]] = np.flatnonzero(keys < 0x800)
+        return short, keys[rows], rows
+
+
+def without_priority(keys: np.ndarray) -> np.ndarray:
+    """What is left of a J1939 id is its parameter group, its destination and its source."""
+    return np.where(keys & EXTENDED, keys & ~np.uint32(PRIORITY), keys)

@@ -1,0 +1,236 @@
+"""The tracker of a recording, which may hold several buses under any names."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.can import scanner
+from roadsentry.domains.can.channels import Channel, assign
+from roadsentry.domains.can.checks.findings import Found
+from roadsentry.domains.can.checks.reasons import checks_of, reason
+from roadsentry.domains.can.checks.table import C
+from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.features.names import NAMES, F
+from roadsentry.domains.can.rules import Rules
+from roadsentry.domains.can.tables import BusProfile
+from roadsentry.domains.can.traffic import (
+    NOMINAL_SPACING,
+    Frames,
+    counted_clock,
+    groups,
+    has_times,
+    keys_of,
+    name_of,
+)
+from roadsentry.domains.can.watch import BusWatch, Protocols
+from roadsentry.domains.contract import Finding, Tracker
+
+MOST_BUSES = 32
+FURTHER_BUSES = "further buses"
+ERROR_GAP = 0.1  # seconds; a bus with a loose contact has an error frame now and then
+IDS_LISTED = 5
+LOST_FRAMES = 100_000  # of other buses, after which the incident of a quiet one closes
+
+# What a model that has no check to go by saw in the frames, by the feature that stands out.
+SEEN = {
+    F.UNKNOWN_ID: "was never seen in training",
+    F.SLOT_CONFLICT: "has extra frames, out of step with its sender",
+    F.PHASE_ERROR: "comes out of step with its sender",
+    F.CHECKSUM: "fails its checksum",
+    F.COUNTER: "breaks its counter",
+    F.SURPRISE: "changes in a way that it normally does not",
+}
+
+
+class BusTracker(Tracker):
+    def __init__(
+        self,
+        buses: list[BusProfile],
+        rules: Rules,
+        tolerances: Mapping[str, float],
+        database: Database,
+    ) -> None:
+        self.buses, self.rules, self.tolerances = buses, rules, tolerances
+        self.database = self.glossary = database
+        self.channels: dict[str, Channel] = {}
+        self.has_times: bool | None = None
+        self.line: int | None = None
+        self.ticks = self.frames = 0
+        self._found: list[tuple[Channel, Found]] = []
+
+    def name_with(self, path: Path) -> None:
+        """Take the names of messages and signals in reasons from a DBC file."""
+        self.glossary = Database.load(path)
+
+    def update(self, records: pl.DataFrame) -> np.ndarray:
+        self._found = []
+        if records.is_empty():
+            return np.zeros((0, len(NAMES)), np.float32)
+        if self.has_times is None:
+            self.has_times = has_times(records)
+        times = (
+            records["time"].to_numpy() if self.timed else self._count(records["line"].to_numpy())
+        )
+        frames, names = Frames.of(records, times), records["bus"]
+        self.frames += len(records)
+        codes = names.to_physical().to_numpy()
+        if (codes == codes[0]).all() and (channel := self._channel(names[0])).matched:
+            rows, found = channel.update(frames, [])
+            self._found, channel.heard_at = [(channel, one) for one in found], self.frames
+            return rows
+        rows, start = np.empty((len(records), len(NAMES)), np.float32), 0
+        members = [(names[int(own[0])], own) for _, own in groups(codes)]
+        while start < len(rows):
+            start = self._update_until_change(frames, members, start, rows)
+        return rows
+
+    def findings(self) -> list[Finding]:
+        return [self._finding(channel, found) for channel, found in self._found]
+
+    def faults(self, records: pl.DataFrame) -> list[Finding]:
+        errors = records["problem"].eq(scanner.PROBLEMS[scanner.ERROR_FRAME]).arg_true()
+        if errors.is_empty() or not {"bus", "time"} <= set(records.columns):
+            return []
+        findings = []
+        for row, (name, time, line) in zip(
+            errors, records[errors, ["bus", "time", "line"]].rows(), strict=True
+        ):
+            # Some loggers name no bus for an error frame.
+            channel = self.channels.get(name) or self._channel(
+                name or next(iter(self.channels), "")
+            )
+            log = channel.protocols.findings
+            moment = line * NOMINAL_SPACING if time is None else time
+            log.count(row, C.ERROR_FRAMES, -1, moment, ERROR_GAP)
+            findings += (self._finding(channel, found, time is not None) for found in log.take())
+        return findings
+
+    def time_of(self, thread: str, latest: float) -> float:
+        """Each adapter has its own clock. That of a bus that has long been quiet says nothing."""
+        if len(self.channels) == 1 or not (channel := self.channels.get(thread)):
+            return latest
+        is_heard = self.frames - channel.heard_at < LOST_FRAMES
+        return channel.time if is_heard and self.timed else np.nan
+
+    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
+        keys = keys_of(records)
+        distinct, counts = np.unique(keys, return_counts=True)
+        key = int(distinct[counts.argmax()])
+        typical = np.median(features[keys == key], axis=0)
+        seen = next((text for f, text in SEEN.items() if typical[f] > 0.4), "is unlike itself")
+        others = f", and {len(distinct) - 1} more ids are flagged" if len(distinct) > 1 else ""
+        return f"{self.glossary.describe(key, any(bus.j1939 for bus in self.buses))} {seen}{others}"
+
+    def mismatch(self) -> str | None:
+        watches = [watch for _, watch in self._watches()]
+        return next(filter(None, (watch.mismatch() for watch in watches)), None)
+
+    def notes(self) -> list[str]:
+        notes = []
+        for where, watch in self._watches():
+            messages, senders = watch.profile.messages, watch.senders
+            counts = {
+                "Frames of ids that training did not hold": watch.bus["unknown_frames"],
+                "Frames of diagnostics and network services, found harmless": watch.protocols.frames,
+            }
+            notes += [f"{what}{where}: {count:,}" for what, count in counts.items() if count]
+            absent = messages["key"][(messages["steady"] > 0) & (senders["heard"] == 0)].tolist()
+            if absent:
+                ids = ", ".join(map(name_of, absent[:IDS_LISTED]))
+                more = f" and {len(absent) - IDS_LISTED} more" * (len(absent) > IDS_LISTED)
+                notes.append(f"Periodic ids of training that never came{where}: {ids}{more}")
+        if self.channels and not self.timed:
+            lacking = "training" if self.has_times else "this recording"
+            notes.append(
+                f"There were no times in {lacking}, so timing was judged by counting frames, "
+                "which is coarser, and silent ids were not looked for"
+            )
+        return notes
+
+    def unwatched(self) -> dict[str, float]:
+        frames = self.frames
+        shares = {
+            f"frames on {name or 'a bus without a name'}, which is no bus of training": own.unwatched
+            / frames
+            for name, own in self.channels.items()
+            if own.unwatched and not own.watch
+        }
+        for where, watch in self._watches():
+            bus = watch.bus
+            seconds = bus["clock"] + bus["missing_seconds"]
+            shares |= {
+                f"time{where}, in which the bus was silent or the logger missed it": (
+                    bus["missing_seconds"] / seconds if self.timed and seconds else 0
+                ),
+                f"frames{where}, whose times are missing or step back": bus["odd_times"] / frames,
+                f"payloads{where}, just after a gap or while units woke or stopped": (
+                    bus["unsettled_frames"] / frames
+                ),
+            }
+        return {what: float(share) for what, share in shares.items() if share}
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.has_times) and self.buses[0].timed
+
+    def _update_until_change(
+        self, frames: Frames, members: list[tuple[str, np.ndarray]], start: int, rows: np.ndarray
+    ) -> int:
+        """Up to the next frame after which some name may stand for another bus."""
+        stop, going = len(rows), []
+        for name, own in members:
+            if not len(own := own[own.searchsorted(start) :]):
+                continue
+            if own[0] > start and name not in self.channels and len(self.channels) < MOST_BUSES:
+                stop = min(stop, int(own[0]))
+                continue
+            going.append((channel := self._channel(name), own))
+            if (passing := channel.next_change(frames.keys[own])) < len(own):
+                stop = min(stop, int(own[passing - 1]) + 1)
+        taken = [channel.matched for channel in self.channels.values() if channel.matched]
+        for channel, own in going:
+            if len(own := own[own < stop]):
+                rows[own], found = channel.update(frames.take(own), taken)
+                channel.heard_at = self.frames - len(rows) + int(own[-1])
+                self._found += ((channel, one._replace(row=int(own[one.row]))) for one in found)
+        assign(list(self.channels.values()), self._start)
+        return stop
+
+    def _channel(self, name: str) -> Channel:
+        if name not in self.channels and len(self.channels) >= MOST_BUSES:
+            name = FURTHER_BUSES
+        if name not in self.channels:
+            protocols = Protocols(self.buses[0], self.rules, self.tolerances, learned=False)
+            self.channels[name] = Channel(name, self.buses, protocols)
+            assign(list(self.channels.values()), self._start)
+        return self.channels[name]
+
+    def _start(self, bus: BusProfile) -> BusWatch:
+        watch = BusWatch(bus, self.timed, self.rules, self.tolerances, self.database)
+        watch.glossary = self.glossary
+        return watch
+
+    def _watches(self) -> Iterator[tuple[str, BusWatch]]:
+        for name, channel in self.channels.items():
+            if channel.watch:
+                yield f" on {name}" * (len(self.channels) > 1), channel.watch
+
+    def _finding(self, channel: Channel, found: Found, timed: bool = False) -> Finding:
+        checks = checks_of(found.check, found.signs)
+        strong = found.strong or checks[0].strong or checks[0].name in self.rules.incidents
+        is_j1939 = bool(channel.watch and channel.watch.profile.j1939)
+        times = (found.time, found.since) if timed or self.timed else (np.nan, np.nan)
+        return Finding(
+            *(found.row, channel.name, name_of(found.key) if found.key >= 0 else ""),
+            *(tuple(check.name for check in checks), strong, checks[0].label),
+            reason(found, self.glossary, is_j1939),
+            *times,
+            hold=min(found.hold, self.tolerances["long_memory"]),
+        )
+
+    def _count(self, lines: np.ndarray) -> np.ndarray:
+        ticks = self.ticks + counted_clock(lines, lines[0] if self.line is None else self.line)
+        self.ticks, self.line = int(ticks[-1]), int(lines[-1])
+        return ticks * NOMINAL_SPACING
