@@ -129,9 +129,12 @@ class Detector(Part, kind="detector"):
     def judge(self, features: np.ndarray, victims: np.ndarray | None = None) -> Verdicts:
         """`victims` are as `Domain.victims` gives them. No model overrules a strong check."""
         verdicts = self._judge_by_model(self.profile.for_model(features), victims)
-        if len(rows := self.failed_checks(features).nonzero()[0]):
-            passed = rows[verdicts.codes[rows] == 0]
+        if (column := self.profile.failed_check) is not None:
+            rows = features[:, column].nonzero()[0]
+            failed, flagged = features[rows, column] > 0, verdicts.codes[rows] > 0
+            passed, excused = rows[failed & ~flagged], rows[~failed & (not self.model_alerts)]
             verdicts.codes[passed], verdicts.scores[passed] = self.labels.index(UNKNOWN), 1
+            verdicts.codes[excused], verdicts.scores[excused] = 0, 0
         return verdicts
 
     def failed_checks(self, features: np.ndarray) -> np.ndarray:

@@ -13,12 +13,10 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Finding, IncidentRule
-from roadsentry.reading.recordings import UNKNOWN
 
 EVIDENCE_RECORDS = 32
 COUNTED_SUBJECTS = 1000
 KEPT_FINDINGS = 64
-MODEL = "model"  # in place of a check, in a notice of records that only the model flagged
 FEW = 256  # texts, for which a dictionary is quicker than a query
 
 
@@ -148,8 +146,7 @@ def find_runs(
 class Gatherer:
     """Keeps the runs that are still going, and reports each as `open`, `closed` or a `notice`.
 
-    A strong finding opens a run. So do enough records that the model flagged, if `model_alerts`;
-    otherwise those are a notice.
+    A strong finding opens a run. So do enough records that the model flagged, if `model_alerts`.
     """
 
     def __init__(
@@ -256,13 +253,7 @@ class Gatherer:
         if run.opened_record is not None:
             self._explain(run)
             self.report(run, "closed")
-            return
-        if run.first_record and run.by_model >= self.rule.least_records:
-            self._explain(run)
-            subject, label = min(run.subjects, key=lambda s: (-run.subjects[s], s)), UNKNOWN
-            about = subject, (MODEL,), False, label, run.reason or ""
-            run.note(Finding(run.first_record, thread, *about, time=run.start, since=run.start))
-        if run.findings:
+        elif run.findings:
             self.report(run, "notice")
 
     def _explain(self, run: Run) -> None:

@@ -100,7 +100,7 @@ class Profile(Part, ABC):
     """One way to make features, with what it learned from the training part.
 
     One that has `checks` raises incidents by them. A record with its feature number `failed_check`
-    set is an attack, whatever a model says.
+    at 1 is an attack, whatever a model says. At -1, the checks know it to be harmless.
     """
 
     checks: ClassVar[tuple[str, ...]] = ()

@@ -71,7 +71,7 @@ class Intake:
                 arrival.reads = read_files(self.plan, [arrival.path])
                 validate(self.plan, arrival.reads, workspace.suites, self._checks)
 
-    def screen(self, mute: list[str | int]) -> None:
+    def screen(self, mute: list[str]) -> None:
         """Hold back what may teach an attack as normal, and set aside what lacks a column."""
         champion = self._champion
         for arrival in self.having(SOUND):
@@ -189,7 +189,7 @@ def _sound(read: Read) -> pl.DataFrame:
     return sound.with_columns(recording=pl.lit(read.recording.name), injected=False)
 
 
-def _incidents(detector: Detector, read: Read, mute: list[str | int]) -> list[Incident]:
+def _incidents(detector: Detector, read: Read, mute: list[str]) -> list[Incident]:
     alerts: list[Incident] = []
     watch = Watch(detector, read.recording.name, alerts.append, mute)
     for chunk in read.records.iter_slices(CHUNK_RECORDS):

@@ -63,11 +63,9 @@ class Channel:
         if not self.matched:
             for bus, counts in zip(self.buses, self.counts, strict=True):
                 counts += np.bincount(bus.numbers(frames.keys) + 1, minlength=len(counts) + 1)[1:]
-            if max(shares := self.shares()) >= 0.5:
-                best = [
-                    bus for bus, own in zip(self.buses, shares, strict=True) if own == max(shares)
-                ]
-                self.matched = next((bus for bus in best if bus is self.namesake), best[0])
+            shares = zip(self.shares(), self.buses, strict=True)
+            share, best = max(shares, key=lambda own: (own[0], own[1].name == self.name))
+            self.matched = best if share >= 0.5 else None
         return result
 
     def _without_profile(
@@ -104,7 +102,7 @@ def assign(channels: list[Channel], start: Callable[[BusProfile], BusWatch]) -> 
             bus = channel.namesake or likeliest
             bus = None if taken[id(bus)] else bus
         if not (channel.watch and channel.watch.profile is bus):
-            channel.watch = bus and start(bus)
+            channel.watch = start(bus) if bus else None
 
 
 def _telling(bus: BusProfile) -> np.ndarray:

@@ -32,7 +32,7 @@ def _bus(
     new, words, timing = _as(messages, MESSAGE), _as(messages, WORD), _as(rhythms, TIMING)
     periodic = timing["jitter"] > 0
     timing["sustained"] = np.where(periodic, timing["period"], timing["pace"])
-    timing["sustained"][:, new["frames"] < 20] = LONGEST_EVENT_GAP / 2
+    timing["sustained"][:, new["frames"] < 20] = LONGEST_EVENT_GAP
     patience = np.where(np.isfinite(rhythms["patience"]), rhythms["patience"], 0)
     timing["interval"] = np.maximum(timing["sustained"], (patience - 1) / (MISSED_FRAMES + 1) / 2)
     new["limits"], new["steady"] = DEFAULT_LIMITS, patience[0] > 0

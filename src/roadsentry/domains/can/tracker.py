@@ -93,7 +93,7 @@ class BusTracker(Tracker):
         errors = records["problem"].eq(scanner.PROBLEMS[scanner.ERROR_FRAME]).arg_true()
         if errors.is_empty() or not {"bus", "time"} <= set(records.columns):
             return []
-        findings = []
+        findings: list[Finding] = []
         for row, (name, time, line) in zip(
             errors, records[errors, ["bus", "time", "line"]].rows(), strict=True
         ):
@@ -119,7 +119,9 @@ class BusTracker(Tracker):
         distinct, counts = np.unique(keys, return_counts=True)
         key = int(distinct[counts.argmax()])
         typical = np.median(features[keys == key], axis=0)
-        seen = next((text for f, text in SEEN.items() if typical[f] > 0.4), "is unlike itself")
+        seen = next(
+            (text for f, text in SEEN.items() if typical[f] > 0.4), "is unlike its usual frames"
+        )
         others = f", and {len(distinct) - 1} more ids are flagged" if len(distinct) > 1 else ""
         return f"{self.glossary.describe(key, any(bus.j1939 for bus in self.buses))} {seen}{others}"
 
@@ -133,7 +135,7 @@ class BusTracker(Tracker):
             messages, senders = watch.profile.messages, watch.senders
             counts = {
                 "Frames of ids that training did not hold": watch.bus["unknown_frames"],
-                "Frames of diagnostics and network services, found harmless": watch.protocols.frames,
+                "Harmless frames of diagnostics and network services": watch.protocols.frames,
             }
             notes += [f"{what}{where}: {count:,}" for what, count in counts.items() if count]
             absent = messages["key"][(messages["steady"] > 0) & (senders["heard"] == 0)].tolist()
@@ -150,26 +152,21 @@ class BusTracker(Tracker):
         return notes
 
     def unwatched(self) -> dict[str, float]:
-        frames = self.frames
-        shares = {
-            f"frames on {name or 'a bus without a name'}, which is no bus of training": own.unwatched
-            / frames
-            for name, own in self.channels.items()
-            if own.unwatched and not own.watch
+        counts = {
+            f"frames, on {name or 'a nameless bus'}, which is no bus of training": channel.unwatched
+            for name, channel in self.channels.items()
+            if not channel.watch
         }
+        times = {}
         for where, watch in self._watches():
             bus = watch.bus
-            seconds = bus["clock"] + bus["missing_seconds"]
-            shares |= {
-                f"time{where}, in which the bus was silent or the logger missed it": (
-                    bus["missing_seconds"] / seconds if self.timed and seconds else 0
-                ),
-                f"frames{where}, whose times are missing or step back": bus["odd_times"] / frames,
-                f"payloads{where}, just after a gap or while units woke or stopped": (
-                    bus["unsettled_frames"] / frames
-                ),
-            }
-        return {what: float(share) for what, share in shares.items() if share}
+            counts[f"frames{where}, whose times are missing or step back"] = bus["odd_times"]
+            settling = f"payloads{where}, just after a gap or while units woke or stopped"
+            counts[settling] = bus["unsettled_frames"]
+            if (missing := bus["missing_seconds"]) and self.timed:
+                gaps = f"time{where}, in which the bus was silent or the logger missed it"
+                times[gaps] = float(missing / (bus["clock"] + missing))
+        return times | {what: int(count) / self.frames for what, count in counts.items() if count}
 
     @property
     def timed(self) -> bool:

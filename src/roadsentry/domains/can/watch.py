@@ -54,8 +54,8 @@ class Protocols:
                     time, data = float(frames.times[row]), frames.payload(row)
                     evidence[row] = protocol.judge(row, int(keys[row]), time, data)
             self.frames += int(np.count_nonzero(evidence == state.EXCUSED))
-        for row in np.flatnonzero(np.isin(keys, self._forbidden)) if self._forbidden else ():
-            self.findings.report(int(row), C.FORBIDDEN_ID, int(keys[row]), float(frames.times[row]))
+        for row in np.flatnonzero(np.isin(keys, self._forbidden)).tolist():
+            self.findings.report(row, C.FORBIDDEN_ID, int(keys[row]), float(frames.times[row]))
             evidence[row] = state.FAILED
         return evidence
 

@@ -17,6 +17,7 @@ from roadsentry.domains.can.compiling import compiled
 from roadsentry.domains.can.tables import Role
 
 NEW_VALUE, IRREGULAR, LENGTH = 1 << C.NEW_VALUE, 1 << C.IRREGULAR, 1 << C.LENGTH
+JUMP_MEMORY = 0.97  # of its jumps that an id keeps from one frame to the next
 
 
 @compiled
@@ -54,10 +55,19 @@ def check_signals(
         if payloads.count_bits(own) > payloads.count_bits(signs):
             signs, blamed = own, row
 
-    sender.jumps = 0.95 * sender.jumps + (erratic >= 0)
-    if erratic >= 0 and passes(sender, message.limits, C.ERRATIC, sender.jumps):
-        report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock).signal = erratic
-        outcome = FAILED
+    # A signal whose bits were misjudged keeps jumping too. Still bits that keep flipping do not.
+    scrambled = sender.stirred > message.limits[C.NEW_VALUE]
+    sender.jumps = JUMP_MEMORY * sender.jumps + (erratic >= 0 or scrambled)
+    if (erratic >= 0 or scrambled) and passes(sender, message.limits, C.ERRATIC, sender.jumps):
+        finding = report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock)
+        finding.signal, finding.strong = (
+            erratic,
+            scrambled or (erratic >= 0 and signals[erratic].tight),
+        )
+        finding.word, finding.bits = sender.new_word, sender.new_bits
+        outcome |= FAILED if finding.strong else DOUBTED
+    if blamed >= 0 and sender.jumps > bus.together and not (failing or signals[blamed].tight):
+        signs = 0
     if not (signs or sender.new_bits or sender.length):
         sender.signs = 0
         return outcome

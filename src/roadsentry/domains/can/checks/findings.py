@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.domains.can.checks.state import REPORT_SECONDS
-from roadsentry.domains.can.checks.table import C
 
 # Seconds for which an incident waits for the next step of something done by hand or on purpose.
 DELIBERATE = 10.0
@@ -39,7 +38,7 @@ class Findings:
     def report(
         self,
         row: int,
-        check: C,
+        check: int,
         key: int,
         time: float,
         detail: str = "",
@@ -56,7 +55,7 @@ class Findings:
     def count(
         self,
         row: int,
-        check: C,
+        check: int,
         key: int,
         time: float,
         gap: float,

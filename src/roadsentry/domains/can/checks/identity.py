@@ -55,9 +55,10 @@ def check_unknown(bus: Any, findings: np.ndarray, entry: Any, key: int, kind: in
     if entry.slow <= 0:
         entry.slow, entry.slow_since = 0.0, now
     entry.slow += weight
-    if passes(bus, bus.limits, C.RECURRING_ID, entry.slow):
+    lasts = now - entry.slow_since > bus.sustained
+    if lasts and passes(bus, bus.limits, C.RECURRING_ID, entry.slow):
         finding = report(bus, findings, entry, C.RECURRING_ID, key, -1, entry.slow_since)
-        finding.hold = bus.limits[C.RECURRING_ID] * bus.recurring_gap / 2
+        finding.hold = bus.sustained
         return FAILED
     if waking or kind == DECLARED:
         return EXCUSED
@@ -72,14 +73,14 @@ def _is_fuzzing(bus: Any, weight: float) -> bool:
     """Once it is, any unknown id keeps it so: a fuzzer soon runs out of new ones."""
     if bus.new_ids < 1:
         bus.new_ids_since = bus.clock
-    if bus.new_ids > bus.limits[C.MANY_IDS] / 2 and bus.clock < bus.loud_until:
+    if bus.new_ids > bus.limits[C.MANY_IDS] / 2 and bus.clock < bus.fuzzed_until:
         weight = 1.0
     bus.new_ids += weight
     if not passes(bus, bus.limits, C.MANY_IDS, bus.new_ids):
         return False
     if not bus.calibrating:
         bus.new_ids = min(bus.new_ids, 2 * bus.limits[C.MANY_IDS] + 1)
-        bus.loud_until = bus.clock + bus.confirm
+        bus.fuzzed_until = bus.clock + bus.confirm
     return True
 
 

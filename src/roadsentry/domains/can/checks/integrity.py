@@ -61,7 +61,7 @@ def follow_new_values(
         lasted = bus.clock - sender.new_at
         if lasted > (bus.longest if bus.clock < sender.failing_until else bus.memory):
             sender.new_bits = 0
-    stirred, fresh = 0, False
+    fresh = False
     for place in range(message.words):
         word, before, data = (
             words[message.first_word + place],
@@ -70,17 +70,17 @@ def follow_new_values(
         )
         if not (before ^ data) & word.content:
             continue
+        sender.stirred += payloads.count_bits((before ^ data) & word.still_bits)
         bits = payloads.surprising_bytes(word, before, data) & word.content
         if not bits:
             continue
         for byte in range(8):
             if word.seen[byte, data >> 56 - 8 * byte & 0xFF]:
                 bits &= ~(0xFF << 56 - 8 * byte)
-        stirred += payloads.count_bits((before ^ data) & word.still_bits & bits)
         if bits and not sender.new_bits:
             sender.new_word, sender.new_bits, sender.new_at, fresh = place, bits, bus.clock, True
     if fresh:
-        sender.new_count = stirred
+        sender.new_count = sender.stirred
 
 
 @compiled

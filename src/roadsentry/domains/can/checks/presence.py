@@ -76,7 +76,8 @@ def sweep(
         bus.irregular += sender.irregular > message.limits[C.IRREGULAR] and not sender.overdue
         bus.frozen += sender.frozen and not sender.overdue
     bus.awake = steady > 0 and not overdue
-    bus.stops *= not bus.awake
+    if bus.awake:
+        bus.stops = bus.powered_down = 0
     if not (overdue and bus.timed):
         return
     for number in range(len(senders)):
@@ -88,10 +89,8 @@ def sweep(
             sender.paused = not sender.reported
         elif is_key_off(bus, overdue, steady) and not sender.reported:
             if waited > bus.key_off:
-                key = messages[number].key
-                finding = report(bus, findings, sender, C.POWER_DOWN, key, number, sender.clock)
-                finding.observed, sender.paused = overdue, True
-        elif waited > bus.key_off:
+                report_power_down(bus, findings, number, messages, senders, overdue)
+        elif waited > bus.key_off and is_silent(bus, messages[number], timings[number], sender):
             report_silence(bus, findings, number, messages[number], sender)
 
 
@@ -107,16 +106,22 @@ def resume(
         steady = overdue = 0
         for other in range(len(senders)):
             steady += messages[other].steady and senders[other].heard > 0
-            overdue += senders[other].overdue or senders[other].paused
+            overdue += senders[other].overdue
         if is_key_off(bus, overdue, steady) and not sender.reported:
-            finding = report(bus, findings, sender, C.POWER_DOWN, message.key, number, sender.clock)
-            finding.observed = overdue
-            for other in range(len(senders)):
-                senders[other].paused = senders[other].overdue
-        else:
+            report_power_down(bus, findings, number, messages, senders, overdue)
+        elif is_silent(bus, message, timing, sender):
             sender.next_report[C.SILENCE] = 0.0
             report_silence(bus, findings, number, message, sender)
+        else:
+            finding = report(bus, findings, sender, C.PAUSE, message.key, number, sender.clock)
+            finding.observed, finding.hold = bus.clock - sender.clock, bus.key_off
     sender.overdue = sender.paused = sender.reported = False
+
+
+@compiled
+def is_silent(bus: Any, message: Any, timing: Any, sender: Any) -> bool:
+    """An overrun logger can miss a slow id several times in a row."""
+    return bus.clock - sender.clock > message.limits[C.SILENCE] * timing.interval
 
 
 @compiled
@@ -144,6 +149,19 @@ def is_usual(number: int, outlived: np.ndarray, messages: np.ndarray, senders: n
         if goes_on and not sender.overdue and not outlived[number, other]:
             return False
     return True
+
+
+@compiled
+def report_power_down(
+    bus: Any, findings: np.ndarray, number: int, messages: Any, senders: np.ndarray, overdue: int
+) -> None:
+    """Once for all that are silent, and for the slow ids that are only missed later."""
+    if not bus.powered_down:
+        sender, key = senders[number], messages[number].key
+        report(bus, findings, sender, C.POWER_DOWN, key, number, sender.clock).observed = overdue
+    bus.powered_down = True
+    for other in range(len(senders)):
+        senders[other].paused = senders[other].overdue and not senders[other].reported
 
 
 @compiled

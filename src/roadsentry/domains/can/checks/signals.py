@@ -61,10 +61,10 @@ def follow_quantity(
     stride = max(signal.largest_step, trace.stride * 0.995)
     slots = max((bus.time - trace.time) / signal.interval, 1.0)
     stirred = (before ^ value) & signal.still_bits
-    if stirred and count_bits(stirred) <= 2:
-        # Still bits that were taken for the top of the signal may be a flag of their own.
-        if abs(distance(signal, before ^ stirred, value)) <= 2 * stride * slots:
-            before ^= stirred
+    # Still bits that were taken for the top of the signal may be a flag of their own.
+    is_flag = stirred and count_bits(stirred) <= 2
+    if is_flag and abs(distance(signal, before ^ stirred, value)) <= 2 * stride * slots:
+        before ^= stirred
     step = distance(signal, before, value)
     size = abs(leap(signal, before, value)) / (stride * slots) if step else 0.0
     jumps = size > limits[C.JUMP]
@@ -99,9 +99,9 @@ def follow_quantity(
 
     signs = ERRATIC * jumps | JUMP * (trace.jump > 0)
     may_rest = value == 0 or value == signal.rest or is_unavailable(signal, value) or extrapolates
-    if trace.still > signal.longest_hold and not may_rest:
-        if trace.still > limits[C.FROZEN] * signal.longest_hold or apart or trace.jump:
-            signs |= FROZEN
+    patience = 1.0 if apart or trace.jump else limits[C.FROZEN]
+    if trace.still > patience * signal.longest_hold and not may_rest:
+        signs |= FROZEN
     # Of two partners that part, the one to blame has jumped, has stopped or has moved the more.
     if apart and (signs or abs(trace.travel) > abs(trace.implied)):
         signs |= DISAGREEMENT

@@ -17,27 +17,40 @@ MOST_FINDINGS = 4 * MOST_MESSAGES  # between two returns to Python
 
 _PER_CHECK = ("peaks", "f8", len(CHECKS)), ("next_report", "f8", len(CHECKS))
 
-# `clock` runs while the bus is heard: it skips holes, and never steps back.
 BUS = record(
     *_PER_CHECK,
     ("limits", "f8", len(CHECKS)),
-    integers="row found timed calibrating frames odd_times unsettled_frames unknown_frames"
-    " epoch awake stops irregular frozen",
-    floats="time clock hole next_sweep unsettled_until missing_seconds new_ids new_ids_since"
-    " stopped_at conflicts conflicts_at conflicts_since loud_until " + " ".join(TOLERANCES),
+    integers="timed calibrating"
+    " row found"  # the present frame, and the findings so far
+    " frames odd_times unsettled_frames unknown_frames"  # counts for the summary
+    " epoch"  # one more after each long gap or clock step
+    " awake powered_down stops"  # all steady ids are there; or how many units stopped in turn
+    " irregular frozen",  # how many ids are so
+    floats=" ".join(TOLERANCES) + " hole missing_seconds next_sweep"
+    " time clock"  # the logger's, and one that skips holes and never steps back
+    " unsettled_until stopped_at"
+    " new_ids new_ids_since fuzzed_until"
+    " conflicts conflicts_at conflicts_since",
 )
 SENDER = record(
     *_PER_CHECK,
     ("payload", "i8", 9),  # a word more than any frame has, for a signal near the end
-    ("anchor", "i8", 8),
-    integers="heard fitting epoch overdue paused reported inserted run frozen"
-    " new_word new_bits new_count signs last_length",
-    floats="time earlier_time crowded clock excess excess_since changed_at anchor_time conflicts own_conflicts conflict_at"
-    " disputed_until irregular length counter checksum jumps new_at signs_since failing_until",
+    ("anchor", "i8", 8),  # the payload that was last broken off
+    integers="heard fitting epoch"
+    " overdue paused reported"  # it is missed; that is explained; that was an incident
+    " run inserted"  # frames since its excess began, and since the anchor
+    " new_word new_bits new_count stirred"  # bytes with new values, and still bits that flipped
+    " signs frozen last_length",
+    floats="time earlier_time clock"
+    " excess excess_since changed_at"
+    " anchor_time crowded conflicts own_conflicts conflict_at disputed_until"
+    " irregular length counter checksum jumps"  # the levels of those checks
+    " new_at signs_since failing_until",
 )
 UNKNOWN_ID = record(
     *_PER_CHECK, integers="key heard run", floats="clock quick quick_since slow slow_since"
 )
+# Of a signal. `travel` is its recent way, and `implied` the way that its partner's calls for.
 TRACE = record(
     integers="known value origin partner_value inside",
     floats="time still stride jump jumped_at implied travel apart_since",

@@ -6,7 +6,7 @@ training recordings of six vehicles, as docs/can-checks.md describes.
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from roadsentry.reading.recordings import UNKNOWN
 
@@ -51,7 +51,9 @@ CHECKS = (
           6, 200, counts_frames=True),
     Check("irregular", False, "masquerade", "no longer keeps its sender's time", 1.5, 10),
     Check("silence", True, "suspension",
-          "fell silent while the bus lived; normally it arrives {period}"),
+          "fell silent while the bus lived; normally it arrives {period}", 16),
+    Check("pause", False, "suspension",
+          "paused for {observed:.1f} s; normally it arrives {period}"),
     Check("power_down", False, "suspension",
           "is one of {observed:.0f} ids that fell silent together, as at key-off", 0.3),
     Check("bus_silent", False, "suspension",
@@ -62,7 +64,7 @@ CHECKS = (
     # Signals
     Check("jump", False, "masquerade", "jumped in {place}, further than it ever did in training",
           6, 1000),
-    Check("erratic", True, "masquerade", "keeps jumping in {place}", 12, 1000),
+    Check("erratic", False, "masquerade", "keeps jumping in {place}", 12, 1000),
     Check("frozen", False, "masquerade", "is stuck in {place}, which normally keeps moving",
           6, 1000),
     Check("disagreement", False, "masquerade", "no longer agrees in {place} with {partner}",
@@ -85,7 +87,8 @@ CHECKS = (
 )
 # fmt: on
 
-C = IntEnum("C", [check.name.upper() for check in CHECKS], start=0)  # type: ignore[misc]
+# Each check's place in the table, which compiled code can use.
+C: Any = IntEnum("C", [check.name.upper() for check in CHECKS], start=0)  # type: ignore[misc]
 BY_NAME = {check.name: check for check in CHECKS}
 
 # Times are in seconds.
@@ -93,6 +96,7 @@ TOLERANCES = {
     "margin": 2.0,  # a calibrated limit is this many times the highest level on clean time
     "unknown_gap": 0.2,  # frames of an unknown id count while they come sooner than this
     "recurring_gap": 0.9,  # and add up slowly under this; status messages often come each second
+    "sustained": 10.0,  # but only for longer than a unit reports a fault
     "allowed_gap": 0.005,  # an id that a rule allows is still a flood under this
     "waking_weight": 0.1,  # of an unknown id's frame while units wake or stop
     "event_gap": 0.015,  # the fastest that a sender announces changes

@@ -45,7 +45,6 @@ def check_rate(
         )
         finding.observed, finding.hold = took / max(sender.run, 1), 2 * took
         sender.excess, sender.excess_since, sender.run = 0.0, bus.clock, 0
-        bus.loud_until = bus.clock + bus.confirm
         sender.disputed_until = bus.clock + bus.memory
 
 

@@ -80,7 +80,7 @@ def _check_known(bus: Any, on: Tables, number: int, length: int, lead: float) ->
     settled = bus.clock >= bus.unsettled_until
     bus.unsettled_frames += not settled or (sender.heard > 0 and not follows_on)
     judged = (settled or bus.clock < sender.failing_until) and bus.clock >= sender.disputed_until
-    outcome = 0
+    outcome = sender.stirred = 0
     sender.length, sender.last_length = (
         0 if usual_length or not judged else sender.length + 1,
         length,
@@ -95,7 +95,7 @@ def _check_known(bus: Any, on: Tables, number: int, length: int, lead: float) ->
         integrity.follow_new_values(bus, message, words, sender, payload)
     else:
         sender.new_bits = 0
-    if message.signals or sender.new_bits or sender.length or sender.signs:
+    if message.signals or sender.new_bits or sender.length or sender.signs or sender.stirred:
         outcome |= check_signals(
             bus, findings, number, message, on.signals, on.senders, on.traces, payload, compared
         )

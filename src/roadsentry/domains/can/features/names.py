@@ -32,7 +32,7 @@ class F(IntEnum):
     CHECKSUM = auto()
     # The checks
     WEAK_CHECK = auto()  # a weak check of the payload holds
-    FAILED_CHECK = auto()  # the frame is the evidence of a strong check, and so is an attack
+    FAILED_CHECK = auto()  # 1 for the evidence of a strong check; -1 if the checks excuse it
 
 
 NAMES = [feature.name.lower() for feature in F]

@@ -79,6 +79,7 @@ def _walk(
         bus.last_time = time
         bus.suspects *= SUSPECT_SECONDS / (SUSPECT_SECONDS + lead)
         if evidence[i] & EXCUSED:
+            row[F.FAILED_CHECK] = -1
             continue
         if number < 0 or _is_unlike_its_few(on, number, data):
             key = np.int64(frames.keys[i])

@@ -78,7 +78,8 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
         ]
         before, after = pairs(data & own_words["content"].view(np.uint64), stretch[rows])
         is_calm = (before != after).any(axis=1).sum() <= MOST_ON_CHANGE_SHARE * len(before)
-        message["on_change"] = is_calm and own["interval"] >= LEAST_ON_CHANGE_PERIOD
+        is_slow = own["interval"] >= LEAST_ON_CHANGE_PERIOD
+        message["on_change"] = is_slow and (is_calm or not own["jitter"])
         declared = database.signals_of(int(message["key"]), is_j1939)
         for found in find_signals(rows, data, stretch[rows], layouts, declared):
             found.signal["message"] = number

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadsentry.domains.can.layout import Field, Layout, is_smooth
+from roadsentry.domains.can.learning.timing import BETWEEN_RECORDINGS
 from roadsentry.domains.can.learning.words import pairs
 from roadsentry.domains.can.signals import (
+    FRAME_BITS,
     bits_of,
     in_frame,
     is_inside,
@@ -31,7 +33,8 @@ MOMENTS = 3000
 LEAST_CORRELATION, TIGHT_CORRELATION = 0.9, 0.98
 LEAST_SECONDS, TIGHT_SECONDS = 8, 20  # in which a signal moved
 TIGHT_SLACK = 0.05  # of its range
-LEAST_SWITCHES = 5  # of a flag: three spells in one state
+MOST_STATES = 12
+LEAST_RETURNS = 2  # times that a flag switched, and back
 MOST_LAG = 0.25  # seconds by which its partner may lead or follow
 
 
@@ -123,14 +126,15 @@ def _learn_quantity(signal: np.void, values: np.ndarray, steps: np.ndarray) -> N
 
 
 def _flags(rows: np.ndarray, words: np.ndarray, taken: int) -> Iterator[Series]:
-    """Bits that switch now and then."""
-    for place, data in enumerate(words.T):
-        moving = int(np.bitwise_or.reduce(data ^ data[0]))
-        for shift in range(64):
-            if moving >> shift & 1 and not in_frame(1 << shift, 8 * place) & taken:
-                values = (data >> shift & 1).astype(np.int8)
-                if LEAST_SWITCHES <= np.count_nonzero(np.diff(values)) < len(values) / 20:
-                    yield Series(new_signal(8 * place, Field(shift, 1), Role.FLAG), rows, values)
+    """Bits that switch now and then, in a byte of states: the top bits of a number do so too."""
+    for offset in range(8 * words.shape[1]):
+        free = ~taken >> FRAME_BITS - 8 - 8 * offset & 0xFF
+        byte = (words[:, offset // 8] >> 56 - 8 * (offset % 8) & free).astype(np.uint8)
+        if 1 < np.count_nonzero(np.bincount(byte)) <= MOST_STATES:
+            for bit in range(8):
+                values = (byte >> bit & 1).astype(np.int8)
+                if 2 * LEAST_RETURNS <= np.count_nonzero(np.diff(values)) < len(values) / 20:
+                    yield Series(new_signal(offset, Field(56 + bit, 1), Role.FLAG), rows, values)
 
 
 def _pair_quantities(
@@ -172,7 +176,10 @@ def _pair_flags(
     apart = (len(starts) - np.abs(products)) / 2
     apart[~_in_other_messages(series)] = np.inf
     rarer = (len(starts) - np.abs(states.sum(axis=1))) / 2
-    switches = np.count_nonzero(np.diff(states), axis=1)
+    # What only ever goes one way in a recording is a stage of starting up, which much else shares.
+    steps = np.diff(states)[:, np.diff(clock[starts]) < BETWEEN_RECORDINGS]
+    returns = np.minimum((steps > 0).sum(axis=1), (steps < 0).sum(axis=1))
+    switches = 2 * returns * (returns >= LEAST_RETURNS)
     lag = MOST_LAG / np.median(np.diff(clock[starts], prepend=-np.inf))
     for own, (flag, other) in enumerate(zip(series.values(), apart.argmin(axis=1), strict=True)):
         if apart[own, other] < min(lag * switches[own], rarer[own] / 20):

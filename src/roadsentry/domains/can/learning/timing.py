@@ -13,7 +13,7 @@ BETWEEN_RECORDINGS = 100.0  # seconds, so that no gap from one to the next looks
 LEAST_FRAMES = 20
 RUN_FRAMES = 64  # over which jitter averages out of a rate
 # Seconds. A short recording shows less than the most that a sender of events can do.
-LONGEST_EVENT_GAP = 0.1
+LONGEST_EVENT_GAP = 0.05
 
 
 def learn_timing(timings: np.ndarray, clock: np.ndarray, members: list[np.ndarray]) -> float:
@@ -85,7 +85,7 @@ def _learn_period(timing: np.void, gaps: np.ndarray) -> None:
             return
     bursts = np.convolve(gaps, np.ones(4) / 4, "valid") if len(gaps) >= 4 else gaps
     timing["period"] = np.clip(gaps.min(initial=1), 1e-6, 0.02)
-    timing["pace"] = np.clip(bursts.min(initial=1) / 1.5, 1e-4, LONGEST_EVENT_GAP / 2)
+    timing["pace"] = np.clip(bursts.min(initial=1) / 1.5, 1e-4, LONGEST_EVENT_GAP)
 
 
 def _sustained_gap(timing: np.void, times: np.ndarray) -> float:
