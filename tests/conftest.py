@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+from roadsentry.environment import set_defaults
+
+set_defaults()  # many tests do a command's work in this process
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 

@@ -22,19 +22,6 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
 )
-# The libraries stay quiet, and TensorFlow leaves the cores to the recipes that run side by side.
-# oneDNN is off since its sums vary from run to run.
-for _name, _value in {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
-    "TF_CPP_MIN_LOG_LEVEL": "3",
-    "TF_ENABLE_ONEDNN_OPTS": "0",
-    "TF_NUM_INTEROP_THREADS": "-1",
-    "TF_NUM_INTRAOP_THREADS": "1",
-}.items():
-    os.environ.setdefault(_name, _value)
 
 __all__ = [
     "detect",

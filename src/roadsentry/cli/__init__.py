@@ -7,6 +7,7 @@ import typer
 
 from roadsentry import __version__
 from roadsentry.cli import detecting, evaluating, federating, files, operating, training
+from roadsentry.environment import set_defaults
 from roadsentry.errors import explain
 
 app = typer.Typer(
@@ -35,6 +36,7 @@ def roadsentry(
 
 
 def main() -> None:
+    set_defaults()
     # Matrices here are small, and idle BLAS threads would spin on the reader's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

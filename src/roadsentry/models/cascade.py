@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from roadsentry.models.contract import checked
-from roadsentry.models.network import NetworkModel
+from roadsentry.models.network import NetworkModel, start_tensorflow
 from roadsentry.preparation.sample import Sample
 from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.layers import TwoStages
@@ -22,6 +22,7 @@ class Cascade(NetworkModel):
     single: bool = False
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
+        start_tensorflow()
         if self.single or train.labels.max() == 1:
             return self._stage(train, validation, rng)
         detect = self._stage(_binary(train), validation and _binary(validation), rng, "stage 1 ")

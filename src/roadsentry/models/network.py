@@ -1,5 +1,8 @@
 """Training of Keras networks, with a whole epoch in one graph call."""
 
+import os
+import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +10,34 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
+from roadsentry.environment import TENSORFLOW
 from roadsentry.models.contract import Model
 from roadsentry.preparation.sample import Sample
 
 # An epoch must lower the best loss by this share to count as progress.
 PROGRESS = 0.005
+
+_starting = threading.Lock()
+
+
+def start_tensorflow() -> None:
+    """Start it as a stage does, so that a Dask worker or a script learns the same weights.
+
+    Its settings hold for a whole process, so one that has imported it already keeps its own.
+    """
+    with _starting:
+        if "tensorflow" in sys.modules:
+            return
+        unset = {name: value for name, value in TENSORFLOW.items() if name not in os.environ}
+        os.environ.update(unset)
+        try:
+            import tensorflow as tf
+
+            # It reads some of the variables only when it first runs a graph.
+            tf.function(lambda x: x @ x, autograph=False)(tf.eye(2))
+        finally:
+            for name in unset:
+                del os.environ[name]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from roadsentry.errors import SettingsError
 from roadsentry.models.contract import checked
-from roadsentry.models.network import NetworkModel
+from roadsentry.models.network import NetworkModel, start_tensorflow
 from roadsentry.preparation.sample import Sample
 from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.network import Network
@@ -31,6 +31,7 @@ class Cnn(NetworkModel):
     learning_rate: PositiveFloat = 0.0003
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
+        start_tensorflow()
         import keras
         import tensorflow as tf
 

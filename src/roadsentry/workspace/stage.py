@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
+from roadsentry.environment import set_defaults
 from roadsentry.errors import FULL_DISK, explain
 from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
@@ -15,6 +16,7 @@ from roadsentry.workspace.prefect_server import prefect_server
 
 def run_stage(flow: str, arguments: Sequence[str]) -> None:
     """Run the flow named `module:function`, with a Prefect server and short errors."""
+    set_defaults()
     # Recipes and folds run side by side, each on one core.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
