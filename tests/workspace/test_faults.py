@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 FILE_NAME = """-a $(touch ran) "b" ${c} <d>;'e'.csv"""
 LABELS = {"flood": "=cmd|' /C calc'!A0", "scan": '../<script>"x"</script>'}
 COLUMNS = {"packets": "<b>../${n}</b>", "ports": "=1+1"}
+SPY = Path(__file__).with_name("spy")
 COMMAND = [sys.executable, "-m", "roadsentry"]
 
 
@@ -32,7 +33,7 @@ class Site:
         self.table = table.replace({"label": LABELS}).rename(columns=COLUMNS)
         self.rows = 700
         self.environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).with_name("spy")),
+            "PYTHONPATH": os.pathsep.join([str(SPY), str(Path(roadsentry.__file__).parents[1])]),
             "SPY_HOSTS": str(self.hosts),
         }
         params = create_workspace(self.root, samples=False).params

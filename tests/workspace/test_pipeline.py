@@ -14,11 +14,12 @@ import pytest
 from mlflow import MlflowClient
 from ruamel.yaml import YAML
 
+from roadsentry.environment import DEFAULTS
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 pytestmark = pytest.mark.slow
-ENVIRONMENT = os.environ | {
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in DEFAULTS} | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 }
 

@@ -1,42 +1,49 @@
-"""No stage or server outlives the command that started it, even if that is killed.
+"""The guard of a process group, so that no stage or server outlives the command that started it.
 
-A guard waits on a pipe from the command. If the pipe breaks, it ends every process that has the
-command's own variable in its environment, which all of its descendants inherit.
+    python orphans.py COMMAND...
+
+runs the command as the leader of a new group, and exits with its code. Each byte on standard input
+is a signal to pass on. The whole group is killed when its leader ends, or when standard input does,
+which happens however the process at the other end dies.
+
+The guard stays outside the group so that it can reap the leader: DVC takes a dead process that
+nobody has reaped for one that still holds its locks.
 """
 
+import os
+import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from uuid import uuid4
-
-import psutil
-
-from roadsentry.environment import environment
+import threading
+from contextlib import suppress
 
 
-@contextmanager
-def without_orphans() -> Iterator[None]:
-    mark = f"ROADSENTRY_{uuid4().hex.upper()}"
-    command = [sys.executable, "-P", "-m", __name__, mark]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guard:
-        try:
-            with environment(**{mark: "1"}):
-                yield
-        finally:
-            guard.kill()
+def guard(command: list[str]) -> int:
+    leader = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+    threading.Thread(target=_pass_signals, args=[leader], daemon=True).start()
+    code = leader.wait()
+    _kill(leader)
+    return code if code >= 0 else 128 - code  # as a shell reports a signal
 
 
-def _guard(mark: str) -> None:
-    sys.stdin.buffer.read()
-    # Again, since one of them may have been starting another.
-    while orphans := [
-        p for p in psutil.process_iter(["environ"]) if mark in (p.info["environ"] or ())
-    ]:
-        for orphan in orphans:
-            with suppress(psutil.NoSuchProcess):
-                orphan.kill()
+def _pass_signals(leader: subprocess.Popen[bytes]) -> None:
+    while number := os.read(0, 1):
+        if number[0] == signal.SIGTERM:
+            leader.terminate()  # a server stops its own workers, in order
+        elif os.name == "posix":
+            with suppress(ProcessLookupError):
+                os.killpg(leader.pid, number[0])
+    _kill(leader)
+
+
+def _kill(leader: subprocess.Popen[bytes]) -> None:
+    if os.name != "posix":
+        leader.kill()
+        return
+    # macOS gives the second error for a group whose members have all ended.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    _guard(sys.argv[1])
+    sys.exit(guard(sys.argv[1:]))

@@ -128,7 +128,7 @@ def _serving(
             FileLock(workspace.cache / "prefect.lock"),
             first_use(workspace.servers / "prefect.db"),
         ):
-            process = running(workspace, "Prefect", command, variables, settings is not LEAN)
+            process = running(workspace, "Prefect", command, variables)
             server = stack.enter_context(process)
             server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server

@@ -1,30 +1,30 @@
-"""Servers as child processes, which end when the command that started them does."""
+"""Child processes, each in a process group that ends when the command that started it does."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
-
-from roadsentry.errors import WorkspaceError
+from roadsentry.environment import set_defaults
+from roadsentry.errors import RoadsentryError, WorkspaceError, explain
+from roadsentry.workspace import orphans
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.orphans import without_orphans
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 300
 GRACE_SECONDS = 20
+INTERRUPTED = 128 + signal.SIGINT
 
 
 @dataclass(frozen=True)
@@ -49,45 +49,64 @@ class Server:
 
 
 @contextmanager
+def process_group(
+    command: list[str], stop: int, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run it under a guard, which stands for it. On leaving, it gets `stop` and time to end.
+
+    The group is away from the terminal, so Ctrl-C reaches this process alone.
+    """
+    guarded = [sys.executable, "-I", "-S", orphans.__file__, *command]
+    guard = subprocess.Popen(guarded, 0, stdin=subprocess.PIPE, start_new_session=True, **options)
+    try:
+        yield guard
+    finally:
+        try:
+            _send(guard, stop)
+            with suppress(subprocess.TimeoutExpired):
+                guard.wait(GRACE_SECONDS)
+        finally:  # at once, after a second Ctrl-C
+            for pipe in filter(None, (guard.stdin, guard.stdout)):
+                pipe.close()
+            guard.wait()
+
+
+@contextmanager
 def running(
-    workspace: Workspace,
-    title: str,
-    command: list[str],
-    settings: Mapping[str, str] | None = None,
-    detached: bool = True,
+    workspace: Workspace, title: str, command: list[str], settings: Mapping[str, str] | None = None
 ) -> Iterator[Server]:
-    """A `detached` one does not get the terminal's Ctrl-C, so that servers stop in order."""
     workspace.servers.mkdir(exist_ok=True)
     path = workspace.servers / f"{title.lower()}.log"
-    with without_orphans(), path.open("w") as log:
-        process = subprocess.Popen(
-            command,
-            cwd=workspace.root,
-            env={**os.environ, **(settings or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=detached,
-        )
-        try:
-            yield Server(title, process, path)
-        finally:
-            _stop(process)
+    options = {"cwd": workspace.root, "env": {**os.environ, **(settings or {})}}
+    with (
+        path.open("w") as log,
+        process_group(command, signal.SIGTERM, stdout=log, stderr=log, **options) as process,
+    ):
+        yield Server(title, process, path)
 
 
 def run_flow(workspace: Workspace, *arguments: str) -> int:
     """Run one of the workspace's own flows, and return its exit code."""
     command = [sys.executable, "-m", "flows", *arguments]
     # Whatever a library prints goes to standard error, which leaves the output to the results.
-    with without_orphans():
-        return subprocess.run(command, cwd=workspace.root, stdout=sys.__stderr__).returncode
+    with _in_foreground(command, cwd=workspace.root, stdout=sys.__stderr__) as process:
+        return process.wait()
 
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:
-    """Call it in a process of its own, so that what it imports does not stay in memory here."""
-    quiet = signal.SIGINT, signal.SIG_IGN
-    with ProcessPoolExecutor(1, get_context("spawn"), signal.signal, quiet) as pool:
-        return pool.submit(function, *arguments).result()
+    """Call it in a process group of its own. What it imports does not stay in memory here.
+
+    Multiprocessing would import a user's script again, and leave its worker behind after a kill.
+    """
+    call = pickle.dumps((function, arguments)).hex()
+    command = [sys.executable, "-P", "-m", __name__, call, *sys.path]
+    with _in_foreground(command, stdout=subprocess.PIPE) as process:
+        answer = process.stdout.read() if process.stdout else b""
+        if code := process.wait():
+            raise WorkspaceError(f"A child process ended with code {code}. Try again.")
+    if isinstance(result := pickle.loads(answer), RoadsentryError):
+        raise result
+    return result
 
 
 def free_port(wanted: int = 0) -> int:
@@ -112,16 +131,54 @@ def answers(url: str) -> bool:
     return False
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Ask it to end, and then end whatever it leaves behind."""
-    if process.poll() is not None:
-        return
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(GRACE_SECONDS)
-    process.kill()
-    process.wait()
-    for child in children:
-        with suppress(psutil.NoSuchProcess):
-            child.kill()
+@contextmanager
+def _in_foreground(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """A process group that follows this process through Ctrl-C, Ctrl-Z and `fg`."""
+
+    def suspend(*_: object) -> None:
+        _send(guard, signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)  # returns when this process is continued
+        signal.signal(signal.SIGTSTP, suspend)
+        _send(guard, signal.SIGCONT)
+
+    with process_group(command, signal.SIGINT, **options) as guard, ExitStack() as stack:
+        if os.name == "posix" and threading.current_thread() is threading.main_thread():
+            # Polars' handler has the system resume a wait, which would hide Ctrl-C until its end.
+            signal.siginterrupt(signal.SIGINT, True)
+            if signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+                signal.signal(signal.SIGTSTP, suspend)
+                stack.callback(signal.signal, signal.SIGTSTP, signal.SIG_DFL)
+        yield guard
+
+
+def _send(guard: subprocess.Popen[bytes], number: int) -> None:
+    if guard.stdin and guard.poll() is None:
+        with suppress(BrokenPipeError):
+            guard.stdin.write(bytes([number]))
+
+
+def _answer(call: str) -> None:
+    """The other end of `apart`. Standard output carries the result and nothing else."""
+    set_defaults()
+    with os.fdopen(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)
+        try:
+            function, arguments = pickle.loads(bytes.fromhex(call))
+            result = function(*arguments)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except Exception as error:
+            if not (message := explain(error)):
+                raise
+            result = (type(error) if isinstance(error, RoadsentryError) else WorkspaceError)(
+                message
+            )
+        pickle.dump(result, answer)
+
+
+if __name__ == "__main__":
+    # DVC names the holder of a lock by its arguments, so these are taken out.
+    _call, sys.path[:] = sys.argv[1], sys.argv[2:]
+    del sys.argv[1:]
+    _answer(_call)

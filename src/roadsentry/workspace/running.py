@@ -1,29 +1,22 @@
 """Bringing a workspace up to date, through DVC."""
 
 import json
-import logging
-import os
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import chdir, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
-from dvc.exceptions import DvcException, ReproductionError
-from dvc.repo import Repo
 from filelock import FileLock, Timeout
 
 from roadsentry.atomic import put_back
-from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
 from roadsentry.progress import say
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.orphans import without_orphans
-from roadsentry.workspace.prefect_server import check_users_server, prefect_server
+from roadsentry.workspace.processes import apart
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
+from roadsentry.workspace.stage import open_repository, reproduce
 
 
 @contextmanager
@@ -47,19 +40,11 @@ def exclusively(workspace: Workspace, wait_seconds: float = 0) -> Iterator[None]
 
 @contextmanager
 def dvc_repository(workspace: Workspace) -> Iterator[Any]:
-    """Stages run under this Python, whether or not its environment is activated."""
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    with exclusively(workspace), chdir(workspace.root), environment(PATH=path):
+    with exclusively(workspace):
         remove_torn_records(workspace)
-        try:
-            with Repo(str(workspace.root)) as repository:
-                track_again(workspace, repository)
-                yield repository
-        except ReproductionError as error:
-            raise WorkspaceError(f"The run stopped: {error.__cause__ or error}") from error
-        except DvcException as error:
-            raise WorkspaceError(f"DVC: {error}") from error
+        with open_repository(workspace) as repository:
+            track_again(workspace, repository)
+            yield repository
 
 
 def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
@@ -73,11 +58,9 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
     with dvc_repository(workspace) as repository:
         stale = repository.status(targets, with_deps=True) or repository.status(["publish"])
         if stale or force or not _is_published(workspace, params.datasets):
-            check_users_server()
             clear_leftovers(workspace)
-            with without_orphans(), prefect_server(workspace):
-                repository.reproduce(targets, force=force)
-                repository.reproduce(["publish"], single_item=True, force=True)
+            # Stages share DVC's process group, which must not be the caller's.
+            apart(reproduce, workspace, targets, force)
 
 
 def _is_published(workspace: Workspace, names: Iterable[str]) -> bool:

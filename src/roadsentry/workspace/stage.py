@@ -1,17 +1,47 @@
-"""What a DVC stage does around its flow."""
+"""Running the DVC stages, and what a stage does around its flow."""
 
+import logging
 import os
 import shutil
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from roadsentry.environment import set_defaults
-from roadsentry.errors import FULL_DISK, explain
+from roadsentry.errors import FULL_DISK, WorkspaceError, explain
 from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.prefect_server import prefect_server
+from roadsentry.workspace.prefect_server import check_users_server, prefect_server
+from roadsentry.workspace.processes import INTERRUPTED
+
+
+@contextmanager
+def open_repository(workspace: Workspace) -> Iterator[Any]:
+    """DVC, quiet and with short errors."""
+    from dvc.exceptions import DvcException, ReproductionError
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        with chdir(workspace.root), Repo(str(workspace.root)) as repository:
+            yield repository
+    except ReproductionError as error:
+        raise WorkspaceError(f"The run stopped: {error.__cause__ or error}") from error
+    except DvcException as error:
+        raise WorkspaceError(f"DVC: {error}") from error
+
+
+def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
+    """Run the stages under this Python, activated or not. This is for a process of its own."""
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    check_users_server()
+    with open_repository(workspace) as repository, prefect_server(workspace):
+        repository.reproduce(targets, force=force)
+        repository.reproduce(["publish"], single_item=True, force=True)
 
 
 def run_stage(flow: str, arguments: Sequence[str]) -> None:
@@ -25,6 +55,8 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
     try:
         with prefect_server(Workspace.find()):
             resolve_name(flow)(*arguments)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except Exception as error:
         # Prefect's server answers with a bare 500 when it cannot write.
         if not (message := explain(error) or (shutil.disk_usage(".").free < 1e6 and FULL_DISK)):
