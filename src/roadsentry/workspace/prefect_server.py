@@ -19,11 +19,15 @@ from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
 RECORDS_SECONDS = 30
-# As in Prefect's temporary server, only the services that record runs are started.
+# A server for one run only records it: it has no page, and neither starts nor watches other runs.
+UNUSED_SERVICES = (
+    *("CANCELLATION_CLEANUP", "CLEANUP_RECONCILER", "FOREMAN", "LATE_RUNS", "PAUSE_EXPIRATIONS"),
+    *("REPOSSESSOR", "SCHEDULER"),
+)
 LEAN = {
-    "PREFECT_UI_ENABLED": "0",
-    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    **{f"PREFECT_SERVER_SERVICES_{service}_ENABLED": "false" for service in UNUSED_SERVICES},
 }
 
 
@@ -120,16 +124,14 @@ def _serving(
     workspace: Workspace, port: int, settings: dict[str, str]
 ) -> Iterator[tuple[str, Server]]:
     url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
-    variables = settings | {"PREFECT__SERVER_FINAL": "1"}
+    command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "ERROR"]
     with _pointing_at(workspace, url), ExitStack() as stack:
         with (
             FileLock(workspace.cache / "prefect.lock"),
             first_use(workspace.servers / "prefect.db"),
         ):
-            process = running(workspace, "Prefect", command, variables)
-            server = stack.enter_context(process)
+            server = stack.enter_context(running(workspace, "Prefect", command, settings))
             server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server
 
@@ -137,7 +139,6 @@ def _serving(
 def _wait_for_records(url: str, server: Server) -> None:
     """The server saves task records in order, so all are saved once one last task's is."""
     from prefect import get_client, task
-    from prefect.events.worker import EventsWorker
     from prefect.exceptions import ObjectNotFound
     from prefect.runtime import task_run
     from prefect.settings import PREFECT_API_URL, temporary_settings
@@ -151,5 +152,4 @@ def _wait_for_records(url: str, server: Server) -> None:
     server.check()
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         last = task(name="save-records")(lambda: task_run.id)()
-        EventsWorker.drain_all()
         server.wait_until(saved, RECORDS_SECONDS)
