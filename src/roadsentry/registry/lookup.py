@@ -1,21 +1,24 @@
 """From `NAME`, `NAME@ALIAS` or a path to a bundle on disk."""
 
+import json
 import os
-import sqlite3
-from contextlib import closing, suppress
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from roadsentry.atomic import replacing
+from roadsentry.atomic import replacing, write_text
 from roadsentry.detection.bundle import MANIFEST
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
 CHAMPION = "champion"
-BUNDLE_OF_ALIAS = """
-    SELECT value FROM registered_model_aliases JOIN model_version_tags USING (name, version)
-    WHERE name = ? AND alias = ? AND key = 'bundle'
-"""
 
 
 def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
@@ -63,13 +66,65 @@ def fetch_bundle(workspace: Workspace, version: Any) -> Path:
     return bundle
 
 
+def cache_aliases(client: "MlflowClient", workspace: Workspace) -> dict[str, str]:
+    """The bundle of each `NAME@ALIAS`, which is kept for as long as the database is unchanged."""
+    state = _database_state(workspace)
+    if (bundles := _cached_aliases(workspace, state)) is not None:
+        return bundles
+    # Two writes within one tick of the file system's clock leave the same time, so the tick of the
+    # last one must be over before the aliases are read. Some file systems count in two seconds.
+    written = workspace.database.stat().st_mtime
+    tick = 2 if written.is_integer() else 0.02
+    time.sleep(min(max(written + tick - time.time(), 0), tick))
+    bundles = {
+        f"{model.name}@{alias}": bundle
+        for model in client.search_registered_models()
+        for alias in client.get_registered_model(model.name).aliases
+        if (bundle := client.get_model_version_by_alias(model.name, alias).tags.get("bundle"))
+    }
+    with suppress(OSError):  # the workspace may be read-only
+        write_text(workspace.alias_cache, json.dumps({"state": state, "bundles": bundles}))
+    return bundles
+
+
 def _find_locally(workspace: Workspace, model: str) -> Path | None:
-    """Ask MLflow's own database file, since importing MLflow takes longer than most detection."""
-    if os.environ.get("MLFLOW_TRACKING_URI"):
+    """Without importing MLflow, which takes longer than most detection."""
+    if os.environ.get("MLFLOW_TRACKING_URI") or not workspace.database.exists():
         return None
     name, _, alias = model.partition("@")
-    address = f"{workspace.database.as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
-        for (bundle,) in database.execute(BUNDLE_OF_ALIAS, (name, alias or CHAMPION)):
-            return next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
+    if alias.isdigit():
+        return None
+    state = _database_state(workspace)
+    if (bundles := _cached_aliases(workspace, state)) is None:
+        try:
+            bundles = _ask_mlflow(workspace, state)
+        except subprocess.CalledProcessError:
+            return None  # asking again in this process tells the user why
+    if not (bundle := bundles.get(f"{name}@{alias or CHAMPION}")):
+        return None
+    return next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
+
+
+def _database_state(workspace: Workspace) -> str:
+    """It changes with every write, whoever makes it. The files are not opened."""
+    found = []
+    for ending in "", "-wal":
+        with suppress(FileNotFoundError):
+            status = Path(f"{workspace.database}{ending}").stat()
+            found.append(f"{status.st_size} bytes at {status.st_mtime_ns}")
+    return ", ".join(found)
+
+
+def _cached_aliases(workspace: Workspace, state: str) -> dict[str, str] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (cached := json.loads(workspace.alias_cache.read_bytes()))["state"] == state:
+            return cached["bundles"]
     return None
+
+
+@lru_cache(maxsize=1)
+def _ask_mlflow(workspace: Workspace, state: str) -> dict[str, str]:
+    """In a child process, so that a detector never holds MLflow, and once for each `state`."""
+    command = [sys.executable, "-P", "-m", "roadsentry.registry.store", str(workspace.root)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])

@@ -1,20 +1,28 @@
 """The workspace's MLflow store, or the one that `MLFLOW_TRACKING_URI` names."""
 
+import atexit
+import json
 import os
 import re
 import sqlite3
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
+from mlflow.entities import ViewType
 from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
 from roadsentry.atomic import first_use
 from roadsentry.errors import WorkspaceError
+from roadsentry.registry.lookup import cache_aliases
 from roadsentry.workspace.layout import Workspace
 
-# MLflow keeps the absolute address of artifacts in these columns.
+# MLflow keeps the absolute address of artifacts in these columns, and has no call that changes one.
+# This is why pyproject.toml allows one minor release of it.
 ADDRESSES = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -28,9 +36,12 @@ def connect(workspace: Workspace) -> MlflowClient:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return _connect_elsewhere(uri)
     uri = f"sqlite:///{workspace.database.as_posix()}"
+    if workspace.database.exists() and not os.access(workspace.database, os.W_OK):
+        return MlflowClient(uri, uri)
     with FileLock(workspace.cache / "registry.lock"), first_use(workspace.database):
         client = MlflowClient(uri, uri)
-    _follow_move(workspace)
+    _follow_move(client, workspace)
+    _cache_aliases_at_exit(workspace, uri)
     return client
 
 
@@ -83,14 +94,32 @@ def _artifacts(workspace: Workspace) -> str:
     return (workspace.mlruns / "artifacts").as_uri()
 
 
-def _follow_move(workspace: Workspace) -> None:
+@cache
+def _cache_aliases_at_exit(workspace: Workspace, uri: str) -> None:
+    """This process may change the registry, and has MLflow loaded: it spares `detect` the wait."""
+    opened = workspace.database.stat()
+
+    @atexit.register
+    def refresh() -> None:
+        with suppress(Exception):  # `detect` then asks for itself
+            # MLflow would go on reading a database that has since been deleted or replaced.
+            if os.path.samestat(opened, workspace.database.stat()):
+                cache_aliases(MlflowClient(uri, uri), workspace)
+
+
+def _follow_move(client: MlflowClient, workspace: Workspace) -> None:
     """Point the database at the artifacts beside it, wherever the workspace was before."""
     here = _artifacts(workspace)
-    with closing(sqlite3.connect(workspace.database, timeout=60)) as database, database:
-        places = database.execute("SELECT artifact_location FROM experiments").fetchall()
-        roots = {place.rpartition("/")[0] for (place,) in places}
-        for old in {root for root in roots if root.endswith("/mlruns/artifacts")} - {here}:
+    experiments = client.search_experiments(ViewType.ALL)
+    roots = {experiment.artifact_location.rpartition("/")[0] for experiment in experiments}
+    for old in {root for root in roots if root.endswith("/mlruns/artifacts")} - {here}:
+        with closing(sqlite3.connect(workspace.database, timeout=60)) as database, database:
             for table, column in ADDRESSES:
                 database.execute(
                     f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, here)
                 )
+
+
+if __name__ == "__main__":  # for `lookup`
+    _workspace = Workspace(Path(sys.argv[1]))
+    print(json.dumps(cache_aliases(connect(_workspace), _workspace)))

@@ -54,6 +54,11 @@ class Workspace:
         return self.mlruns / "mlflow.db"
 
     @property
+    def alias_cache(self) -> Path:
+        """The bundle of each alias, and the state of the database for which that holds."""
+        return self.cache / "aliases.json"
+
+    @property
     def receipt(self) -> Path:
         """Says how the results were last published."""
         return self.report.with_name("published.json")
@@ -61,6 +66,11 @@ class Workspace:
     @property
     def cache(self) -> Path:
         return self.root / ".cache"
+
+    @property
+    def stage_locks(self) -> Path:
+        """Each DVC stage holds a lock in this folder while it runs."""
+        return self.cache / "stages"
 
     @property
     def servers(self) -> Path:
