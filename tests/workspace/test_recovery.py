@@ -1,20 +1,24 @@
 """What a first use leaves behind when it is cut short."""
 
-import json
 import os
+import shlex
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from roadsentry.atomic import DISPLACED, DRAFT, clear_drafts, first_use, replacing
 from roadsentry.errors import WorkspaceError
 from roadsentry.registry.store import connect
 from roadsentry.workspace.creation import create_workspace
 from roadsentry.workspace.layout import TEMPLATE, Workspace
-from roadsentry.workspace.recovery import RUNNING_STAGES, clear_leftovers, remove_torn_records
+from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records
 from roadsentry.workspace.running import dvc_repository, exclusively
 
 
@@ -90,12 +94,24 @@ def test_a_torn_pointer_is_made_again_though_the_mending_was_cut_short(tmp_path)
     assert not list(tmp_path.rglob("*.torn"))
 
 
-def test_the_drafts_of_a_running_stage_are_left_alone(tmp_path):
+def test_the_drafts_of_a_stage_are_left_alone_until_it_is_killed(tmp_path):
+    workspace = create_workspace(tmp_path)
     (draft := tmp_path / "models" / f"{DRAFT}x").mkdir(parents=True)
-    (running := tmp_path / RUNNING_STAGES).parent.mkdir(parents=True)
-    running.write_text(json.dumps({"write": {"models/net": {"pid": os.getpid(), "cmd": "dvc"}}}))
-    clear_leftovers(Workspace(tmp_path))
-    assert draft.exists()
-    running.write_text("{}")
-    clear_leftovers(Workspace(tmp_path))
+    flow = "import os\n\ndef wait():\n    print(os.getpid(), flush=True)\n    input()\n"
+    (tmp_path / "flows" / "wait.py").write_text(flow)
+    stages = {"wait": {"cmd": f"{shlex.quote(sys.executable)} -m flows wait"}}
+    YAML().dump({"stages": stages}, tmp_path / "dvc.yaml")
+    with subprocess.Popen(
+        [sys.executable, "-m", "dvc", "repro", "--quiet"],
+        cwd=tmp_path,
+        env=os.environ | {"PREFECT_API_URL": "unused"},  # so that the stage starts no server
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as dvc:
+        stage = int(dvc.stdout.readline())
+        clear_leftovers(workspace)
+        assert draft.exists()
+        os.kill(stage, signal.SIGKILL)
+        dvc.wait()
+    clear_leftovers(workspace)
     assert not draft.exists()

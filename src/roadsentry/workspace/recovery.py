@@ -1,10 +1,13 @@
 """Clearing up after a run that was killed, or that filled the disk."""
 
-import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-import psutil
+from filelock import FileLock, Timeout
 
 from roadsentry.atomic import clear_drafts
 from roadsentry.registry.decisions import deciding
@@ -12,8 +15,20 @@ from roadsentry.workspace.layout import Workspace
 
 # The folders in which only a run replaces things.
 DRAFTED = ("data/raw", "data/processed", "models", "metrics", "archive/*/*", ".cache/recipes")
-TRACKED, RUNNING_STAGES = ("data/raw/*", "archive/*"), ".dvc/tmp/rwlock"
+TRACKED = ("data/raw/*", "archive/*")
+# No DVC command clears this file when it is torn. DVC's own advice for a stale one is to remove it.
+DVC_LOCKS = ".dvc/tmp/rwlock"
 TORN = ".torn"
+
+
+@contextmanager
+def keeping_drafts(workspace: Workspace) -> Iterator[None]:
+    """In a DVC stage, hold off `clear_leftovers`. The system frees a killed stage's lock."""
+    if not (stage := os.environ.get("DVC_STAGE")):
+        yield
+        return
+    with FileLock(workspace.stage_locks / quote(stage, safe="")):
+        yield
 
 
 def clear_leftovers(workspace: Workspace) -> None:
@@ -32,7 +47,7 @@ def remove_torn_records(workspace: Workspace) -> None:
     A folder's `.dvc` file is only set aside, as the sign for `track_again`.
     """
     root = workspace.root
-    for file, ending in (root / "dvc.lock", b"\n"), (root / RUNNING_STAGES, b"}"):
+    for file, ending in (root / "dvc.lock", b"\n"), (root / DVC_LOCKS, b"}"):
         if file.exists() and not file.read_bytes().endswith(ending):
             file.unlink()
     for pointer in _beside_tracked(workspace, ".dvc"):
@@ -52,6 +67,10 @@ def _beside_tracked(workspace: Workspace, suffix: str) -> list[Path]:
 
 
 def _stage_is_running(workspace: Workspace) -> bool:
-    file = workspace.root / RUNNING_STAGES
-    writers = json.loads(file.read_bytes()).get("write", {}) if file.exists() else {}
-    return any(psutil.pid_exists(writer["pid"]) for writer in writers.values())
+    try:
+        for file in workspace.stage_locks.glob("*"):
+            with FileLock(file, timeout=0):
+                pass
+    except Timeout:
+        return True
+    return False

@@ -17,6 +17,7 @@ from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
 from roadsentry.workspace.processes import INTERRUPTED
+from roadsentry.workspace.recovery import keeping_drafts
 
 
 @contextmanager
@@ -53,7 +54,8 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' advice to programmers
     try:
-        with prefect_server(Workspace.find()):
+        workspace = Workspace.find()
+        with keeping_drafts(workspace), prefect_server(workspace):
             resolve_name(flow)(*arguments)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
