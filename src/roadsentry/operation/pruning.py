@@ -1,19 +1,21 @@
 """Freeing the disk of versions, data and cached results that nothing needs."""
 
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from dvc_data.hashfile.hash_info import HashInfo
-from dvc_data.hashfile.tree import Tree
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from roadsentry.atomic import DRAFT
+from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.results import RESULT, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
@@ -59,7 +61,7 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
         for name in names:
             if not dry_run and any(workspace.archive(name) in path.parents for path in doomed):
                 repository.add(str(workspace.archive(name)))
-        pruned.bytes += _remove(_unneeded_objects(workspace, repository, raw), dry_run)
+        pruned.bytes += _remove(_unneeded_objects(workspace, raw), dry_run)
     return pruned
 
 
@@ -80,6 +82,7 @@ def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
     run = client.get_run(str(version.run_id))
     client.delete_model_version(version.name, version.version)
     client.delete_logged_model(model.model_id)
+    # MLflow's client deletes no artifacts, and `mlflow gc` only those of a run that goes too.
     for place in model.artifact_location, run.info.artifact_uri:
         get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()
 
@@ -104,17 +107,33 @@ def _unneeded_cache(workspace: Workspace, needed: set[str]) -> Iterator[Path]:
             yield result.parent
 
 
-def _unneeded_objects(workspace: Workspace, repository: Any, raw: list[str | None]) -> list[Path]:
-    """As `dvc gc` would find them, but for the raw files of the versions that stay."""
-    store = repository.cache.local
-    if not Path(store.path).resolve().is_relative_to(workspace.root):
-        return []  # other projects may share it
-    found = repository.used_objs(all_commits=True, all_experiments=True, force=True)
-    used = {info.value for infos in found.values() for info in infos}
-    for listing in {listing for listing in raw if listing and store.exists(listing)}:
-        tree = Tree.load(store, HashInfo("md5", listing))
-        used |= {listing, *(info.value for *_, info in tree)}
-    return [Path(store.oid_to_path(oid)) for oid in store.all() if oid not in used]
+def _unneeded_objects(workspace: Workspace, raw: list[str | None]) -> list[Path]:
+    """What `dvc gc` would remove, but for the raw files of the versions that stay."""
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "dvc",
+        "gc",
+        "--dry",
+        "--all-commits",
+        "--all-experiments",
+    ]
+    done = subprocess.run(command, cwd=workspace.root, capture_output=True)
+    if done.returncode:
+        raise WorkspaceError(f"DVC: {os.fsdecode(done.stderr).strip()}")
+    listed = map(Path, re.findall(r"^Removing (.+?)\r?$", os.fsdecode(done.stdout), re.MULTILINE))
+    # An object is at files/md5/AB/CDEF for the hash ABCDEF, and a folder's lists its files in JSON.
+    unused = {path.parent.name + path.name: path for path in listed if path.match("files/md5/*/*")}
+    kept = set(raw)
+    for listing in unused.keys() & raw:
+        kept |= {entry["md5"] for entry in json.loads(unused[listing].read_bytes())}
+    return [
+        path
+        for digest, path in unused.items()
+        # Other projects may share a cache that is outside the workspace.
+        if digest not in kept and path.parent.resolve().is_relative_to(workspace.root)
+    ]
 
 
 def _remove(paths: Iterable[Path], dry_run: bool) -> int:
