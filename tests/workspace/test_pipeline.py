@@ -97,6 +97,18 @@ def test_a_second_run_does_nothing(root):
     assert "Publishing" not in roadsentry(root, "run").stderr
 
 
+def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(root):
+    def count(rows):
+        with sqlite3.connect(root / ".prefect" / "prefect.db") as database:
+            return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+    kinds = "task_run WHERE name LIKE 'report%' AND state_type = 'COMPLETED'", "log"
+    tasks, lines = map(count, kinds)
+    done = shell(root, "dvc", "repro", "--force", "--single-item", "publish")
+    assert done.stderr == "Publishing\n"
+    assert count(kinds[0]) == tasks + 1 and count(kinds[1]) > lines
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

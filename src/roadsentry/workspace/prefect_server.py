@@ -140,6 +140,7 @@ def _wait_for_records(url: str, server: Server) -> None:
     """The server saves task records in order, so all are saved once one last task's is."""
     from prefect import get_client, task
     from prefect.exceptions import ObjectNotFound
+    from prefect.logging.handlers import APILogHandler
     from prefect.runtime import task_run
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
@@ -152,4 +153,5 @@ def _wait_for_records(url: str, server: Server) -> None:
     server.check()
     with temporary_settings({PREFECT_API_URL: url}), get_client(sync_client=True) as client:
         last = task(name="save-records")(lambda: task_run.id)()
+        APILogHandler().flush()  # log lines are sent in batches, apart from the records
         server.wait_until(saved, RECORDS_SECONDS)
