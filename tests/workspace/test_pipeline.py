@@ -14,11 +14,12 @@ import pytest
 from mlflow import MlflowClient
 from ruamel.yaml import YAML
 
+from roadsentry.environment import DEFAULTS
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 pytestmark = pytest.mark.slow
-ENVIRONMENT = os.environ | {
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in DEFAULTS} | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 }
 
@@ -94,6 +95,18 @@ print(model.predict(pandas.read_csv({str(flow_file)!r})).to_csv())
 def test_a_second_run_does_nothing(root):
     assert "up to date" in shell(root, "dvc", "repro").stdout
     assert "Publishing" not in roadsentry(root, "run").stderr
+
+
+def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(root):
+    def count(rows):
+        with sqlite3.connect(root / ".prefect" / "prefect.db") as database:
+            return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
+
+    kinds = "task_run WHERE name LIKE 'report%' AND state_type = 'COMPLETED'", "log"
+    tasks, lines = map(count, kinds)
+    done = shell(root, "dvc", "repro", "--force", "--single-item", "publish")
+    assert done.stderr == "Publishing\n"
+    assert count(kinds[0]) == tasks + 1 and count(kinds[1]) > lines
 
 
 @pytest.mark.parametrize(
