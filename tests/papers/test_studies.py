@@ -160,8 +160,20 @@ def test_a_difference_has_the_corrected_interval():
 
 
 def test_latex_escapes_what_users_name():
-    latex = Table("t", ["<a_b", "c"], [["50% & {x}", "\\"]]).as_latex()
-    assert r"a\_b & c \\" in latex and r"50\% \& \{x\} & \textbackslash{} \\" in latex
+    table = Table("my_car", ["<a_b", "c"], [["50% & {x}", "\\"], ["<1", "2 ± 1"]], ["5% of it."])
+    assert table.as_latex().splitlines() == [
+        r"\begin{table*}",
+        r"\caption{my\_car. 5\% of it.}",
+        r"\begin{tabular}{lr}",
+        r"\hline",
+        r"a\_b & c \\",
+        r"\hline",
+        r"50\% \& \{x\} & \textbackslash  \\",
+        r"\textless{}1 & 2 $\pm$ 1 \\",
+        r"\hline",
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
 
 
 def test_a_mistake_lays_out_no_workspace(sample, tmp_path):

@@ -7,11 +7,12 @@ from roadsentry.papers.design import Experiment, Folds
 from roadsentry.papers.findings import Difference, Finding, Section, difference
 from roadsentry.reports.wording import UNDEFINED, count, counted, duration, number, percent, score
 
-LATEX_ESCAPES = str.maketrans(
-    {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "µ": r"$\mu$", UNDEFINED: "--"}
+# What pandas leaves as it is, though LaTeX's default fonts lack it or print another sign.
+LATEX_SIGNS = str.maketrans(
+    {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "µ": r"$\mu$", UNDEFINED: "--"}
 )
+# pandas's own rules would need the package booktabs.
+LATEX_RULES = [{"selector": f"{at}rule", "props": ":hline;"} for at in ("top", "mid", "bottom")]
 
 
 @dataclass(frozen=True)
@@ -24,25 +25,19 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def as_latex(self) -> str:
-        def line(cells: Iterable[str]) -> str:
-            return " & ".join(cell.translate(LATEX_ESCAPES) for cell in cells) + r" \\"
+        import pandas as pd
 
-        caption = " ".join([f"{self.title}.", *self.notes]).translate(LATEX_ESCAPES)
-        alignment = "".join("l" if header[0] == "<" else "r" for header in self.headers)
-        return "\n".join(
-            [
-                r"\begin{table*}",
-                rf"\caption{{{caption}}}",
-                rf"\begin{{tabular}}{{{alignment}}}",
-                r"\hline",
-                line(header.lstrip("<") for header in self.headers),
-                r"\hline",
-                *map(line, self.rows),
-                r"\hline",
-                r"\end{tabular}",
-                "\\end{table*}\n",
-            ]
+        # pandas escapes only cells, so the caption passes through one.
+        cell = pd.DataFrame([" ".join([f"{self.title}.", *self.notes])]).style
+        caption = cell.format(escape="latex").hide().hide(axis="columns").to_string().strip()
+        table = pd.DataFrame(self.rows, columns=[name.lstrip("<") for name in self.headers]).style
+        table.hide().format(escape="latex").format_index(escape="latex", axis="columns")
+        latex = table.set_table_styles(LATEX_RULES).to_latex(
+            caption=caption,
+            column_format="".join("l" if name[0] == "<" else "r" for name in self.headers),
+            environment="table*",
         )
+        return latex.translate(LATEX_SIGNS)
 
 
 def tables_of(section: Section) -> Iterator[Table]:
