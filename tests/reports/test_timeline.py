@@ -23,7 +23,8 @@ def show(tmp_path, visit):
 
 def test_incidents_are_drawn_to_scale_and_explained(show):
     page = show([SILENCE, FLOOD], {"simulated": True}, records=9000, warnings=["Another vehicle?"])
-    flood, silence = (span.bounding_box() for span in page.locator("svg rect").all())
+    flood, silence = (span.bounding_box() for span in page.locator("svg g:has(> title)").all())
+    assert page.locator("svg title").all_text_contents() == [REASON, "It is silent"]
     assert silence["width"] == pytest.approx(2 * flood["width"], abs=2)
     assert silence["x"] - flood["x"] == pytest.approx(5 * flood["width"], abs=5)
     assert cells(page, "incidents") == [
@@ -43,6 +44,11 @@ def test_each_recording_has_its_own_clock(show):
     labels = page.locator("svg text").all_text_contents()
     assert {"Seconds after 2023-11-14 22:13:20.000 UTC", "Record"} < set(labels)
     assert overflows(page) == []
+
+
+def test_an_instant_is_wide_enough_to_see(show):
+    page = show([replace(FLOOD, end=10), replace(SILENCE, end=9000)])
+    assert page.locator("svg g:has(> title)").first.bounding_box()["width"] > 2
 
 
 def test_no_incidents(show):

@@ -1,18 +1,16 @@
 """The papers' figures, drawn from a study's findings."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
 from roadsentry.papers.design import Experiment
 from roadsentry.papers.findings import PAPER, Finding, Section
 from roadsentry.reports import axes, charts, wording
-from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, WIDTH, Bars, Dots, Line
-from roadsentry.reports.figures import Coloured, curves, details
-from roadsentry.reports.svg import BAD, Chart, element
-
-# Weaker correlations are left blank, which keeps the page small.
-LEAST_CORRELATION = 0.1
+from roadsentry.reports.charts import NEUTRAL, PALETTE, Dots, Line
+from roadsentry.reports.figures import Coloured, confusion, curves, details, training
+from roadsentry.reports.svg import Chart
 
 
 def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
@@ -44,7 +42,7 @@ def _overview(section: Section, experiment: Experiment) -> Iterator[Chart]:
     ):
         if times := {name: f.scores[key] for name, f in honest.items() if f.scores[key]}:
             x = axes.logarithmic(f"{unit} (log scale)", times.values(), axes.plain)
-            yield charts.bars(title, [Bars("", NEUTRAL, times)], x, wording.number)
+            yield charts.bars(title, {unit: times}, NEUTRAL, x, wording.number)
 
 
 def _close_up(findings: list[Finding]) -> Iterator[Chart]:
@@ -55,12 +53,12 @@ def _close_up(findings: list[Finding]) -> Iterator[Chart]:
     for place, (result, colour) in enumerate(coloured):
         if "balance" not in result:
             continue
-        for chart in details(result, colour):
-            if not place or chart.title.startswith(("Confusion", "Training")):
-                title = f"{result['recipe']}: {chart.title[0].lower()}{chart.title[1:]}"
-                yield Chart(title, chart.width, chart.height, chart.marks)
+        shown = [confusion(result), *training(result, colour)] if place else details(result, colour)
+        for chart in shown:
+            title = f"{result['recipe']}: {chart.title[0].lower()}{chart.title[1:]}"
+            yield replace(chart, title=title)
     for title, values in results[0].get("correlations", {}).items():
-        yield _correlation_map(f"Correlations, {title} ({len(values)})", values)
+        yield charts.correlations(f"Correlations, {title} ({len(values)})", values)
 
 
 def _as_recipe_result(finding: Finding) -> dict[str, Any]:
@@ -84,16 +82,3 @@ def _sweep(section: Section, experiment: Experiment) -> Chart:
     x = axes.linear(experiment.name.capitalize(), across, least_step=1)
     y = axes.linear("Accuracy", up, axes.as_percent)
     return charts.lines(f"Accuracy by {experiment.name}", series, x, y)
-
-
-def _correlation_map(title: str, values: list[list[float]]) -> Chart:
-    side = WIDTH / len(values)
-    marks = [element("rect", width=WIDTH, height=WIDTH, fill="none", stroke=FAINT)]
-    for row, column, value in (
-        (i, j, value) for i, line in enumerate(values) for j, value in enumerate(line)
-    ):
-        if abs(value) >= LEAST_CORRELATION:
-            box = {"x": column * side, "y": row * side, "width": side, "height": side}
-            colour = NEUTRAL if value > 0 else BAD
-            marks.append(element("rect", fill=colour, opacity=abs(value), **box))
-    return Chart(f"{title}; red is negative", WIDTH, WIDTH, marks)

@@ -1,26 +1,20 @@
-"""Axes with round ticks."""
+"""The range, scale and labels of an axis."""
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-MOST_TICKS = 6
-
-Place = Callable[[float], float]
+Spell = Callable[[float], str]
 
 
 @dataclass(frozen=True)
 class Axis:
-    """It runs from its first tick to its last, evenly in what `stretch` makes of a value."""
+    """It runs from its first tick to its last. `scale` holds the arguments of `set_xscale`."""
 
     title: str
     ticks: dict[float, str]
-    stretch: Callable[[float], float] = float
-
-    def between(self, start: float, end: float) -> Place:
-        """What places a value on the page."""
-        low, high = self.stretch(min(self.ticks)), self.stretch(max(self.ticks))
-        return lambda value: start + (end - start) * (self.stretch(value) - low) / (high - low)
+    scale: dict[str, Any]
 
 
 def plain(value: float) -> str:
@@ -31,52 +25,40 @@ def as_percent(share: float) -> str:
     return f"{100 * share:.9f}".rstrip("0").rstrip(".") + "%"
 
 
-def as_count(count: float) -> str:
-    for suffix, unit in (("M", 1e6), ("k", 1e3)):
-        if count >= unit:
-            return f"{count / unit:g}{suffix}"
-    return plain(count)
-
-
 def linear(
     title: str,
     values: Iterable[float],
-    spell: Callable[[float], str] = plain,
+    spell: Spell = plain,
     least_step: float = 1e-4,
-    most_ticks: int = MOST_TICKS,
+    most_ticks: int = 6,
 ) -> Axis:
+    from matplotlib.ticker import MaxNLocator
+
     finite = [value for value in values if math.isfinite(value)] or [0]
     low, high = min(finite), max(finite)
-    rough = max((high - low) / (most_ticks - 1), least_step)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
-    if first == last:
+    if high - low < least_step:
         # It grows towards zero, so that a perfect score is not followed by a better one.
-        first, last = (first - 1, last) if first > 0 else (first, last + 1)
-    ticks = (round(index * step, 12) for index in range(first, last + 1))
-    return Axis(title, {tick: spell(tick) for tick in ticks})
+        low = max(high - least_step, min(low, 0))
+        high = low + least_step
+    bins = min(most_ticks - 1, max(round((high - low) / least_step), 1))
+    locator = MaxNLocator(bins, steps=[1, 2, 5, 10])
+    ticks = (round(float(tick), 12) for tick in locator.tick_values(low, high))
+    return Axis(title, {tick: spell(tick) for tick in ticks}, {"value": "linear"})
 
 
-def logarithmic(
-    title: str, values: Iterable[float], spell: Callable[[float], str] = as_percent
-) -> Axis:
+def logarithmic(title: str, values: Iterable[float], spell: Spell = as_percent) -> Axis:
     """Zero, which a logarithm cannot place, has a tick of its own before the least power of ten."""
     values = list(values)
     powers = [round(math.log10(value), 9) for value in values if value > 0] or [0]
     high = math.ceil(max(powers))
-    low = min(math.floor(min(powers)), high - 1)
-    step = math.ceil((high - low) / (MOST_TICKS - 1))
-    exponents = range(high, low - step, -step)
-    ticks = {10.0**exponent: spell(10.0**exponent) for exponent in exponents}
-    if high - low <= 2:
-        ticks |= {3 * 10.0**exponent: spell(3 * 10.0**exponent) for exponent in exponents[1:]}
-    zero = exponents[-1] - 0.8 * step
-    return Axis(
-        title,
-        ticks | ({0: "0"} if 0 in values else {}),
-        lambda value: math.log10(value) if value > 0 else zero,
-    )
+    decades = max(high - math.floor(min(powers)), 1)
+    step = math.ceil(decades / 5)
+    ticks = [10.0**power for power in range(high, high - decades - step, -step)]
+    scale = {"value": "symlog", "linthresh": ticks[-1], "linscale": 0.75 * step}
+    if decades <= 2:
+        ticks += [3 * tick for tick in ticks[1:]]
+    labels = {tick: spell(tick) for tick in ticks}
+    return Axis(title, labels | {0: "0"} if 0 in values else labels, scale)
 
 
 def odds(title: str, values: Iterable[float]) -> Axis:
@@ -86,8 +68,4 @@ def odds(title: str, values: Iterable[float]) -> Axis:
     edges = [10.0**-power for power in range(nines, 0, -math.ceil(nines / 2))]
     ticks = {0.5: "0.5"} | {edge: plain(edge) for edge in edges}
     ticks |= {1 - edge: plain(1 - edge) if edge > 1e-5 else f"1-{edge:g}" for edge in edges}
-
-    def logit(value: float) -> float:
-        return math.log(max(value, 1e-12) / max(1 - value, 1e-12))
-
-    return Axis(title, ticks, logit)
+    return Axis(title, ticks, {"value": "logit", "nonpositive": "clip"})

@@ -1,34 +1,59 @@
-"""The kinds of chart. They know nothing of detectors."""
+"""The kinds of chart. They know nothing of detectors. Lengths are in pixels.
+
+matplotlib is imported where it is used, since it is slow to load and most importers draw nothing.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
+import numpy as np
 
-from roadsentry.reports.axes import Axis, Place
-from roadsentry.reports.svg import (
-    BAD,
-    GRID,
-    INK,
-    Chart,
-    element,
-    hint,
-    line,
-    shortened,
-    text,
-    text_width,
-)
+from roadsentry.reports.axes import Axis, Spell
+from roadsentry.reports.svg import Chart, printable, render, tooltip
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 # After Okabe and Ito's colours for colour-blind readers. Red is kept for errors.
 PALETTE = ("#1f6fc4", "#e08a12", "#14936f", "#8a5bc0", "#d45d9b", "#4db3dd", "#8a6240", "#8d9a1c")
-NEUTRAL, FAINT = "#3d5673", "#b4bdc9"
-# Three fit across a page, and one across a phone.
-WIDTH, RIGHT = 360, 24
-PLOT_HEIGHT, AXIS_HEIGHT = 200, 38
-LONGEST_LABEL = 26
+INK, MUTED, NEUTRAL, FAINT, BAD = "#1b2430", "#5d6878", "#3d5673", "#b4bdc9", "#c4372c"
+# With its labels on the left, a plot this wide fits three times across a page and once on a phone.
+WIDTH = 336
+LETTER_WIDTH, LONGEST_LABEL = 7, 26
+DOT: dict[str, Any] = {"s": 81, "edgecolors": "white", "linewidths": 1, "clip_on": False}
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"}
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "roadsentry",
+    "text.parse_math": False,
+    "text.color": INK,
+    # It comes with matplotlib and is wide, so what fits in it also fits in the reader's font.
+    "font.family": "DejaVu Sans",
+    "font.size": 11.5,
+    "axes.labelcolor": MUTED,
+    "axes.axisbelow": True,
+    "axes.titley": 1,  # or every label is measured again, to place a title that is not there
+    "grid.color": "#e4e8ee",
+    "grid.linewidth": 1,
+    "lines.linewidth": 1.8,
+    "lines.solid_capstyle": "round",
+    "legend.frameon": False,
+    "legend.borderaxespad": 0,
+    "legend.columnspacing": 0.8,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.5,
+}
+_STYLE_LOCK = threading.Lock()
 
 Point = tuple[float, float]
+# A start, an end and a tooltip.
+Span = tuple[float, float, str]
 
 
 @dataclass(frozen=True)
@@ -48,206 +73,191 @@ class Dots:
     interval: Sequence[float] = ()
 
 
-@dataclass(frozen=True)
-class Bars:
-    label: str
-    colour: str
-    values: Mapping[str, float]
+@contextmanager
+def _styled() -> Iterator[None]:
+    """Our style in place of the user's, for a while. Threads share rcParams, so they take turns."""
+    from matplotlib import style
+
+    with _STYLE_LOCK, style.context(STYLE, after_reset=True), warnings.catch_warnings():
+        # The browser draws the text, and has more fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
 
 
-@dataclass(frozen=True)
-class Cell:
-    """`depth` runs from 0 to 1."""
-
-    text: str
-    depth: float
-    colour: str = NEUTRAL
-    hint: str = ""
-
-
-@dataclass(frozen=True)
-class Span:
-    start: float
-    end: float
-    hint: str
-
-
+@_styled()
 def lines(
     title: str, series: Sequence[Line], x: Axis, y: Axis, rule: tuple[str, float] | None = None
 ) -> Chart:
-    """`rule` is a label and the place on `x` of an upright line."""
-    left, top = 24 + max(map(text_width, y.ticks.values())), 18 if rule else 8
-    bottom = top + PLOT_HEIGHT
-    across, up = x.between(left, WIDTH - RIGHT), y.between(bottom, top)
-    marks = _axis(x, across, top, bottom)
-    for tick, label in y.ticks.items():
-        marks.append(line(left, up(tick), WIDTH - RIGHT, up(tick), GRID))
-        marks.append(text(label, left - 6, up(tick) + 4, text_anchor="end"))
-    marks.append(
-        text(y.title, -(top + bottom) / 2, 10, text_anchor="middle", transform="rotate(-90)")
-    )
-    if rule:
-        at = across(rule[1])
-        marks.append(line(at, top - 3, at, bottom, INK, stroke_dasharray="3 3"))
-        side = "end" if at > WIDTH * 0.75 else "middle"
-        marks.append(text(rule[0], at, top - 7, text_anchor=side, fill=INK))
-    # The first series is drawn last, so that it lies on top. An inner <svg> cuts off what leaves
-    # the axes.
-    paths = [_path(one, across, up) for one in reversed(series)]
-    box = {
-        "x": left - 1,
-        "y": top - 1,
-        "width": WIDTH - RIGHT - left + 2,
-        "height": PLOT_HEIGHT + 2,
-    }
-    marks.append(element("svg", *paths, viewBox=" ".join(f"{v:g}" for v in box.values()), **box))
+    """The first series lies on top. `rule` is a label and the place on `x` of an upright line."""
+    from matplotlib.transforms import Bbox, TransformedBbox
+
+    left = 18 + _width(y.ticks.values())
+    plot = _plot(WIDTH - left - 10, 200, x)
+    plot.set_yscale(**y.scale)
+    plot.set(yticks=list(y.ticks), yticklabels=y.ticks.values(), ylabel=y.title)
+    plot.set_ylim(min(y.ticks), max(y.ticks))
+    plot.yaxis.set_label_coords(-left / plot.bbox.width, 0.5)
+    plot.grid(axis="y")
+    # A little wider than the plot, or a line along its edge would be cut in half.
+    clip = TransformedBbox(Bbox.unit().padded(0.005), plot.transAxes)
     for one in reversed(series):
+        dashes, url = (2.2, 1.7) if one.dashed else (), tooltip(one.label)
+        (line,) = plot.plot(*np.transpose(one.points), color=one.colour, dashes=dashes, url=url)
+        line.set_clip_box(clip)
         if one.dot:
-            marks.append(_dot(across(one.dot[0]), up(one.dot[1]), one.colour, one.label))
-    keys = [(one.label, _stroke(one.colour, one.dashed)) for one in series]
-    return _with_legend(title, marks, bottom + AXIS_HEIGHT, keys)
+            plot.scatter(*one.dot, color=one.colour, urls=[url], zorder=3, **DOT)
+    _legend(plot, reversed(plot.lines), [one.label for one in series])
+    if rule:
+        at = np.clip(rule[1], *plot.get_xlim())
+        plot.axvline(at, color=INK, linewidth=1, dashes=(3, 3))
+        plot.text(at, 1.035, rule[0], ha="center", transform=plot.get_xaxis_transform())
+    return render(title, plot)
 
 
-def dots(title: str, rows: Sequence[Dots], x: Axis, spell: Callable[[float], str]) -> Chart:
+@_styled()
+def dots(title: str, rows: Sequence[Dots], x: Axis, spell: Spell) -> Chart:
     """A row of dots for each label, over a bar for its interval."""
-    pitch = 26
-    marks, across, bottom = _rows([row.label for row in rows], x, pitch, WIDTH)
-    for index, row in enumerate(rows):
-        y = (index + 0.5) * pitch
-        if row.interval:
-            low, high = map(across, row.interval)
-            band = {"stroke_width": 5, "stroke_linecap": "round", "opacity": 0.35}
-            marks.append(line(low, y, high, y, row.colour, **band))
-        marks += [_dot(across(v), y, row.colour, f"{row.label}: {spell(v)}") for v in row.values]
-    return Chart(title, WIDTH, bottom + AXIS_HEIGHT, marks)
+    plot = _rows([row.label for row in rows], 26, x)
+    for y, row in enumerate(rows):
+        band = [y] * len(row.interval)
+        plot.plot(row.interval, band, color=row.colour, lw=5, alpha=0.35, zorder=1, clip_on=False)
+        urls = [tooltip(f"{row.label}: {spell(value)}") for value in row.values]
+        plot.scatter(row.values, [y] * len(urls), color=row.colour, urls=urls, **DOT)
+    return render(title, plot)
 
 
-def bars(title: str, series: Sequence[Bars], x: Axis, spell: Callable[[float], str]) -> Chart:
-    """A row for each key of the first series, with a bar from each series."""
-    labels, thickness = list(series[0].values), 10 if len(series) == 1 else 8
-    pitch = 8 + thickness * len(series)
-    marks, across, bottom = _rows(labels, x, pitch, WIDTH)
-    left = across(min(x.ticks))
-    for order, one in enumerate(series):
-        for index, label in enumerate(labels):
-            value, y = one.values[label], index * pitch + 4 + order * thickness
-            box = {"x": left, "y": y, "width": across(value) - left, "height": thickness - 1}
-            marks.append(element("rect", hint(f"{label}: {spell(value)}"), fill=one.colour, **box))
-    keys = [(one.label, {"stroke": one.colour, "stroke_width": 8}) for one in series if one.label]
-    return _with_legend(title, marks, bottom + AXIS_HEIGHT, keys)
+@_styled()
+def bars(
+    title: str, series: Mapping[str, Mapping[str, float]], colour: str, x: Axis, spell: Spell
+) -> Chart:
+    """A row for each key of the series, with a bar from each. The last series has the colour."""
+    labels = list(next(iter(series.values())))
+    plot = _rows(labels, 10 + 7 * len(series), x)
+    heights = {name: [values[label] for label in labels] for name, values in series.items()}
+    colours = [FAINT] * (len(series) - 1) + [colour]
+    plot.grouped_bar(heights, colors=colours, orientation="horizontal", group_spacing=1)
+    for bars, values in zip(plot.containers, heights.values(), strict=True):
+        for bar, label, value in zip(bars, labels, values, strict=True):
+            bar.set_url(tooltip(f"{label}: {spell(value)}"))
+    if len(series) > 1:
+        _legend(plot, plot.containers, list(series))
+    return render(title, plot)
 
 
+@_styled()
 def spans(title: str, lanes: Mapping[str, Sequence[Span]], x: Axis, width: float) -> Chart:
     """A lane for each label. A span too short to see is widened."""
-    pitch = 30
-    marks, across, bottom = _rows(list(lanes), x, pitch, width)
-    for index, lane in enumerate(lanes.values()):
+    plot = _rows(list(lanes), 30, x, width)
+    pixel = np.ptp(plot.get_xlim()) / plot.bbox.width
+    for y, lane in enumerate(lanes.values()):
         # Spans that fall on the same pixels are drawn once, which bounds the size of the page.
-        drawn = {(round(across(s.start)), round(across(s.end))): s.hint for s in lane}
-        for (start, end), words in drawn.items():
-            box = {"x": start, "y": index * pitch + 7, "width": max(end - start, 3), "height": 16}
-            marks.append(element("rect", hint(words), rx=1.5, fill=BAD, opacity=0.85, **box))
-    return Chart(title, width, bottom + AXIS_HEIGHT, marks)
+        drawn = {(span[0] // pixel, span[1] // pixel): span for span in lane}.values()
+        ranges = [(start, max(end - start, 3 * pixel)) for start, end, _ in drawn]
+        urls = [tooltip(words) for *_, words in drawn]
+        plot.broken_barh(ranges, (y - 0.27, 0.54), fc=(BAD, 0.85), urls=urls, clip_on=False)
+    return render(title, plot)
 
 
-def heat_map(
-    title: str,
-    rows: Sequence[str],
-    columns: Sequence[str],
-    cells: Mapping[tuple[int, int], Cell],
-    corner: str = "",
-) -> Chart:
-    """`cells` are by row and column. Those that it lacks stay blank."""
-    left, slanted = _label_width(rows), _label_width(columns) * math.sqrt(0.5)
-    longest = max((text_width(cell.text) for cell in cells.values()), default=1)
-    wide = max(longest + 8, min(72, (WIDTH - left) / len(columns)))
-    upright = _label_width(columns) - 10 <= wide
-    top, high = 22 if upright else slanted + 12, 28 if len(rows) < 12 else 22
-    right, bottom = left + wide * len(columns), top + high * len(rows)
-    marks = [
-        element("rect", x=left, y=top, width=right - left, height=bottom - top, fill="#f4f6f9")
-    ]
-    marks.append(text(corner, left, bottom + 16))
-    for (row, column), cell in cells.items():
-        x, y = left + column * wide, top + row * high
-        box = element(
-            "rect", x=x, y=y, width=wide, height=high, fill=cell.colour, opacity=cell.depth
-        )
-        ink = "#fff" if cell.depth > 0.65 else INK
-        words = text(cell.text, x + wide / 2, y + high / 2 + 4, text_anchor="middle", fill=ink)
-        marks.append(element("g", hint(cell.hint), box, words))
-    for index, label in enumerate(rows):
-        y = top + index * high
-        marks += [_label(label, left, y + high / 2), line(left, y, right, y, "#fff")]
-    for index, label in enumerate(columns):
-        x = left + (index + 0.5) * wide
-        lie = (
-            {"text_anchor": "middle"}
-            if upright
-            else {"transform": f"rotate(-45 {x:.0f} {top - 7:.0f})"}
-        )
-        marks.append(text(label, x, top - 7, LONGEST_LABEL, fill=INK, **lie))
-        marks.append(line(x - wide / 2, top, x - wide / 2, bottom, "#fff"))
-    overhang = 0 if upright else max(slanted - wide / 2, 0)
-    return Chart(title, max(right + overhang, left + text_width(corner)), bottom + 22, marks)
+@_styled()
+def confusion(title: str, labels: Sequence[str], counts: np.ndarray, spell: Spell) -> Chart:
+    """Classes that do not occur are left out. `spell` is for a cell's share of its row."""
+    true = np.flatnonzero(counts.any(axis=1))
+    called = np.union1d(true, np.flatnonzero(counts.any(axis=0)))
+    rows, columns = ([labels[index] for index in side] for side in (true, called))
+    cells = counts[np.ix_(true, called)]
+    shares = cells / cells.sum(axis=1, keepdims=True)
+    wide = max(_width([f"{cells.max():,}"]) + 8, min(72, (WIDTH - _width(rows)) / len(columns)))
+    plot = _plot(wide * len(columns), len(rows) * (28 if len(rows) < 12 else 22))
+    plot.set(xlim=(-0.5, len(columns) - 0.5), xticks=range(len(columns)), facecolor="#f4f6f9")
+    plot.set_xlabel("Rows: truth. Columns: verdict.", loc="left")
+    plot.xaxis.set_label_coords(0, -6 / plot.bbox.height)
+    plot.xaxis.set_tick_params(labeltop=True, labelbottom=False)
+    slant = SLANTED if _width(columns) + 6 > wide else {}
+    _reveal(plot.set_xticklabels(map(_shortened, columns), **slant), columns)
+    _name_rows(plot, rows)
+    plot.hlines(np.arange(0.5, len(rows)), *plot.get_xlim(), colors="white", lw=1)
+    plot.vlines(np.arange(0.5, len(columns)), *plot.get_ylim(), colors="white", lw=1)
+    for y, row in enumerate(shares):
+        filled = np.flatnonzero(row).tolist()
+        urls = [tooltip(f"{spell(row[x])} of {rows[y]} was called {columns[x]}") for x in filled]
+        colours = [(NEUTRAL if true[y] == called[x] else BAD, 0.1 + 0.9 * row[x]) for x in filled]
+        plot.broken_barh([(x - 0.5, 1) for x in filled], (y - 0.5, 1), fc=colours, urls=urls)
+        for x, url in zip(filled, urls, strict=True):
+            ink = "white" if row[x] > 0.6 else INK
+            plot.text(x, y, f"{cells[y, x]:,}", c=ink, url=url, ha="center", va="center_baseline")
+    return render(title, plot)
 
 
-def _rows(
-    labels: Sequence[str], x: Axis, pitch: float, width: float
-) -> tuple[list[Markup], Place, float]:
-    """The frame of a chart with a row for each label, what places a value, and the rows' end."""
-    left, bottom = _label_width(labels), pitch * len(labels)
-    across = x.between(left + 2, width - RIGHT)
-    marks = _axis(x, across, 0, bottom)
-    marks += [_label(label, left, (index + 0.5) * pitch) for index, label in enumerate(labels)]
-    return marks, across, bottom
+@_styled()
+def correlations(title: str, values: Sequence[Sequence[float]]) -> Chart:
+    plot = _plot(WIDTH - 40, WIDTH - 40)
+    image = plot.imshow(values, "RdBu", vmin=-1, vmax=1, interpolation="none")
+    plot.set(xticks=[], yticks=[])
+    plot.figure.colorbar(image, plot.inset_axes((1.03, 0, 0.03, 1)), ticks=[-1, 0, 1])
+    return render(title, plot)
 
 
-def _axis(x: Axis, across: Place, top: float, bottom: float) -> list[Markup]:
-    left, right, free = across(min(x.ticks)), across(max(x.ticks)), -math.inf
-    middle = min((left + right) / 2, right + RIGHT - 4 - text_width(x.title) / 2)
-    marks = [text(x.title, middle, bottom + 33, text_anchor="middle")]
+def _plot(width: float, height: float, x: Axis | None = None) -> "Axes":
+    """The plot fills its figure, and `render` makes room for what lies around it."""
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.figure import Figure
+
+    plot = FigureCanvasSVG(Figure((width / 72, height / 72), 72)).figure.add_axes((0, 0, 1, 1))
+    plot.spines[:].set_visible(False)
+    plot.tick_params(bottom=False, left=False, labelcolor=MUTED, pad=6)
+    # Left to itself, matplotlib measures every tick's label twice to place these.
+    plot.xaxis.set_label_coords(0.5, -25 / height)
+    plot.yaxis.set_label_coords(0, 0.5)
+    if x:
+        plot.set_xscale(**x.scale)
+        plot.set(xlim=(min(x.ticks), max(x.ticks)), xlabel=printable(x.title))
+        plot.set_xticks(sorted(x.ticks), _spaced_labels(plot, x))
+        plot.minorticks_off()
+        plot.grid(axis="x")
+    return plot
+
+
+def _spaced_labels(plot: "Axes", x: Axis) -> Iterator[str]:
+    """matplotlib lets labels overlap, so one that would is left out."""
+    free = -math.inf
     for tick, label in sorted(x.ticks.items()):
-        at, half = across(tick), text_width(label) / 2
-        marks.append(line(at, top, at, bottom, GRID))
-        if at - half >= free:
-            marks.append(text(label, at, bottom + 16, text_anchor="middle"))
-            free = at + half + 3
-    return marks
+        at, half = plot.transData.transform((tick, 0))[0], _width([label]) / 2 + 4
+        yield label if at - half >= free else ""
+        free = at + half if at - half >= free else free
 
 
-def _with_legend(
-    title: str, marks: list[Markup], top: float, keys: Sequence[tuple[str, Mapping[str, object]]]
-) -> Chart:
-    x, y = 0.0, top + 14
-    for label, stroke in keys:
-        width = 19 + _label_width([label])
-        if x + width > WIDTH + 10:
-            x, y = 0, y + 17
-        marks.append(element("line", x1=x, x2=x + 16, y1=y - 4, y2=y - 4, **stroke))
-        marks.append(text(label, x + 21, y, LONGEST_LABEL, fill=INK))
-        x += width
-    return Chart(title, WIDTH, y + 5 if keys else top, marks)
+def _rows(labels: Sequence[str], pitch: float, x: Axis, width: float = WIDTH) -> "Axes":
+    plot = _plot(width - _width(labels), pitch * len(labels), x)
+    _name_rows(plot, labels)
+    return plot
 
 
-def _path(one: Line, across: Place, up: Place) -> Markup:
-    places = (f"{across(x):.1f},{up(y):.1f}" for x, y in one.points if math.isfinite(y))
-    points, stroke = " ".join(dict.fromkeys(places)), _stroke(one.colour, one.dashed)
-    return element("polyline", hint(one.label), points=points, fill="none", **stroke)
+def _name_rows(plot: "Axes", labels: Sequence[str]) -> None:
+    plot.set(ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)))
+    _reveal(plot.set_yticklabels(map(_shortened, labels)), labels)
 
 
-def _stroke(colour: str, dashed: bool) -> dict[str, object]:
-    stroke = {"stroke": colour, "stroke_width": 1.8, "stroke_linejoin": "round"}
-    return stroke | ({"stroke_dasharray": "4 3"} if dashed else {})
+def _legend(plot: "Axes", handles: Iterable[Any], labels: Sequence[str]) -> None:
+    widths = [_width([label]) + 24 for label in labels]
+    columns = len(labels) if sum(widths) <= WIDTH + 10 else WIDTH // max(widths)
+    corner = 1 - WIDTH / plot.bbox.width, -40 / plot.bbox.height
+    names = map(_shortened, labels)
+    legend = plot.legend(handles, names, ncols=columns, loc="upper left", bbox_to_anchor=corner)
+    _reveal(legend.get_texts(), labels)
 
 
-def _dot(x: float, y: float, colour: str, words: str) -> Markup:
-    return element("circle", hint(words), cx=x, cy=y, r=4.5, fill=colour, stroke="#fff")
+def _shortened(label: str) -> str:
+    half = LONGEST_LABEL // 2
+    if len(label) > LONGEST_LABEL:
+        label = f"{label[:half]}\N{HORIZONTAL ELLIPSIS}{label[1 - half :]}"
+    return printable(label)
 
 
-def _label(words: str, left: float, middle: float) -> Markup:
-    return text(words, left - 8, middle + 4, LONGEST_LABEL, text_anchor="end", fill=INK)
+def _reveal(texts: Iterable["Text"], labels: Sequence[str]) -> None:
+    """A label that was shortened shows whole under the pointer."""
+    for text, label in zip(texts, labels, strict=True):
+        text.set(color=INK, url=tooltip(label) if len(label) > LONGEST_LABEL else None)
 
 
-def _label_width(labels: Sequence[str]) -> float:
-    return 12 + max((text_width(shortened(label, LONGEST_LABEL)) for label in labels), default=0)
+def _width(labels: Iterable[str]) -> float:
+    return LETTER_WIDTH * min(max(map(len, labels)), LONGEST_LABEL)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from roadsentry.reading.recordings import caveat
 from roadsentry.reports import axes, charts, wording
-from roadsentry.reports.charts import FAINT, NEUTRAL, PALETTE, Bars, Cell, Dots, Line, Point
-from roadsentry.reports.svg import BAD, Chart
+from roadsentry.reports.charts import PALETTE, Dots, Line, Point
+from roadsentry.reports.svg import Chart
 
 Result = Mapping[str, Any]
 # Each result with its recipe's colour.
@@ -79,14 +81,34 @@ def curves(results: Coloured) -> Iterator[Chart]:
 
 
 def details(result: Result, colour: str) -> Iterator[Chart]:
-    yield _confusion(result["test"]["confusion"])
+    yield confusion(result)
     if result["validation_trade_off"]:
         yield _trade_off(result["validation_trade_off"], result["threshold"], colour)
-    yield from _training(result["history"], colour)
+    yield from training(result, colour)
     if scores := dict(list(result["feature_scores"]["scores"].items())[:FEATURES_SHOWN]):
         x = axes.linear(result["feature_scores"]["measure"].capitalize(), [0, *scores.values()])
-        yield charts.bars("Feature scores", [Bars("", colour, scores)], x, wording.number)
+        yield charts.bars("Feature scores", {"score": scores}, colour, x, wording.number)
     yield _balance(result["balance"], colour)
+
+
+def confusion(result: Result) -> Chart:
+    matrix = result["test"]["confusion"]
+    counts = np.array(matrix["counts"])
+    return charts.confusion("Confusion matrix", matrix["labels"], counts, wording.percent)
+
+
+def training(result: Result, colour: str) -> Iterator[Chart]:
+    """A training loss shares a chart with its validation loss."""
+    groups: dict[str, list[Line]] = {}
+    for name, values in result["history"].items():
+        if points := list(enumerate(values, 1)):
+            lone = points[0] if len(points) == 1 else None
+            curve = Line(name, colour, points, dashed="training" in name, dot=lone)
+            groups.setdefault(re.sub("(training|validation) ", "", name), []).append(curve)
+    for name, series in groups.items():
+        x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
+        y = axes.linear("", _coordinates(series, 1))
+        yield charts.lines(f"Training: {name}", series, x, y)
 
 
 def _interval(test: Result, measure: str) -> list[float]:
@@ -116,26 +138,6 @@ def _coordinates(series: list[Line], index: int) -> list[float]:
     return [point[index] for one in series for point in (*one.points, one.dot) if point]
 
 
-def _confusion(confusion: Result) -> Chart:
-    labels, counts = confusion["labels"], confusion["counts"]
-    true = [i for i, row in enumerate(counts) if any(row)]
-    called = [j for j in range(len(labels)) if j in true or any(row[j] for row in counts)]
-    cells = {}
-    for row, i in enumerate(true):
-        for column, j in enumerate(called):
-            if share := counts[i][j] / sum(counts[i]):
-                cells[row, column] = Cell(
-                    wording.count(counts[i][j]),
-                    0.1 + 0.9 * share,
-                    NEUTRAL if i == j else BAD,
-                    f"{wording.percent(share)} of {labels[i]} was called {labels[j]}",
-                )
-    rows, columns = ([labels[index] for index in side] for side in (true, called))
-    return charts.heat_map(
-        "Confusion matrix", rows, columns, cells, "Rows: truth. Columns: verdict."
-    )
-
-
 def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
     def steps(rates: list[float], above_all: float) -> list[Point]:
         """Between two scores, a threshold does what the higher one does."""
@@ -155,22 +157,14 @@ def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
     )
 
 
-def _training(history: Mapping[str, list[float]], colour: str) -> Iterator[Chart]:
-    """A training loss shares a chart with its validation loss."""
-    groups: dict[str, list[Line]] = {}
-    for name, values in history.items():
-        if points := list(enumerate(values, 1)):
-            lone = points[0] if len(points) == 1 else None
-            curve = Line(name, colour, points, dashed="training" in name, dot=lone)
-            groups.setdefault(re.sub("(training|validation) ", "", name), []).append(curve)
-    for name, series in groups.items():
-        x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
-        y = axes.linear("", _coordinates(series, 1))
-        yield charts.lines(f"Training: {name}", series, x, y)
-
-
 def _balance(balance: Result, colour: str) -> Chart:
-    series = [Bars("before", FAINT, balance["before"]), Bars("after", colour, balance["after"])]
+    from matplotlib.ticker import EngFormatter
+
+    series = {when: balance[when] for when in ("before", "after")}
     sizes = [0, 1, *balance["before"].values(), *balance["after"].values()]
-    x = axes.logarithmic("Training rows, weighted (log scale)", sizes, axes.as_count)
-    return charts.bars("Class balance before and after", series, x, wording.count)
+    x = axes.logarithmic(
+        "Training rows, weighted (log scale)",
+        sizes,
+        EngFormatter(sep="", usetex=False, useMathText=False),
+    )
+    return charts.bars("Class balance before and after", series, colour, x, wording.count)

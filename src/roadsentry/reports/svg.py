@@ -1,21 +1,27 @@
-"""SVG elements, with all text escaped."""
+"""A matplotlib figure as SVG, to go in a page or in a file of its own."""
 
+import io
 import re
+import zlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+from xml.etree import ElementTree
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
-INK, MUTED, GRID, BAD = "#1b2430", "#5d6878", "#e4e8ee", "#c4372c"
-FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
-FONT_SIZE = 11.5
-# No font is at hand to measure text with. These are near the widths in DejaVu Sans, a wide one.
-_LETTER_WIDTHS = (
-    (re.compile(r"[ fijlrtI.,:()-]"), 4.0),
-    (re.compile(r"[mwMW%@]|[^\x00-\u2000]"), 11.2),
-    (re.compile(r"[A-Z&]"), 8.2),
-)
-_USUAL_WIDTH = 7.0
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
+_SVG = Markup("""<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{title}"
+width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"
+font-family="system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
+stroke-linejoin="round">{marks}</svg>""")
+_HEADED = Markup("""<rect width="100%" height="100%" fill="#fff"/>
+<text x="16" y="27" font-size="14" font-weight="600" fill="#1b2430">{title}</text>
+<text x="16" y="45" font-size="11.5" fill="#5d6878">{subtitle}</text>
+<g transform="translate(16 60)">{marks}</g>""")
+_HREF = "{http://www.w3.org/1999/xlink}href"
 # What XML forbids or UTF-8 cannot hold, such as the stray bytes of a file's name.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -27,67 +33,53 @@ class Chart:
     title: str
     width: float
     height: float
-    marks: list[Markup]
+    marks: Markup
 
     def __html__(self) -> str:
-        return self._svg(self.width, self.height, *self.marks)
+        return _SVG.format(**vars(self))
 
     def standalone(self, subtitle: str) -> str:
         """A file of its own, with the title drawn in."""
-        margin, heading = 16, 60
-        width = max(self.width, text_width(self.title) * 1.4, text_width(subtitle))
-        return printable(
-            self._svg(
-                width + 2 * margin,
-                self.height + heading + margin,
-                element("rect", width="100%", height="100%", fill="#fff"),
-                text(self.title, margin, 27, font_size=14, font_weight=600, fill=INK),
-                text(subtitle, margin, 45),
-                element("g", *self.marks, transform=f"translate({margin} {heading})"),
-            )
-        )
-
-    def _svg(self, width: float, height: float, *marks: Markup) -> str:
-        frame = {"width": width, "height": height, "viewBox": f"0 0 {width:.0f} {height:.0f}"}
-        style = {"font_family": FONT, "font_size": FONT_SIZE, "fill": MUTED}
-        role = {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria_label": self.title}
-        return str(element("svg", *marks, **role, **frame, **style))
+        width = max(self.width, 9 * len(self.title), 7 * len(subtitle))
+        marks = _HEADED.format(title=self.title, subtitle=subtitle, marks=self.marks)
+        return printable(Chart(self.title, width + 32, self.height + 76, marks).__html__())
 
 
-def element(name: str, *children: str, **attributes: object) -> Markup:
-    """`stroke_width=2` is written as `stroke-width="2"`."""
-    spelt = "".join(f' {key.replace("_", "-")}="{_spell(v)}"' for key, v in attributes.items())
-    return Markup(f"<{name}{spelt}>{''.join(map(escape, children))}</{name}>")
+def render(title: str, plot: "Axes") -> Chart:
+    """The plot with all its labels. Measuring once is faster than a layout engine."""
+    file, box = io.StringIO(), plot.figure.get_tightbbox().padded(2 / 72)
+    plot.figure.canvas.print_figure(file, format="svg", bbox_inches=box, facecolor="none")
+    root = ElementTree.fromstring(re.sub(r">\s+<", "><", file.getvalue()))
+    for element in list(root.iter()):
+        _inline(element)
+    # This leaves out matplotlib's style sheet, which would apply to the whole page.
+    parts = root.findall("g") + root.findall("defs[clipPath]")
+    marks = "".join(ElementTree.tostring(part, "unicode") for part in parts)
+    # The charts of a page share its ids, so each chart adds a checksum to its own.
+    checksum = zlib.crc32(marks.encode())
+    for name in (element.attrib["id"] for element in root.iterfind(".//*[@id]")):
+        marks = marks.replace(name, f"{name}-{checksum:x}")
+    return Chart(title, 72 * box.width, 72 * box.height, Markup(marks))
 
 
-def text(words: str, x: float, y: float, most: int = 200, **attributes: object) -> Markup:
-    """Past `most` letters the middle is left out, and the whole shows under the pointer."""
-    short = shortened(words, most)
-    return element("text", short, hint(words) if short != words else "", x=x, y=y, **attributes)
-
-
-def shortened(words: str, most: int) -> str:
-    if len(words) <= most:
-        return words
-    return f"{words[: most // 2]}\N{HORIZONTAL ELLIPSIS}{words[1 - (most + 1) // 2 :]}"
-
-
-def text_width(words: str) -> float:
-    extra = (len(kind.findall(words)) * (width - _USUAL_WIDTH) for kind, width in _LETTER_WIDTHS)
-    return len(words) * _USUAL_WIDTH + sum(extra)
-
-
-def line(x1: float, y1: float, x2: float, y2: float, stroke: str, **attributes: object) -> Markup:
-    return element("line", x1=x1, y1=y1, x2=x2, y2=y2, stroke=stroke, **attributes)
-
-
-def hint(words: str) -> Markup:
-    return element("title", words)
+def tooltip(words: str) -> str:
+    """The `url` for an artist that shows `words` under the pointer. matplotlib has only links."""
+    return quote(printable(words))
 
 
 def printable(document: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", document)
 
 
-def _spell(value: object) -> object:
-    return round(value, 2) if isinstance(value, float) else escape(value)
+def _inline(element: ElementTree.Element) -> None:
+    """HTML has no namespaces. Links become tooltips, and text takes the page's font."""
+    element.tag = element.tag.partition("}")[2]
+    if element.tag == "g":
+        element.attrib.pop("id", None)
+    elif element.tag == "text":
+        element.set("style", re.sub("font-family: [^;]*;?", "", element.attrib["style"]))
+    elif element.tag == "a":
+        ElementTree.SubElement(element, "title").text = unquote(element.get(_HREF, ""))
+        element.tag, element.attrib = "g", {}
+    elif _HREF in element.attrib:
+        element.set("href", element.attrib.pop(_HREF))

@@ -69,8 +69,7 @@ def _draw(source: str, incidents: list[Incident]) -> Chart:
         title, ends = "Record", [(i.first_record or 0, i.last_record or 0) for i in incidents]
     lanes: dict[str, list[charts.Span]] = {}
     for incident, pair in zip(incidents, ends, strict=True):
-        span = charts.Span(min(pair), max(pair), incident.reason)
-        lanes.setdefault(incident.label, []).append(span)
+        lanes.setdefault(incident.label, []).append((min(pair), max(pair), incident.reason))
     places = [end for pair in ends for end in pair]
     x = axes.linear(title, places, least_step=1 if title == "Record" else 0.01, most_ticks=14)
     return charts.spans(source, lanes, x, WIDTH)
