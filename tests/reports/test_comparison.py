@@ -86,8 +86,8 @@ def test_simulated_and_injected_figures_say_so(show):
 
 def test_a_recipe_keeps_its_colour_across_data_sets(show):
     page = show(section(result(), result("forest")), section(result("forest")))
-    colours = page.locator("circle").evaluate_all(
-        "dots => dots.map(dot => [dot.textContent.split(':')[0], dot.getAttribute('fill')])"
+    colours = page.locator("svg g:has(> title) use").evaluate_all(
+        "dots => dots.map(dot => [dot.parentNode.textContent.split(':')[0], dot.style.fill])"
     )
     pairs = set(map(tuple, colours))
     assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())) == 2

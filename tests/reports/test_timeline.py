@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Summary
+from roadsentry.detection.summary import Summary
 from roadsentry.reports import write_timeline
 from tests.reports.examples import MARKUP, cells, overflows, words
 

@@ -104,7 +104,9 @@ def _parse_bitrates(bitrates: Sequence[str], drivers: dict[str, str]) -> dict[st
 
 def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
     logging.getLogger("can.bus").setLevel(logging.ERROR)  # it warns of each bus that did not open
-    options: dict[str, Any] = LISTEN_ONLY.get(driver, {}) | ({"bitrate": bitrate} if bitrate else {})
+    options: dict[str, Any] = LISTEN_ONLY.get(driver, {}) | (
+        {"bitrate": bitrate} if bitrate else {}
+    )
     try:
         return can.Bus(channel, driver, **options)
     except Exception as error:  # each driver has errors of its own

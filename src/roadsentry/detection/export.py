@@ -19,7 +19,7 @@ EXTRAS = {
     "serve": ("fastapi", "prometheus-client", "uvicorn"),
     "dbc": ("cantools",),
     "mf4": ("asammdf",),
-    "report": ("jinja2",),
+    "report": ("jinja2", "matplotlib"),
 }
 REQUIREMENTS = "requirements.txt"
 # No public index takes a version with a plus, so nobody else's package can stand in for ours.

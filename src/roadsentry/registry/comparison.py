@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from roadsentry.environment import environment
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import RESULT, choose_best, load_results
 from roadsentry.registry.decisions import read_decisions
@@ -36,7 +37,8 @@ def compare_versions(
                 alias for alias, number in held.items() if number == str(version.version)
             )
             if every or names_of or version is newest[version.tags["recipe"]]:
-                with TemporaryDirectory() as scratch:
+                quietly = environment(MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
+                with TemporaryDirectory() as scratch, quietly:
                     file = client.download_artifacts(str(version.run_id), RESULT, scratch)
                     result = json.loads(Path(file).read_bytes())
                 rows.append(

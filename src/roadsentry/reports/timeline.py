@@ -13,7 +13,7 @@ from roadsentry.reports.page import write_page
 from roadsentry.reports.svg import Chart
 
 if TYPE_CHECKING:
-    from roadsentry.detection.watch import Summary
+    from roadsentry.detection.summary import Summary
 
 INCIDENTS_LISTED, SOURCES_DRAWN = 500, 30
 WIDTH = 1120
@@ -66,7 +66,13 @@ def _draw(source: str, incidents: list[Incident]) -> Chart:
         title += f" after {_clock(origin)}" if origin else " on the recording's clock"
         ends = [((start - origin) / unit, (end - origin) / unit) for start, end in times]
     else:
-        title, ends = "Record", [(i.first_record or 0, i.last_record or 0) for i in incidents]
+        title, ends = (
+            "Record",
+            [
+                (i.first_record or i.opened_record or 0, i.last_record or i.opened_record or 0)
+                for i in incidents
+            ],
+        )
     lanes: dict[str, list[charts.Span]] = {}
     for incident, pair in zip(incidents, ends, strict=True):
         lanes.setdefault(incident.label, []).append((min(pair), max(pair), incident.reason))

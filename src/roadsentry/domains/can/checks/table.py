@@ -6,7 +6,7 @@ training recordings of six vehicles, as docs/can-checks.md describes.
 """
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from roadsentry.reading.recordings import UNKNOWN
 
@@ -88,7 +88,7 @@ CHECKS = (
 # fmt: on
 
 # Each check's place in the table, which compiled code can use.
-C: Any = IntEnum("C", [check.name.upper() for check in CHECKS], start=0)  # type: ignore[misc]
+C = cast(Any, IntEnum)("C", [check.name.upper() for check in CHECKS], start=0, module=__name__)
 BY_NAME = {check.name: check for check in CHECKS}
 
 # Times are in seconds.
