@@ -192,7 +192,8 @@ class Plan(Options):
         options = check(kind, self.data.options, f"{place}.data.options")
         if not self.rules:
             return options
-        return options.model_copy(update={"rules": check(kind, {"rules": self.rules}, place).rules})
+        ruled: Any = check(kind, {"rules": self.rules}, place)
+        return options.model_copy(update={"rules": ruled.rules})
 
     @property
     def classes(self) -> Level:

@@ -121,6 +121,6 @@ def _commonest(counts: Counter[str]) -> list[str]:
 def _reason(findings: list[Finding]) -> str:
     """The first finding, another on the same subject, and how many subjects are like it."""
     first = findings[0]
-    same = [f.reason for f in findings if f.subject == first.subject][:2]
+    same = [f.reason() for f in [f for f in findings if f.subject == first.subject][:2]]
     others = len({finding.subject for finding in findings} - {first.subject, ""})
     return "; ".join(same) + f" (and {others} more id{'s' * (others > 1)})" * bool(others)

@@ -95,7 +95,7 @@ class Run:
             self.first_record = int(flagged.numbers[rows[0]])
             self.start = float(np.fmin(self.start, flagged.times[rows[0]]))
         self.count += len(rows)
-        self.by_model += np.count_nonzero(flagged.by_model[rows])
+        self.by_model += int(np.count_nonzero(flagged.by_model[rows]))
         self.score_sum += float(flagged.scores[rows].sum())
         self.last_record = int(flagged.numbers[rows[-1]])
         self._reach(self.last_record, float(flagged.times[rows[-1]]))

@@ -142,7 +142,8 @@ class Watch:
 
     def _heard(self, findings: list[Finding]) -> list[Finding]:
         """Those that are not muted, in order."""
-        heard = [finding for finding in findings if not self._mutes.hides_finding(finding)]
+        mutes = self._mutes
+        heard = [f for f in findings if not mutes.hides_finding(f)] if mutes.spelt else findings
         self.summary.muted += len(findings) - len(heard)
         if self._mismatch:
             heard = [finding._replace(thread=UNKNOWN) for finding in heard]

@@ -12,7 +12,7 @@ one's rows together and in input order, with these columns added:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -47,7 +47,7 @@ class Finding(NamedTuple):
     checks: tuple[str, ...]
     strong: bool
     label: str
-    reason: str
+    reason: Callable[[], str]  # worded only if it is shown
     time: float
     since: float
     hold: float = 0

@@ -73,7 +73,7 @@ class Channel:
     ) -> tuple[np.ndarray, list[Found]]:
         """Known ids are out of place here, unless this bus has traffic of its own."""
         count = len(frames.keys)
-        failed = self.protocols.update(frames, np.zeros(count, bool)) == FAILED
+        failed = self.protocols.update(frames, np.full(count, -1)) == FAILED
         known, stray = np.zeros((2, count), bool)
         for bus, share in zip(self.buses, self.shares(), strict=True):
             known |= (own := bus.numbers(frames.keys) >= 0)

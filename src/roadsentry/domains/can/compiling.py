@@ -8,6 +8,8 @@ from numba import njit
 
 # These allocate nothing, so they need no reference counts.
 compiled: Any = njit(nogil=True, error_model="numpy", _nrt=False)  # type: ignore
+# For what every frame goes through, as a call would copy each array's description.
+inlined: Any = njit(nogil=True, error_model="numpy", _nrt=False, forceinline=True)  # type: ignore
 cached: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 

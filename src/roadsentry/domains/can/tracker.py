@@ -1,6 +1,7 @@
 """The tracker of a recording, which may hold several buses under any names."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -222,7 +223,7 @@ class BusTracker(Tracker):
         return Finding(
             *(found.row, channel.name, name_of(found.key) if found.key >= 0 else ""),
             *(tuple(check.name for check in checks), strong, checks[0].label),
-            reason(found, self.glossary, is_j1939),
+            partial(reason, found, self.glossary, is_j1939),
             *times,
             hold=min(found.hold, self.tolerances["long_memory"]),
         )

@@ -40,7 +40,7 @@ class Frames(NamedTuple):
         return cls(*map(_frozen, (times, keys_of(records), lengths, data, tails_of(records))))
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return self._make(_frozen(column[rows] if len(column) else column) for column in self)
+        return type(self)(*(_frozen(column[rows] if len(column) else column) for column in self))
 
     def payload(self, row: int) -> bytes:
         words = [self.data[row], *(self.tails[row] if len(self.tails) else ())]

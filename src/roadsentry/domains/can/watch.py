@@ -40,23 +40,28 @@ class Protocols:
         self.frames = 0
         self._is_j1939, self._learned = profile.j1939, learned
         self._forbidden, self._diagnostic = rules.keys("forbid_ids"), rules.keys("diagnostic_ids")
+        self._lowest = min([diagnostics.LOWEST_ID, *self._diagnostic])
+        self._steady = np.append(profile.messages["steady"] > 0, False)
 
-    def update(self, frames: Frames, steady: np.ndarray) -> np.ndarray:
+    def update(self, frames: Frames, numbers: np.ndarray) -> np.ndarray:
         """What each frame is evidence of; 0 where these checks have nothing to say."""
         keys, evidence = frames.keys, np.zeros(len(frames.keys), np.uint8)
-        if keys.max() >= 0x700 or self._diagnostic:
+        if keys.max() >= self._lowest:
             # A maker may send an ordinary message from the same range of ids.
-            ours = diagnostics.has_obd_id(keys) | np.isin(keys, self._diagnostic)
-            ours |= diagnostics.has_diagnostic_id(keys) & ~steady & self._learned
-            services = j1939.has_service_id(keys) & (self._is_j1939 | ~steady & self._learned)
+            high = np.flatnonzero(keys >= self._lowest)
+            own, is_free = keys[high], ~self._steady[numbers[high]] & self._learned
+            ours = diagnostics.has_obd_id(own) | (diagnostics.has_diagnostic_id(own) & is_free)
+            ours |= np.isin(own, self._diagnostic) if self._diagnostic else False
+            services = j1939.has_service_id(own) & (self._is_j1939 | is_free)
             for rows, protocol in (ours, self.diagnostics), (services, self.j1939):
-                for row in np.flatnonzero(rows).tolist():
+                for row in high[rows].tolist():
                     time, data = float(frames.times[row]), frames.payload(row)
                     evidence[row] = protocol.judge(row, int(keys[row]), time, data)
             self.frames += int(np.count_nonzero(evidence == state.EXCUSED))
-        for row in np.flatnonzero(np.isin(keys, self._forbidden)).tolist():
-            self.findings.report(row, C.FORBIDDEN_ID, int(keys[row]), float(frames.times[row]))
-            evidence[row] = state.FAILED
+        if self._forbidden:
+            for row in np.flatnonzero(np.isin(keys, self._forbidden)).tolist():
+                self.findings.report(row, C.FORBIDDEN_ID, int(keys[row]), float(frames.times[row]))
+                evidence[row] = state.FAILED
         return evidence
 
 
@@ -87,7 +92,6 @@ class BusWatch:
         )
         self.bus, self.senders = bus[0], self.checks.senders
         self._features = features.Tables.of(profile, which)
-        self._steady = np.append(profile.messages["steady"] > 0, False)
         self._allowed = rules.keys("allow_ids")
         self._declared = [message[0] for message in database.messages]
 
@@ -99,8 +103,8 @@ class BusWatch:
         return rows, found
 
     def check(self, frames: Frames, numbers: np.ndarray) -> tuple[np.ndarray, list[Found]]:
-        evidence = self.protocols.update(frames, self._steady[numbers])
-        kinds = np.where(evidence, np.uint8(state.PROTOCOL), np.uint8(state.ORDINARY))
+        evidence = self.protocols.update(frames, numbers)
+        kinds = np.minimum(evidence, state.PROTOCOL)
         if self._declared or self._allowed:
             unknown = np.flatnonzero((numbers < 0) & (evidence == 0))
             for kind, keys in (state.DECLARED, self._declared), (state.ALLOWED, self._allowed):
@@ -108,7 +112,7 @@ class BusWatch:
         found, row = self.protocols.findings.take(), 0
         while row < len(numbers):
             row = checks.walk(frames, numbers, kinds, row, self.checks, evidence)
-            records = self.checks.findings[: self.bus["found"]]
+            records = self.checks.findings[: self.bus["found"]].tolist()
             found += (from_record(one, self.profile, self.timed, self.glossary) for one in records)
             self.bus["found"] = 0
         return evidence, found
@@ -116,7 +120,9 @@ class BusWatch:
     def mismatch(self) -> str | None:
         """Another vehicle lacks our ids and has its own. An attack adds ids, but ours go on."""
         heard, fitting, frames = self.senders["heard"], self.senders["fitting"], self.bus["frames"]
-        quick = self._steady[:-1] & (self.checks.timings["interval"] < QUICK_SECONDS)
+        quick = (self.profile.messages["steady"] > 0) & (
+            self.checks.timings["interval"] < QUICK_SECONDS
+        )
         at_home = (fitting * 4 > heard) & (fitting >= min(frames // LEAST_FRAMES, RECURRING))
         present = np.count_nonzero(quick & at_home)
         if present * 2 >= quick.sum() or frames < LEAST_FRAMES:

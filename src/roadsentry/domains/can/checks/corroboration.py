@@ -13,14 +13,14 @@ from roadsentry.domains.can.checks import signals as one
 from roadsentry.domains.can.checks.signals import DISAGREEMENT, ERRATIC, FLAG, FROZEN, JUMP
 from roadsentry.domains.can.checks.state import DOUBTED, FAILED, passes, report
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 from roadsentry.domains.can.tables import Role
 
 NEW_VALUE, IRREGULAR, LENGTH = 1 << C.NEW_VALUE, 1 << C.IRREGULAR, 1 << C.LENGTH
 JUMP_MEMORY = 0.97  # of its jumps that an id keeps from one frame to the next
 
 
-@compiled
+@inlined
 def check_signals(
     bus: Any,
     findings: np.ndarray,
@@ -74,7 +74,7 @@ def check_signals(
     return outcome | _weigh(bus, findings, number, message, sender, signals, traces, signs, blamed)
 
 
-@compiled
+@inlined
 def _follow(
     bus: Any,
     message: Any,

@@ -14,6 +14,7 @@ from roadsentry.domains.can.traffic import EXTENDED
 
 SINGLE, FIRST, CONSECUTIVE, FLOW_CONTROL = range(4)
 LONGEST_CLASSIC_TRANSFER = 4095 // 7
+LOWEST_ID = 0x700
 RESPONSE = 0x40  # this bit of a service id is set in every answer
 SESSION, READ_DATA, SECURITY_ACCESS = 0x10, 0x22, 0x27
 PROGRAMMING_SESSIONS = (0x02, 0x05)  # in UDS, and in KWP2000 less its top bit
@@ -42,7 +43,9 @@ INTRUSIVE = {
 
 def has_diagnostic_id(keys: np.ndarray) -> np.ndarray:
     """0x700 to 0x7FF, where makers put UDS, or the 29-bit addresses of ISO 15765-4."""
-    return (keys >> 8 == 7) | ((keys & ~np.uint32(PRIORITY)) >> 17 == (EXTENDED | 0xDA0000) >> 17)
+    return (keys >> 8 == LOWEST_ID >> 8) | (
+        (keys & ~np.uint32(PRIORITY)) >> 17 == (EXTENDED | 0xDA0000) >> 17
+    )
 
 
 def has_obd_id(keys: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Findings of the checks that run in plain Python, and the levels that lead to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,15 +14,15 @@ MOST_REMEMBERED = 4096  # ids, connections or the like; more means a flood, whic
 
 
 class Found(NamedTuple):
-    """`signs` has a bit for each check that holds with it. `words` complete its reason."""
+    """`signs` has a bit for each check that holds with it. `words` gives those of its reason."""
 
     row: int
     check: int
     key: int
     time: float
     since: float
-    hold: float = 0
-    words: dict[str, object] = {}  # noqa: RUF012
+    hold: float
+    words: Callable[[], dict[str, object]]
     signs: int = 0
     strong: bool = False
 
@@ -49,7 +50,7 @@ class Findings:
             remember(self._reported, (check, key), time)
             hold = 0 if since is not None and time - since < REPORT_SECONDS else DELIBERATE
             start = time if since is None else since
-            self.found.append(Found(row, check, key, time, start, hold, {"detail": detail}))
+            self.found.append(Found(row, check, key, time, start, hold, lambda: {"detail": detail}))
         return True
 
     def count(

@@ -62,8 +62,9 @@ def check_unknown(bus: Any, findings: np.ndarray, entry: Any, key: int, kind: in
         return FAILED
     if waking or kind == DECLARED:
         return EXCUSED
-    # A recording often begins with the frame that woke the bus.
-    if now > bus.settle and passes(bus, bus.limits, C.RARE_ID, entry.heard):
+    # A recording often begins with the frame that woke the bus, and a fuzzer's ids are no news.
+    is_news = now > bus.settle and now > bus.fuzzed_until
+    if is_news and passes(bus, bus.limits, C.RARE_ID, entry.heard):
         report(bus, findings, entry, C.RARE_ID, key, -1, now)
     return 0
 
@@ -80,7 +81,7 @@ def _is_fuzzing(bus: Any, weight: float) -> bool:
         return False
     if not bus.calibrating:
         bus.new_ids = min(bus.new_ids, 2 * bus.limits[C.MANY_IDS] + 1)
-        bus.fuzzed_until = bus.clock + bus.confirm
+        bus.fuzzed_until = bus.clock + bus.memory
     return True
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from roadsentry.domains.can import payloads
 from roadsentry.domains.can.checks.state import FAILED, passes, report
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 
 
-@compiled
+@inlined
 def check_integrity(
     bus: Any,
     findings: np.ndarray,
@@ -51,7 +51,7 @@ def check_integrity(
     return outcome
 
 
-@compiled
+@inlined
 def follow_new_values(
     bus: Any, message: Any, words: np.ndarray, sender: Any, payload: np.ndarray
 ) -> None:

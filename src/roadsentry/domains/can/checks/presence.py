@@ -7,7 +7,7 @@ import numpy as np
 from roadsentry.domains.can.checks.identity import forget_ids
 from roadsentry.domains.can.checks.state import report, unsettle
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 
 SWEEP_SECONDS = 0.1
 REORDERING_SECONDS = 0.005  # loggers write frames this far out of order; more is a clock step
@@ -26,7 +26,7 @@ def is_overdue(timing: Any, seconds: float) -> bool:
     return seconds > MISSED_FRAMES * timing.interval + SWEEP_SECONDS / 2
 
 
-@compiled
+@inlined
 def advance(bus: Any, findings: np.ndarray, time: float) -> float:
     """Move the bus's clock to a frame, and return the gap before it."""
     if not np.isfinite(time):

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 from roadsentry.domains.can.payloads import count_bits
 
 JUMP, ERRATIC, FROZEN = 1 << C.JUMP, 1 << C.ERRATIC, 1 << C.FROZEN
 DISAGREEMENT, FLAG = 1 << C.DISAGREEMENT, 1 << C.FLAG
 
 
-@compiled
+@inlined
 def read(payload: np.ndarray, offset: int, shift: int, width: int, swapped: int) -> int:
     data, into = payload[offset >> 3], 8 * (offset & 7)
     if into:
@@ -27,7 +27,7 @@ def read(payload: np.ndarray, offset: int, shift: int, width: int, swapped: int)
     return data >> shift & (1 << width) - 1
 
 
-@compiled
+@inlined
 def is_sent(signal: Any, payload: np.ndarray) -> bool:
     return not signal.mux_width or signal.mux_value == read(
         payload, signal.mux_offset, signal.mux_shift, signal.mux_width, signal.mux_swapped
@@ -51,7 +51,7 @@ def restart(trace: Any) -> None:
     trace.partner_value, trace.apart_since = -1, np.inf
 
 
-@compiled
+@inlined
 def follow_quantity(
     bus: Any, limits: Any, signal: Any, trace: Any, value: int, expected: float, failing: bool
 ) -> int:
@@ -125,7 +125,7 @@ def _becomes_valid(signal: Any, before: int, value: int) -> bool:
     return was > signal.reach + signal.largest_step and now < was
 
 
-@compiled
+@inlined
 def expected_step(signal: Any, trace: Any, partner: Any, witness: Any) -> float:
     before, trace.partner_value = trace.partner_value, witness.value
     if before < 0 or witness.jump:

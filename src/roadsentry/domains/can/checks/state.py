@@ -4,7 +4,7 @@ from typing import Any
 
 from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
 from roadsentry.domains.can.compiling import compiled
-from roadsentry.domains.can.tables import MOST_MESSAGES, record
+from roadsentry.domains.can.tables import record
 
 # What is known of a frame before the compiled pass.
 ORDINARY, PROTOCOL, ALLOWED, DECLARED = range(4)
@@ -13,13 +13,16 @@ ORDINARY, PROTOCOL, ALLOWED, DECLARED = range(4)
 FAILED, DOUBTED, EXCUSED = 1, 2, 4
 
 REPORT_SECONDS = 1.0  # between two findings of evidence that goes on
-MOST_FINDINGS = 4 * MOST_MESSAGES  # between two returns to Python
+# A check reports this many ids a second, after a burst for this many seconds. A fuzzer hits all.
+STEADY_REPORTS, BURST = 5, 3
+MOST_FINDINGS = 4096  # between two returns to Python
 
 _PER_CHECK = ("peaks", "f8", len(CHECKS)), ("next_report", "f8", len(CHECKS))
 
 BUS = record(
     *_PER_CHECK,
     ("limits", "f8", len(CHECKS)),
+    ("busy_until", "f8", len(CHECKS)),
     integers="timed calibrating"
     " row found"  # the present frame, and the findings so far
     " frames odd_times unsettled_frames unknown_frames"  # counts for the summary
@@ -82,8 +85,10 @@ def report(
     finding.key, finding.number, finding.signal, finding.word, finding.bits = key, number, -1, 0, 0
     finding.time, finding.since = bus.time, bus.time - (bus.clock - since)
     finding.hold = finding.observed = finding.expected = 0.0
-    if bus.clock >= owner.next_report[check]:
+    backlog = max(bus.busy_until[check], bus.clock)
+    if bus.clock >= owner.next_report[check] and backlog < bus.clock + BURST * REPORT_SECONDS:
         owner.next_report[check] = bus.clock + REPORT_SECONDS
+        bus.busy_until[check] = backlog + REPORT_SECONDS / STEADY_REPORTS
         bus.found += 1
     return finding
 

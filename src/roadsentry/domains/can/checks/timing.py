@@ -7,14 +7,14 @@ import numpy as np
 from roadsentry.domains.can import payloads
 from roadsentry.domains.can.checks.state import faded, passes, report
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 
 JITTERS = 4  # within which a frame is on time
 REPEATED = 1.5  # conflicts of one id, which chance does not bring in a row
 CROWDED_SHARE = 0.005  # of frames that jitter puts three to a period, at which a conflict halves
 
 
-@compiled
+@inlined
 def check_rate(
     bus: Any, findings: np.ndarray, number: int, message: Any, timing: Any, sender: Any, gap: float
 ) -> None:
@@ -48,7 +48,7 @@ def check_rate(
         sender.disputed_until = bus.clock + bus.memory
 
 
-@compiled
+@inlined
 def check_conflict(
     bus: Any,
     findings: np.ndarray,
@@ -135,7 +135,7 @@ def _add_up(
         bus.conflicts, bus.conflicts_since = 1.0, now
 
 
-@compiled
+@inlined
 def follow_clock(bus: Any, timing: Any, sender: Any, gap: float, lead: float) -> None:
     """Count late frames. Announced changes only shorten gaps, and a stall shows in `lead`."""
     lateness = gap - timing.period

@@ -9,7 +9,7 @@ from roadsentry.domains.can.checks import identity, integrity, presence, timing
 from roadsentry.domains.can.checks.corroboration import check_signals
 from roadsentry.domains.can.checks.state import MOST_FINDINGS, PROTOCOL, passes
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import cached, compiled, digest
+from roadsentry.domains.can.compiling import cached, compiled, digest, inlined
 from roadsentry.domains.can.traffic import Frames
 
 
@@ -57,7 +57,7 @@ def _walk(
     return len(numbers)
 
 
-@compiled
+@inlined
 def _check_known(bus: Any, on: Tables, number: int, length: int, lead: float) -> int:
     message, clock, sender = on.messages[number], on.timings[number], on.senders[number]
     findings, words, payload = on.findings, on.words, on.payload

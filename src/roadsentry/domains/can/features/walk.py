@@ -14,7 +14,7 @@ from roadsentry.domains.can import payloads
 from roadsentry.domains.can.checks.identity import slot_of
 from roadsentry.domains.can.checks.presence import REORDERING_SECONDS
 from roadsentry.domains.can.checks.state import DOUBTED, EXCUSED, FAILED
-from roadsentry.domains.can.compiling import cached, compiled, digest
+from roadsentry.domains.can.compiling import cached, compiled, digest, inlined
 from roadsentry.domains.can.features import clock, conflicts
 from roadsentry.domains.can.features.names import FLOORS, F, squash
 from roadsentry.domains.can.payloads import SURPRISING
@@ -111,7 +111,7 @@ def _walk(
         bus.suspects += suspicion == 1
 
 
-@compiled
+@inlined
 def _is_unlike_its_few(on: Tables, number: int, data: int) -> bool:
     """Of an id that training hardly held, all that is known is a payload."""
     message = on.messages[number]
@@ -154,7 +154,7 @@ def _fit(word: Any, timing: Any, trusted: Any, data: int, time: float) -> tuple:
     return slots, lateness, early, payloads.surprise(word, trusted.data, data, slots)
 
 
-@compiled
+@inlined
 def _next(
     bus: Any,
     data: int,
