@@ -10,13 +10,37 @@ import pandas as pd
 import pytest
 
 import roadsentry
+from roadsentry.detection.bundle import save_bundle
 from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.parts import Part
 
 BUNDLES = sorted(path.parent for path in Path(__file__).with_name("kept").rglob("manifest.json"))
 
 
-@pytest.mark.parametrize("bundle", BUNDLES, ids=lambda path: "/".join(path.parts[-3:]))
+# Their profiles are migrated, and today's tracker gives their models slightly other features.
+MIGRATED = [bundle for bundle in BUNDLES if bundle.parts[-3:-1] == ("format-1", "can")]
+
+
+def named(path):
+    return "/".join(path.parts[-3:])
+
+
+@pytest.mark.parametrize("bundle", MIGRATED, ids=named)
+def test_a_migrated_bundle_finds_its_attacks(bundle, tmp_path):
+    expected, files = (
+        pd.read_csv(bundle.with_suffix(".csv.gz")),
+        [*bundle.parent.glob("*simulated*")],
+    )
+    found = roadsentry.detect(bundle, files)
+    assert (found.verdicts["label"] == expected["label"]).mean() > 0.995
+    assert (found.verdicts["label"] == "normal").equals(expected["label"] == "normal")
+    assert found.summary.incidents == ((expected["label"] != "normal").sum() >= 8)
+    assert roadsentry.evaluate(bundle, files)["false_incidents"] == 0
+    save_bundle(roadsentry.load(bundle), tmp_path / "again")
+    assert roadsentry.detect(tmp_path / "again", files).verdicts.equals(found.verdicts)
+
+
+@pytest.mark.parametrize("bundle", [b for b in BUNDLES if b not in MIGRATED], ids=named)
 def test_a_kept_bundle_gives_its_verdicts(bundle):
     expected = pd.read_csv(bundle.with_suffix(".csv.gz"))
     verdicts = roadsentry.detect(bundle, bundle.parent.glob("*simulated*")).verdicts

@@ -1,10 +1,13 @@
+import os
 import time
 from threading import Event
 
 import can
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from roadsentry.detection import buses
 from roadsentry.detection.buses import open_buses
 from roadsentry.errors import DataError, SettingsError
 from tests.detection.samples import detect, sample
@@ -45,6 +48,7 @@ def adapters(monkeypatch):
         return adapter
 
     monkeypatch.setattr(can, "Bus", open_bus)
+    monkeypatch.setattr(buses, "LOST_SECONDS", 0.3)
     return plugged
 
 
@@ -79,6 +83,50 @@ def test_the_other_buses_go_on_when_one_is_lost(adapters, messages):
     assert (summary.records, summary.unreadable) == (len(messages) + 1, 1)
     assert warnings == ["The bus a was lost (unplugged), and is no longer watched."]
     assert adapters == {"a": {"listen_only": True}, "b": {"state": can.BusState.PASSIVE}}
+
+
+def test_an_overrun_or_a_passive_state_does_not_end_a_bus(adapters, messages):
+    class Troubled(Adapter):
+        troubles = iter(["overrun", "bus passive"] * 3)
+
+        def _recv_internal(self, timeout):
+            if trouble := next(self.troubles, None):
+                raise can.CanOperationError(trouble)
+            return super()._recv_internal(timeout)
+
+    stop = Event()
+    adapters["a"] = Troubled(messages, stop.set)
+    summary = detect(sample("can").detector, [open_buses(["pcan:a"], stop)]).summary
+    assert (summary.records, summary.unreadable) == (len(messages) + 6, 6)
+    assert summary.problems[1].endswith("a could not be read (bus passive)")
+    assert not any("lost" in warning for warning in summary.warnings)
+
+
+def test_a_serial_adapter_goes_on_after_garbled_lines(monkeypatch):
+    monkeypatch.setenv("CAN_CONFIG", '{"sleep_after_open": 0}')
+    adapter, port = os.openpty()
+    chunks = open_buses([f"slcan:{os.ttyname(port)}"], stop := Event(), ["250000"]).chunks()
+    next(chunks)
+    assert b"S5\r" in os.read(adapter, 100)  # slcan's command for 250 kbit/s
+    heard = []
+    for line in b"t1231AA\r", b"t12\r", b"tZZZ1AA\r", b"t1\xff\r", b"t1241BB\r":
+        os.write(adapter, line)
+        heard.append(next(filter(len, chunks)))
+    stop.set()
+    assert all(chunk.is_empty() for chunk in chunks)
+    records = pl.concat(heard)
+    assert records["problem"].is_null().to_list() == [True, False, False, False, True]
+    assert records["id"][[0, -1]].to_list() == [0x123, 0x124]
+
+
+def test_each_bus_can_have_its_own_bit_rate(adapters):
+    stop = Event()
+    adapters |= {name: Adapter([], stop.set) for name in "abc"}
+    list(open_buses(["vector:a", "body=vector:b", "c"], stop, ["body=125000", "500000"]).chunks())
+    assert [adapters[name].get("bitrate") for name in "abc"] == [500_000, 125_000, None]
+    for bitrate, cause in ("fast", "is no bit rate"), ("x=1", "is no bit"), ("c=1", "ip link"):
+        with pytest.raises(SettingsError, match=cause):
+            open_buses(["c"], stop, [bitrate])
 
 
 def test_losing_the_last_bus_ends_in_a_summary_and_an_error(adapters, messages, capsys):

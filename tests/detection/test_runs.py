@@ -41,8 +41,12 @@ def test_runs_follow_the_rule_in_any_chunks(flags, timed, cuts):
     )
     for rows in filter(len, np.split(np.arange(len(table)), sorted(cuts))):
         coded, scores = Coded.of(table["thread"][rows]), np.ones(len(rows))
-        gatherer.add(Flagged(table[rows], scores, numbers[rows], times[rows], scores, *[coded] * 3))
-        gatherer.close(times[rows[-1]], numbers[rows[-1]])
+        gatherer.add(
+            Flagged(
+                table[rows], scores, numbers[rows], times[rows], scores, scores > 0, *[coded] * 3
+            )
+        )
+        gatherer.close(lambda _, now=times[rows[-1]]: now, numbers[rows[-1]])
     gatherer.close_all()
 
     expected = one_by_one(threads, times, numbers)

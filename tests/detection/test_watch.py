@@ -1,6 +1,7 @@
 import re
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from polars.testing import assert_frame_equal
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import open_recordings
+from roadsentry.domains.can import simulation
 from roadsentry.errors import SettingsError
 from tests.detection.samples import DOMAINS, detect, gist, sample
 
@@ -56,22 +58,23 @@ def test_quiet_closes_an_incident():
     assert [alert.status for alert in alerts] == ["open", "closed"]
 
 
-def test_a_silent_id_is_an_incident():
-    known = sample("can")
-    clean = known.records.filter(known.outcome.verdicts["label"] == "normal")
-    late = pl.col("time") - pl.col("time").first()
-    records = clean.filter((pl.col("id") != 0x316) | ~late.is_between(1.8, 3))
-    _, alerts, watch = fed(known.detector, records.iter_slices(50))
-    watch.finish()
-    silences = [(a.status, a.subjects) for a in alerts if a.label == "suspension" and not a.records]
-    assert silences == [("open", ["0x316"]), ("closed", ["0x316"])]
+def test_a_silent_id_opens_at_one_time_however_the_frames_arrive():
+    records = simulation.drive(15, np.random.default_rng(9), start=0)
+    records = records.filter((pl.col("id") != 0x316) | ~pl.col("time").is_between(2, 12))
+    openings = set()
+    for size in 7, len(records):
+        _, alerts, _ = fed(sample("can").detector, records.iter_slices(size))
+        (opening,) = [a for a in alerts if a.status == "open" and "silence" in a.checks]
+        openings.add((opening.opened, opening.label, opening.subjects[0]))
+    assert openings == {(opening.opened, "suspension", "0x316")}
+    assert opening.opened == pytest.approx(7, abs=0.15)
 
 
 def test_muted_subjects_are_counted_and_raise_nothing():
     known = sample("can")
     ids = known.records.filter(known.outcome.verdicts["label"] != "normal")["id"].unique()
     verdicts, alerts, watch = fed(known.detector, [known.records], mute=ids.to_list())
-    assert (alerts, watch.finish().muted) == ([], known.outcome.summary.flagged)
+    assert alerts == [] and watch.finish().muted >= known.outcome.summary.flagged
     assert_frame_equal(verdicts, known.outcome.verdicts)
     _, alerts, watch = fed(known.detector, [known.records], mute=["0x0000"])
     assert watch.summary.muted

@@ -38,7 +38,7 @@ def test_a_firmware_update_shows_in_the_profile_and_as_drift():
     calm, changed = (baseline.drift(frames.with_columns(**OWN)) for frames in (again, after))
     # Each drive starts its senders anew, so the order of ids drifts between any two.
     assert {feature for feature, index in calm.items() if index > 0.25} <= {"order"}
-    assert min(changed["unfamiliar"], changed["bus_alarm"]) > 0.25
+    assert min(changed["unknown_id"], changed["recent_suspects"]) > 0.25
 
 
 def test_flows_show_new_columns_and_moved_values():

@@ -19,7 +19,7 @@ from roadsentry.reading.recordings import Format, Recording
 FRAMES_AHEAD = 200_000  # 20 seconds of a full bus of 1 Mbit/s
 FRAMES_AT_ONCE = 10_000
 LOST_SECONDS = 3.0  # of nothing but errors, after which an adapter is gone
-FAULTS_IN_A_ROW = 1000  # that are counted, before it is asked less often
+RETRY_SECONDS = 0.0005  # about one frame on a busy bus
 # Where python-can can keep the controller from even acknowledging frames, this is how.
 LISTEN_ONLY: dict[str, dict[str, Any]] = {
     "kvaser": {"driver_mode": False},
@@ -118,24 +118,25 @@ def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
 
 def _listen(name: str, bus: can.BusABC, stop: Event, recording: Recording) -> Iterator[can.Message]:
     """Drivers raise alike for a garbled line, an overrun and a pulled plug. Only the last lasts."""
-    failures, since = 0, 0.0
+    faults: list[can.Message] = []
+    since = 0.0
     while not stop.is_set():
         try:
-            message, failures = bus.recv(TICK_SECONDS), 0
+            message = bus.recv(TICK_SECONDS)
         except (can.CanError, OSError, ValueError, LookupError) as error:
-            failures, since = failures + 1, since if failures else time.monotonic()
+            since = since if faults else time.monotonic()
             if time.monotonic() - since > LOST_SECONDS:
                 recording.warn(f"The bus {name} was lost ({error}), and is no longer watched.")
                 return
             if isinstance(error.__cause__, UnicodeDecodeError) and isinstance(bus, slcanBus):
                 bus.flush()  # or it would try the same bytes again
-            if failures > FAULTS_IN_A_ROW:
-                time.sleep(1 / FAULTS_IN_A_ROW)
-                continue
-            message = Fault(f"{name} could not be read ({error})")
-        if message is not None:
-            message.channel = name
-            yield message
+            faults.append(Fault(f"{name} could not be read ({error})"))
+            time.sleep(RETRY_SECONDS)
+            continue
+        for heard in faults if message is None else (*faults, message):
+            heard.channel = name
+            yield heard
+        faults.clear()
 
 
 def _records(messages: list[can.Message], first_line: int) -> pl.DataFrame:

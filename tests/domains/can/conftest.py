@@ -1,28 +1,13 @@
 import numpy as np
-import polars as pl
 import pytest
-from roadsentry.domains.can.context.profile import ContextProfile
 
 from roadsentry.domains.can import simulation
+from tests.domains.can import bench
 
 
 @pytest.fixture(scope="session")
 def data_set():
-    """Makes a data set of recordings, all in the training part."""
-
-    def make(*recordings):
-        return pl.concat(
-            records.with_columns(
-                recording=pl.lit(f"drive {number}"),
-                injected=False,
-                unit=(pl.int_range(pl.len()) // 2000 + 1000 * number).cast(pl.UInt64),
-                part=pl.lit("train"),
-                spare=False,
-            )
-            for number, records in enumerate(recordings)
-        )
-
-    return make
+    return bench.data_set
 
 
 @pytest.fixture(scope="session")
@@ -37,5 +22,20 @@ def drive():
 
 
 @pytest.fixture(scope="session")
-def profile(training_drive, data_set):
-    return ContextProfile.learn(data_set(training_drive), None)
+def profile(training_drive):
+    return bench.learn(training_drive)
+
+
+@pytest.fixture(scope="session")
+def small_training():
+    return bench.small_car(0, 100)
+
+
+@pytest.fixture(scope="session")
+def small_profile(small_training):
+    return bench.learn(small_training)
+
+
+@pytest.fixture(scope="session")
+def small_drive():
+    return bench.small_car(1, 40)

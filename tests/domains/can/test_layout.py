@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roadsentry.domains.can.injection import layouts_of
-from roadsentry.domains.can.layout import Checksum, Field, Sum, find_layout, residue
+from roadsentry.domains.can.layout import CRC, CRC_J1850, Checksum, Field, Sum, find_layout, residue
 from roadsentry.domains.can.simulation import MESSAGES, RPM_ID
 
 
@@ -32,10 +32,10 @@ def test_noise_has_no_layout():
 def test_the_crc_is_j1850s():
     # AUTOSAR's check value for F2 01 83 is 37. A start value of FF inverts the first byte.
     data = (0xF2 ^ 0xFF) << 56 | 0x0183 << 40 | 0x37 << 32
-    assert residue(int(Sum.CRC_J1850), 3, 4, data) == 0xFF
+    assert residue(CRC_J1850, 3, 4, data) == 0xFF
 
 
-@pytest.mark.parametrize("kind", list(Sum)[1:])
+@pytest.mark.parametrize("kind", [*list(Sum)[1:], CRC_J1850, CRC + 0x85])
 @given(data=st.integers(0, 2**63 - 1), place=st.integers(0, 7), wanted=st.integers(0, 15))
 def test_a_mended_checksum_holds(kind, data, place, wanted):
     mended = Checksum(int(kind), place, wanted).mend(np.array([data], np.uint64), 8)

@@ -88,12 +88,12 @@ def _on_one_clock(recording: pl.DataFrame) -> pl.DataFrame:
     if not has_times(recording):
         return recording
     time = pl.col("time")
-    first = pl.when(pl.col("bus") == pl.col("bus").first()).then(time)
-    between = first.forward_fill().is_not_null() & first.backward_fill().is_not_null()
-    offset = pl.when(between).then(time - first.forward_fill()).median().over("bus")
-    return recording.with_columns(
-        time=pl.when(offset.abs() > CLOCK_OFFSET).then(time - offset).otherwise(time)
-    )
+    first = pl.when(pl.col("bus") == recording["bus"][0]).then(time)
+    between = first.backward_fill().is_not_null()
+    ahead = recording.select(pl.when(between).then(time - first.forward_fill())).to_series()
+    offset = pl.col("ahead").median().over("bus")
+    aligned = time - pl.when(offset.abs() > CLOCK_OFFSET).then(offset).otherwise(0)
+    return recording.with_columns(ahead=ahead).with_columns(time=aligned).drop("ahead")
 
 
 def _listed(keys: list[int]) -> str:

@@ -53,6 +53,7 @@ class VehicleProfile(Profile, kind="can-vehicle"):
     @classmethod
     def learn(cls, records: pl.DataFrame, options: CanOptions | None) -> Self:
         every = np.ones(len(records), bool)
+        records = records.with_columns(part=pl.lit("train"))
         return cls.learn_and_extract(records, every, ~every, options)[0]
 
     @classmethod

@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.domains.can import scanner
 from roadsentry.domains.can.channels import Channel, assign
-from roadsentry.domains.can.checks.findings import Found
+from roadsentry.domains.can.checks.findings import DELIBERATE, Found
 from roadsentry.domains.can.checks.reasons import checks_of, reason
 from roadsentry.domains.can.checks.table import C
 from roadsentry.domains.can.dbc import Database
@@ -217,7 +217,8 @@ class BusTracker(Tracker):
 
     def _finding(self, channel: Channel, found: Found, timed: bool = False) -> Finding:
         checks = checks_of(found.check, found.signs)
-        strong = found.strong or checks[0].strong or checks[0].name in self.rules.incidents
+        is_ruled = checks[0].name in self.rules.incidents
+        strong = found.strong or checks[0].strong or is_ruled
         is_j1939 = bool(channel.watch and channel.watch.profile.j1939)
         times = (found.time, found.since) if timed or self.timed else (np.nan, np.nan)
         return Finding(
@@ -225,7 +226,7 @@ class BusTracker(Tracker):
             *(tuple(check.name for check in checks), strong, checks[0].label),
             partial(reason, found, self.glossary, is_j1939),
             *times,
-            hold=min(found.hold, self.tolerances["long_memory"]),
+            hold=min(max(found.hold, DELIBERATE * is_ruled), self.tolerances["long_memory"]),
         )
 
     def _count(self, lines: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def tails_of(records: pl.DataFrame) -> np.ndarray:
     tails = records["tail"]
     if tails.null_count() == len(tails):
         return np.zeros((0, 7), np.int64)
-    padded = (tails.fill_null(b"") + bytes(56)).bin.head(56)
+    padded = pl.select(pl.lit(tails).fill_null(b"") + pl.lit(bytes(56))).to_series().bin.head(56)
     return padded.bin.reinterpret(dtype=pl.Array(pl.Int64, 7), endianness="big").to_numpy()
 
 

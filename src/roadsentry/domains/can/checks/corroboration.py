@@ -35,11 +35,12 @@ def check_signals(
     """`follows_on` says whether the frame can be compared with the one before."""
     sender, outcome = senders[number], 0
     failing = bus.clock < sender.failing_until
-    signs, blamed, erratic = 0, -1, -1
+    signs, blamed, erratic, awaited = 0, -1, -1, 0
     sender.frozen = False
     for row in range(message.first_signal, message.first_signal + message.signals):
         signal, trace = signals[row], traces[row]
         if not one.is_sent(signal, payload):
+            awaited |= trace.signs
             continue
         value = one.read(payload, signal.offset, signal.shift, signal.width, signal.swapped)
         own = 0
@@ -51,7 +52,7 @@ def check_signals(
             own = _follow(bus, message, signals, senders, traces, row, value, failing)
             sender.frozen |= trace.still > signal.longest_hold
             erratic, own = row if own & ERRATIC else erratic, own & ~ERRATIC
-        trace.known, trace.value, trace.time = True, value, bus.time
+        trace.known, trace.value, trace.time, trace.signs = True, value, bus.time, own
         if payloads.count_bits(own) > payloads.count_bits(signs):
             signs, blamed = own, row
 
@@ -68,6 +69,8 @@ def check_signals(
         outcome |= FAILED if finding.strong else DOUBTED
     if blamed >= 0 and sender.jumps > bus.together and not (failing or signals[blamed].tight):
         signs = 0
+    if awaited and not signs:  # the evidence is in another frame of a multiplexed message
+        return outcome
     if not (signs or sender.new_bits or sender.length):
         sender.signs = 0
         return outcome

@@ -55,7 +55,7 @@ UNKNOWN_ID = record(
 )
 # Of a signal. `travel` is its recent way, and `implied` the way that its partner's calls for.
 TRACE = record(
-    integers="known value origin partner_value inside",
+    integers="known value origin partner_value inside signs",
     floats="time still stride jump jumped_at implied travel apart_since",
 )
 # `signs` has a bit for each check that holds. `hold` is how soon more evidence may be expected.

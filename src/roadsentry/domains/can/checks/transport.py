@@ -18,7 +18,7 @@ class Transfer:
         step = (sequence - self.sequence) % self.numbers
         if not step:
             return f"the sequence number stays at {sequence}"
-        if step > self.numbers // 2:
+        if step > self.numbers // 2 and self.left:
             return f"the sequence number goes from {self.sequence} to {sequence}"
         if step > self.left:
             return "more frames come than were announced"

@@ -7,7 +7,7 @@ import numpy as np
 
 from roadsentry.domains.can.checks import identity, integrity, presence, timing
 from roadsentry.domains.can.checks.corroboration import check_signals
-from roadsentry.domains.can.checks.state import MOST_FINDINGS, PROTOCOL, passes
+from roadsentry.domains.can.checks.state import EXCUSED, MOST_FINDINGS, PROTOCOL, passes
 from roadsentry.domains.can.checks.table import C
 from roadsentry.domains.can.compiling import cached, compiled, digest, inlined
 from roadsentry.domains.can.traffic import Frames
@@ -43,7 +43,9 @@ def _walk(
         bus.frames += 1
         if bus.clock >= bus.next_sweep:
             presence.sweep(bus, findings, on.messages, on.timings, on.outlived, on.senders)
-        if kinds[row] == PROTOCOL:
+        # Some of a fuzzer's frames are well-formed by chance.
+        by_chance = number < 0 and out[row] == EXCUSED and bus.clock < bus.fuzzed_until
+        if kinds[row] == PROTOCOL and not by_chance:
             if number >= 0:
                 on.senders[number].clock = bus.clock
         elif number < 0:
