@@ -157,6 +157,11 @@ def test_with_many_ids_quiet_that_is_said_and_attacks_are_still_found(small_prof
     watch(small_profile, forged(parked, 0x100, 0x7F << 56, 20, 25)).only("jump", "0x100")
 
 
+def test_it_is_said_when_only_slow_ids_are_left(small_profile, small_drive):
+    seen = watch(small_profile, small_drive.filter((TIME < 10) | ID.is_in([0x200, 0x210])))
+    assert [checks for checks, _ in seen.notices] == [["power_down"]]
+
+
 def test_a_dead_bus_is_a_notice_and_unwatched_time(small_profile, small_drive):
     seen = watch(small_profile, small_drive.filter(~TIME.is_between(10, 20)))
     assert not seen.incidents and seen.notices == [(["bus_silent"], [])]

@@ -93,6 +93,12 @@ def test_a_service_that_training_held_is_usual_on_its_id(small_training, small_d
     watch(profile, added(small_drive, sent(["0431010203"], "7E1"))).only("service")
 
 
+def test_an_ordinary_message_may_have_a_diagnostic_id(small_training, small_drive):
+    status = sent(["2500000000000000"] * 1000, "7E5", gap=0.1, start=0)
+    profile = learn(joined(small_training, status))
+    assert watch(profile, joined(small_drive, status.filter(TIME < 40))).is_quiet
+
+
 def test_guessing_keys_is_an_incident(seen):
     tries = [payload for key in range(5) for payload in ("022701", f"042702{key:04X}")]
     seen(sent(tries, gap=2)).only("key_guessing")

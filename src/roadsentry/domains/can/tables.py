@@ -42,6 +42,7 @@ MESSAGE = record(
     " lengths"  # a bit for each length that it had
     " steady"  # whether it is always there while the vehicle is awake
     " on_change"  # whether it is the kind that senders repeat at once when it changes
+    " ordinary"  # whether it has the id of a protocol, and clean traffic showed that it is none
     " first_word words first_signal signals",
 )
 # Eight bytes of a message. A CAN FD frame has up to eight words.

@@ -41,7 +41,9 @@ class Protocols:
         self._is_j1939, self._learned = profile.j1939, learned
         self._forbidden, self._diagnostic = rules.keys("forbid_ids"), rules.keys("diagnostic_ids")
         self._lowest = min([diagnostics.LOWEST_ID, *self._diagnostic])
-        self._steady = np.append(profile.messages["steady"] > 0, False)
+        self._steady, self._ordinary = (
+            np.append(profile.messages[name] > 0, False) for name in ("steady", "ordinary")
+        )
 
     def update(self, frames: Frames, numbers: np.ndarray) -> np.ndarray:
         """What each frame is evidence of; 0 where these checks have nothing to say."""
@@ -54,7 +56,7 @@ class Protocols:
             ours |= np.isin(own, self._diagnostic) if self._diagnostic else False
             services = j1939.has_service_id(own) & (self._is_j1939 | is_free)
             for rows, protocol in (ours, self.diagnostics), (services, self.j1939):
-                for row in high[rows].tolist():
+                for row in high[rows & ~self._ordinary[numbers[high]]].tolist():
                     time, data = float(frames.times[row]), frames.payload(row)
                     evidence[row] = protocol.judge(row, int(keys[row]), time, data)
             self.frames += int(np.count_nonzero(evidence == state.EXCUSED))

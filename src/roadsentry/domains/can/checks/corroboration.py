@@ -177,8 +177,9 @@ def _weigh(
         wild = signs & JUMP and one.is_outside(signal, trace.value)
         if not (wild or (apart_for >= bus.confirm and (signal.tight or not signs & JUMP))):
             signs &= ~DISAGREEMENT
+        is_new = abs(one.leap(signal, signal.middle, trace.value)) > signal.reach
         if signs & JUMP and passes(sender, limits, C.JUMP, trace.jump):
-            noticed = C.JUMP if wild else noticed
+            noticed = C.JUMP if is_new else noticed
 
     # A forged value stays one until the signal comes back, whatever its partner does meanwhile.
     lasts = signs & JUMP > 0 and now < sender.failing_until

@@ -46,7 +46,7 @@ def check_unknown(bus: Any, findings: np.ndarray, entry: Any, key: int, kind: in
     if kind == ALLOWED:
         return EXCUSED
 
-    if _is_fuzzing(bus, is_new * weight):
+    if _is_fuzzing(bus, weight * (gap > bus.sustained)):
         finding = report(bus, findings, bus, C.MANY_IDS, key, -1, bus.new_ids_since)
         finding.observed = bus.new_ids
         return FAILED

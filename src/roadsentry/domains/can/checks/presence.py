@@ -38,8 +38,10 @@ def advance(bus: Any, findings: np.ndarray, time: float) -> float:
         bus.odd_times += 1
         bus.epoch += 1
     elif gap > bus.hole:
-        bus.missing_seconds += gap
-        bus.epoch += gap > bus.confirm
+        # When the quick ids have stopped, every gap looks like a hole, and time must still pass.
+        passed = bus.hole * (gap <= bus.confirm)
+        bus.clock, bus.missing_seconds = bus.clock + passed, bus.missing_seconds + gap - passed
+        bus.epoch += not passed
         if gap > bus.limits[C.BUS_SILENT] and bus.timed:
             if bus.awake:
                 finding = report(bus, findings, bus, C.BUS_SILENT, -1, -1, bus.clock - gap)
@@ -143,9 +145,10 @@ def note_change(bus: Any, timing: Any) -> bool:
 @compiled
 def is_usual(number: int, outlived: np.ndarray, messages: np.ndarray, senders: np.ndarray) -> bool:
     """Whether training had this id silent while each of those that go on was sent."""
+    stopped = senders[number].clock
     for other in range(len(senders)):
         sender = senders[other]
-        goes_on = messages[other].steady and sender.clock > senders[number].clock + LEAST_SILENCE
+        goes_on = messages[other].steady and sender.clock > stopped + LEAST_SILENCE / 2
         if goes_on and not sender.overdue and not outlived[number, other]:
             return False
     return True

@@ -28,10 +28,12 @@ def calibrate(
     peaks, bus_peaks = np.zeros_like(profile.messages["limits"]), np.zeros(len(CHECKS))
     names: dict[str, int] = {}
     services: set[tuple[int, int]] = set()
+    ordinary: set[int] = set()
     for stand_in, frames in trials:
         watch = BusWatch(stand_in, profile.timed, rules, TOLERANCES, database)
         watch.bus["calibrating"] = True
-        watch.check(frames, stand_in.numbers(frames.keys))
+        found = watch.check(frames, stand_in.numbers(frames.keys))[1]
+        ordinary |= {finding.key for finding in found if finding.check == C.TRANSPORT}
         numbers = profile.numbers(stand_in.messages["key"].astype(np.uint32))
         own = watch.senders["peaks"]
         if stand_in is not profile:
@@ -44,6 +46,7 @@ def calibrate(
         services |= protocols.diagnostics.asked.keys() | protocols.j1939.asked.keys()
     messages = profile.messages.copy()
     messages["limits"] = np.clip(TOLERANCES["margin"] * peaks, messages["limits"], CEILINGS)
+    messages["ordinary"] = np.isin(messages["key"], list(ordinary))
     limits = np.clip(TOLERANCES["margin"] * bus_peaks, profile.limits, CEILINGS)
     asked = [list(pair) for pair in sorted(services)]
     return replace(profile, messages=messages, limits=limits, names=names, services=asked)
@@ -52,5 +55,6 @@ def calibrate(
 def with_limits_of(stand_in: BusProfile, profile: BusProfile) -> BusProfile:
     messages = stand_in.messages.copy()
     numbers = profile.numbers(messages["key"].astype(np.uint32))
-    messages["limits"][numbers >= 0] = profile.messages["limits"][numbers[numbers >= 0]]
+    for name in "limits", "ordinary":
+        messages[name][numbers >= 0] = profile.messages[name][numbers[numbers >= 0]]
     return replace(stand_in, messages=messages, limits=profile.limits, services=profile.services)
