@@ -152,7 +152,10 @@ def _frames(records: pl.DataFrame, bus: BusProfile) -> Iterator[Frames]:
 
 
 def _genuine(records: pl.DataFrame) -> pl.DataFrame:
-    """The normal frames of each unit, once: from the recording that holds most of them."""
+    """The normal frames, with a stretch that files share once: from the one that holds most of it.
+
+    Drives that only begin a block alike, as idle ones do, share its unit and are all kept.
+    """
     normal = records.filter(~pl.col("injected"), pl.col("label").eq(NORMAL).fill_null(True))
     if normal.is_empty():
         raise DataError(
@@ -164,6 +167,11 @@ def _genuine(records: pl.DataFrame) -> pl.DataFrame:
     )
     # A unit that is spare in every recording repeats a stretch that is on another side.
     own = copies.filter(pl.col("used").max().over("unit") >= min(0.5, max(copies["used"])))
-    fullest = own.sort("len", descending=True, maintain_order=True).unique("unit", keep="first")
-    chosen = fullest.sort("unit").filter(pl.col("len").cum_sum() - pl.col("len") < MOST_FRAMES)
+    attacked = records.filter(pl.col("label") != NORMAL)["recording"].unique().implode()
+    is_own = (pl.col("used") >= 0.5) & ~pl.col("recording").is_in(attacked)
+    fullest = own.sort("len", descending=True, maintain_order=True)
+    kept = fullest.filter(pl.col("unit").is_first_distinct() | is_own)
+    chosen = kept.sort("unit", maintain_order=True).filter(
+        pl.col("len").cum_sum() - pl.col("len") < MOST_FRAMES
+    )
     return normal.join(chosen, on=["unit", "recording"], how="semi", maintain_order="left")

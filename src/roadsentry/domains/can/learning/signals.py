@@ -182,7 +182,8 @@ def _pair_flags(
     switches = 2 * returns * (returns >= LEAST_RETURNS)
     lag = MOST_LAG / np.median(np.diff(clock[starts], prepend=-np.inf))
     for own, (flag, other) in enumerate(zip(series.values(), apart.argmin(axis=1), strict=True)):
-        if apart[own, other] < min(lag * switches[own], rarer[own] / 20):
+        allowed = lag * (switches[own] + switches[other]) * (switches[own] > 0)
+        if apart[own, other] < min(allowed, rarer[own] / 20):
             flag.signal["partner"] = list(series)[other]
             flag.signal["slope"] = np.sign(products[own, other])
 
