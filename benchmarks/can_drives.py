@@ -13,6 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 import polars as pl
+from ruamel.yaml import YAML
 
 from benchmarks.can_quality import detect, read, train
 from benchmarks.measure import header, real, row, run_chosen
@@ -24,6 +25,14 @@ from roadsentry.reading.recordings import NORMAL
 
 TESTED = ("isuzu", "leaf", "mustang", "formula")
 ATTACKED = ("truck", "road", "leaf")
+LEAF_RULES = """
+rules:
+  forbid_ids: [0x123]
+  signals:
+    - signal: JoystickGearPosition
+      range: [3, 4]
+      when: {signal: MG_OutputRevolution, range: [200, 16000]}
+"""
 
 
 class Attack(NamedTuple):
@@ -93,6 +102,22 @@ def attacks(arguments: argparse.Namespace) -> None:
             )
 
 
+def rules(arguments: argparse.Namespace) -> None:
+    print("The Leaf's weak attacks and its clean drives, under two rules")
+    stated = YAML().load(LEAF_RULES)
+    detector = train_detector(
+        [real("can/drives/leaf/train")],
+        clean=True,
+        options={"dbc": str(real("can/drives/leaf/EV-can_ZE0.dbc"))},
+        settings={"seed": arguments.seed, "datasets": {"data": stated}},
+    )
+    header("Recording", "Incidents", "Reason")
+    for pattern in "attacks/gear*", "attacks/slow*", "test/*":
+        for name, records in read(f"drives/leaf/{pattern}").items():
+            incidents = detect(detector, records).incidents
+            row(name, len(incidents), incidents[0].reason if incidents else "")
+
+
 def held_out(arguments: argparse.Namespace) -> None:
     print("Each third of a vehicle's training recordings, watched with a detector of the others\n")
     for vehicle in _chosen(arguments, (*TESTED, "truck", "road")):
@@ -140,4 +165,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--vehicle", action="append")
-    run_chosen(parser, unseen, attacks, held_out, ablation)
+    run_chosen(parser, unseen, attacks, rules, held_out, ablation)

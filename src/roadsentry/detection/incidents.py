@@ -4,6 +4,7 @@ import ipaddress
 import math
 import zlib
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -44,17 +45,22 @@ class Incident:
     details: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Run, source: str, status: str) -> Self:
-        """The checks say what is wrong, where any has fired. Strong ones come first."""
+    def of(cls, run: Run, source: str, status: str, classes: Collection[str] | None = None) -> Self:
+        """The checks say what is wrong, where any has fired. Strong ones come first.
+
+        With the `classes` that a model learned from injected attacks, they name any other kind.
+        """
         findings = sorted(run.findings.values(), key=lambda f: (not f.strong, f.row))
         telling = [finding for finding in findings if finding.strong or status == "notice"]
         opened, opened_record = run.opened, run.opened_record
         if status == "notice":
             opened, opened_record = findings[0].time, findings[0].row
         label = _commonest(run.labels)[0] if run.count else UNKNOWN
-        # A few stray verdicts do not name an incident whose evidence is of another kind.
-        if telling and (label == UNKNOWN or not run.subjects[telling[0].subject]):
-            label = telling[0].label
+        if telling:
+            # A few stray verdicts do not name an incident whose evidence is of another kind.
+            is_stray = label == UNKNOWN or not run.subjects[telling[0].subject]
+            is_unlearned = classes and telling[0].label not in (*classes, UNKNOWN)
+            label = telling[0].label if is_stray or is_unlearned else label
         named = [finding.subject for finding in telling] + _commonest(run.subjects)
         return cls(
             source,

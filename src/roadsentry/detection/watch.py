@@ -185,7 +185,8 @@ class Watch:
 
     def _report(self, run: Run, status: str) -> None:
         assert self.alert
-        incident = Incident.of(run, self.source, status)
+        injected = None if self.detector.model_alerts else self.detector.classes
+        incident = Incident.of(run, self.source, status, injected)
         if self._mismatch:
             reason = f"The input is unlike the training data: {self._mismatch}"
             incident = replace(incident, label=UNKNOWN, reason=reason)

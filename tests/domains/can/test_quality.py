@@ -2,8 +2,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+import roadsentry
+from benchmarks.can_drives import attack_in
 from benchmarks.can_quality import SECONDS, SPARK_CUT, detect, read, train
+from roadsentry.detection.bundle import save_bundle
+from roadsentry.detection.export import export_bundle
+from roadsentry.domains import get_domain
 from roadsentry.domains.can import injection, rehearsal, simulation
+from tests.domains.can.bench import added, checks_alone, frames, learn, without
 
 
 @pytest.fixture(scope="module")
@@ -32,3 +38,35 @@ def test_real_fuzzing_is_found_from_clean_driving(real_data):
     outcome = detect(detector, records.filter(SECONDS >= SPARK_CUT))
     assert outcome.flagged[outcome.attack].mean() > 0.98
     assert len(outcome.incidents) == 1
+
+
+def test_a_real_truck_is_attacked_under_an_id_that_training_never_held(real_data):
+    detector = checks_alone(learn(*read("drives/truck/train/normal*").values()))
+    for name, records in read("drives/truck/attacks/*").items():
+        attack = attack_in(name, records)
+        naming = [i for i in detect(detector, records).incidents if attack.subject in i.subjects]
+        assert naming[0].opened - attack.start < 1, name
+
+
+def test_a_real_car_is_quiet_on_other_drives_and_its_attacks_are_one_incident(real_data):
+    detector = checks_alone(learn(*read("drives/leaf/train/*").values()))
+    for name, records in read("drives/leaf/test/*").items():
+        assert detect(detector, records).incidents == [], name
+    for name, records in read("drives/leaf/attacks/*").items():
+        outcome = detect(detector, records)
+        is_strong = name.startswith(("torque_ramp", "uds_reflash", "bms_off"))
+        assert len(outcome.incidents) == is_strong and outcome.said, name
+
+
+def test_the_checks_name_what_the_model_never_learned(detector, drive):
+    reset = frames(np.arange(9, 10, 0.05), "7E0", "021101")
+    assert [i.label for i in detect(detector, added(drive, reset)).incidents] == ["diagnostic"]
+
+
+def test_a_mute_travels_in_the_bundle_and_holds_in_the_api(detector, drive, tmp_path):
+    get_domain("can").write(without(drive, [0x316], 5, 12), log := tmp_path / "drive.log")
+    save_bundle(detector, tmp_path / "plain")
+    export_bundle(tmp_path / "plain", tmp_path / "muted", ["0x316:silence"])
+    for bundle, count in ("plain", 1), ("muted", 0):
+        assert len(roadsentry.detect(tmp_path / bundle, log).incidents) == count
+        assert roadsentry.evaluate(tmp_path / bundle, log, clean=True)["false_incidents"] == count

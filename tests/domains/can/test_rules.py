@@ -71,7 +71,8 @@ def ruled(small_training, dbc):
 @given(st.integers(0, 470), st.integers(1, 32), st.booleans(), st.binary(min_size=64, max_size=64))
 def test_signals_are_read_as_cantools_reads_them(tmp_path_factory, start, length, big, payload):
     (path := tmp_path_factory.getbasetemp() / "one.dbc").write_text(
-        f'VERSION ""\nBU_: E\nBO_ 1 M: 64 E\n SG_ S : {start}|{length}@{int(not big)}+ (1,0) [0|0] "" E\n'
+        'VERSION ""\nBU_: E\nBO_ 1 M: 64 E\n'
+        f' SG_ S : {start}|{length}@{int(not big)}+ (1,0) [0|0] "" E\n'
     )
     words = np.frombuffer(payload, ">u8").astype(np.uint64)[None]
     expected = cantools.database.load_file(path).decode_message(1, payload)["S"]

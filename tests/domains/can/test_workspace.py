@@ -1,0 +1,43 @@
+"""A vehicle's DBC file, rules and mutes, through real DVC, Prefect and MLflow."""
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+import roadsentry
+from roadsentry.domains import get_domain
+from roadsentry.domains.can import simulation
+from tests.domains.can.bench import added, frames, without
+
+DBC = 'VERSION ""\nBO_ 790 Engine: 8 ECU\n SG_ Rpm : 16|16@1+ (0.25,0) [0|16383] "rpm" ECU\n'
+
+
+@pytest.mark.slow
+def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    can, params = get_domain("can"), roadsentry.init(tmp_path) / "params.yaml"
+    document = YAML().load(params)
+    document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
+    document["samples"], document["datasets"] = {}, {}
+    YAML().dump(document, params)
+    can.write(simulation.drive(12, np.random.default_rng(1)), tmp_path / "drive.log")
+    (tmp_path / "car.dbc").write_text(DBC)
+    table = roadsentry.train("drive.log", "car", clean=True, dbc="car.dbc", recipes=["boosted"])
+    assert table["false_incidents"].tolist() == [0]
+    (tmp_path / "car.dbc").unlink()
+    can.write(added(without(drive, [0x316], 2, 8), frames([15], "123", "00")), tmp_path / "day.log")
+
+    def reasons():
+        return [
+            text[:14] for text in roadsentry.detect("car", "day.log").incidents.get("reason", [])
+        ]
+
+    assert "0x316 (Engine)" in reasons()
+    document = YAML().load(params)
+    document["datasets"]["car"] |= YAML().load("{mute: [316], rules: {forbid_ids: [0x123]}}")
+    YAML().dump(document, params)
+    assert not {"0x316 (Engine)", "0x123 is forbi"} & set(reasons())
+    assert "Bring it up to date with `roadsentry run`" in capfd.readouterr().err
+    roadsentry.run()
+    assert "0x123 is forbi" in reasons() and "0x316 (Engine)" not in reasons()
+    assert "Bring it up to date" not in capfd.readouterr().err
