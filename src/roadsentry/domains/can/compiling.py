@@ -1,6 +1,7 @@
 """How the loops over frames are compiled."""
 
 import zlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,13 @@ inlined: Any = njit(nogil=True, error_model="numpy", _nrt=False, forceinline=Tru
 cached: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 
-def digest(*patterns: str) -> int:
-    """Of source files. Numba's cache watches only a function's own file and what it closes over,
-    so a cached function that calls into other files closes over this.
+@cache
+def digest() -> int:
+    """Of every file here that has compiled code or its tables.
+
+    Numba's cache watches only a function's own file and what it closes over, so a cached function
+    that calls into other files closes over this.
     """
+    patterns = "layout.py", "payloads.py", "tables.py", "checks/*.py", "features/*.py"
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
     return zlib.crc32(b"".join(file.read_bytes() for file in files)) + 1

@@ -17,7 +17,7 @@ from roadsentry.domains.can.tables import MESSAGE, SIGNAL, TIMING, WORD, BusProf
 from roadsentry.parts import Part
 
 OLD_FEATURES = 24
-KEPT_FEATURES = F.CHECKSUM + 1  # the first ones, which mean the same in the same order
+KEPT_FEATURES = F.STEP_SIZE + 1  # the first ones, which mean the same in the same order
 
 
 def _bus(

@@ -20,6 +20,11 @@ def read(payload: np.ndarray, offset: int, shift: int, width: int, swapped: int)
     data, into = payload[offset >> 3], 8 * (offset & 7)
     if into:
         data = data << into | payload[(offset >> 3) + 1] >> 64 - into & (1 << into) - 1
+    return extract(data, shift, width, swapped)
+
+
+@inlined
+def extract(data: int, shift: int, width: int, swapped: int) -> int:
     if swapped:
         data = (data & 0x00FF00FF00FF00FF) << 8 | data >> 8 & 0x00FF00FF00FF00FF
         data = (data & 0x0000FFFF0000FFFF) << 16 | data >> 16 & 0x0000FFFF0000FFFF

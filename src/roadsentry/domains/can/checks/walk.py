@@ -116,7 +116,4 @@ def _compile(sources: int) -> Callable[..., int]:
     return walk
 
 
-_COMPILED = "corroboration identity integrity presence signals state table timing"
-walk = _compile(
-    digest("layout.py", "payloads.py", "tables.py", *(f"checks/{m}.py" for m in _COMPILED.split()))
-)
+walk = _compile(digest())

@@ -30,6 +30,7 @@ class F(IntEnum):
     STILL_BITS = auto()  # changes in bits that never changed before
     COUNTER = auto()
     CHECKSUM = auto()
+    STEP_SIZE = auto()  # the largest step of a signal, against its largest in training
     # The checks
     WEAK_CHECK = auto()  # a weak check of the payload holds
     FAILED_CHECK = auto()  # 1 for the evidence of a strong check; -1 if the checks excuse it
@@ -41,7 +42,7 @@ NAMES = [feature.name.lower() for feature in F]
 # a model can tell neither ids by their noise nor an attacked file by what is left of an alarm.
 FLOORS = np.full(len(F), 0.1, np.float32)
 FLOORS[[F.PHASE_ERROR, F.BUS_GAP, F.ANOMALY_SCORE]] = 0.2
-FLOORS[F.SLOT_CONFLICT] = 0.01
+FLOORS[F.STEP_SIZE], FLOORS[F.SLOT_CONFLICT] = 0.4, 0.01
 
 
 @compiled

@@ -13,12 +13,13 @@ import numpy as np
 from roadsentry.domains.can import payloads
 from roadsentry.domains.can.checks.identity import slot_of
 from roadsentry.domains.can.checks.presence import REORDERING_SECONDS
+from roadsentry.domains.can.checks.signals import extract, leap
 from roadsentry.domains.can.checks.state import DOUBTED, EXCUSED, FAILED
 from roadsentry.domains.can.compiling import cached, compiled, digest, inlined
 from roadsentry.domains.can.features import clock, conflicts
 from roadsentry.domains.can.features.names import FLOORS, F, squash
 from roadsentry.domains.can.payloads import SURPRISING
-from roadsentry.domains.can.tables import COST_UNIT, UNKNOWN_IDS, BusProfile, record
+from roadsentry.domains.can.tables import COST_UNIT, UNKNOWN_IDS, BusProfile, Role, record
 from roadsentry.domains.can.traffic import Frames
 
 RARE_FRAMES = 5
@@ -44,6 +45,7 @@ class Tables(NamedTuple):
     messages: np.ndarray
     timings: np.ndarray
     words: np.ndarray
+    signals: np.ndarray
     order: np.ndarray
     bus: np.ndarray
     senders: np.ndarray
@@ -55,7 +57,9 @@ class Tables(NamedTuple):
         bus, count = np.zeros(1, BUS), len(profile.messages)
         bus["hole"] = profile.hole[which_clock]
         return cls(
-            *(profile.messages, profile.timing[which_clock], profile.words, profile.order, bus),
+            *(profile.messages, profile.timing[which_clock], profile.words, profile.signals),
+            profile.order,
+            bus,
             np.zeros(count, SENDER),
             np.zeros((count, SCRATCH + 1), TRUSTED),
             np.zeros(UNKNOWN_IDS, UNKNOWN_ID),
@@ -94,9 +98,7 @@ def _walk(
                 _first(bus, timing, sender, on.trusted[number, 0], on.trusted[number, 1], data)
                 suspicion = 0.0
             else:
-                suspicion = _next(
-                    bus, data, disorder, word, timing, sender, on.trusted[number], row
-                )
+                suspicion = _next(bus, on, number, data, disorder, row)
             sender.last_time = time
             if bus.previous >= 0:
                 row[F.ORDER] = squash(disorder, 4)
@@ -155,17 +157,10 @@ def _fit(word: Any, timing: Any, trusted: Any, data: int, time: float) -> tuple:
 
 
 @inlined
-def _next(
-    bus: Any,
-    data: int,
-    disorder: float,
-    word: Any,
-    timing: Any,
-    sender: Any,
-    trusted: np.ndarray,
-    row: np.ndarray,
-) -> float:
+def _next(bus: Any, on: Tables, number: int, data: int, disorder: float, row: np.ndarray) -> float:
     """Judge a frame of an id that has been heard, and return how suspect it is."""
+    message, timing, sender = on.messages[number], on.timings[number], on.senders[number]
+    word, trusted = on.words[message.first_word], on.trusted[number]
     time, latest = bus.last_time, sender.latest
     holder, older = trusted[latest], trusted[1 - latest]
     gap = max(time - sender.last_time, 0.0)
@@ -219,12 +214,26 @@ def _next(
     row[F.SURPRISE] = squash(max(surprise - unrest, 0.0), 12)
     new.unrest = old.unrest + 0.2 * (surprise - old.unrest)
     row[F.COUNTER] = payloads.counter_is_broken(word, old.data, data, slots)
+    if surprise > 0:
+        row[F.STEP_SIZE] = squash(_step_size(on.signals, message, old.data, data) / slots, 3)
     stirred = (old.data ^ data) & word.still_bits & ~sender.moved_bits
     if stirred:
         row[F.STILL_BITS] = squash(payloads.count_bits(stirred), 4)
         if suspicion < 0.5:
             sender.moved_bits |= stirred
     return suspicion
+
+
+@inlined
+def _step_size(signals: np.ndarray, message: Any, before: int, data: int) -> float:
+    largest = 0.0
+    for place in range(message.first_signal, message.first_signal + message.signals):
+        signal = signals[place]
+        if signal.role == Role.QUANTITY and not (signal.offset or signal.mux_width):
+            start = extract(before, signal.shift, signal.width, signal.swapped)
+            end = extract(data, signal.shift, signal.width, signal.swapped)
+            largest = max(largest, abs(leap(signal, start, end)) / signal.largest_step)
+    return largest
 
 
 def _compile(sources: int) -> Callable[..., None]:
@@ -236,4 +245,4 @@ def _compile(sources: int) -> Callable[..., None]:
     return walk
 
 
-walk = _compile(digest("layout.py", "payloads.py", "tables.py", "features/*.py"))
+walk = _compile(digest())
