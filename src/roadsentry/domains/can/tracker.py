@@ -137,6 +137,7 @@ class BusTracker(Tracker):
             counts = {
                 "Frames of ids that training did not hold": watch.bus["unknown_frames"],
                 "Harmless frames of diagnostics and network services": watch.protocols.frames,
+                "Times that an id fell silent as it did in training": watch.bus["usual_stops"],
             }
             notes += [f"{what}{where}: {count:,}" for what, count in counts.items() if count]
             absent = messages["key"][(messages["steady"] > 0) & (senders["heard"] == 0)].tolist()

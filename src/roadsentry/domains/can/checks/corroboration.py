@@ -1,7 +1,7 @@
 """The weak checks of one frame's payload, taken together.
 
 Real signals jump, stop and part from each other, so one of these alone is at most a notice. Two
-that hold on one id for long enough are an incident.
+that hold on one id for long enough are an incident. `signs` has a bit for each that holds.
 """
 
 from typing import Any
@@ -56,17 +56,7 @@ def check_signals(
         if payloads.count_bits(own) > payloads.count_bits(signs):
             signs, blamed = own, row
 
-    # A signal whose bits were misjudged keeps jumping too. Still bits that keep flipping do not.
-    scrambled = sender.stirred > message.limits[C.NEW_VALUE]
-    sender.jumps = JUMP_MEMORY * sender.jumps + (erratic >= 0 or scrambled)
-    if (erratic >= 0 or scrambled) and passes(sender, message.limits, C.ERRATIC, sender.jumps):
-        finding = report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock)
-        finding.signal, finding.strong = (
-            erratic,
-            scrambled or (erratic >= 0 and signals[erratic].tight),
-        )
-        finding.word, finding.bits = sender.new_word, sender.new_bits
-        outcome |= FAILED if finding.strong else DOUBTED
+    outcome |= _check_erratic(bus, findings, number, message, sender, signals, erratic)
     if blamed >= 0 and sender.jumps > bus.together and not (failing or signals[blamed].tight):
         signs = 0
     if awaited and not signs:  # the evidence is in another frame of a multiplexed message
@@ -89,20 +79,42 @@ def _follow(
     failing: bool,
 ) -> int:
     signal, trace = signals[row], traces[row]
-    witnessed = False
+    partnered = False
     if signal.partner >= 0 and traces[signal.partner].known:
         other = senders[signals[signal.partner].message]
         in_doubt = bus.clock < max(other.failing_until, other.disputed_until)
-        witnessed = not (in_doubt or other.overdue) and other.epoch == bus.epoch
+        partnered = not (in_doubt or other.overdue) and other.epoch == bus.epoch
     if signal.role == Role.FLAG:
-        alone = witnessed and (value == traces[signal.partner].value) != (signal.slope > 0)
+        alone = partnered and (value == traces[signal.partner].value) != (signal.slope > 0)
         return one.follow_flag(bus, trace, value, alone)
     expected = np.nan
-    if witnessed:
+    if partnered:
         expected = one.expected_step(signal, trace, signals[signal.partner], traces[signal.partner])
     else:
         trace.partner_value = -1
     return one.follow_quantity(bus, message.limits, signal, trace, value, expected, failing)
+
+
+@inlined
+def _check_erratic(
+    bus: Any,
+    findings: np.ndarray,
+    number: int,
+    message: Any,
+    sender: Any,
+    signals: Any,
+    jumped: int,
+) -> int:
+    """A signal whose bits were misjudged keeps jumping too. Still bits that keep flipping do not."""
+    scrambled = sender.stirred > message.limits[C.NEW_VALUE]
+    counts = jumped >= 0 or scrambled
+    sender.jumps = JUMP_MEMORY * sender.jumps + counts
+    if not (counts and passes(sender, message.limits, C.ERRATIC, sender.jumps)):
+        return 0
+    finding = report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock)
+    finding.signal, finding.word, finding.bits = jumped, sender.new_word, sender.new_bits
+    finding.strong = scrambled or signals[jumped].tight > 0
+    return FAILED if finding.strong else DOUBTED
 
 
 @compiled
@@ -157,33 +169,20 @@ def _weigh(
     if sender.irregular > limits[C.IRREGULAR] and bus.irregular < bus.together:
         signs |= IRREGULAR
 
-    noticed, certain = 0, 0
+    noticed, certain = 0, False
     if signs & NEW_VALUE and passes(sender, limits, C.NEW_VALUE, sender.new_count):
         noticed = C.NEW_VALUE
     if signs & LENGTH and passes(sender, limits, C.LENGTH, sender.length):
         noticed = C.LENGTH
     if blamed >= 0:
-        signal, trace = signals[blamed], traces[blamed]
-        apart_for = now - trace.apart_since
-        if signs & FLAG and passes(sender, limits, C.FLAG, apart_for):
-            noticed = C.FLAG
-        if signs & FROZEN and passes(sender, limits, C.FROZEN, trace.still / signal.longest_hold):
-            noticed = C.FROZEN
-            certain = signal.noisy and trace.still * signal.interval > bus.memory
-        if signs & DISAGREEMENT and apart_for >= bus.confirm:
-            passes(sender, limits, C.DISAGREEMENT, one.parting(trace) / signal.slack)
-            certain = certain or signal.tight
-        # Any jump parts a signal from its partner, so that says more only of a wild one.
-        wild = signs & JUMP and one.is_outside(signal, trace.value)
-        if not (wild or (apart_for >= bus.confirm and (signal.tight or not signs & JUMP))):
-            signs &= ~DISAGREEMENT
-        is_new = abs(one.leap(signal, signal.middle, trace.value)) > signal.reach
-        if signs & JUMP and passes(sender, limits, C.JUMP, trace.jump):
-            noticed = C.JUMP if is_new else noticed
+        signs, own, certain = _weigh_signal(
+            bus, limits, sender, signals[blamed], traces[blamed], signs
+        )
+        noticed = own or noticed
 
     # A forged value stays one until the signal comes back, whatever its partner does meanwhile.
     lasts = signs & JUMP > 0 and now < sender.failing_until
-    strong = certain > 0 or lasts or payloads.count_bits(signs) > 1
+    strong = certain or lasts or payloads.count_bits(signs) > 1
     if not (strong or noticed):
         return DOUBTED
     check = _first(signs) if strong else noticed
@@ -196,6 +195,30 @@ def _weigh(
     if strong and not bus.calibrating:
         sender.failing_until = now + bus.confirm
     return FAILED if strong else DOUBTED
+
+
+@compiled
+def _weigh_signal(
+    bus: Any, limits: Any, sender: Any, signal: Any, trace: Any, signs: int
+) -> tuple[int, int, bool]:
+    """The checks that count, the one that is worth a notice, and whether it needs no second."""
+    noticed, certain, apart_for = 0, False, bus.clock - trace.apart_since
+    if signs & FLAG and passes(sender, limits, C.FLAG, apart_for):
+        noticed = C.FLAG
+    if signs & FROZEN and passes(sender, limits, C.FROZEN, trace.still / signal.longest_hold):
+        noticed = C.FROZEN
+        certain = signal.noisy > 0 and trace.still * signal.interval > bus.memory
+    if signs & DISAGREEMENT and apart_for >= bus.confirm:
+        passes(sender, limits, C.DISAGREEMENT, one.parting(trace) / signal.slack)
+        certain = certain or signal.tight > 0
+    # Any jump parts a signal from its partner, so that says more only of one far out of range.
+    far_out = signs & JUMP and one.is_outside(signal, trace.value)
+    if not (far_out or (apart_for >= bus.confirm and (signal.tight or not signs & JUMP))):
+        signs &= ~DISAGREEMENT
+    is_new = abs(one.leap(signal, signal.middle, trace.value)) > signal.reach
+    if signs & JUMP and passes(sender, limits, C.JUMP, trace.jump) and is_new:
+        noticed = C.JUMP
+    return signs, noticed, certain
 
 
 @compiled

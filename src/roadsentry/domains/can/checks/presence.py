@@ -89,6 +89,7 @@ def sweep(
             continue
         if is_usual(number, outlived, messages, senders):
             sender.paused = not sender.reported
+            bus.usual_stops += sender.paused
         elif is_key_off(bus, overdue, steady) and not sender.reported:
             if waited > bus.key_off:
                 report_power_down(bus, findings, number, messages, senders, overdue)

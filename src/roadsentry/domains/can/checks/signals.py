@@ -131,11 +131,11 @@ def _becomes_valid(signal: Any, before: int, value: int) -> bool:
 
 
 @inlined
-def expected_step(signal: Any, trace: Any, partner: Any, witness: Any) -> float:
-    before, trace.partner_value = trace.partner_value, witness.value
-    if before < 0 or witness.jump:
+def expected_step(signal: Any, trace: Any, partner: Any, other: Any) -> float:
+    before, trace.partner_value = trace.partner_value, other.value
+    if before < 0 or other.jump:
         return np.nan
-    return signal.slope * distance(partner, before, witness.value)
+    return signal.slope * distance(partner, before, other.value)
 
 
 @compiled

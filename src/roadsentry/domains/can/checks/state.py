@@ -25,7 +25,7 @@ BUS = record(
     ("busy_until", "f8", len(CHECKS)),
     integers="timed calibrating"
     " row found"  # the present frame, and the findings so far
-    " frames odd_times unsettled_frames unknown_frames"  # counts for the summary
+    " frames odd_times unsettled_frames unknown_frames usual_stops"  # counts for the summary
     " epoch"  # one more after each long gap or clock step
     " awake powered_down stops"  # all steady ids are there; or how many units stopped in turn
     " irregular frozen",  # how many ids are so
