@@ -105,7 +105,7 @@ def _check_erratic(
     signals: Any,
     jumped: int,
 ) -> int:
-    """A signal whose bits were misjudged keeps jumping too. Still bits that keep flipping do not."""
+    """A signal whose bits were misjudged keeps jumping too, but its still bits stay still."""
     scrambled = sender.stirred > message.limits[C.NEW_VALUE]
     counts = jumped >= 0 or scrambled
     sender.jumps = JUMP_MEMORY * sender.jumps + counts
