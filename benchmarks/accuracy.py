@@ -9,9 +9,9 @@ from sklearn.metrics import f1_score
 from benchmarks.inputs import POOL, champion_of, train
 from benchmarks.measure import ROADSENTRY, header, real, row, run
 from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data
-from roadsentry.pipeline.testing import try_on_part
 from roadsentry.settings import Plan
 
 TON_IOT = "flow/ton-iot/train_test_network.csv.gz"
@@ -55,7 +55,7 @@ def against_lightgbm(champions: dict[str, str]) -> None:
             plan, data = load_data([real(path)], settings={"seed": seed})
             features = extract_features(plan, data, "default")
             detector = fit_recipe(plan, features, champions[name]).detector
-            ours = try_on_part(detector, data.records, "test", plan.threshold.miss_cost).scores
+            ours = score_part(detector, data.records, "test", plan.threshold.miss_cost).scores
             errors, macro_f1 = lightgbm_scores(plan, data)
             scores = f"{ours['macro_f1']:.3f}", f"{macro_f1:.3f}"
             row(name, seed, f"{ours['records']:,}", ours["errors"], errors, *scores)

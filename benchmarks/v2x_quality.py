@@ -26,9 +26,9 @@ from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.v2x.classes import CLASSES
 from roadsentry.domains.v2x.profiles import WINDOW, Plausibility
 from roadsentry.pipeline.dataset import DataSet
+from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data
-from roadsentry.pipeline.testing import Trial, try_on_part
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Plan
 
@@ -156,8 +156,8 @@ def fit(plan: Plan, data: DataSet, recipe: str) -> Detector:
     return fit_recipe(plan, features, recipe).detector
 
 
-def trial(detector: Detector, records: pl.DataFrame, part: str) -> Trial:
-    return try_on_part(detector, records, part, miss_cost=2.0)
+def trial(detector: Detector, records: pl.DataFrame, part: str) -> ScoredPart:
+    return score_part(detector, records, part, miss_cost=2.0)
 
 
 def early(key: str) -> pl.Expr:

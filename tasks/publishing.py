@@ -7,7 +7,7 @@ from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import choose_best, load_results
 from roadsentry.progress import say
 from roadsentry.registry import archive as archiving
-from roadsentry.registry import gate, promotion
+from roadsentry.registry import gate, promotion, tracking
 from roadsentry.registry.comparison import report_section
 from roadsentry.registry.decisions import describe
 from roadsentry.registry.lookup import CHAMPION
@@ -39,8 +39,10 @@ def archive(name: str) -> None:
 def register(name: str) -> dict[str, ModelVersion]:
     client, data_hash = connect(workspace), load_facts(workspace.processed(name))["hash"]
     return {
-        recipe: archiving.register(client, workspace, name, result, data_hash)
-        for recipe, result in load_results(workspace.models(name)).items()
+        recipe: tracking.register(
+            client, workspace, name, workspace.models(name) / recipe, data_hash
+        )
+        for recipe in load_results(workspace.models(name))
     }
 
 
@@ -49,7 +51,7 @@ def promote(name: str, versions: dict[str, ModelVersion]) -> None:
     client, params = connect(workspace), read_params(workspace.params)
     challengers = versions | {CHAMPION: versions[choose_best(workspace.models(name))]}
     for alias, challenger in challengers.items():
-        decision = gate.contest(client, workspace, params, alias, challenger)
+        decision = gate.run_gate(client, workspace, params, alias, challenger)
         if decision and alias == CHAMPION:
             say(describe(name, decision), None if decision["promoted"] else "yellow")
             if decision["contradicts"]:

@@ -3,9 +3,9 @@
 import pytest
 
 import roadsentry
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data, train_detector
-from roadsentry.pipeline.testing import try_on_part
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from roadsentry.pipeline.testing import try_on_part
 def test_boosted_on_its_test_part(real_data, path, accuracy):
     plan, data = load_data([real_data / path])
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
-    assert try_on_part(detector, data.records, "test", 1).scores["accuracy"] > accuracy
+    assert score_part(detector, data.records, "test", 1).scores["accuracy"] > accuracy
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ import pytest
 import roadsentry
 from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError, SettingsError
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data
-from roadsentry.pipeline.testing import try_on_part
 from roadsentry.reading import sources
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import TEMPLATE
@@ -87,7 +87,7 @@ def test_a_column_named_record_or_in_brackets_is_like_any_other(flow_table, save
     plan, data = load_data([save(table.to_csv(index=False))])
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "forest").detector
     assert {"n_packets", "record_"} <= set(detector.profile.names)
-    assert try_on_part(detector, data.records, "test", 2).scores["accuracy"] > 0.9
+    assert score_part(detector, data.records, "test", 2).scores["accuracy"] > 0.9
 
 
 def test_a_class_cannot_pass_for_bad_lines(flow_table, save):

@@ -144,7 +144,7 @@ def evaluate(
     """Scores on labelled files, or with `clean`, false alarms on ordinary traffic."""
     from roadsentry.evaluation.files import evaluate_files
 
-    return evaluate_files(load(model), _paths(files), clean, label)
+    return dict(evaluate_files(load(model), _paths(files), clean, label))
 
 
 def _paths(paths: Paths) -> list[Path]:

@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 
 from roadsentry.domains.contract import IncidentRule
 from roadsentry.evaluation.metrics import advantage, costs, score_verdicts
-from roadsentry.evaluation.outcomes import assess, clean_seconds
+from roadsentry.evaluation.outcomes import clean_seconds, score_outcomes
 
 
 @given(st.integers(0, 1000))
@@ -16,7 +16,8 @@ def test_scores_agree_with_scikit_learn(seed):
     truth = rng.integers(4, size=300)
     verdicts = np.where(rng.random(300) < 0.7, truth, rng.integers(4, size=300))
     scores = (rng.random(300) + 0.3 * (truth > 0)).round(1)
-    ours = score_verdicts(truth, verdicts, scores, np.arange(300), list("nabc"))
+    names = pl.Series(list("nabc"))
+    ours = score_verdicts(names[truth], names[verdicts], scores, np.arange(300), list(names))
     expected = {
         "accuracy": reference.accuracy_score(truth, verdicts),
         "macro_f1": reference.f1_score(truth, verdicts, average="macro"),
@@ -42,7 +43,7 @@ def test_what_an_operator_feels():
         score=0.5,
         seconds=360.0,
     )
-    scores = assess(outcomes, ["normal", "flood"], IncidentRule(1.5, 10, 2))
+    scores = score_outcomes(outcomes, ["normal", "flood"], IncidentRule(1.5, 10, 2))
     assert (scores["missed"], scores["false_alarms"], scores["false_incidents"]) == (1, 2, 1)
     assert (scores["clean_hours"], scores["median_delay_seconds"]) == (1, 1)
     assert scores["classes"]["novel"]["recall"] == 1

@@ -9,8 +9,8 @@ from roadsentry import api
 from roadsentry.cli import app
 from roadsentry.domains import get_domain
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.federation.dealing import deal, set_aside
 from roadsentry.federation.model import make_start
+from roadsentry.federation.partitioning import partition, set_aside
 from roadsentry.federation.trade_off import weigh
 from roadsentry.pipeline.local import load_data
 
@@ -72,14 +72,14 @@ def test_a_setting_out_of_range_is_named(simulate, flows, option):
 def test_sites_are_uneven_and_each_lacks_attacks(sites, attacks):
     rng = np.random.default_rng(0)
     labels = rng.integers(1, attacks + 1, 20_000) * (rng.random(20_000) < 0.3)
-    homes = deal(labels, sites, rng)
+    homes = partition(labels, sites, rng)
     assert np.bincount(homes).max() > 2 * np.bincount(homes).min()
     assert all(2 <= len(set(labels[homes == site])) <= attacks for site in range(sites))
 
 
 def test_too_many_sites_are_refused():
     with pytest.raises(DataError, match="fewer --sites"):
-        deal(np.array([0, 0, 1, 1]), 10, np.random.default_rng(0))
+        partition(np.array([0, 0, 1, 1]), 10, np.random.default_rng(0))
 
 
 def test_the_sites_records_do_not_shape_the_scales(flows):

@@ -9,9 +9,9 @@ import pytest
 from roadsentry.detection.bundle import bundle_hash, save_bundle
 from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.pipeline.dataset import usable
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data, score_unseen_attacks
-from roadsentry.pipeline.testing import try_on_part
 
 QUICK = {
     "training": {"most_rows": 3000},
@@ -83,7 +83,7 @@ def test_shuffled_labels_score_at_chance(loaded):
     plan, data = loaded
     data = replace(data, records=data.records.with_columns(pl.col("label").shuffle(seed=0)))
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "forest").detector
-    scores = try_on_part(detector, data.records, "test", miss_cost=1).scores
+    scores = score_part(detector, data.records, "test", miss_cost=1).scores
     assert scores["auc"] == pytest.approx(0.5, abs=0.07)
     assert scores["records"] == data.records.select(usable("test").sum()).item()
 

@@ -6,9 +6,9 @@ import pytest
 
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.local import fit_recipe, load_data
-from roadsentry.registry.duels import Contender, Duel, hold_duel
+from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
 from roadsentry.registry.rules import judge
-from roadsentry.settings import Gate
+from roadsentry.settings import Gate, Threshold
 from tests.registry.workshop import EVERY, RECIPE, flows, relabelled
 
 OLD, NEW = flows(1, 3000), flows(2, 6000)
@@ -16,7 +16,7 @@ WITH_PROBES = flows(3, 6000, EVERY)
 
 
 @pytest.fixture
-def contender(tmp_path):
+def candidate(tmp_path):
     def make(*tables):
         paths = [tmp_path / f"{number}.csv" for number in range(len(tables))]
         for path, table in zip(paths, tables, strict=True):
@@ -24,16 +24,16 @@ def contender(tmp_path):
         make.plan, data = load_data(paths, settings={"recipes": {"forest": RECIPE}})
         fitted = fit_recipe(make.plan, extract_features(make.plan, data, "default"), "forest")
         learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
-        return Contender("version 1", fitted.detector, learned.unique(), data.records)
+        return Candidate("version 1", fitted.detector, learned.unique(), data.records)
 
     return make
 
 
 @pytest.fixture
-def rule(contender):
+def rule(candidate):
     def run(old, new, **limits):
-        champion, challenger = contender(*old), contender(*new)
-        return judge(challenger, champion, Gate(**limits), contender.plan)
+        champion, challenger = candidate(*old), candidate(*new)
+        return judge(challenger, champion, Gate(**limits), candidate.plan)
 
     return run
 
@@ -77,8 +77,8 @@ CORRUPTIONS = {
 
 @pytest.mark.parametrize("case", BETTER)
 def test_a_clearly_better_model_is_promoted(rule, case):
-    ruling = rule(*BETTER[case])
-    assert ruling.outcome == "promoted", ruling.reasons
+    result = rule(*BETTER[case])
+    assert result.outcome == "promoted", result.reasons
 
 
 @pytest.mark.parametrize("corruption", CORRUPTIONS)
@@ -86,15 +86,15 @@ def test_a_clearly_better_model_is_promoted(rule, case):
 def test_a_model_of_corrupted_labels_is_refused(rule, corruption, how):
     corrupt = CORRUPTIONS[corruption]
     new = {"added": [OLD, corrupt(NEW)], "instead": [corrupt(NEW)], "relabelled": [corrupt(OLD)]}
-    ruling = rule([OLD], new[how])
-    assert ruling.outcome == "refused", ruling.reasons
+    result = rule([OLD], new[how])
+    assert result.outcome == "refused", result.reasons
 
 
 def test_only_the_champions_data_gives_corrupted_labels_away(rule):
-    ruling = rule([OLD], [relabelled(NEW, scan="normal")])
-    assert ruling.figures["cost"]["lead"] > 5
-    assert ruling.contradicts
-    assert "recall of scan is 0%" in ruling.reasons[-1]
+    result = rule([OLD], [relabelled(NEW, scan="normal")])
+    assert result.figures["cost"]["lead"] > 5
+    assert result.contradicts
+    assert "recall of scan is 0%" in result.reasons[-1]
 
 
 def test_dropping_a_column_does_not_hide_corrupted_labels(rule):
@@ -102,9 +102,9 @@ def test_dropping_a_column_does_not_hide_corrupted_labels(rule):
 
 
 def test_a_tie_leaves_the_champion(rule):
-    ruling = rule([OLD], [OLD, NEW])
-    assert (ruling.outcome, ruling.contradicts) == ("refused", False)
-    assert "1.645 are needed" in ruling.reasons[0]
+    result = rule([OLD], [OLD, NEW])
+    assert (result.outcome, result.contradicts) == ("refused", False)
+    assert "1.645 are needed" in result.reasons[0]
 
 
 def test_a_lost_class_outweighs_a_lower_cost_unless_the_limits_allow_it(rule):
@@ -113,46 +113,60 @@ def test_a_lost_class_outweighs_a_lower_cost_unless_the_limits_allow_it(rule):
     assert rule(old, new, more_missed=1, less_class_recall=1).outcome == "promoted"
 
 
-def test_no_record_is_scored_that_either_learned_from(contender):
-    champion, challenger = contender(OLD), contender(OLD, NEW)
+def test_no_record_is_scored_that_either_learned_from(candidate):
+    champion, challenger = candidate(OLD), candidate(OLD, NEW)
     selection = challenger.records.filter(pl.col("part") == "selection")["unit"]
     champion = replace(champion, learned=selection.head(100))
-    duel = hold_duel(challenger, champion, challenger, contender.plan.options)
-    assert set(duel.table["unit"]) == set(selection.slice(100))
+    pair = compare_on(challenger, champion, challenger, candidate.plan.options)
+    assert set(pair.table["unit"]) == set(selection.slice(100))
 
 
-def test_a_row_is_still_known_to_the_champion_when_it_gains_a_column(contender):
-    champion, challenger = contender(OLD.drop("size")), contender(OLD)
-    duel = hold_duel(challenger, champion, challenger, contender.plan.options)
-    assert 0 < len(duel) < 0.5 * (challenger.records["part"] == "selection").sum()
+def test_a_row_is_still_known_to_the_champion_when_it_gains_a_column(candidate):
+    champion, challenger = candidate(OLD.drop("size")), candidate(OLD)
+    pair = compare_on(challenger, champion, challenger, candidate.plan.options)
+    assert 0 < len(pair) < 0.5 * (challenger.records["part"] == "selection").sum()
 
 
-def test_with_no_fresh_record_a_person_decides(contender):
-    one = contender(OLD)
+def test_with_no_fresh_record_a_person_decides(candidate):
+    one = candidate(OLD)
     knows_all = replace(one, learned=one.records["unit"])
-    ruling = judge(one, knows_all, Gate(), contender.plan)
-    assert ruling.outcome == "waiting"
+    result = judge(one, knows_all, Gate(), candidate.plan)
+    assert result.outcome == "waiting"
 
 
 def test_one_long_unit_can_show_a_lead_and_one_short_burst_cannot():
     def lead(wrong):
         theirs = ["normal"] * wrong + ["dos"] * (10_000 - wrong)
         table = pl.DataFrame({"unit": 1, "truth": "dos", "ours": "dos", "theirs": theirs})
-        return Duel(table).cost(2).lead
+        return PairedComparison(table, ["normal", "dos"]).cost(Threshold()).lead
 
     assert lead(3000) > 3
     assert lead(80) == 1
 
 
-def test_a_far_better_model_may_raise_false_alarms_up_to_the_ceiling(contender, monkeypatch):
+def test_a_far_better_model_may_raise_false_alarms_up_to_the_ceiling(candidate, monkeypatch):
     def outcome(alarms, **limits):
         truth = ["scan"] * 1000 + ["normal"] * 4000
         ours = ["scan"] * (1000 + alarms) + ["normal"] * (4000 - alarms)
         theirs = ["scan"] * 800 + ["normal"] * 4200
         table = pl.DataFrame({"unit": range(5000), "truth": truth, "ours": ours, "theirs": theirs})
-        monkeypatch.setattr("roadsentry.registry.rules.hold_duel", lambda *_: Duel(table))
-        return judge(one, one, Gate(**limits), contender.plan).outcome
+        monkeypatch.setattr(
+            "roadsentry.registry.rules.compare_on",
+            lambda *_: PairedComparison(table, ["normal", "scan"]),
+        )
+        return judge(one, one, Gate(**limits), candidate.plan).outcome
 
-    one = contender(OLD)
+    one = candidate(OLD)
     assert outcome(60) == "promoted"
     assert outcome(60, far_better=0) == outcome(120) == "refused"
+
+
+def test_the_gate_counts_costs_as_the_choice_among_recipes_does():
+    truth = ["normal"] * 1000 + ["scan"] * 10 + ["novel"] * 10
+    ours = ["scan"] * 8 + ["normal"] * 992 + ["scan"] * 10 + ["unknown"] * 10
+    theirs = ["normal"] * 1000 + ["unknown"] * 20
+    table = pl.DataFrame({"unit": range(1020), "truth": truth, "ours": ours, "theirs": theirs})
+    pair = PairedComparison(table, ["normal", "scan"])
+    plain, budgeted = pair.cost(Threshold()), pair.cost(Threshold(false_alarms=0.01))
+    assert (plain.ours * 1020, plain.theirs * 1020) == pytest.approx((8, 10))
+    assert budgeted.ours == 0

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from roadsentry.pipeline import bundling, local, preparing, results
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.features import extract_features
-from roadsentry.registry import archive, gate, promotion
+from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import merge, read_document, read_params
 from roadsentry.workspace.creation import create_workspace
@@ -80,10 +80,9 @@ def publish(workspace):
     client = connect(workspace)
     promotion.reconcile(client, workspace, NAME)
     archive.keep_results(workspace, NAME)
-    result = results.load_results(workspace.models(NAME))["forest"]
     digest = preparing.load_facts(workspace.processed(NAME))["hash"]
-    version = archive.register(client, workspace, NAME, result, digest)
-    return gate.contest(client, workspace, read_params(workspace.params), "champion", version)
+    version = tracking.register(client, workspace, NAME, workspace.models(NAME) / "forest", digest)
+    return gate.run_gate(client, workspace, read_params(workspace.params), "champion", version)
 
 
 def champion(workspace):

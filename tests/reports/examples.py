@@ -5,7 +5,7 @@ import polars as pl
 
 from roadsentry.domains import get_domain
 from roadsentry.evaluation.metrics import trade_off
-from roadsentry.evaluation.outcomes import assess
+from roadsentry.evaluation.outcomes import score_outcomes
 from roadsentry.validation.description import describe
 
 CLASSES = ["normal", "DoS", "replay"]
@@ -29,7 +29,7 @@ def scores(classes=CLASSES, missed=0, alarms=0):
             "injected": False,
         }
     ).with_columns(recording=pl.lit("drive.log"))
-    return assess(outcomes, classes, get_domain("can").incident_rule) | {
+    return score_outcomes(outcomes, classes, get_domain("can").incident_rule) | {
         "cost": (2 * missed + alarms) / len(truth),
         "microseconds_per_record": 1.25,
         "curve": trade_off(truth > 0, score),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,13 +14,19 @@ from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.alerts import is_false
 from roadsentry.evaluation.metrics import GROUPS
-from roadsentry.evaluation.outcomes import assess, count_false_incidents, hourly, make_outcomes
+from roadsentry.evaluation.outcomes import (
+    count_false_incidents,
+    hourly,
+    make_outcomes,
+    score_outcomes,
+)
+from roadsentry.evaluation.scores import Evaluation
 from roadsentry.reading.recordings import NORMAL, is_simulated
 
 
 def evaluate_files(
     detector: Detector, paths: Iterable[Path | str], clean: bool = False, label: str | None = None
-) -> dict[str, Any]:
+) -> Evaluation:
     """With `clean`, unlabelled records are normal. Otherwise they are counted and left out."""
     domain, summary = get_domain(detector.domain), Summary()
     recordings = open_for(detector, paths, label or detector.about.get("label"))
@@ -61,7 +66,7 @@ def evaluate_files(
             f"{recordings[0].name} has {count:,} classes, and the limit is {MAX_CLASSES}. "
             "Name the right label column with --label."
         )
-    scores = assess(outcomes, detector.classes, domain.incident_rule)
+    scores = score_outcomes(outcomes, detector.classes, domain.incident_rule)
     false_incidents = summary.incidents if clean else _count_false(detector, outcomes, alerts)
     return {
         **scores,

@@ -1,36 +1,66 @@
 """Scores of verdicts against the truth. Class 0 is normal."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import polars as pl
+from scipy.stats import beta
+
+from roadsentry.evaluation.scores import ClassScores, Curve, Scores
+from roadsentry.reading.recordings import UNKNOWN
 
 # Intervals come from redrawing whole groups of units, since one unit's records rise and fall
 # together.
 GROUPS = 200
 DRAWS = 500
 CURVE_POINTS = 150
+CONFIDENCE = 0.95
+
+
+def encode(
+    truth: pl.Series, verdicts: pl.Series, learned: list[str]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Truth and verdicts as codes, and the codes' names.
+
+    `unknown` is the right verdict for a class that is not among the `learned` ones.
+    """
+    unlearned = sorted(set(truth.unique()) - set(learned))
+    names = list(dict.fromkeys([*learned, *unlearned, UNKNOWN]))
+    true, called = (
+        side.cast(pl.String).cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
+        for side in (truth, verdicts)
+    )
+    rightly_unknown = (called == names.index(UNKNOWN)) & (true >= len(learned))
+    return true, np.where(rightly_unknown, true, called), names
 
 
 def score_verdicts(
-    truth: np.ndarray, verdicts: np.ndarray, scores: np.ndarray, units: np.ndarray, names: list[str]
-) -> dict[str, Any]:
-    """Counts, fractions with their 95% `intervals`, each class's figures and `confusion`."""
+    truth: pl.Series, verdicts: pl.Series, scores: np.ndarray, units: np.ndarray, learned: list[str]
+) -> Scores:
+    """The one scorer. `truth` and `verdicts` are names, and `scores` are higher for an attack."""
+    true, called, names = encode(truth, verdicts, learned)
     groups = np.unique(units, return_inverse=True)[1] % GROUPS
     count, size = groups.max() + 1, len(names)
-    cells = (groups * size + truth) * size + verdicts
+    cells = (groups * size + true) * size + called
     by_group = np.bincount(cells, minlength=count * size**2).reshape(count, size, size)
     confusion = by_group.sum(axis=0)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS)
     redrawn = fractions(np.tensordot(draws.astype(float), by_group, 1))
-    auc, redrawn["auc"] = _auc(truth > 0, scores, groups, draws)
-    return {
+    auc, redrawn["auc"] = _auc(true > 0, scores, groups, draws)
+    attacks, alarms = int(confusion[1:].sum()), int(confusion[0, 1:].sum())
+    passed = confusion[0, 0]
+    result = {
         "records": len(truth),
-        "attacks": int(confusion[1:].sum()),
+        "attacks": attacks,
         "missed": int(confusion[1:, 0].sum()),
-        "false_alarms": int(confusion[0, 1:].sum()),
+        "false_alarms": alarms,
         "errors": int(confusion.sum() - confusion.trace()),
         **{name: _number(value) for name, value in fractions(confusion).items()},
         "auc": _number(auc),
+        "false_alarm_rate_bound": float(beta.ppf(CONFIDENCE, alarms + 1, passed))
+        if passed
+        else 1.0,
+        "unknown_rate": int((verdicts.filter(true > 0) == UNKNOWN).sum()) / max(attacks, 1),
         "intervals": {
             name: np.nanquantile(values, [0.025, 0.975]).tolist()
             for name, values in redrawn.items()
@@ -39,6 +69,7 @@ def score_verdicts(
         "classes": _by_class(confusion, names),
         "confusion": {"labels": names, "counts": confusion.tolist()},
     }
+    return cast(Scores, result)
 
 
 def fractions(confusion: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,7 +104,7 @@ def fractions(confusion: np.ndarray) -> dict[str, np.ndarray]:
         }
 
 
-def trade_off(attack: np.ndarray, scores: np.ndarray) -> dict[str, list[float]]:
+def trade_off(attack: np.ndarray, scores: np.ndarray) -> Curve:
     """Points of the ROC and precision-recall curves, from the highest threshold down."""
     order = np.argsort(-scores)
     last = np.flatnonzero(np.diff(scores[order], append=-np.inf))
@@ -118,7 +149,7 @@ def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = N
     return float(saved.sum() / np.sqrt((saved**2).sum())) if saved.any() else 0.0
 
 
-def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, dict[str, float]]:
+def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, ClassScores]:
     true, called, right = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
     return {
         name: {

@@ -4,18 +4,16 @@ Outcomes have a row for each record: `recording`, `record`, `time`, `unit`, `inj
 `verdict`, `score`, and `thread` (for attacks and flagged records) and `seconds` (of clean traffic).
 """
 
-from typing import Any
-
 import numpy as np
 import polars as pl
-from scipy.stats import beta, gamma
+from scipy.stats import gamma
 
 from roadsentry.detection.incidents import number_runs
 from roadsentry.domains.contract import Domain, IncidentRule
-from roadsentry.evaluation.metrics import score_verdicts
-from roadsentry.reading.recordings import NORMAL, UNKNOWN
+from roadsentry.evaluation.metrics import CONFIDENCE, score_verdicts
+from roadsentry.evaluation.scores import IncidentScores, Scores
+from roadsentry.reading.recordings import NORMAL
 
-CONFIDENCE = 0.95
 # A longer wait for the next record is a gap in the recording, and not time under watch.
 LONGEST_WAIT_SECONDS = 5.0
 
@@ -45,37 +43,17 @@ def clean_seconds(records: pl.DataFrame) -> pl.Series:
     return records.select(pl.when(clean).then(wait / copies).otherwise(0.0)).to_series()
 
 
-def encode(outcomes: pl.DataFrame, classes: list[str]) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Truth and verdicts as codes, and the codes' names.
-
-    `unknown` is the right verdict for a class that the detector never learned.
-    """
-    unlearned = sorted(set(outcomes["truth"].unique()) - set(classes))
-    names = list(dict.fromkeys([*classes, *unlearned, UNKNOWN]))
-    truth, verdicts = (
-        outcomes[column].cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
-        for column in ("truth", "verdict")
-    )
-    rightly_unknown = (verdicts == names.index(UNKNOWN)) & (truth >= len(classes))
-    return truth, np.where(rightly_unknown, truth, verdicts), names
-
-
-def assess(outcomes: pl.DataFrame, classes: list[str], rule: IncidentRule) -> dict[str, Any]:
-    """The scores of `metrics.score_verdicts`, with incidents, delays and upper bounds."""
-    truth, verdicts, names = encode(outcomes, classes)
+def score_outcomes(outcomes: pl.DataFrame, classes: list[str], rule: IncidentRule) -> Scores:
+    """The scores of the verdicts, with incidents and delays."""
     scores, units = outcomes["score"].to_numpy(), outcomes["unit"].to_numpy()
-    result = score_verdicts(truth, verdicts, scores, units, names)
-    alarms, normals = result["false_alarms"], result["records"] - result["attacks"]
-    bound = beta.ppf(CONFIDENCE, alarms + 1, normals - alarms) if normals > alarms else 1.0
     return {
-        **result,
-        "false_alarm_rate_bound": float(bound),
+        **score_verdicts(outcomes["truth"], outcomes["verdict"], scores, units, classes),
         **hourly(count_false_incidents(outcomes, rule), float(outcomes["seconds"].sum()) / 3600),
         **_episodes(outcomes, rule),
     }
 
 
-def hourly(false_incidents: int, hours: float | None) -> dict[str, Any]:
+def hourly(false_incidents: int, hours: float | None) -> IncidentScores:
     """The rate of false incidents, and the upper bound that so many clean hours support."""
     bound = float(gamma.ppf(CONFIDENCE, false_incidents + 1))
     return {
@@ -94,7 +72,7 @@ def count_false_incidents(outcomes: pl.DataFrame, rule: IncidentRule) -> int:
     return int(false["false"].sum())
 
 
-def _episodes(outcomes: pl.DataFrame, rule: IncidentRule) -> dict[str, Any]:
+def _episodes(outcomes: pl.DataFrame, rule: IncidentRule) -> IncidentScores:
     """Runs of true attack records: how many had a record flagged, and how soon."""
     flagged = pl.col("verdict") != NORMAL
     episodes = (
@@ -105,11 +83,12 @@ def _episodes(outcomes: pl.DataFrame, rule: IncidentRule) -> dict[str, Any]:
             delay=(pl.col("time").filter(flagged).first() - pl.col("time").first()).abs(),
         )
     )
+    median, longest = episodes.select(median=pl.median("delay"), longest=pl.max("delay")).row(0)
     return {
         "episodes": len(episodes),
         "episodes_found": int(episodes["found"].sum()),
-        "median_delay_seconds": episodes["delay"].median(),
-        "longest_delay_seconds": episodes["delay"].max(),
+        "median_delay_seconds": median,
+        "longest_delay_seconds": longest,
     }
 
 

@@ -11,7 +11,7 @@ from roadsentry.federation.model import choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
 from roadsentry.pipeline.preparing import load_facts, load_processed
 from roadsentry.pipeline.results import load_results, save_learned_units
-from roadsentry.registry import archive, gate, promotion
+from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Plan, Recipe, read_params
@@ -19,13 +19,6 @@ from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 RECIPE = "federated"
-
-
-class BesideDvc(Workspace):
-    """The same workspace, with results kept out of `models/`, which a DVC stage owns."""
-
-    def models(self, name: str) -> Path:
-        return self.cache / "federation" / name
 
 
 def coordinate(
@@ -37,17 +30,18 @@ def coordinate(
     features: str | None = None,
 ) -> dict[str, Any]:
     """Train with the sites, and enter the result as a version of the data set `name`'s model."""
-    params, results = read_params(workspace.params), BesideDvc(workspace.root)
+    # Not under `models/`, which a DVC stage owns.
+    params, models = read_params(workspace.params), workspace.cache / "federation" / name
     with exclusively(workspace):
-        _train(results, params.plan(name), exchange, offer, wait, features)
-        client, result = connect(workspace), load_results(results.models(name))[RECIPE]
+        _train(workspace, models, params.plan(name), exchange, offer, wait, features)
+        client, result = connect(workspace), load_results(models)[RECIPE]
         data_hash = load_facts(workspace.processed(name))["hash"]
         promotion.reconcile(client, workspace, name)
         # No stage can make this result again, and making it cost the sites their budget.
-        archive.keep_results(results, name)
-        version = archive.register(client, results, name, result, data_hash)
+        archive.keep_results(workspace, name, models)
+        version = tracking.register(client, workspace, name, models / RECIPE, data_hash)
         decisions = [
-            gate.contest(client, workspace, params, a, version) for a in (RECIPE, CHAMPION)
+            gate.run_gate(client, workspace, params, a, version) for a in (RECIPE, CHAMPION)
         ]
     held = [alias for alias, n in aliases(client, name).items() if n == str(version.version)]
     return {
@@ -62,14 +56,15 @@ def coordinate(
 
 
 def _train(
-    results: Workspace,
+    workspace: Workspace,
+    models: Path,
     plan: Plan,
     exchange: Exchange,
     offer: Offer,
     wait: float,
     features: str | None,
 ) -> None:
-    if not (processed := results.processed(plan.name)).exists():
+    if not (processed := workspace.processed(plan.name)).exists():
         raise WorkspaceError(f"The data set {plan.name} is not prepared. Run `roadsentry run`.")
     if "normal" in plan.data.options:
         raise SettingsError(
@@ -84,6 +79,5 @@ def _train(
 
     fitted = start.finish(weights, offer.terms)
     fitted.facts.update(fit_seconds=time.perf_counter() - started, history={"updates": counts})
-    folder = results.models(plan.name) / RECIPE
-    save_result(folder, plan, RECIPE, data, fitted, folds=[], unseen={})
-    save_learned_units(processed, folder.parent)
+    save_result(models / RECIPE, plan, RECIPE, data, fitted, folds=[], unseen={})
+    save_learned_units(processed, models)

@@ -1,7 +1,6 @@
 """A federation in one process, beside each site alone and all records pooled."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,15 +8,17 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector
-from roadsentry.evaluation.metrics import fractions
+from roadsentry.evaluation.scores import Fraction
 from roadsentry.federation.coordinator import average
-from roadsentry.federation.dealing import deal, set_aside
 from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
-from roadsentry.federation.model import Start, choose_features, make_start
+from roadsentry.federation.model import choose_features, make_start
+from roadsentry.federation.partitioning import partition, set_aside
 from roadsentry.federation.privacy import Terms, epsilon_of, noise_for
 from roadsentry.federation.site import Site
 from roadsentry.federation.trade_off import weigh
 from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.pipeline.evaluator import features_of_part, score_rows
+from roadsentry.preparation.sample import Sample
 from roadsentry.progress import say, track
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.scoring.network import Network
@@ -25,30 +26,11 @@ from roadsentry.settings import Plan
 
 # Training without privacy. On NSL-KDD's validation part, these steps reach the plateau.
 BATCH_ROWS, EPOCHS, FEWEST_STEPS, MOST_STEPS, LEARNING_RATE = 256, 30, 1000, 20_000, 0.01
-MEASURES = {
+MEASURES: dict[str, Fraction] = {
     "accuracy": "two_class_accuracy",
     "missed_rate": "missed_rate",
     "false_alarm_rate": "false_alarm_rate",
 }
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Features as the profile gives them, and the name of each row's class."""
-
-    features: np.ndarray
-    labels: pl.Series
-
-    def score(self, detector: Detector) -> dict[str, Any]:
-        """Normal against attack, and under `flagged`, the share of each class that was."""
-        flagged = detector.judge(self.features).codes > 0
-        cells = (self.labels != NORMAL).to_numpy() * 2 + flagged
-        scores = fractions(np.bincount(cells, minlength=4).reshape(2, 2))
-        shares = pl.DataFrame({"label": self.labels, "flagged": flagged}).group_by("label").mean()
-        return {
-            name: None if np.isnan(scores[key]) else float(scores[key])
-            for name, key in MEASURES.items()
-        } | {"flagged": dict(shares.sort("label").iter_rows())}
 
 
 def federate(network: Network, sites: Sequence[Site], terms: Terms) -> np.ndarray:
@@ -88,26 +70,29 @@ def simulate(
     rng = np.random.default_rng(plan.seed)
     own, at_sites = set_aside(data, plan.seed)
     labels = data.records["label"].filter(at_sites)
-    homes = deal(labels.cast(pl.Enum(data.classes)).to_physical().to_numpy(), sites, rng)
+    homes = partition(labels.cast(pl.Enum(data.classes)).to_physical().to_numpy(), sites, rng)
     start = make_start(plan, own, choose_features(plan, features))
     untrained, network = start.fitted.detector, network_of(start.fitted.detector)
-    private, selection, test = _extract(start, data, at_sites)
-    pool = Site.of(untrained, private.features, private.labels)
+    # The test part gives the sites' records no context.
+    untested = (data.records["part"] != "test").to_numpy()
+    private = untrained.profile.extract(data.records.filter(untested), at_sites[untested])
+    pool, on_test = Site.of(untrained, private, labels), _scorer(untrained, data, "test")
+    on_selection = _scorer(untrained, data, "selection")
     members = [Site(pool.features[homes == i], pool.labels[homes == i]) for i in range(sites)]
 
     say(f"Training {sites} sites together, alone, and with their {len(labels):,} records pooled")
     detectors = [start.finish(federate(network, members, t), t).detector for t in choices]
     curve = [
         {"epsilon": terms.epsilon, "epsilon_spent": epsilon_of(terms, noise_for(terms))}
-        | {"noise": noise_for(terms), "selection_accuracy": selection.score(detector)["accuracy"]}
-        | test.score(detector)
+        | {"noise": noise_for(terms), "selection_accuracy": on_selection(detector)["accuracy"]}
+        | on_test(detector)
         for terms, detector in zip(choices, detectors, strict=True)
     ]
     curve = weigh(curve, choices[0].delta, weight)
     best = max(range(len(curve)), key=lambda index: curve[index]["utility"])
 
     def score_openly(site: Site) -> dict[str, Any]:
-        return test.score(start.finish(train_openly(network, site, rng)).detector)
+        return on_test(start.finish(train_openly(network, site, rng)).detector)
 
     alone = [score_openly(site) for site in track(members, "Sites alone")]
     train = start.features.train
@@ -130,7 +115,7 @@ def simulate(
             for counts, scores in zip(held, alone, strict=True)
         ],
         "coordinator_records": len(train) + len(start.features.validation),
-        "test_records": len(test.labels),
+        "test_records": data.records.select(usable("test").sum()).item(),
         "weight": weight,
         "curve": curve,
         "simulated": data.simulated,
@@ -139,20 +124,21 @@ def simulate(
     return result, detectors[best]
 
 
-def _extract(start: Start, data: DataSet, at_sites: np.ndarray) -> list[Rows]:
-    """The sites' rows and the selection part, to which the test part gives no context; then it."""
-    records, profile = data.records.with_columns(at_sites=at_sites), start.features.profile
-    untested = records.filter(pl.col("part") != "test")
-    found = []
-    for context, wanted in (
-        (untested, pl.col("at_sites")),
-        (untested, usable("selection")),
-        (records, usable("test")),
-    ):
-        keep = context.select(wanted).to_series().to_numpy()
-        features = profile.extract(context.drop("at_sites"), keep)
-        found.append(Rows(features, context["label"].filter(keep)))
-    return found
+def _scorer(start: Detector, data: DataSet, part: str) -> Callable[[Detector], dict[str, Any]]:
+    """Detectors share the profile of `start`, so the part's features are computed once.
+
+    A score has the `MEASURES`, and under `flagged`, the share of each class that was.
+    """
+    records, features = features_of_part(start, data.records, part)
+    classes = records["label"].unique().sort().to_list()
+    rows = Sample(features, records["label"].cast(pl.Enum(classes)).to_physical().to_numpy())
+
+    def score(detector: Detector) -> dict[str, Any]:
+        scores = score_rows(detector, rows, classes)
+        flagged = {name: of_class["flagged"] for name, of_class in scores["classes"].items()}
+        return {name: scores[key] for name, key in MEASURES.items()} | {"flagged": flagged}
+
+    return score
 
 
 def _unseen(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from mlflow import MlflowClient
 from pydantic import Field
 
 from roadsentry.atomic import write_text
@@ -14,7 +13,8 @@ from roadsentry.federation.privacy import Terms
 from roadsentry.federation.simulation import MEASURES, simulate
 from roadsentry.federation.trade_off import draw
 from roadsentry.pipeline.local import load_data
-from roadsentry.registry.store import connect, experiment_id
+from roadsentry.registry.store import connect
+from roadsentry.registry.tracking import logged_run
 from roadsentry.settings import check, read_params
 from roadsentry.workspace.layout import Workspace
 
@@ -49,21 +49,16 @@ def study_files(
     else:
         (folder / CURVE).unlink(missing_ok=True)
     if workspace:
-        client = connect(workspace)
-        _track(client, experiment_id(client, workspace, EXPERIMENT), result, folder)
+        _track(workspace, result, folder)
     return result
 
 
-def _track(client: MlflowClient, experiment: str, result: dict[str, Any], folder: Path) -> None:
-    tags = {"simulated": str(result["simulated"])}
-    run = client.create_run(experiment, tags=tags, run_name="simulation").info.run_id
-    for name in (*Terms.model_fields, "weight", "protects"):
-        client.log_param(run, name, result[name])
-    client.log_param(run, "sites", len(result["sites"]))
-    client.log_metric(run, "epsilon_spent", result["epsilon_spent"])
-    for measure in MEASURES:
-        for way, value in result[measure].items():
-            if value is not None:
-                client.log_metric(run, f"{measure}.{way}", value)
-    client.log_artifacts(run, str(folder))
-    client.set_terminated(run)
+def _track(workspace: Workspace, result: dict[str, Any], folder: Path) -> None:
+    client, settings = connect(workspace), (*Terms.model_fields, "weight", "protects")
+    with logged_run(
+        *(client, workspace, EXPERIMENT, "simulation"),
+        tags={"simulated": result["simulated"]},
+        params={key: result[key] for key in settings} | {"sites": len(result["sites"])},
+        metrics={key: result[key] for key in ("epsilon_spent", *MEASURES)},
+    ) as run:
+        client.log_artifacts(run, str(folder))

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from roadsentry.atomic import write_text
 from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Intake
 from roadsentry.registry.decisions import Decision, describe
-from roadsentry.registry.store import connect, experiment_id
+from roadsentry.registry.store import connect
+from roadsentry.registry.tracking import logged_run
 
 FEATURES_SHOWN = 3
 
@@ -39,10 +40,6 @@ def write_round(intake: Intake, decisions: list[Decision], changes: list[str], e
 
 def _log(intake: Intake, decisions: list[Decision], report: str, error: str) -> None:
     """In an experiment of its own, so that the data set's holds only models."""
-    client = connect(intake.workspace)
-    experiment = experiment_id(client, intake.workspace, f"{intake.plan.name}.retraining")
-    tags = {"mlflow.note.content": report[:5000]}
-    run = client.create_run(experiment, tags=tags, run_name="retraining").info.run_id
     metrics: dict[str, float] = {
         f"files {status}": len(intake.having(status))
         for status in (TAKEN, DEFERRED, WAITING, REJECTED)
@@ -50,10 +47,14 @@ def _log(intake: Intake, decisions: list[Decision], report: str, error: str) -> 
     metrics["promoted"] = any(decision["promoted"] for decision in decisions)
     if drifts := [a.most_drift for a in intake.arrivals if a.most_drift is not None]:
         metrics["drift"] = max(drifts)
-    for key, value in metrics.items():
-        client.log_metric(run, key, float(value))
-    client.log_text(run, report, "report.md")
-    client.set_terminated(run, "FAILED" if error else "FINISHED")
+    client, tags = connect(intake.workspace), {"mlflow.note.content": report[:5000]}
+    experiment = f"{intake.plan.name}.retraining"
+    with logged_run(
+        client, intake.workspace, experiment, "retraining", tags=tags, metrics=metrics
+    ) as run:
+        client.log_text(run, report, "report.md")
+    if error:
+        client.set_terminated(run, "FAILED")
 
 
 def _row(arrival: Arrival) -> str:

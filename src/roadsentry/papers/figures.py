@@ -9,7 +9,7 @@ from roadsentry.papers.design import Experiment
 from roadsentry.papers.findings import PAPER, Finding, Section
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import NEUTRAL, PALETTE, Dots, Line
-from roadsentry.reports.figures import Coloured, confusion, curves, details, training
+from roadsentry.reports.figures import Coloured, confusion, curves, details, on_test, training
 from roadsentry.reports.svg import Chart
 
 
@@ -49,11 +49,15 @@ def _close_up(findings: list[Finding]) -> Iterator[Chart]:
     """Every entry's ROC curve, the first one's details, and the others' confusion and losses."""
     results = [_as_recipe_result(finding) for finding in findings]
     coloured: Coloured = list(zip(results, cycle(PALETTE)))
-    yield from islice(curves(coloured), 1)
+    yield from islice(curves(on_test(coloured)), 1)
     for place, (result, colour) in enumerate(coloured):
         if "balance" not in result:
             continue
-        shown = [confusion(result), *training(result, colour)] if place else details(result, colour)
+        shown = (
+            [confusion(result["test"]["confusion"]), *training(result, colour)]
+            if place
+            else details(result, colour)
+        )
         for chart in shown:
             title = f"{result['recipe']}: {chart.title[0].lower()}{chart.title[1:]}"
             yield replace(chart, title=title)
@@ -61,7 +65,7 @@ def _close_up(findings: list[Finding]) -> Iterator[Chart]:
         yield charts.correlations(f"Correlations, {title} ({len(values)})", values)
 
 
-def _as_recipe_result(finding: Finding) -> dict[str, Any]:
+def _as_recipe_result(finding: Finding) -> Any:
     """The first round in the shape that the pipeline's figures read, with all rounds' confusion."""
     first = finding.results[0]
     test = first | {"confusion": finding.confusion}

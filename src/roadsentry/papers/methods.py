@@ -8,7 +8,7 @@ import polars as pl
 
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.evaluation.metrics import trade_off
-from roadsentry.evaluation.outcomes import assess
+from roadsentry.evaluation.outcomes import score_outcomes
 from roadsentry.models.external import ESTIMATOR
 from roadsentry.papers.design import AsPipeline, Entry, Experiment, Study
 from roadsentry.papers.findings import Finding
@@ -77,7 +77,7 @@ def predicted(study: Study, material: Material, path: Path) -> Finding:
         sizes = data.records.select(usable("train").sum()).item(), len(outcomes)
         attack = (outcomes["truth"] != NORMAL).to_numpy()
         results.append(
-            assess(outcomes, data.classes, material.plan.domain.incident_rule)
+            score_outcomes(outcomes, data.classes, material.plan.domain.incident_rule)
             | {"curve": trade_off(attack, outcomes["score"].to_numpy()), "notes": []}
             | {"test_to_train": sizes[1] / sizes[0]}
         )
@@ -100,14 +100,14 @@ def evaluate_predictions(material: Material, paths: list[Path]) -> dict[str, Any
     together = [f"These are the test parts of {len(judged)} seeds together."] * (len(judged) > 1)
     rule = material.plan.domain.incident_rule
     # Seeds share test records, so together they support no tighter a bound than each does.
-    each = [assess(outcomes, list(classes), rule) for outcomes in judged]
+    each: list[Any] = [score_outcomes(outcomes, list(classes), rule) for outcomes in judged]
     bounds = {
         key: max((scores[key] for scores in each if scores[key]), default=None)
         for key in each[0]
         if key.endswith("_bound")
     }
     return {
-        **assess(pl.concat(judged), list(classes), rule),
+        **score_outcomes(pl.concat(judged), list(classes), rule),
         **bounds,
         "simulated": material.data.simulated,
         "injected": material.plan.data.clean,

@@ -12,6 +12,7 @@ from time import thread_time
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from roadsentry.atomic import write_text
 from roadsentry.detection.detector import Detector, attack_scores
@@ -213,9 +214,12 @@ def _score(detector: Detector, features: Features, held_out: Sample) -> Result:
     seconds = thread_time() - started
     codes = np.array([features.classes.index(name) for name in detector.classes])
     verdicts, scores = codes[probabilities.argmax(axis=1)], attack_scores(probabilities)
+    names = pl.Series(features.classes)
     assert held_out.units is not None
     return {
-        **score_verdicts(held_out.labels, verdicts, scores, held_out.units, features.classes),
+        **score_verdicts(
+            names[held_out.labels], names[verdicts], scores, held_out.units, features.classes
+        ),
         "curve": trade_off(held_out.labels > 0, scores),
         "microseconds_per_record": seconds / len(held_out) * 1e6,
     }

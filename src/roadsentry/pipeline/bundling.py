@@ -10,9 +10,9 @@ import numpy as np
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
 from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.fitting import Fitted
 from roadsentry.pipeline.results import BUNDLE, COSTS, LIBRARIES, RESULT, settings_of
-from roadsentry.pipeline.testing import try_on_part
 from roadsentry.settings import Plan
 
 
@@ -31,7 +31,7 @@ def save_result(
         save_bundle(replace(fitted.detector, about=fitted.detector.about | about), draft / BUNDLE)
         detector = load_bundle(draft / BUNDLE)
         selection, test = (
-            try_on_part(detector, data.records, part, plan.threshold.miss_cost)
+            score_part(detector, data.records, part, plan.threshold.miss_cost)
             for part in ("selection", "test")
         )
         result = {

@@ -9,19 +9,16 @@
 import json
 import logging
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities.model_registry import ModelVersion
 
 from roadsentry.atomic import replacing
-from roadsentry.environment import environment
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import LEARNED, load_results
 from roadsentry.progress import say
-from roadsentry.registry import tracking
+from roadsentry.registry.tracking import register
 from roadsentry.settings import read_document
 from roadsentry.workspace.layout import Workspace
 
@@ -44,9 +41,9 @@ def origin(folder: Path) -> dict[str, Any]:
     return json.loads((folder / ORIGIN).read_bytes())
 
 
-def keep_results(workspace: Workspace, name: str) -> None:
-    """Add the latest results, unless they are there."""
-    known, models = archived_versions(workspace, name), workspace.models(name)
+def keep_results(workspace: Workspace, name: str, models: Path | None = None) -> None:
+    """Add the results in `models`, by default the pipeline's latest, unless they are there."""
+    known, models = archived_versions(workspace, name), models or workspace.models(name)
     new = [result for result in load_results(models).values() if result["bundle"] not in known]
     data_hash = load_facts(workspace.processed(name))["hash"]
     if new and not (data := archived_data(workspace, name, data_hash)).exists():
@@ -77,28 +74,10 @@ def check_out(workspace: Workspace, name: str) -> None:
                 say(f"The earlier versions of {name} are not here; `dvc pull` gets them.", "yellow")
 
 
-def register(
-    client: MlflowClient, workspace: Workspace, name: str, result: dict[str, Any], data_hash: str
-) -> ModelVersion:
-    # Logging a model makes MLflow set MLFLOW_TRACKING_URI, which would pass for the user's choice.
-    with environment():
-        return tracking.register(client, workspace, name, result, data_hash)
-
-
 def register_archived(client: MlflowClient, workspace: Workspace, name: str) -> None:
     for folder in archived_versions(workspace, name).values():
-        (result,) = load_results(folder).values()
-        register(client, _AsItWas(workspace.root, folder), name, result, origin(folder)["data"])
-
-
-@dataclass(frozen=True)
-class _AsItWas(Workspace):
-    """The workspace when one archived version was its latest result."""
-
-    folder: Path
-
-    def models(self, name: str) -> Path:
-        return self.folder
+        (recipe,) = load_results(folder)
+        register(client, workspace, name, folder / recipe, origin(folder)["data"])
 
 
 def _number(folder: Path) -> int:

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from roadsentry.environment import environment
+from roadsentry.evaluation.scores import Result
 from roadsentry.pipeline.preparing import load_facts
 from roadsentry.pipeline.results import RESULT, choose_best, load_results
 from roadsentry.registry.decisions import read_decisions
@@ -17,8 +18,8 @@ from roadsentry.workspace.layout import Workspace
 SCORES = (
     *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
     *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
+    *("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound"),
 )
-ALERTS = ("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound")
 
 
 def compare_versions(
@@ -40,12 +41,11 @@ def compare_versions(
                 quietly = environment(MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
                 with TemporaryDirectory() as scratch, quietly:
                     file = client.download_artifacts(str(version.run_id), RESULT, scratch)
-                    result = json.loads(Path(file).read_bytes())
+                    result: Result = json.loads(Path(file).read_bytes())
                 rows.append(
                     {"name": model, "version": int(version.version), "aliases": names_of}
                     | {key: result[key] for key in ("recipe", "bundle", "simulated", "injected")}
-                    | {key: result["test"][key] for key in SCORES}
-                    | {key: result["test"].get(key) for key in ALERTS}
+                    | {key: result["test"].get(key) for key in SCORES}
                     | {"bytes": result["bytes"]}
                 )
     return rows

@@ -85,7 +85,7 @@ def succession(decisions: list[Decision], alias: str) -> list[str]:
     return line
 
 
-def deposed(decisions: list[Decision], alias: str) -> set[str]:
+def demoted(decisions: list[Decision], alias: str) -> set[str]:
     """The bundles that a person took the alias from. Only a person gives it back."""
     bundles = set()
     for decision in _moves(decisions, alias):

@@ -20,25 +20,25 @@ from roadsentry.registry.decisions import (
     WAITING,
     Decision,
     deciding,
-    deposed,
+    demoted,
     read_decisions,
     record,
 )
-from roadsentry.registry.duels import Contender
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle
-from roadsentry.registry.rules import Ruling, judge
+from roadsentry.registry.paired import Candidate
+from roadsentry.registry.rules import GateResult, judge
 from roadsentry.registry.store import aliases
 from roadsentry.settings import Gate, Params
 from roadsentry.workspace.layout import Workspace
 
 
-def contest(
+def run_gate(
     client: MlflowClient, workspace: Workspace, params: Params, alias: str, challenger: ModelVersion
 ) -> Decision | None:
     """Give `alias` to the challenger if it deserves it, and record why or why not.
 
-    There is no contest for a bundle that a person took the alias from, nor a second one under the
-    same settings.
+    A bundle that a person took the alias from is not considered, and none is considered twice under
+    the same settings.
     """
     name, bundle, gate = challenger.name, challenger.tags["bundle"], params.gate
     with deciding(workspace):
@@ -46,29 +46,29 @@ def contest(
         earlier = [d for d in decisions if (d["alias"], d["bundle"]) == (alias, bundle)]
         lost = earlier and not earlier[-1]["promoted"] and earlier[-1].get("gate") == dict(gate)
         if held == str(challenger.version) or (
-            held and (lost or bundle in deposed(decisions, alias))
+            held and (lost or bundle in demoted(decisions, alias))
         ):
             return None
-        rival = client.get_model_version(name, held) if held else None
-        if rival:
-            ruling = _compare(client, workspace, params, challenger, rival)
+        holder = client.get_model_version(name, held) if held else None
+        if holder:
+            result = _compare(client, workspace, params, challenger, holder)
         else:
-            ruling = Ruling(PROMOTED, ["no version held the alias"])
+            result = GateResult(PROMOTED, ["no version held the alias"])
         if alias == CHAMPION:
-            ruling = _fit_for_service(client, challenger, gate, ruling)
-        if ruling.outcome == PROMOTED:
+            result = _fit_for_service(client, challenger, gate, result)
+        if result.outcome == PROMOTED:
             client.set_registered_model_alias(name, alias, challenger.version)
         elif lost:
             return None
-        reason = "; ".join(ruling.reasons)
+        reason = "; ".join(result.reasons)
         client.set_model_version_tag(
-            name, challenger.version, f"gate.{alias}", f"{ruling.outcome}: {reason:.4000}"
+            name, challenger.version, f"gate.{alias}", f"{result.outcome}: {reason:.4000}"
         )
         return record(
-            *(workspace, alias, challenger, rival.tags.get("bundle") if rival else None),
-            *(GATE, ruling.outcome, reason),
-            contradicts=ruling.contradicts,
-            figures=ruling.figures,
+            *(workspace, alias, challenger, holder.tags.get("bundle") if holder else None),
+            *(GATE, result.outcome, reason),
+            contradicts=result.contradicts,
+            figures=result.figures,
             gate=dict(gate),
         )
 
@@ -87,41 +87,41 @@ def _compare(
     workspace: Workspace,
     params: Params,
     challenger: ModelVersion,
-    rival: ModelVersion,
-) -> Ruling:
-    if "bundle" not in rival.tags:
-        return Ruling(WAITING, [f"version {rival.version} is not a Roadsentry bundle"])
+    holder: ModelVersion,
+) -> GateResult:
+    if "bundle" not in holder.tags:
+        return GateResult(WAITING, [f"version {holder.version} is not a Roadsentry bundle"])
     present = load_processed(workspace.processed(challenger.name)).records
-    same = rival.tags["data_hash"] == load_facts(workspace.processed(challenger.name))["hash"]
-    ours = _contender(client, workspace, challenger, present)
+    same = holder.tags["data_hash"] == load_facts(workspace.processed(challenger.name))["hash"]
+    ours = _candidate(client, workspace, challenger, present)
     try:
-        theirs = _contender(
-            client, workspace, rival, present if same else data_of(workspace, rival)
+        theirs = _candidate(
+            client, workspace, holder, present if same else data_of(workspace, holder)
         )
     except BundleError as error:
-        return Ruling(WAITING, [f"version {rival.version} does not load: {error}"])
+        return GateResult(WAITING, [f"version {holder.version} does not load: {error}"])
     return judge(ours, theirs, params.gate, params.plan(challenger.name))
 
 
-def _contender(
+def _candidate(
     client: MlflowClient, workspace: Workspace, version: ModelVersion, records: pl.DataFrame | None
-) -> Contender:
+) -> Candidate:
     with TemporaryDirectory() as scratch:
         file = client.download_artifacts(str(version.run_id), LEARNED, scratch)
         learned = pl.Series(np.load(file))
     detector = load_bundle(fetch_bundle(workspace, version))
-    return Contender(f"version {version.version}", detector, learned, records)
+    return Candidate(f"version {version.version}", detector, learned, records)
 
 
 def _fit_for_service(
-    client: MlflowClient, challenger: ModelVersion, gate: Gate, ruling: Ruling
-) -> Ruling:
+    client: MlflowClient, challenger: ModelVersion, gate: Gate, result: GateResult
+) -> GateResult:
     """What only the champion must pass. The other aliases do not go live."""
     metrics = client.get_run(str(challenger.run_id)).data.metrics
     took = metrics["selection.microseconds_per_record"]
     if took > gate.most_microseconds:
         slow = f"it takes {took:.3g} µs a record, and the limit is {gate.most_microseconds:g}"
-        return replace(ruling, outcome=REFUSED, reasons=[*ruling.reasons, slow])
-    if gate.approval and ruling.outcome == PROMOTED:
-        return replace(ruling, outcome=WAITING, reasons=[*ruling.reasons, "gate.approval is set"])
-    return ruling
+        return replace(result, outcome=REFUSED, reasons=[*result.reasons, slow])
+    if gate.approval and result.outcome == PROMOTED:
+        return replace(result, outcome=WAITING, reasons=[*result.reasons, "gate.approval is set"])
+    return result

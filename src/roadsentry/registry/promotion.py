@@ -63,7 +63,7 @@ def promote(workspace: Workspace, model: str, reason: str | None = None) -> Deci
             )
         if aliases(client, name).get(CHAMPION) == str(version.version):
             raise WorkspaceError(f"Version {version.version} of {name} is the champion already.")
-        return _crown(client, workspace, version, PROMOTE, reason or "promoted by hand")
+        return _set_champion(client, workspace, version, PROMOTE, reason or "promoted by hand")
 
 
 def rollback(workspace: Workspace, name: str, reason: str | None = None) -> Decision:
@@ -75,7 +75,9 @@ def rollback(workspace: Workspace, name: str, reason: str | None = None) -> Deci
                 f"{name} has no earlier champion to go back to. `roadsentry models {name} --all` "
                 f"lists its versions, and `roadsentry promote {name}@VERSION` takes any of them."
             )
-        return _crown(client, workspace, earlier[0], ROLLBACK, reason or "rolled back by hand")
+        return _set_champion(
+            client, workspace, earlier[0], ROLLBACK, reason or "rolled back by hand"
+        )
 
 
 def earlier_champions(client: MlflowClient, workspace: Workspace, name: str) -> list[ModelVersion]:
@@ -102,7 +104,7 @@ def _in_step(workspace: Workspace, name: str) -> MlflowClient:
     return client
 
 
-def _crown(
+def _set_champion(
     client: MlflowClient, workspace: Workspace, version: ModelVersion, by: str, reason: str
 ) -> Decision:
     load_bundle(fetch_bundle(workspace, version))  # one that does not load never goes live

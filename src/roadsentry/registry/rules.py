@@ -13,7 +13,15 @@ import polars as pl
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.registry.decisions import PROMOTED, REFUSED, WAITING
-from roadsentry.registry.duels import OURS, TRUTH, Contender, Duel, Errors, hold_duel, own_skill
+from roadsentry.registry.paired import (
+    OURS,
+    TRUTH,
+    Candidate,
+    Errors,
+    PairedComparison,
+    compare_on,
+    own_skill,
+)
 from roadsentry.settings import Gate, Plan
 
 # A difference in recall or in skill that no choice of threshold or seed accounts for.
@@ -24,7 +32,7 @@ MANY_CLASSES = 0.5
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GateResult:
     """`contradicts` says that the challenger has unlearned what the champion's data teaches."""
 
     outcome: str
@@ -33,36 +41,36 @@ class Ruling:
     figures: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
-def judge(challenger: Contender, champion: Contender, gate: Gate, plan: Plan) -> Ruling:
+def judge(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) -> GateResult:
     past = None
     if champion.records is not challenger.records:
         try:
-            past = hold_duel(challenger, champion, champion, plan.options)
+            past = compare_on(challenger, champion, champion, plan.options)
         except DataError:
             past = None  # the challenger needs columns that the earlier data lacks
     try:
-        present = hold_duel(challenger, champion, challenger, plan.options)
+        present = compare_on(challenger, champion, challenger, plan.options)
     except DataError as error:
         return _judge_alone(challenger, champion, past, gate, plan, str(error))
-    if not (duel := present or past):
+    if not (pair := present or past):
         reason = f"no selection record is left that neither it nor {champion.title} learned from"
-        return Ruling(WAITING, [reason])
+        return GateResult(WAITING, [reason])
 
-    cost = duel.cost(plan.threshold.miss_cost)
+    cost = pair.cost(plan.threshold)
     ahead = cost.lead > gate.standard_errors
     restated = _stated(challenger) != _stated(champion)
     summary = (
-        f"its errors cost {cost.ours * len(duel):,.0f} against {cost.theirs * len(duel):,.0f} for "
-        f"{champion.title} on {len(duel):,} records, a lead of {cost.lead:.1f} standard errors"
+        f"its errors cost {cost.ours * len(pair):,.0f} against {cost.theirs * len(pair):,.0f} for "
+        f"{champion.title} on {len(pair):,} records, a lead of {cost.lead:.1f} standard errors"
     )
     if restated:
         summary += ", and it holds the rules and mutes that are now stated"
     elif not ahead:
         summary += f" where {gate.standard_errors:g} are needed"
-    faults = list(_broken_limits(duel, gate, duel.attacks(), _slack(duel, gate, plan)))
+    faults = list(_broken_limits(pair, gate, pair.attacks(), _slack(pair, gate, plan)))
     lost = _unlearned(challenger, champion, present, past, gate, plan) if present and past else []
-    figures = {"cost": cost, "missed": duel.missed(), "false_alarms": duel.false_alarms()}
-    return Ruling(
+    figures = {"cost": cost, "missed": pair.missed(), "false_alarms": pair.false_alarms()}
+    return GateResult(
         PROMOTED if (ahead or restated) and not faults and not lost else REFUSED,
         [summary, *faults, *_on_earlier_data(lost, champion)],
         bool(lost),
@@ -70,34 +78,39 @@ def judge(challenger: Contender, champion: Contender, gate: Gate, plan: Plan) ->
     )
 
 
-def _stated(contender: Contender) -> tuple[object, ...]:
+def _stated(candidate: Candidate) -> tuple[object, ...]:
     """What a user has decided about alerts. A change of it shows in no record's verdict."""
-    detector = contender.detector
+    detector = candidate.detector
     database = detector.about.get("options", {}).get("dbc")
     return detector.about.get("rules", {}), detector.mutes, database
 
 
 def _judge_alone(
-    challenger: Contender,
-    champion: Contender,
-    past: Duel | None,
+    challenger: Candidate,
+    champion: Candidate,
+    past: PairedComparison | None,
     gate: Gate,
     plan: Plan,
     cause: str,
-) -> Ruling:
+) -> GateResult:
     """A champion that cannot read the present data gives way to any sound challenger."""
     reason = f"{champion.title} cannot score the present data ({cause.partition('. ')[0]})"
     if lost := list(_broken_limits(past, gate, [], _slack(past, gate, plan))) if past else []:
-        return Ruling(REFUSED, [reason, *_on_earlier_data(lost, champion)], contradicts=True)
+        return GateResult(REFUSED, [reason, *_on_earlier_data(lost, champion)], contradicts=True)
     ours, theirs = own_skill(challenger) or 0, own_skill(champion) or 0
     if not past and ours < max(theirs - WIDE, WIDE):
         doubt = f"its recall less its false alarms is {ours:.2f}, where that one's was {theirs:.2f}"
-        return Ruling(WAITING, [reason, doubt])
-    return Ruling(PROMOTED, [reason])
+        return GateResult(WAITING, [reason, doubt])
+    return GateResult(PROMOTED, [reason])
 
 
 def _unlearned(
-    challenger: Contender, champion: Contender, present: Duel, past: Duel, gate: Gate, plan: Plan
+    challenger: Candidate,
+    champion: Candidate,
+    present: PairedComparison,
+    past: PairedComparison,
+    gate: Gate,
+    plan: Plan,
 ) -> list[str]:
     """The limits that it breaks on the champion's data, but for what better data explains."""
     assert challenger.records is not None
@@ -125,39 +138,41 @@ def _unlearned(
     return list(_broken_limits(past, gate, named, _slack(present, gate, plan) * consistent))
 
 
-def _broken_limits(duel: Duel, gate: Gate, named: list[str], slack: float = 0) -> Iterator[str]:
+def _broken_limits(
+    pair: PairedComparison, gate: Gate, named: list[str], slack: float = 0
+) -> Iterator[str]:
     """The classes in `named` must be called by their names, and the others only be flagged."""
-    missed, alarms, sure = duel.missed(), duel.false_alarms(), gate.standard_errors
+    missed, alarms, sure = pair.missed(), pair.false_alarms(), gate.standard_errors
     # Where there are too few attacks to be sure, losing most of them is enough.
     most_lost = missed.ours > missed.theirs + max(gate.more_missed, MOST)
-    if most_lost or _worse(missed, gate.more_missed + _luck(duel), sure):
+    if most_lost or _worse(missed, gate.more_missed + _luck(pair), sure):
         yield f"it misses {missed.ours:.1%} of attacks against {missed.theirs:.1%}"
     if _worse(alarms, gate.more_false_alarms + slack, sure):
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
-    yield from _lost_classes(duel, gate, named)
+    yield from _lost_classes(pair, gate, named)
 
 
-def _lost_classes(duel: Duel, gate: Gate, named: list[str]) -> Iterator[str]:
-    limit, sure = gate.less_class_recall + _luck(duel), gate.standard_errors
-    for attack in duel.attacks():
-        errors = duel.misnamed(attack) if attack in named else duel.missed(attack)
+def _lost_classes(pair: PairedComparison, gate: Gate, named: list[str]) -> Iterator[str]:
+    limit, sure = gate.less_class_recall + _luck(pair), gate.standard_errors
+    for attack in pair.attacks():
+        errors = pair.misnamed(attack) if attack in named else pair.missed(attack)
         if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):
             yield f"its recall of {attack} is {1 - errors.ours:.0%} against {1 - errors.theirs:.0%}"
 
 
-def _slack(present: Duel, gate: Gate, plan: Plan) -> float:
+def _slack(present: PairedComparison, gate: Gate, plan: Plan) -> float:
     """A champion that is quiet because it is half blind sets no standard for false alarms.
 
     A challenger whose errors cost at most `far_better` of its own may go up to the ceiling.
     """
-    cost = present.cost(plan.threshold.miss_cost)
+    cost = present.cost(plan.threshold)
     far_better = cost.ours < gate.far_better * cost.theirs
     return max(_ceiling(plan) - present.false_alarms().theirs, 0) if far_better else 0
 
 
-def _luck(duel: Duel) -> float:
+def _luck(pair: PairedComparison) -> float:
     """The share of attacks that the champion catches only by flagging more of everything."""
-    alarms = duel.false_alarms()
+    alarms = pair.false_alarms()
     return max(alarms.theirs - alarms.ours, 0)
 
 
@@ -172,7 +187,7 @@ def _ceiling(plan: Plan) -> float:
     return budget if isinstance(budget, float) else usual
 
 
-def _on_earlier_data(faults: list[str], champion: Contender) -> list[str]:
+def _on_earlier_data(faults: list[str], champion: Candidate) -> list[str]:
     where = f"on the data of {champion.title}"
     advice = "the new data lacks those cases or labels them otherwise"
     return [f"{where}, {', '.join(faults)}, so {advice}"] if faults else []

@@ -1,9 +1,10 @@
-"""A recipe's result as an MLflow run and a version of its data set's model."""
+"""The one way to log an MLflow run, and a recipe's result as a run and a model version."""
 
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,40 +17,83 @@ from mlflow.types import ColSpec, Schema
 
 from roadsentry import __version__
 from roadsentry.detection.bundle import MANIFEST
+from roadsentry.environment import environment
+from roadsentry.evaluation.scores import Result, Scores
 from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT
 from roadsentry.registry.store import experiment_id
 from roadsentry.reports import recipe_figures
 from roadsentry.workspace.layout import Workspace
 
-FACTS = ("bytes", "features", "fit_seconds", "threshold")
+# Parts of a score that are tables, and not metrics.
+TABLES = ("intervals", "confusion", "curve")
+
+
+@contextmanager
+def logged_run(
+    client: MlflowClient,
+    workspace: Workspace,
+    experiment: str,
+    name: str,
+    *,
+    tags: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+    metrics: Mapping[str, Any] | None = None,
+) -> Iterator[str]:
+    """Log a run, and yield its id while it is MLflow's active one, for artifacts and models.
+
+    Nested keys are joined by dots. Among `metrics`, a list is a series of steps, and whatever is
+    not a number is left out, so a score can be given as it is.
+    """
+    # MLflow sets MLFLOW_TRACKING_URI, which would later pass for the user's choice.
+    with environment():
+        mlflow.set_tracking_uri(client.tracking_uri)
+        mlflow.set_registry_uri(client.tracking_uri)
+        with mlflow.start_run(
+            experiment_id=experiment_id(client, workspace, experiment),
+            run_name=name,
+            tags={key: str(value) for key, value in (tags or {}).items()},
+        ) as run:
+            settings = [
+                Param(key, str(value)) for key, value in _flatten(params or {}, (dict, list))
+            ]
+            client.log_batch(run.info.run_id, list(_metrics(metrics or {})), settings)
+            yield run.info.run_id
+
+
+def series(rounds: list[Scores]) -> dict[str, list[Any]]:
+    """Each measure of several folds or seeds, as the steps of one metric."""
+    keys = dict.fromkeys(key for scores in rounds for key in scores)
+    return {key: [scores.get(key) for scores in rounds] for key in keys}
 
 
 def register(
-    client: MlflowClient, workspace: Workspace, name: str, result: dict[str, Any], data_hash: str
+    client: MlflowClient, workspace: Workspace, name: str, folder: Path, data_hash: str
 ) -> ModelVersion:
-    """The version that holds the result's bundle, logged and registered now if there is none."""
+    """The version that holds the bundle of the result in `folder`, made now if there is none."""
+    result: Result = json.loads((folder / RESULT).read_bytes())
     same = f"name = '{name}' and tags.bundle = '{result['bundle']}'"
     if versions := client.search_model_versions(same):
         return versions[0]
-    folder = workspace.models(name) / result["recipe"]
     tags = {key: str(result[key]) for key in ("recipe", "bundle", "simulated", "injected")}
     tags |= {"data_hash": data_hash, **{f"version.{k}": v for k, v in result["versions"].items()}}
-    mlflow.set_tracking_uri(client.tracking_uri)
-    mlflow.set_registry_uri(client.tracking_uri)
-    experiment = experiment_id(client, workspace, name)
-    with mlflow.start_run(experiment_id=experiment, run_name=result["recipe"], tags=tags) as run:
-        settings = [Param(key, str(value)) for key, value in _flatten(result["settings"])]
-        client.log_batch(run.info.run_id, list(_metrics(result)), settings)
-        mlflow.log_artifact(str(folder / RESULT))
-        mlflow.log_artifact(str(folder.with_name(LEARNED)))
+    metrics = {
+        **{key: result[key] for key in ("test", "selection", "history")},
+        **{key: result[key] for key in ("bytes", "features", "fit_seconds", "threshold")},
+        "unseen": result["unseen_attacks"],
+        "fold": series(result["folds"]),
+    }
+    recipe, settings = result["recipe"], result["settings"]
+    with logged_run(
+        client, workspace, name, recipe, tags=tags, params=settings, metrics=metrics
+    ) as run:
+        client.log_artifact(run, str(folder / RESULT))
+        client.log_artifact(run, str(folder.with_name(LEARNED)))
         for title, figure in recipe_figures(result).items():
-            mlflow.log_text(figure, f"figures/{title}.svg")
+            client.log_text(run, figure, f"figures/{title}.svg")
         model = mlflow.pyfunc.log_model(name="detector", **as_pyfunc(folder / BUNDLE))
     if not client.search_registered_models(f"name = '{name}'"):
         client.create_registered_model(name)
-    return client.create_model_version(
-        name, model.model_uri, run.info.run_id, tags, model_id=model.model_id
-    )
+    return client.create_model_version(name, model.model_uri, run, tags, model_id=model.model_id)
 
 
 def as_pyfunc(bundle: Path) -> dict[str, Any]:
@@ -68,25 +112,19 @@ def as_pyfunc(bundle: Path) -> dict[str, Any]:
     }
 
 
-def _metrics(result: dict[str, Any]) -> Iterator[Metric]:
-    once = {part: {**result[part], "curve": None} for part in ("test", "selection")}
-    once |= {"unseen": result["unseen_attacks"], **{fact: result[fact] for fact in FACTS}}
-    series = {f"history.{title}": values for title, values in result["history"].items()}
-    for fold in result["folds"]:
-        for metric, value in fold.items():
-            series.setdefault(f"fold.{metric}", []).append(value)
-    series |= {key: [value] for key, value in _flatten(once) if isinstance(value, int | float)}
+def _metrics(metrics: Mapping[str, Any]) -> Iterator[Metric]:
     now = int(time.time() * 1000)
-    for key, values in series.items():
-        if ".intervals." not in key and ".confusion." not in key:
-            yield from (Metric(key, value, now, step) for step, value in enumerate(values))
+    for key, values in _flatten(metrics, (dict,)):
+        if not set(key.split(".")) & set(TABLES):
+            for step, value in enumerate(values if isinstance(values, list) else [values]):
+                if isinstance(value, int | float):
+                    yield Metric(key, float(value), now, step)
 
 
-def _flatten(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(value: Any, nested: tuple[type, ...], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Keys are joined by dots, and cut down to the characters that MLflow takes."""
-    if not isinstance(value, dict | list):
-        yield prefix, value
-        return
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        part = re.sub(r"[^\w -]", "_", str(key))[:80]
-        yield from _flatten(item, f"{prefix}.{part}" if prefix else part)
+    for key, item in enumerate(value) if isinstance(value, list) else value.items():
+        name = prefix + re.sub(r"[^\w -]", "_", str(key))[:80]
+        yield from (
+            _flatten(item, nested, f"{name}.") if isinstance(item, nested) else [(name, item)]
+        )

@@ -4,6 +4,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from roadsentry.evaluation.scores import Result
 from roadsentry.reading.recordings import caveat
 from roadsentry.reports import figures
 from roadsentry.reports.charts import PALETTE
@@ -24,11 +25,11 @@ def _section(dataset: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]
     champion, best = dataset["champion"], dataset["results"][dataset["best"]]
     results = sorted(dataset["results"].values(), key=lambda result: result["selection"]["cost"])
     cheapest = results[0]
-    crowned = next((r for r in results if champion and r["bundle"] == champion["bundle"]), None)
-    lead = crowned or best
+    promoted = next((r for r in results if champion and r["bundle"] == champion["bundle"]), None)
+    lead = promoted or best
     results.sort(key=lambda result: result is not lead)
     coloured: figures.Coloured = [(result, colours[result["recipe"]]) for result in results]
-    contests = [
+    decisions = [
         decision
         for decision in dataset["decisions"]
         if (decision["alias"], decision["bundle"]) == ("champion", best["bundle"])
@@ -38,21 +39,21 @@ def _section(dataset: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]
         "noun": dataset["facts"]["description"]["noun"],
         "results": results,
         "lead": lead,
-        "crowned": bool(crowned),
+        "is_champion": bool(promoted),
         "best": best,
         "cheapest": cheapest,
-        "contest": contests[-1] if contests else None,
+        "decision": decisions[-1] if decisions else None,
         "unseen": list(dict.fromkeys(name for r in results for name in r["unseen_attacks"])),
         "notes": _notes(results),
         "checks": group_checks(dataset["facts"]["checks"]),
         "intervals": list(figures.intervals(coloured)),
-        "curves": list(figures.curves(coloured)),
+        "curves": list(figures.curves(figures.on_test(coloured))),
         "folds": list(figures.fold_spread(coloured)),
         "details": {r["recipe"]: list(figures.details(r, colour)) for r, colour in coloured},
     }
 
 
-def _notes(results: list[dict[str, Any]]) -> dict[str, list[str]]:
+def _notes(results: list[Result]) -> dict[str, list[str]]:
     """Each note once, with the recipes that it is about."""
     notes: dict[str, list[str]] = {}
     for result in results:

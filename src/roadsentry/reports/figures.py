@@ -1,23 +1,25 @@
 """The charts of recipes' results. A chart with nothing to show is left out."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from roadsentry.evaluation.scores import Confusion, Curve, Fraction, Result, Scores, TrainingFacts
 from roadsentry.reading.recordings import caveat
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import PALETTE, Dots, Line, Point
 from roadsentry.reports.svg import Chart
 
-Result = Mapping[str, Any]
 # Each result with its recipe's colour.
 Coloured = list[tuple[Result, str]]
 
-RATES = {"missed_rate": "Attacks passed as normal", "false_alarm_rate": "False alarms"}
-MEASURES = {**RATES, "macro_f1": "Macro F1"}
+RATES: dict[Fraction, str] = {
+    "missed_rate": "Attacks passed as normal",
+    "false_alarm_rate": "False alarms",
+}
+MEASURES: dict[Fraction, str] = {**RATES, "macro_f1": "Macro F1"}
 FEATURES_SHOWN = 15
 
 
@@ -29,7 +31,7 @@ def recipe_figures(result: Result) -> dict[str, str]:
         subtitle += f" ({said})"
     return {
         re.sub(r"[^a-z0-9]+", "-", chart.title.lower()).strip("-"): chart.standalone(subtitle)
-        for chart in (*details(result, PALETTE[0]), *curves(alone), *fold_spread(alone))
+        for chart in (*details(result, PALETTE[0]), *curves(on_test(alone)), *fold_spread(alone))
     }
 
 
@@ -48,24 +50,28 @@ def fold_spread(results: Coloured) -> Iterator[Chart]:
         rows = [
             Dots(result["recipe"], colour, values, (min(values), max(values)))
             for result, colour in results
-            if (values := [f[measure] for f in result["folds"] if f.get(measure) is not None])
+            if (values := [v for fold in result["folds"] if (v := fold.get(measure)) is not None])
         ]
         yield from _dots(f"{title}, by fold", measure, rows)
 
 
-def curves(results: Coloured) -> Iterator[Chart]:
-    """On the test part, with a dot at each recipe's threshold."""
+def on_test(results: Coloured) -> list[tuple[str, Scores, str]]:
+    return [(result["recipe"], result["test"], colour) for result, colour in results]
 
-    def draw(x: str, y: str, turn: Callable[[float], float] = float) -> list[Line]:
+
+def curves(models: list[tuple[str, Scores, str]]) -> Iterator[Chart]:
+    """For each name, its scores and its colour. A dot marks its threshold."""
+
+    def draw(x: Fraction, y: Fraction, turn: Callable[[float], float] = float) -> list[Line]:
         return [
             Line(
-                result["recipe"],
+                name,
                 colour,
                 list(zip(test["curve"][x], map(turn, test["curve"][y]), strict=True)),
-                dot=None if None in (test[x], test[y]) else (test[x], turn(test[y])),
+                dot=None if (a := test[x]) is None or (b := test[y]) is None else (a, turn(b)),
             )
-            for result, colour in results
-            if (test := result["test"])["curve"]
+            for name, test, colour in models
+            if test["curve"]
         ]
 
     if not (roc := draw("false_alarm_rate", "recall")):
@@ -81,9 +87,13 @@ def curves(results: Coloured) -> Iterator[Chart]:
 
 
 def details(result: Result, colour: str) -> Iterator[Chart]:
-    yield confusion(result)
+    yield confusion(result["test"]["confusion"])
     if result["validation_trade_off"]:
         yield _trade_off(result["validation_trade_off"], result["threshold"], colour)
+    yield from fitting(result, colour)
+
+
+def fitting(result: TrainingFacts, colour: str) -> Iterator[Chart]:
     yield from training(result, colour)
     if scores := dict(list(result["feature_scores"]["scores"].items())[:FEATURES_SHOWN]):
         x = axes.linear(result["feature_scores"]["measure"].capitalize(), [0, *scores.values()])
@@ -91,13 +101,12 @@ def details(result: Result, colour: str) -> Iterator[Chart]:
     yield _balance(result["balance"], colour)
 
 
-def confusion(result: Result) -> Chart:
-    matrix = result["test"]["confusion"]
+def confusion(matrix: Confusion) -> Chart:
     counts = np.array(matrix["counts"])
     return charts.confusion("Confusion matrix", matrix["labels"], counts, wording.percent)
 
 
-def training(result: Result, colour: str) -> Iterator[Chart]:
+def training(result: TrainingFacts, colour: str) -> Iterator[Chart]:
     """A training loss shares a chart with its validation loss."""
     groups: dict[str, list[Line]] = {}
     for name, values in result["history"].items():
@@ -111,7 +120,7 @@ def training(result: Result, colour: str) -> Iterator[Chart]:
         yield charts.lines(f"Training: {name}", series, x, y)
 
 
-def _interval(test: Result, measure: str) -> list[float]:
+def _interval(test: Scores, measure: Fraction) -> list[float]:
     """Redrawing a sample with no false alarm finds none, so there the exact bound stands in."""
     if measure == "false_alarm_rate" and not test["false_alarms"]:
         return [0, test["false_alarm_rate_bound"]]
@@ -138,7 +147,7 @@ def _coordinates(series: list[Line], index: int) -> list[float]:
     return [point[index] for one in series for point in (*one.points, one.dot) if point]
 
 
-def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
+def _trade_off(curve: Curve, threshold: float, colour: str) -> Chart:
     def steps(rates: list[float], above_all: float) -> list[Point]:
         """Between two scores, a threshold does what the higher one does."""
         points = zip([1, *curve["threshold"], 0], [above_all, *rates, rates[-1]], strict=True)
@@ -157,7 +166,7 @@ def _trade_off(curve: Result, threshold: float, colour: str) -> Chart:
     )
 
 
-def _balance(balance: Result, colour: str) -> Chart:
+def _balance(balance: dict[str, dict[str, float]], colour: str) -> Chart:
     from matplotlib.ticker import EngFormatter
 
     series = {when: balance[when] for when in ("before", "after")}

@@ -28,7 +28,7 @@ CHECK_COUNT = len(SCALES)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def assess(
+def score_outcomes(
     start: int,
     beacons: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     memories: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],

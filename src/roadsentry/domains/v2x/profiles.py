@@ -13,7 +13,7 @@ from roadsentry.domains.v2x.beacons import CLAIMS, claims_of, usual_interval
 from roadsentry.domains.v2x.census import CENSUS, other_map, other_traffic
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
 from roadsentry.domains.v2x.neighbours import empty_ring
-from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, assess
+from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, score_outcomes
 from roadsentry.domains.v2x.roads import RoadMap
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
@@ -148,7 +148,7 @@ class Receiver(Tracker):
         while done < len(records):
             tracks.make_room(times[done])
             contents.make_room(times[done])
-            done = assess(
+            done = score_outcomes(
                 done,
                 (times, keys, pseudonyms, claims, distances),
                 (tracks.entries, tracks.room, contents.entries, contents.room),

@@ -1,4 +1,4 @@
-"""One data set, dealt out to a coordinator and to sites that differ in size and in attacks."""
+"""One data set, partitioned among a coordinator and sites that differ in size and in attacks."""
 
 from dataclasses import replace
 
@@ -22,12 +22,12 @@ def set_aside(data: DataSet, seed: int) -> tuple[DataSet, np.ndarray]:
     The coordinator gets whole units, and the same share of each class. In its data set, the other
     training and validation records only give context.
     """
-    records = data.records.with_columns(lot=draw_lots(data.records["unit"].to_numpy(), seed + 1))
+    records = data.records.with_columns(draw=draw_lots(data.records["unit"].to_numpy(), seed + 1))
     given_up = pl.lit(False)
     for part, most in MOST_OF_PART.items():
-        rows = records.select("unit", "label", "lot").filter(records.select(usable(part))["part"])
+        rows = records.select("unit", "label", "draw").filter(records.select(usable(part))["part"])
         units, share = pl.col("unit").n_unique(), min(COORDINATOR_ROWS / len(rows), most)
-        drawn = pl.col("lot").rank("dense") <= (units * share).ceil()
+        drawn = pl.col("draw").rank("dense") <= (units * share).ceil()
         # A class's only unit goes to the sites, unless the coordinator needs it to have attacks.
         of_class = (drawn & (units > 1)).over("label")
         kept = rows.filter(of_class | drawn.over(pl.col("label") == NORMAL))["unit"]
@@ -40,14 +40,14 @@ def set_aside(data: DataSet, seed: int) -> tuple[DataSet, np.ndarray]:
     return replace(data, records=own), at_sites
 
 
-def deal(labels: np.ndarray, sites: int, rng: np.random.Generator) -> np.ndarray:
+def partition(labels: np.ndarray, sites: int, rng: np.random.Generator) -> np.ndarray:
     """The site of each record. A site gets normal traffic, and half of the attack classes."""
     attacks = rng.permutation(np.unique(labels[labels > 0]))
     sizes = np.geomspace(1, LARGEST_TO_SMALLEST, sites)
     holds = np.zeros((sites, labels.max(initial=0) + 1), bool)
     holds[:, 0] = True
     for site in range(sites):
-        # Some are dealt round first, so that every attack is somewhere.
+        # Some are assigned in turn first, so that every attack is somewhere.
         liked = dict.fromkeys([*attacks[site::sites], *rng.permutation(attacks)])
         holds[site, list(liked)[: (len(attacks) + 1) // 2]] = True
     homes = np.zeros(len(labels), int)

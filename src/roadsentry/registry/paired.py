@@ -9,10 +9,11 @@ import polars as pl
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain
 from roadsentry.errors import DataError
-from roadsentry.evaluation.metrics import advantage, costs
+from roadsentry.evaluation.metrics import advantage, costs, encode
 from roadsentry.pipeline.dataset import usable
-from roadsentry.pipeline.testing import features_of_part
+from roadsentry.pipeline.evaluator import features_of_part
 from roadsentry.reading.recordings import NORMAL
+from roadsentry.settings import Threshold
 
 # Noise is measured between units. One that holds more than this share of the records, as a whole
 # drive does, is cut into stretches; or else a few large units could never show anything.
@@ -22,7 +23,7 @@ TRUTH, OURS, THEIRS = pl.col("truth"), pl.col("ours"), pl.col("theirs")
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     """A detector, the units that it learned from, and its data set if that is still at hand."""
 
     title: str
@@ -40,10 +41,14 @@ class Errors(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Duel:
-    """`table` has `unit`, `truth`, and the verdicts: `ours` (the challenger's) and `theirs`."""
+class PairedComparison:
+    """`table` has `unit`, `truth`, and the verdicts: `ours` (the challenger's) and `theirs`.
+
+    `learned` has the classes that either side knows. For any other, `unknown` is the right verdict.
+    """
 
     table: pl.DataFrame
+    learned: list[str]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -56,11 +61,14 @@ class Duel:
     def attacks(self) -> list[str]:
         return sorted(set(self.table["truth"].unique()) - {NORMAL})
 
-    def cost(self, miss_cost: float) -> Errors:
-        verdicts = self.table.select("truth", "ours", "theirs")
-        names = pl.Enum([NORMAL, *set(pl.concat(verdicts.get_columns()).unique()) - {NORMAL}])
-        truth, ours, theirs = (side.cast(names).to_physical().to_numpy() for side in verdicts)
-        return _errors(costs(truth, ours, miss_cost), costs(truth, theirs, miss_cost), self._groups)
+    def cost(self, threshold: Threshold) -> Errors:
+        """As the choice among recipes counts it, with one false-alarm budget for both sides."""
+        budget = threshold.false_alarms if isinstance(threshold.false_alarms, float) else 0
+        spent = []
+        for side in "ours", "theirs":
+            truth, verdicts, _ = encode(self.table["truth"], self.table[side], self.learned)
+            spent.append(costs(truth, verdicts, threshold.miss_cost, budget))
+        return _errors(spent[0], spent[1], self._groups)
 
     def false_alarms(self) -> Errors:
         return self._share(TRUTH == NORMAL, OURS != NORMAL, THEIRS != NORMAL)
@@ -88,30 +96,30 @@ class Duel:
         return self.table.select(pl.struct("unit", stretch=stretch).hash()).to_series().to_numpy()
 
 
-def hold_duel(
-    challenger: Contender, champion: Contender, host: Contender, options: Any
-) -> Duel | None:
-    """On the selection part of the data of `host`, one of the two. None if nothing is left of it.
+def compare_on(
+    challenger: Candidate, champion: Candidate, owner: Candidate, options: Any
+) -> PairedComparison | None:
+    """On the selection part of the data of `owner`, one of the two. None if nothing is left of it.
 
     Raises a DataError if the other cannot read that data.
     """
-    if host.records is None:
+    if owner.records is None:
         return None
-    guest = champion if host is challenger else challenger
-    known = _units_for(guest, host.records, options).is_in(guest.learned.implode())
-    records = host.records.with_columns(spare=pl.col("spare") | known)
+    other = champion if owner is challenger else challenger
+    known = _units_for(other, owner.records, options).is_in(other.learned.implode())
+    records = owner.records.with_columns(spare=pl.col("spare") | known)
     return _judge(records, challenger.detector, champion.detector)
 
 
-def own_skill(contender: Contender) -> float | None:
+def own_skill(candidate: Candidate) -> float | None:
     """How well a detector fits the labels of its own selection part."""
-    if contender.records is None:
+    if candidate.records is None:
         return None
-    duel = _judge(contender.records, contender.detector, contender.detector)
-    return duel.skill()[0] if duel else None
+    pair = _judge(candidate.records, candidate.detector, candidate.detector)
+    return pair.skill()[0] if pair else None
 
 
-def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> Duel | None:
+def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> PairedComparison | None:
     table = records.select("unit", truth="label").filter(
         records.select(usable("selection")).to_series()
     )
@@ -124,15 +132,17 @@ def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> Duel | No
         codes = detector.judge(features, get_domain(detector.domain).victims(scored)).codes
         table = table.with_columns(detector.name(codes).alias(side))
     # Two data sets may spell one class in different letter cases.
-    return Duel(table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase()))
+    table = table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase())
+    learned = dict.fromkeys(name.lower() for name in (*ours.classes, *theirs.classes))
+    return PairedComparison(table, list(learned))
 
 
-def _units_for(guest: Contender, records: pl.DataFrame, options: Any) -> pl.Series:
-    """The units as the guest knew them. A flow's unit changes when a column is added."""
-    if guest.records is None or set(records.columns) <= set(guest.records.columns):
+def _units_for(other: Candidate, records: pl.DataFrame, options: Any) -> pl.Series:
+    """The units as the other knew them. A flow's unit changes when a column is added."""
+    if other.records is None or set(records.columns) <= set(other.records.columns):
         return records["unit"]
-    shared = records.select(pl.selectors.by_name(guest.records.columns, require_all=False))
-    return pl.Series(get_domain(guest.detector.domain).units(shared, options))
+    shared = records.select(pl.selectors.by_name(other.records.columns, require_all=False))
+    return pl.Series(get_domain(other.detector.domain).units(shared, options))
 
 
 def _errors(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> Errors:
