@@ -3,8 +3,8 @@ from pathlib import Path
 from prefect import flow
 from prefect.futures import as_completed
 
-from roadsentry.papers.request import Request
 from roadsentry.progress import track
+from roadsentry.studies.request import Request
 from tasks.reproducing import declare, find_unfinished, log_runs, report, run_trials, sum_up
 from tasks.training import task_runner
 

@@ -1,22 +1,21 @@
-from roadsentry.papers import trials
-from roadsentry.papers.findings import Section
-from roadsentry.papers.report import write_study
-from roadsentry.papers.request import Request, trials_folder
-from roadsentry.papers.studies import Work, plan_work
-from roadsentry.papers.tracking import track_study
 from roadsentry.progress import say
+from roadsentry.studies import trials
+from roadsentry.studies.findings import Section
+from roadsentry.studies.planning import StudyPlan, plan_study
+from roadsentry.studies.report import track_study, write_study
+from roadsentry.studies.request import Request, trials_folder
 from tasks import task
 from tasks.data import workspace
 
 
 @task
-def declare(request: Request) -> Work:
+def declare(request: Request) -> StudyPlan:
     say("Reading the data")
-    return plan_work(workspace, request)
+    return plan_study(workspace, request)
 
 
 @task
-def find_unfinished(work: Work) -> list[list[trials.Line]]:
+def find_unfinished(work: StudyPlan) -> list[list[trials.Line]]:
     batches = trials.unfinished(work.lines, trials_folder(workspace))
     say(f"{sum(map(len, batches))} of {len(work.lines)} rows are still to be measured")
     return batches
@@ -28,7 +27,7 @@ def run_trials(batch: list[trials.Line]) -> None:
 
 
 @task
-def sum_up(work: Work) -> list[Section]:
+def sum_up(work: StudyPlan) -> list[Section]:
     return work.sections(trials_folder(workspace))
 
 
@@ -38,5 +37,5 @@ def log_runs(request: Request, sections: list[Section]) -> None:
 
 
 @task
-def report(request: Request, work: Work, sections: list[Section]) -> None:
+def report(request: Request, work: StudyPlan, sections: list[Section]) -> None:
     write_study(request.folder(workspace), work.study, sections)

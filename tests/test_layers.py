@@ -12,7 +12,7 @@ LAYERS = [
     *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
     *("settings", "workspace.layout", "detection", "preparation", "models", "evaluation"),
     *("validation", "reports", "pipeline", "registry", "workspace", "service"),
-    *("operation", "federation", "papers", "api", "cli", "__main__"),
+    *("operation", "federation", "studies", "api", "cli", "__main__"),
 ]
 SOURCE = Path(roadsentry.__file__).parent
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from roadsentry.domains.contract import IncidentRule
-from roadsentry.evaluation.metrics import advantage, costs, score_verdicts
+from roadsentry.evaluation.metrics import advantage, costs, pool, score_verdicts
 from roadsentry.evaluation.outcomes import clean_seconds, score_outcomes
 
 
@@ -28,6 +28,19 @@ def test_scores_agree_with_scikit_learn(seed):
     for name, value in expected.items():
         assert ours[name] == pytest.approx(value)
         assert ours["intervals"][name][0] < value < ours["intervals"][name][1]
+
+
+def test_pooled_rounds_count_as_their_records_together():
+    def scores(truth, verdicts, learned):
+        rows = np.arange(len(truth))
+        return score_verdicts(
+            pl.Series(list(truth)), pl.Series(list(verdicts)), rows, rows, learned
+        )
+
+    pooled = pool([scores("nna", "naa", ["n", "a"]), scores("nbb", "nnb", ["n", "b"])])
+    together = scores("nnanbb", "naannb", ["n", "a", "b"])
+    for key in "errors", "missed", "false_alarms", "macro_f1", "classes":
+        assert pooled[key] == together[key]
 
 
 def test_what_an_operator_feels():

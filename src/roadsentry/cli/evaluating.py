@@ -9,7 +9,7 @@ from roadsentry.cli.arguments import Files, Json, Label, Model
 from roadsentry.errors import SettingsError
 
 if TYPE_CHECKING:
-    from roadsentry.papers.request import Request
+    from roadsentry.studies.request import Request
 
 app = Typer()
 
@@ -39,10 +39,11 @@ def evaluate(
         return show_scores(api.evaluate(model, files, clean, label), json)
     if clean or label:
         raise SettingsError("--clean and --label are for recordings. Leave them out.")
-    from roadsentry.papers.methods import evaluate_predictions, load_material
+    from roadsentry.studies.data import load_dataset
+    from roadsentry.studies.predictions import evaluate_predictions
     from roadsentry.workspace.layout import Workspace
 
-    show_scores(evaluate_predictions(load_material(Workspace.find(), model), files), json)
+    show_scores(evaluate_predictions(load_dataset(Workspace.find(), model), files), json)
 
 
 @app.command()
@@ -63,7 +64,7 @@ def reproduce(
     Outside a workspace, this lays one out in the current folder. A run that was interrupted goes on
     from where it stopped.
     """
-    from roadsentry.papers.request import Request
+    from roadsentry.studies.request import Request
 
     paths = tuple(path.absolute() for path in files or ())
     effort = effort or ("usual" if files else "quick")
@@ -87,7 +88,7 @@ def compare(
     json: Json = False,
 ) -> None:
     """Compare your method with the papers' recipes, on the same splits."""
-    from roadsentry.papers.request import Request
+    from roadsentry.studies.request import Request
 
     request = Request(
         name=name,
@@ -107,11 +108,11 @@ def splits(
     seeds: Seeds = 5,
 ) -> None:
     """Write a data set's splits, for a method that runs elsewhere."""
-    from roadsentry.papers.methods import load_material
-    from roadsentry.papers.predictions import COLUMNS, export_splits
+    from roadsentry.studies.data import load_dataset
+    from roadsentry.studies.predictions import COLUMNS, export_splits
     from roadsentry.workspace.layout import Workspace
 
-    for path in export_splits(load_material(Workspace.find(), name), folder, seeds):
+    for path in export_splits(load_dataset(Workspace.find(), name), folder, seeds):
         print(f"Wrote {path}")
     print(f"Predict the records whose part is `test`, and write a CSV file with {COLUMNS}. Then:")
     print(f"  roadsentry evaluate {name} FILE --predictions")
@@ -128,8 +129,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Download a public data set into the workspace, or say where to get it."""
-    from roadsentry.papers.fetch import PUBLIC_DATA, fetch_data
     from roadsentry.settings import choose
+    from roadsentry.workspace.public_data import PUBLIC_DATA, fetch_data
 
     name = name.lower()
     data = choose(PUBLIC_DATA, name, "NAME")
@@ -144,9 +145,9 @@ def fetch(
 
 def _run(request: "Request", json: bool) -> None:
     from roadsentry.cli.tables import out, show_json, show_table
-    from roadsentry.papers.commands import workspace_for
-    from roadsentry.papers.request import PAGE, run_request
     from roadsentry.progress import say
+    from roadsentry.studies.planning import workspace_for
+    from roadsentry.studies.request import PAGE, run_request
 
     workspace = workspace_for(request)
     findings = run_request(workspace, request)

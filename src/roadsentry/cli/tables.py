@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +97,7 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
             out.print(f"  Warning: {warning}", style="yellow", soft_wrap=True)
 
 
-def show_scores(scores: dict[str, Any], as_json: bool) -> None:
+def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         return show_json(scores)
     out.print(f"{scores['records']:,} labelled records{caveat_in_brackets(scores)}", style="bold")
@@ -118,7 +118,7 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         )
     if not scores["attacks"]:
         lines.reverse()
-    if scores["notices"] or scores["muted"]:
+    if scores.get("notices") or scores.get("muted"):
         lines.append(f"Notices: {scores['notices']:,}; muted: {scores['muted']:,}")
     out.print("\n".join(lines))
     if scores["attacks"]:
@@ -179,7 +179,7 @@ def show_summary(summary: "Summary", detector: "Detector") -> None:
     )
 
 
-def caveat_in_brackets(facts: dict[str, Any]) -> str:
+def caveat_in_brackets(facts: Mapping[str, Any]) -> str:
     return f" ({said})" if (said := caveat(facts)) else ""
 
 

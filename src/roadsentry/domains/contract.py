@@ -198,6 +198,7 @@ class Domain(ABC):
     false_alarm_ceiling: ClassVar[float]  # the most that the default threshold may flag of normal
     incident_rule: ClassVar[IncidentRule]
     injections: ClassVar[Sequence[str]] = ()
+    leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
 
     def family(self, label: str) -> str:
         """The family of an attack's raw label."""
@@ -244,6 +245,23 @@ class Domain(ABC):
     def details(self, label: str) -> dict[str, str]:
         """Further keys for an incident of this class."""
         return {}
+
+    def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
+        """The columns that are kept only for alerts, each with the name that its file gave it."""
+        return {}
+
+    @abstractmethod
+    def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
+        """The public data set whose published figures suit a file, and whether it may be of it."""
+
+    @abstractmethod
+    def paper_inputs(
+        self, records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
+    ) -> pl.DataFrame:
+        """What the papers give their models, with the `extra` columns, for `reproduce` alone.
+
+        It has a row for each record, whose `label` is null where the papers make no row of it.
+        """
 
     @abstractmethod
     def simulate(self, folder: Path, seed: int, scale: float) -> None:

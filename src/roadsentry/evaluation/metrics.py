@@ -1,5 +1,6 @@
 """Scores of verdicts against the truth. Class 0 is normal."""
 
+from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
@@ -43,33 +44,51 @@ def score_verdicts(
     count, size = groups.max() + 1, len(names)
     cells = (groups * size + true) * size + called
     by_group = np.bincount(cells, minlength=count * size**2).reshape(count, size, size)
-    confusion = by_group.sum(axis=0)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS)
     redrawn = fractions(np.tensordot(draws.astype(float), by_group, 1))
     auc, redrawn["auc"] = _auc(true > 0, scores, groups, draws)
-    attacks, alarms = int(confusion[1:].sum()), int(confusion[0, 1:].sum())
-    passed = confusion[0, 0]
-    result = {
-        "records": len(truth),
-        "attacks": attacks,
-        "missed": int(confusion[1:, 0].sum()),
-        "false_alarms": alarms,
-        "errors": int(confusion.sum() - confusion.trace()),
-        **{name: _number(value) for name, value in fractions(confusion).items()},
-        "auc": _number(auc),
-        "false_alarm_rate_bound": float(beta.ppf(CONFIDENCE, alarms + 1, passed))
-        if passed
-        else 1.0,
-        "unknown_rate": int((verdicts.filter(true > 0) == UNKNOWN).sum()) / max(attacks, 1),
-        "intervals": {
+    confusion = by_group.sum(axis=0)
+    passed, alarms = confusion[0, 0], confusion[0, 1:].sum()
+    bound = beta.ppf(CONFIDENCE, alarms + 1, passed) if passed else 1
+    return _scores(
+        confusion,
+        names,
+        auc=_number(auc),
+        false_alarm_rate_bound=float(bound),
+        unknown_rate=int((verdicts.filter(true > 0) == UNKNOWN).sum())
+        / max(int((true > 0).sum()), 1),
+        intervals={
             name: np.nanquantile(values, [0.025, 0.975]).tolist()
             for name, values in redrawn.items()
             if not np.isnan(values).all()
         },
-        "classes": _by_class(confusion, names),
-        "confusion": {"labels": names, "counts": confusion.tolist()},
-    }
-    return cast(Scores, result)
+    )
+
+
+def pool(rounds: list[Scores]) -> Scores:
+    """Counts and fractions of several folds or seeds together, and the means of what is left.
+
+    Rounds may share records, so together they support no tighter a bound or interval than each.
+    """
+    names = list(dict.fromkeys(name for each in rounds for name in each["confusion"]["labels"]))
+    confusion = np.zeros((len(names), len(names)), int)
+    for each in rounds:
+        places = [names.index(name) for name in each["confusion"]["labels"]]
+        confusion[np.ix_(places, places)] += each["confusion"]["counts"]
+    return _scores(
+        confusion,
+        names,
+        auc=mean(each["auc"] for each in rounds),
+        microseconds_per_record=mean(each.get("microseconds_per_record") for each in rounds),
+        false_alarm_rate_bound=max(each["false_alarm_rate_bound"] for each in rounds),
+        intervals={"accuracy": mean(each["intervals"]["accuracy"] for each in rounds)},
+    )
+
+
+def mean(values: Iterable[Any]) -> Any:
+    """Of the values that are defined, or None."""
+    defined = [value for value in values if value is not None]
+    return np.mean(defined, axis=0).tolist() if defined else None
 
 
 def fractions(confusion: np.ndarray) -> dict[str, np.ndarray]:
@@ -147,6 +166,22 @@ def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = N
     if units is not None:
         saved = np.bincount(np.unique(units, return_inverse=True)[1], saved)
     return float(saved.sum() / np.sqrt((saved**2).sum())) if saved.any() else 0.0
+
+
+def _scores(confusion: np.ndarray, names: list[str], **others: Any) -> Scores:
+    """All that follows from a confusion matrix, and the `others`."""
+    scores = {
+        "records": int(confusion.sum()),
+        "attacks": int(confusion[1:].sum()),
+        "missed": int(confusion[1:, 0].sum()),
+        "false_alarms": int(confusion[0, 1:].sum()),
+        "errors": int(confusion.sum() - confusion.trace()),
+        **{name: _number(value) for name, value in fractions(confusion).items()},
+        **others,
+        "classes": _by_class(confusion, names),
+        "confusion": {"labels": names, "counts": confusion.tolist()},
+    }
+    return cast(Scores, scores)
 
 
 def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, ClassScores]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector
+from roadsentry.domains import get_domain
 from roadsentry.evaluation.scores import Fraction
 from roadsentry.federation.coordinator import average
 from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
@@ -17,8 +18,7 @@ from roadsentry.federation.privacy import Terms, epsilon_of, noise_for
 from roadsentry.federation.site import Site
 from roadsentry.federation.trade_off import weigh
 from roadsentry.pipeline.dataset import DataSet, usable
-from roadsentry.pipeline.evaluator import features_of_part, score_rows
-from roadsentry.preparation.sample import Sample
+from roadsentry.pipeline.evaluator import rows_of_part, score_rows
 from roadsentry.progress import say, track
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.scoring.network import Network
@@ -129,9 +129,8 @@ def _scorer(start: Detector, data: DataSet, part: str) -> Callable[[Detector], d
 
     A score has the `MEASURES`, and under `flagged`, the share of each class that was.
     """
-    records, features = features_of_part(start, data.records, part)
-    classes = records["label"].unique().sort().to_list()
-    rows = Sample(features, records["label"].cast(pl.Enum(classes)).to_physical().to_numpy())
+    classes = data.records["label"].drop_nulls().unique().sort().to_list()
+    rows = rows_of_part(start.profile, get_domain(start.domain), data.records, part, classes)
 
     def score(detector: Detector) -> dict[str, Any]:
         scores = score_rows(detector, rows, classes)

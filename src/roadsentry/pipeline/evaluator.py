@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import recordings_of
+from roadsentry.domains.contract import Domain, Profile, recordings_of
 from roadsentry.evaluation.alerts import count_false_alerts
 from roadsentry.evaluation.metrics import costs, encode, score_verdicts, trade_off
 from roadsentry.evaluation.outcomes import hourly, make_outcomes, score_outcomes
@@ -48,7 +48,7 @@ def score_part(
 ) -> ScoredPart:
     """Run the detector over whole recordings, and score the usable records of one part."""
     domain = get_domain(detector.domain)
-    scored, features = features_of_part(detector, records, part)
+    scored, features = features_of_part(detector.profile, records, part)
     verdicts, scores, microseconds = _predict(detector, features, domain.victims(scored))
     outcomes = make_outcomes(scored, verdicts, scores, domain)
     true, called, _ = encode(scored["label"], verdicts, detector.classes)
@@ -72,15 +72,25 @@ def curve_of(detector: Detector, features: np.ndarray, attack: np.ndarray) -> Cu
     return trade_off(attack[rows], attack_scores(detector.probabilities(features[rows])))
 
 
+def rows_of_part(
+    profile: Profile, domain: Domain, records: pl.DataFrame, part: str, classes: list[str]
+) -> Sample:
+    """A part as `score_rows` takes it, for several detectors that share a profile."""
+    scored, features = features_of_part(profile, records, part)
+    codes = scored["label"].replace_strict(classes, range(len(classes)), default=len(classes))
+    units = scored["unit"].to_numpy()
+    return Sample(features, codes.to_numpy(), units=units, victims=domain.victims(scored))
+
+
 def features_of_part(
-    detector: Detector, records: pl.DataFrame, part: str
+    profile: Profile, records: pl.DataFrame, part: str
 ) -> tuple[pl.DataFrame, np.ndarray]:
     """A part's usable records and their features."""
     scored = records.with_row_index("record").filter(usable(part))
-    features, filled = np.empty((len(scored), len(detector.profile.names)), np.float32), 0
+    features, filled = np.empty((len(scored), len(profile.names)), np.float32), 0
     for recording in _with_context(records, part):
         if count := (keep := recording.select(usable(part)).to_series().to_numpy()).sum():
-            features[filled : filled + count] = detector.profile.extract(recording, keep)
+            features[filled : filled + count] = profile.extract(recording, keep)
             filled += count
     return scored, features
 

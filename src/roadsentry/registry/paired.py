@@ -128,7 +128,7 @@ def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> PairedCom
     if ours.domain != theirs.domain:
         raise DataError(f"one is for {ours.domain} records, and the other for {theirs.domain}")
     for side, detector in ("ours", ours), ("theirs", theirs):
-        scored, features = features_of_part(detector, records, "selection")
+        scored, features = features_of_part(detector.profile, records, "selection")
         codes = detector.judge(features, get_domain(detector.domain).victims(scored)).codes
         table = table.with_columns(detector.name(codes).alias(side))
     # Two data sets may spell one class in different letter cases.

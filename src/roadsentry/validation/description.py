@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Domain
-from roadsentry.domains.flow.columns import ASIDE
 from roadsentry.reading.recordings import NORMAL
 
 BOOKKEEPING = ("line", "problem", "label", "recording", "injected", "unit", "part", "spare")
@@ -37,15 +36,16 @@ def describe(records: pl.DataFrame, domain: Domain) -> dict[str, Any]:
     never to be a feature.
     """
     columns = [name for name in records.columns if name not in BOOKKEEPING]
-    scores, judged = _single_columns(records, columns)
+    identifiers = domain.identifiers(records)
+    scores, judged = _single_columns(records, columns, identifiers)
     return {
         "noun": domain.noun,
         "records": len(records),
         "unlabelled": records["label"].null_count(),
         "spare": int(records["spare"].sum()),
         "classes": _classes(records, domain),
-        "duplicates": _duplicates(records, columns),
-        "missing": _missing(records, columns),
+        "duplicates": _duplicates(records, columns, identifiers),
+        "missing": _missing(records, columns, identifiers),
         "single_columns": scores[:STRONGEST],
         "giveaways": [score for score in scores if score["giveaway"]],
         "giveaway_rows": judged,
@@ -68,9 +68,11 @@ def _classes(records: pl.DataFrame, domain: Domain) -> list[dict[str, Any]]:
     return sorted(classes, key=lambda entry: (-entry["records"], entry["label"]))
 
 
-def _duplicates(records: pl.DataFrame, columns: list[str]) -> dict[str, Any]:
-    compared = [name for name in columns if not name.startswith(ASIDE)]
-    if len(compared) < len(columns):
+def _duplicates(
+    records: pl.DataFrame, columns: list[str], identifiers: dict[str, str]
+) -> dict[str, Any]:
+    compared = [name for name in columns if name not in identifiers]
+    if identifiers:
         compared.remove("time")  # it was read from one of the identifiers
     if "injected" in records.columns and records["injected"].any():
         records = records.select(*compared, "label").filter(~records["injected"])
@@ -86,7 +88,9 @@ def _duplicates(records: pl.DataFrame, columns: list[str]) -> dict[str, Any]:
     }
 
 
-def _missing(records: pl.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
+def _missing(
+    records: pl.DataFrame, columns: list[str], identifiers: dict[str, str]
+) -> list[dict[str, Any]]:
     missing = []
     for column in records.select(columns):
         # A column of bytes is empty on purpose, and a table need not have times.
@@ -94,12 +98,14 @@ def _missing(records: pl.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
             continue
         present = column.is_finite().sum() if column.dtype.is_float() else column.count()
         count = len(column) - int(present)
-        name = column.name.removeprefix(ASIDE)
+        name = identifiers.get(column.name, column.name)
         missing.append({"column": name, "records": count, "share": count / max(len(column), 1)})
     return sorted(missing, key=lambda entry: -entry["records"])
 
 
-def _single_columns(records: pl.DataFrame, columns: list[str]) -> tuple[list[dict[str, Any]], int]:
+def _single_columns(
+    records: pl.DataFrame, columns: list[str], identifiers: dict[str, str]
+) -> tuple[list[dict[str, Any]], int]:
     usable = records["label"].is_not_null() & ~records["spare"]
     in_train = records["part"] == "train"
     rng = np.random.default_rng(0)
@@ -114,9 +120,9 @@ def _single_columns(records: pl.DataFrame, columns: list[str]) -> tuple[list[dic
     }
     ranked = [
         {
-            "column": name.removeprefix(ASIDE),
+            "column": identifiers.get(name, name),
             "score": scores[name],
-            "identifier": name.startswith(ASIDE) or name == "time",
+            "identifier": name in identifiers or name == "time",
             "giveaway": scores[name] >= GIVEAWAY_SCORE,
         }
         for name in sorted(columns, key=lambda name: -scores[name])

@@ -68,6 +68,16 @@ class Can(Domain):
         # By bus alone: one fuzzing attack hits any id, and its frames resemble several classes.
         return records["bus"].cast(pl.String)
 
+    def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
+        return "car-hacking", format_name == "car-hacking"
+
+    def paper_inputs(
+        self, records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
+    ) -> pl.DataFrame:
+        profile = RawProfile()
+        raw = pl.from_numpy(profile.extract(records, np.ones(len(records), bool)), profile.names)
+        return raw.hstack(records.select("label", pl.col("length").cast(pl.Float32), **extra))
+
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
         simulation.simulate(folder, seed, scale)
 

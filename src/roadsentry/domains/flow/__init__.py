@@ -8,8 +8,9 @@ import polars as pl
 
 from roadsentry.domains.contract import Domain, IncidentRule, Profile
 from roadsentry.domains.flow import combining, labels, simulation, units
-from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.domains.flow.columns import ASIDE, feature_columns
 from roadsentry.domains.flow.combining import FlowOptions
+from roadsentry.domains.flow.editions import find_edition
 from roadsentry.domains.flow.formats import FORMATS
 from roadsentry.domains.flow.profile import ColumnProfile
 from roadsentry.domains.flow.records import find_label, from_typed, name_columns
@@ -25,6 +26,8 @@ class Flow(Domain):
     false_alarm_ceiling = 0.02
     # One flow can be a whole attack, and a slow one sends a flow every few minutes.
     incident_rule = IncidentRule(quiet_seconds=600, quiet_records=20_000, least_records=1)
+    # Among the FSCB paper's fifteen features of ToN-IoT.
+    leaked_identifiers = tuple(ASIDE + name for name in ("src_ip", "src_port", "dst_ip"))
 
     def family(self, label: str) -> str:
         return labels.family(label)
@@ -55,6 +58,17 @@ class Flow(Domain):
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         # Not the source as well: a flood from a thousand addresses is one attack.
         return labels.cast(pl.String)
+
+    def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
+        return {n: n.removeprefix(ASIDE) for n in records.columns if n.startswith(ASIDE)}
+
+    def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
+        return find_edition(columns).name, True
+
+    def paper_inputs(
+        self, records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
+    ) -> pl.DataFrame:
+        return records.select("label", *feature_columns(records), **extra)
 
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
         simulation.simulate(folder, seed, scale)

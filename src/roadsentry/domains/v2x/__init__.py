@@ -14,6 +14,7 @@ from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
 from roadsentry.domains.v2x.logs import LOGS
 from roadsentry.domains.v2x.profiles import Plausibility, Sequences, V2xOptions
 from roadsentry.domains.v2x.sumo import SUMO
+from roadsentry.domains.v2x.windows import windows
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
 
 
@@ -28,6 +29,7 @@ class V2x(Domain):
     false_alarm_ceiling = 0.01
     incident_rule = IncidentRule(quiet_seconds=15.0, quiet_records=1000, least_records=4)
     injections = MISBEHAVIOURS
+    leaked_identifiers = ("pseudonym",)
 
     def family(self, label: str) -> str:
         if label in (NORMAL, UNKNOWN, "fault"):
@@ -52,6 +54,14 @@ class V2x(Domain):
         """A pseudonym is a thread. A Sybil has many, so each kind of Sybil is one thread."""
         labels = labels.cast(pl.String)
         return labels.zip_with(labels.is_in(SYBILS), records["pseudonym"])
+
+    def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
+        return "veremi", True
+
+    def paper_inputs(
+        self, records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
+    ) -> pl.DataFrame:
+        return windows(records, extra, true_senders)
 
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
         sample.simulate(folder, seed, scale)

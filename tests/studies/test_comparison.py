@@ -1,20 +1,18 @@
 import shutil
+from dataclasses import replace
 
-import numpy as np
 import polars as pl
 import pytest
 from ruamel.yaml import YAML
 from sklearn.tree import DecisionTreeClassifier
 
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.models.external import Estimator
-from roadsentry.papers.methods import evaluate_predictions, load_material
-from roadsentry.papers.predictions import export_splits
-from roadsentry.papers.report import write_study
-from roadsentry.papers.request import Request
-from roadsentry.papers.studies import plan_work
-from roadsentry.pipeline.recipes import check_plan
-from roadsentry.settings import read_params
+from roadsentry.settings import Recipe
+from roadsentry.studies.data import load_dataset
+from roadsentry.studies.planning import plan_study
+from roadsentry.studies.predictions import evaluate_predictions, export_splits
+from roadsentry.studies.report import write_study
+from roadsentry.studies.request import Request
 from roadsentry.workspace.creation import fresh_params
 from roadsentry.workspace.layout import FILES, Workspace
 
@@ -27,20 +25,19 @@ def workspace(tmp_path_factory, sample):
     workspace, document = Workspace(tmp_path_factory.mktemp("methods")), fresh_params(False)
     document["recipes"]["guess"] = {"model": GUESS}
     document["datasets"]["net"] = {"data": {"domain": "flow"}, "recipes": ["forest"]}
-    document["datasets"]["refused"] = {"data": {"domain": "flow"}, "recipes": ["guess"]}
     YAML().dump(document, workspace.params)
     shutil.copytree(sample("flow"), workspace.raw("net") / FILES)
     return workspace
 
 
 @pytest.fixture(scope="module")
-def material(workspace):
-    return load_material(workspace, "net")
+def data(workspace):
+    return load_dataset(workspace, "net")
 
 
 @pytest.fixture(scope="module")
-def splits(workspace, material):
-    return [pl.read_parquet(path) for path in export_splits(material, workspace.root / "s", SEEDS)]
+def splits(workspace, data):
+    return [pl.read_parquet(path) for path in export_splits(data, workspace.root / "s", SEEDS)]
 
 
 @pytest.fixture(scope="module")
@@ -56,14 +53,14 @@ def predictions(splits):
 
 
 def compare(workspace, **request):
-    return plan_work(workspace, Request(name="net", compare=True, seeds=SEEDS, **request))
+    return plan_study(workspace, Request(name="net", compare=True, seeds=SEEDS, **request))
 
 
-def test_splits_differ_by_seed_and_hide_the_test_labels(splits, material):
+def test_splits_differ_by_seed_and_hide_the_test_labels(splits, data):
     tests = [split.filter(part="test") for split in splits]
     assert all(test["label"].is_null().all() for test in tests)
     assert set(tests[0]["record"]) != set(tests[1]["record"])
-    assert set(tests[0]["unit"]) == set(material.data.records.filter(part="test")["unit"])
+    assert set(tests[0]["unit"]) == set(data.dataset.records.filter(part="test")["unit"])
     for split, test in zip(splits, tests, strict=True):
         assert not set(test["unit"]) & set(split.drop_nulls("label")["unit"])
 
@@ -75,15 +72,10 @@ def test_an_estimator_joins_every_recipe_of_the_domain(workspace):
     assert study.reference == "guess"
 
 
-def test_the_training_pipeline_refuses_an_estimator(workspace):
-    with pytest.raises(SettingsError, match="estimator"):
-        check_plan(read_params(workspace.params).plan("refused"))
-
-
 def test_methods_are_scored_on_the_same_records(workspace, predictions, run, tmp_path):
     predictions.write_csv(path := tmp_path / "tree.csv")
     work = compare(workspace, recipes=("guess", "forest"), predictions=(path,))
-    section = run(work.study, work.materials[0], tmp_path, given=work.given)
+    section = run(work.study, work.datasets[0], tmp_path, given=work.given)
     tree, guess, forest = section.rows()
     assert tree["records"] == guess["records"] == forest["records"] == len(predictions)
     assert tree["macro_f1_difference"] is None
@@ -93,14 +85,14 @@ def test_methods_are_scored_on_the_same_records(workspace, predictions, run, tmp
     assert r"$\pm$" in (tmp_path / "report" / "tables.tex").read_text()
 
 
-def test_perfect_predictions_score_perfectly_however_they_are_saved(material, splits, tmp_path):
+def test_perfect_predictions_score_perfectly_however_they_are_saved(data, splits, tmp_path):
     records = splits[0].filter(part="test")["record"].reverse()
-    truth = material.data.records["label"].gather(records).str.to_uppercase()
+    truth = data.dataset.records["label"].gather(records).str.to_uppercase()
     table = pl.DataFrame({"Record": records, "Label": truth, "Seed": 0})
     table.write_csv(
         path := tmp_path / "a.csv", separator=";", include_bom=True, line_terminator="\r\n"
     )
-    scores = evaluate_predictions(material, [path])
+    scores = evaluate_predictions(data, [path])
     assert (scores["records"], scores["accuracy"], scores["auc"]) == (len(records), 1, 1)
 
 
@@ -123,29 +115,8 @@ def test_faulty_predictions_are_refused(workspace, predictions, tmp_path, change
         compare(workspace, predictions=(path,))
 
 
-@pytest.mark.parametrize(
-    "path", ["svm.SVC", "neighbors.KNeighborsClassifier", "tree.ExtraTreeClassifier"]
-)
-@pytest.mark.parametrize("classes", [2, 3])
-def test_an_estimator_gives_probabilities_whatever_it_offers(path, classes):
-    labels = np.arange(90) % classes
-    features = np.random.default_rng(0).normal(10 * labels[:, None], 1, (90, 2))
-    model = Estimator(settings={"path": f"sklearn.{path}"}).fit(features, labels)
-    assert model.predict_proba(features).sum(axis=1) == pytest.approx(1)
-    assert (model.predict(features) == labels).all()
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({}, "cannot be imported"),
-        ({"path": "sklearn.svm.SVD"}, "cannot be imported"),
-        ({"path": "math.sqrt"}, "is not a class"),
-        ({"path": "sklearn.preprocessing.StandardScaler"}, "lacks `fit` or `predict`"),
-        ({"path": "sklearn.svm.SVC", "kernal": "rbf"}, "kernal"),
-        ({"path": "sklearn.svm.SVC", "C": -1}, "could not be fitted"),
-    ],
-)
-def test_a_faulty_estimator_is_named(settings, message):
-    with pytest.raises(SettingsError, match=message):
-        Estimator(settings=settings).fit([[0.0], [1.0]], [0, 1])
+def test_a_faulty_estimator_is_named_before_any_trial(workspace, tmp_path):
+    line = compare(workspace).lines[0]
+    entry = replace(line.entry, recipe=Recipe(model={"name": "sklearn.svm.SVD"}))
+    with pytest.raises(SettingsError, match="cannot be imported"):
+        replace(line, entry=entry).path(tmp_path, 0)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Literal
 
-from roadsentry.papers.design import Experiment, Folds
-from roadsentry.papers.findings import Difference, Finding, Section, difference
 from roadsentry.reports.wording import UNDEFINED, count, counted, duration, number, percent, score
+from roadsentry.studies.design import Experiment, Folds
+from roadsentry.studies.findings import Difference, Finding, Section, difference
 
 # What pandas leaves as it is, though LaTeX's default fonts lack it or print another sign.
 LATEX_SIGNS = str.maketrans(
@@ -46,7 +48,7 @@ def tables_of(section: Section) -> Iterator[Table]:
         if section.under(experiment.name, ()):
             yield (_methods if study.reference else _side_by_side)(section, experiment)
     if study.traced:
-        yield _ladder(section)
+        yield _ablation(section)
     if study.claims:
         yield _claims(section)
 
@@ -89,9 +91,7 @@ def _side_by_side(section: Section, experiment: Experiment) -> Table:
         [
             name,
             UNDEFINED if ours.published is None else f"{100 * ours.published:g}%",
-            *_pair(papers.get(name), ours, "accuracy"),
-            *_pair(papers.get(name), ours, "macro_f1"),
-            *_pair(papers.get(name), ours, "missed"),
+            *chain(*zip(_headline(papers.get(name)), _headline(ours), strict=True)),
             _errors(ours, "false_alarms"),
             _rounds(ours, experiment),
         ]
@@ -111,9 +111,9 @@ def _methods(section: Section, experiment: Experiment) -> Table:
             _errors(finding, "missed"),
             _errors(finding, "false_alarms"),
             _points(finding.scores["accuracy"]),
-            f"{score(finding.scores['macro_f1'])} ± {score(finding.scores['macro_f1_spread'])}",
+            f"{score(finding.scores['macro_f1'])} ± {score(finding.spread)}",
             *_gap(section.against_reference(finding)),
-            duration(finding.scores["fit_seconds"]),
+            duration(finding.fit_seconds),
         ]
         for name, finding in findings.items()
     ]
@@ -128,18 +128,17 @@ def _methods(section: Section, experiment: Experiment) -> Table:
     return Table(_title(section, experiment.name), headers, rows, notes)
 
 
-def _ladder(section: Section) -> Table:
-    findings = section.ladder()
+def _ablation(section: Section) -> Table:
+    findings = section.ablation()
     names = ["the paper's protocol", *(f"without {leak}" for leak in section.leaks)]
     rows = []
     for name, before, after in zip(names, [None, *findings], findings, strict=False):
-        accuracy, f1 = (
+        changes = [
             f"{100 * (after.scores[key] - before.scores[key]):+.2f}" if before else ""
             for key in ("accuracy", "macro_f1")
-        )
-        scores = after.scores
-        cells = _points(scores["accuracy"]), accuracy, score(scores["macro_f1"]), f1
-        rows.append([name, *cells, _errors(after, "missed")])
+        ]
+        accuracy, f1, missed = _headline(after)
+        rows.append([name, accuracy, changes[0], f1, changes[1], missed])
     notes = [
         "Each row takes one more leak away, and the last is leak-free. Changes are in points, and "
         "a small one may be chance, since each row draws its own split or its own model."
@@ -156,7 +155,7 @@ def _claims(section: Section) -> Table:
     for claim in section.study.claims:
         for protocol, leaks in section.protocols.items():
             better, worse = (
-                section.under(experiment, leaks)[name].results
+                section.under(experiment, leaks)[name].trials
                 for experiment, name in (claim.better, claim.worse)
             )
             gap = difference(better, worse, claim.measure)
@@ -167,31 +166,29 @@ def _claims(section: Section) -> Table:
 
 
 def _title(section: Section, words: str) -> str:
-    caveat = section.material.caveat
-    return f"{section.material.name}{f' ({caveat})' * bool(caveat)}: {words}"
+    caveat = section.data.caveat
+    return f"{section.data.name}{f' ({caveat})' * bool(caveat)}: {words}"
 
 
-def _pair(papers: Finding | None, ours: Finding, measure: str) -> list[str]:
-    def spell(finding: Finding) -> str:
-        if measure == "missed":
-            return _errors(finding, measure)
-        return (_points if measure == "accuracy" else score)(finding.scores[measure])
-
-    return [spell(papers) if papers else UNDEFINED, spell(ours)]
+def _headline(finding: Finding | None) -> list[str]:
+    if not finding:
+        return [UNDEFINED] * 3
+    scores = finding.scores
+    return [_points(scores["accuracy"]), score(scores["macro_f1"]), _errors(finding, "missed")]
 
 
 def _points(share: float) -> str:
     return f"{0.9999 if 0.9999 < share < 1 else share:.2%}"
 
 
-def _errors(finding: Finding, kind: str) -> str:
+def _errors(finding: Finding, kind: Literal["missed", "false_alarms"]) -> str:
     scores = finding.scores
     total = scores["attacks"] if kind == "missed" else scores["records"] - scores["attacks"]
     return f"{count(scores[kind])}/{count(total)}"
 
 
 def _rounds(finding: Finding, experiment: Experiment) -> str:
-    rounds, scheme = len(finding.results), experiment.scheme
+    rounds, scheme = len(finding.trials), experiment.scheme
     if isinstance(scheme, Folds):
         return f"{rounds} of {scheme.count} folds"
     return counted(rounds, "seed")

@@ -2,17 +2,18 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadsentry.papers.design import PAPERS, Folds, Holdout, Leak, PublishersTest
-from roadsentry.papers.inputs import paper_inputs
-from roadsentry.papers.protocols import Protocol, leaks_in
-from roadsentry.papers.studies import paper
-from roadsentry.preparation.balancing import Oversample
-from roadsentry.preparation.encoding import Impute
-from roadsentry.preparation.scaling import MinMax
+from roadsentry.domains import get_domain
+from roadsentry.settings import Recipe
+from roadsentry.studies.design import PAPERS, Folds, Holdout, Leak, PublishersTest
+from roadsentry.studies.planning import paper
+from roadsentry.studies.protocols import Protocol, leaks_in
 
 
-def rows_of(material, leaks=(), scheme=Folds(4), number=0, steps=(), **more):  # noqa: B008
-    return Protocol(material, leaks, scheme, "raw", PAPERS, **more).rows(number, list(steps))
+def rows_of(data, leaks=(), scheme=Folds(4), number=0, steps=(), **more):  # noqa: B008
+    """The rows, and the names of the steps that are left."""
+    recipe = Recipe(steps=[{"name": name} for name in steps], model={"name": "forest"})
+    features, left = Protocol(data, leaks, scheme, "raw", PAPERS, **more).rows(number, recipe)
+    return features, [step["name"] for step in left.steps]
 
 
 def shared(features):
@@ -38,8 +39,8 @@ def write_table(path, rows=400, seed=0):
 
 
 @pytest.fixture(scope="module")
-def repeats(tmp_path_factory, material_of):
-    return material_of(write_table(tmp_path_factory.mktemp("repeats") / "flows.csv"))
+def repeats(tmp_path_factory, data_of):
+    return data_of(write_table(tmp_path_factory.mktemp("repeats") / "flows.csv"))
 
 
 @pytest.mark.parametrize("scheme", [Folds(4), Holdout(0.3, 0.1)])
@@ -51,7 +52,7 @@ def test_equal_rows_cross_the_split_only_when_shuffled(repeats, scheme, number):
 
 def test_folds_score_each_unit_once(flows):
     scored = [rows_of(flows, number=number)[0].held_out.units for number in range(4)]
-    assert sorted(np.concatenate(scored)) == sorted(flows.data.records["unit"].unique())
+    assert sorted(np.concatenate(scored)) == sorted(flows.dataset.records["unit"].unique())
 
 
 def test_an_address_is_a_feature_only_as_a_leak(repeats):
@@ -60,45 +61,45 @@ def test_an_address_is_a_feature_only_as_a_leak(repeats):
 
 
 def test_balancing_first_puts_copies_among_the_scored_rows(flows):
-    steps = [Impute(), Oversample()]
-    leaky, _, left = rows_of(flows, (Leak.BALANCED_FIRST, Leak.SHUFFLED), steps=steps)
+    steps = ["impute", "oversample"]
+    leaky, left = rows_of(flows, (Leak.BALANCED_FIRST, Leak.SHUFFLED), steps=steps)
     assert not left and shared(leaky) > len(leaky.held_out) / 2
-    honest, _, left = rows_of(flows, steps=steps)
+    honest, left = rows_of(flows, steps=steps)
     assert left == steps and shared(honest) == 0
 
 
 def test_preparing_first_stops_before_the_balancing(flows):
-    steps = [Impute(), MinMax(), Oversample()]
-    features, _, left = rows_of(flows, (Leak.PREPARED_FIRST, Leak.SHUFFLED), steps=steps)
+    steps = ["impute", "min_max", "oversample"]
+    features, left = rows_of(flows, (Leak.PREPARED_FIRST, Leak.SHUFFLED), steps=steps)
     assert left == steps[2:]
     assert features.held_out.features.max() <= 1
 
 
 def test_a_class_that_the_paper_leaves_out_is_in_no_part(flows):
-    attack = flows.data.classes[1]
+    attack = flows.dataset.classes[1]
     assert attack not in rows_of(flows, without=(attack,))[0].classes
 
 
-def test_the_publishers_test_file_stays_out_of_the_folds(tmp_path, material_of):
+def test_the_publishers_test_file_stays_out_of_the_folds(tmp_path, data_of):
     train, test = (
         write_table(tmp_path / "KDDTrain.csv"),
         write_table(tmp_path / "KDDTest.csv", 90, 1),
     )
-    material = material_of(train, test)
-    folded = rows_of(material)[0]
+    data = data_of(train, test)
+    folded = rows_of(data)[0]
     assert len(set(folded.train.units) | set(folded.held_out.units)) == 400
-    assert len(rows_of(material, scheme=PublishersTest())[0].held_out) == 90
+    assert len(rows_of(data, scheme=PublishersTest())[0].held_out) == 90
 
 
 def test_normal_frames_come_from_clean_files_only_where_there_is_one(
-    tmp_path, params, sample, material_of
+    tmp_path, params, sample, data_of
 ):
     study, attacked = paper(params, "cascade", "quick"), sorted(sample("can").iterdir())
-    assert Leak.CLEAN_FILES not in leaks_in(study, material_of(*attacked[:2]))
+    assert Leak.CLEAN_FILES not in leaks_in(study, data_of(*attacked[:2]))
     normal = [line for line in attacked[2].read_text().splitlines() if line.endswith("R")]
     (tmp_path / "clean.csv").write_text("\n".join(normal))
-    material = material_of(*attacked[:2], tmp_path / "clean.csv")
-    features = rows_of(material, leaks_in(study, material))[0]
+    data = data_of(*attacked[:2], tmp_path / "clean.csv")
+    features = rows_of(data, leaks_in(study, data))[0]
     assert sum((part.labels == 0).sum() for part in (features.train, features.held_out)) == len(
         normal
     )
@@ -118,9 +119,9 @@ def test_a_window_follows_the_pseudonym_unless_the_sender_leaks():
         label=pl.lit("normal"),
     )
 
-    def positions(*leaks):
-        windows = paper_inputs(beacons, "v2x", leaks).drop_nulls("label")
+    def positions(true_senders):
+        windows = get_domain("v2x").paper_inputs(beacons, {}, true_senders).drop_nulls("label")
         return windows.select(pl.selectors.ends_with("posx")).rows()
 
-    assert positions(Leak.TRUE_SENDERS) == [tuple(range(1, 11)), tuple(range(11, 21))]
-    assert positions()[1] == (0, 0, 0, 0, 0, 16, 17, 18, 19, 20)
+    assert positions(True) == [tuple(range(1, 11)), tuple(range(11, 21))]
+    assert positions(False)[1] == (0, 0, 0, 0, 0, 16, 17, 18, 19, 20)

@@ -5,44 +5,83 @@ seed,record,label,score
 """
 
 from pathlib import Path
+from typing import Any, cast
 
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.domains.flow.columns import ASIDE
 from roadsentry.errors import DataError
-from roadsentry.evaluation.outcomes import make_outcomes
-from roadsentry.papers.material import Material
-from roadsentry.papers.protocols import pipeline_split
+from roadsentry.evaluation.metrics import trade_off
+from roadsentry.evaluation.outcomes import make_outcomes, score_outcomes
+from roadsentry.evaluation.scores import Evaluation
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.reading.delimited import find_layout, read_rows
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
 from roadsentry.reading.sources import find_sources
 from roadsentry.reports.wording import counted
+from roadsentry.studies.data import StudyData
+from roadsentry.studies.trials import Trial
 
 LEARNED = ("train", "validation")
 COLUMNS = "seed, record, label and, if there is one, score"
 
 
-def export_splits(material: Material, folder: Path, seeds: int) -> list[Path]:
+def export_splits(data: StudyData, folder: Path, seeds: int) -> list[Path]:
     """A Parquet file for each seed. It holds nothing that tells a test record's class."""
     paths = [folder / f"seed-{number}.parquet" for number in range(seeds)]
     for number, path in enumerate(paths):
         scored = pl.any_horizontal(usable(part) for part in (*LEARNED, "test"))
         part = pl.when(scored).then(pl.col("part").cast(pl.String)).otherwise(pl.lit("context"))
-        records = pipeline_split(material, number).records.with_row_index("record")
+        records = data.pipeline_split(number).records.with_row_index("record")
         table = records.with_columns(
             part=part,
             label=pl.when(part.is_in(LEARNED)).then("label"),
             recording=pl.col("recording").rle_id(),
-        ).drop("line", "problem", "spare", "injected", pl.selectors.starts_with(ASIDE))
+        ).drop("line", "problem", "spare", "injected", *data.plan.domain.identifiers(records))
         with replacing(path) as draft:
             first = pl.lit(number).alias("seed"), "record", "part", "label"
             table.select(*first, pl.exclude("record", "part", "label")).write_parquet(draft)
     return paths
 
 
-def read_predictions(path: Path) -> pl.DataFrame:
+def score_predictions(data: StudyData, path: Path, seeds: int) -> list[Trial]:
+    """A method that ran elsewhere, as if each seed had been a trial here."""
+    table, trials = _read(path), list[Trial]()
+    for seed in range(seeds):
+        split = data.pipeline_split(seed)
+        outcomes = _outcomes(path, table, data, seed, split)
+        test = score_outcomes(outcomes, split.classes, data.plan.domain.incident_rule)
+        attack = (outcomes["truth"] != NORMAL).to_numpy()
+        test["curve"] = trade_off(attack, outcomes["score"].to_numpy())
+        learned = split.records.select(usable("train").sum()).item()
+        trials.append({"test": test, "notes": [], "test_to_train": len(outcomes) / learned})
+    return trials
+
+
+def evaluate_predictions(data: StudyData, paths: list[Path]) -> Evaluation:
+    """The scores that `evaluate` gives, over all the seeds that the files hold."""
+    judged: list[pl.DataFrame] = []
+    classes: dict[str, None] = {}
+    for path in paths:
+        table = _read(path)
+        for seed in table["seed"].unique().sort():
+            split = data.pipeline_split(seed)
+            copy = pl.format("{} ({})", "recording", pl.lit(len(judged)))
+            judged.append(_outcomes(path, table, data, seed, split).with_columns(recording=copy))
+            classes |= dict.fromkeys(split.classes)
+    together = [f"These are the test parts of {len(judged)} seeds together."] * (len(judged) > 1)
+    scores, *each = (
+        dict[str, Any](score_outcomes(outcomes, list(classes), data.plan.domain.incident_rule))
+        for outcomes in (pl.concat(judged), *judged)
+    )
+    # Seeds share test records, so together they support no tighter a bound than each does.
+    for key in "false_alarm_rate_bound", "false_incidents_per_hour_bound":
+        scores[key] = max((own[key] for own in each if own[key]), default=None)
+    facts = {"simulated": data.dataset.simulated, "injected": data.plan.data.clean}
+    return cast(Evaluation, scores | facts | {"warnings": together})
+
+
+def _read(path: Path) -> pl.DataFrame:
     """Without a `score`, a record's is 0 if it is called normal, and otherwise 1."""
     source = find_sources([path])[0] if not path.is_dir() else None
     if not source or not (layout := find_layout(source)):
@@ -73,27 +112,27 @@ def read_predictions(path: Path) -> pl.DataFrame:
     return table.select(places.cast(pl.UInt32), "line", "label", "score")
 
 
-def judge_seed(
-    path: Path, table: pl.DataFrame, material: Material, seed: int, data: DataSet
+def _outcomes(
+    path: Path, table: pl.DataFrame, data: StudyData, seed: int, split: DataSet
 ) -> pl.DataFrame:
     """One seed's outcomes. There must be one prediction for each test record, and no other."""
-    test = data.records.with_row_index("record").filter(usable("test"))
+    test = split.records.with_row_index("record").filter(usable("test"))
     given = table.filter(pl.col("seed") == seed).sort("record")
     if given.is_empty():
         raise DataError(f"{path} has no predictions for seed {seed}. Add them, or lower --seeds.")
     if not given["record"].equals(test["record"]):
         lacking = (~test["record"].is_in(given["record"].implode())).sum()
         raise DataError(
-            f"{path} does not fit the test part of {material.name} under seed {seed}: it lacks "
+            f"{path} does not fit the test part of {data.name} under seed {seed}: it lacks "
             f"{lacking:,} of its {counted(len(test), 'record')}, and has "
             f"{len(given) - len(test) + lacking:,} others or repeats. Predict each record whose "
             "part is `test`. If the data or its settings changed, run `roadsentry splits` again."
         )
-    classes = {name.lower(): name for name in [*data.classes, UNKNOWN]}
+    classes = {name.lower(): name for name in [*split.classes, UNKNOWN]}
     if len(odd := given.filter(~pl.col("label").is_in(classes.keys()))):
         raise DataError(
             f"{path}, line {odd['line'][0]}: there is no class {odd['label'][0]!r}. "
             f"Use one of: {', '.join(classes.values())}."
         )
     verdicts, scores = given["label"].replace_strict(classes), given["score"].to_numpy()
-    return make_outcomes(test, verdicts, scores, material.plan.domain)
+    return make_outcomes(test, verdicts, scores, data.plan.domain)

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from roadsentry.cli import app
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.papers.fetch import PUBLIC_DATA, Download, PublicData, fetch_data
 from roadsentry.settings import read_params
+from roadsentry.workspace.public_data import PUBLIC_DATA, Download, PublicData, fetch_data
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -87,7 +87,7 @@ def test_a_failed_download_leaves_nothing(server, data, tmp_path, fault, message
 
 
 def test_a_server_that_never_answers_is_given_up_on(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("roadsentry.papers.fetch.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("roadsentry.workspace.public_data.PATIENCE_SECONDS", 0.1)
     silent = HTTPServer(("127.0.0.1", 0), Handler)
     with silent, pytest.raises(DataError, match=r"timed out.*--mirror"):
         fetch_data(tmp_path, "net", data, f"http://127.0.0.1:{silent.server_port}")

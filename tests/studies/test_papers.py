@@ -8,15 +8,15 @@ import pytest
 from scipy import stats
 
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.papers.catalogue import CATALOGUE
-from roadsentry.papers.commands import workspace_for
-from roadsentry.papers.design import Folds
-from roadsentry.papers.findings import difference
-from roadsentry.papers.report import write_study
-from roadsentry.papers.request import Request
-from roadsentry.papers.studies import paper
-from roadsentry.papers.tables import Table, tables_of
-from roadsentry.papers.trials import lines_of, unfinished
+from roadsentry.pipeline.recipes import build_pipeline
+from roadsentry.studies.design import Folds
+from roadsentry.studies.findings import difference
+from roadsentry.studies.papers import STUDIES
+from roadsentry.studies.planning import paper, workspace_for
+from roadsentry.studies.report import write_study
+from roadsentry.studies.request import Request
+from roadsentry.studies.tables import Table, tables_of
+from roadsentry.studies.trials import lines_of, unfinished
 
 KEYS = {"experiment", "model", "protocol", "accuracy", "macro_f1", "published"}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -36,17 +36,16 @@ def check_report(section, folder):
 
 
 @pytest.mark.parametrize("effort", ["quick", "usual", "full"])
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", STUDIES)
 def test_every_entry_builds_and_every_claim_names_entries(params, flows, name, effort):
     study = paper(params, name, effort)
     entries = {(each.name, entry.name) for each in study.experiments for entry in each.entries}
     assert {study.traced, *(e for c in study.claims for e in (c.better, c.worse))} <= entries
     for line in lines_of(replace(study, leaks=()), flows):
-        steps, _ = line.build(flows.plan)
-        assert steps
+        assert build_pipeline(line.entry.recipe, 0, name).steps[:-1]
         if effort == "full":
             scheme = line.experiment.scheme
-            assert not line.entry.sample and not line.entry.thrift
+            assert not line.entry.sample and not line.entry.reduced
             assert not isinstance(scheme, Folds) or line.entry.rounds == scheme.count
 
 
@@ -62,7 +61,7 @@ def test_a_paper_on_flows_runs_to_its_report(params, flows, run, tmp_path, name,
     section = run(paper(params, name, "quick"), flows, tmp_path, lambda entry: True)
     page = check_report(section, tmp_path / "report")
     assert all(figure in page for figure in figures)
-    assert section.ladder()[-1].scores["accuracy"] > 0.8
+    assert section.ablation()[-1].scores["accuracy"] > 0.8
 
 
 @pytest.mark.slow
@@ -70,28 +69,26 @@ def test_a_paper_on_flows_runs_to_its_report(params, flows, run, tmp_path, name,
     ("name", "kept"),
     [("cascade", {"cascade", "single network", "cascade, 2"}), ("sequence", {"cnn-lstm"})],
 )
-def test_a_paper_of_networks_runs_to_its_report(
-    params, sample, material_of, run, tmp_path, name, kept
-):
+def test_a_paper_of_networks_runs_to_its_report(params, sample, data_of, run, tmp_path, name, kept):
     study = paper(params, name, "quick")
-    material = material_of(sample(study.domains[0]))
-    section = run(study, material, tmp_path, lambda entry: entry.name in kept)
+    data = data_of(sample(study.domains[0]))
+    section = run(study, data, tmp_path, lambda entry: entry.name in kept)
     assert "validation loss" in check_report(section, tmp_path / "report")
 
 
 def test_the_ladder_shows_what_balancing_first_is_worth(params, flows, run, tmp_path):
     study = paper(params, "forest", "usual")
     section = run(study, flows, tmp_path, lambda entry: entry.name == "random forest")
-    first, second, *_ = (finding.scores["macro_f1"] for finding in section.ladder())
+    first, second, *_ = (finding.scores["macro_f1"] for finding in section.ablation())
     assert first > 0.97 and second < first - 0.05
-    ladder = next(table for table in tables_of(section) if "each leak" in table.title)
-    assert ladder.rows[1][0] == "without balancing before the split"
-    assert ladder.rows[1][4] == f"{100 * (second - first):+.2f}"
+    ablation = next(table for table in tables_of(section) if "each leak" in table.title)
+    assert ablation.rows[1][0] == "without balancing before the split"
+    assert ablation.rows[1][4] == f"{100 * (second - first):+.2f}"
 
 
 def test_a_study_resumes_and_gives_the_same_results(params, flows, run, tmp_path):
     def scores(section):
-        return [finding.confusion for finding in section.findings]
+        return [finding.scores["confusion"] for finding in section.findings]
 
     study = paper(params, "fscb", "quick")
     whole = run(study, flows, tmp_path)
@@ -103,16 +100,16 @@ def test_a_study_resumes_and_gives_the_same_results(params, flows, run, tmp_path
 
 
 def test_results_are_kept_by_the_content_of_data_and_settings(
-    params, flows, sample, material_of, tmp_path
+    params, flows, sample, data_of, tmp_path
 ):
-    def key(material, given=params):
-        return next(lines_of(paper(given, "forest", "quick"), material)).path(tmp_path, 0)
+    def key(data, given=params):
+        return next(lines_of(paper(given, "forest", "quick"), data)).path(tmp_path, 0)
 
     shutil.copytree(sample("flow"), tmp_path / "moved")
-    assert key(material_of(tmp_path / "moved")) == key(flows)
+    assert key(data_of(tmp_path / "moved")) == key(flows)
     file = next((tmp_path / "moved").iterdir())
     file.write_text("\n".join(file.read_text().splitlines()[:-1]))
-    assert key(material_of(file)) != key(flows)
+    assert key(data_of(file)) != key(flows)
     changed = params.model_copy(deep=True)
     changed.recipes["forest"].model["trees"] = 3
     assert key(flows, changed) != key(flows)
@@ -121,11 +118,10 @@ def test_results_are_kept_by_the_content_of_data_and_settings(
 def test_the_grown_depth_is_the_model_that_stops_by_itself(params, flows, run, tmp_path):
     study = paper(params, "dfsenet", "quick")
     models = study.experiments[0]
-    grown = replace(models.entries[0], thrift={"trees": 3, "rounds": 3}, rounds=1)
+    grown = replace(models.entries[0], reduced={"trees": 3, "rounds": 3}, rounds=1)
     pair = replace(models, entries=[grown, replace(grown, name="by itself", layers=None)])
     cut, whole = run(replace(study, experiments=[pair], leaks=()), flows, tmp_path).findings
-    assert cut.confusion == whole.confusion
-    assert cut.results[0]["layers"] == whole.results[0]["layers"]
+    assert cut.scores["confusion"] == whole.scores["confusion"]
 
 
 def test_a_sampled_baseline_says_so(params, flows, run, tmp_path):
@@ -137,16 +133,16 @@ def test_a_sampled_baseline_says_so(params, flows, run, tmp_path):
 
 
 def test_a_part_of_the_papers_data_does_not_compare(params, flows):
-    real = replace(flows, data=replace(flows.data, simulated=False))
+    real = replace(flows, dataset=replace(flows.dataset, simulated=False))
     study = paper(params, "forest", "quick")
     assert "only a part of the paper's data" in real.mismatch(study)[0]
-    assert not real.mismatch(replace(study, records={"cicids2017": len(real.data.records)}))
+    assert not real.mismatch(replace(study, records={"cicids2017": len(real.dataset.records)}))
     assert "other data" in real.mismatch(replace(study, records={"nsl-kdd": 1}))[0]
 
 
 def test_a_difference_has_the_corrected_interval():
     def rounds(values):
-        return [{"f1": value, "test_to_train": 0.25} for value in values]
+        return [{"test": {"f1": value}, "test_to_train": 0.25} for value in values]
 
     gaps = np.array([0.02, 0.03, 0.025, 0.035, 0.03])
     ahead, base = rounds(0.9 + gaps), rounds([0.9] * 5)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
-from typing import Any
 
-from roadsentry.papers.design import Experiment
-from roadsentry.papers.findings import PAPER, Finding, Section
 from roadsentry.reports import axes, charts, wording
 from roadsentry.reports.charts import NEUTRAL, PALETTE, Dots, Line
-from roadsentry.reports.figures import Coloured, confusion, curves, details, on_test, training
+from roadsentry.reports.figures import confusion, curves, fitting, training
 from roadsentry.reports.svg import Chart
+from roadsentry.studies.design import Experiment
+from roadsentry.studies.findings import PAPER, Finding, Section
 
 
 def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
@@ -31,45 +30,35 @@ def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
 def _overview(section: Section, experiment: Experiment) -> Iterator[Chart]:
     honest = section.under(experiment.name, ())
     rows = [
-        Dots(name, colour, [result["macro_f1"] for result in finding.results])
+        Dots(name, colour, [each["macro_f1"] for each in finding.rounds])
         for (name, finding), colour in zip(honest.items(), cycle(PALETTE))
     ]
     x = axes.linear("Each dot is a round", [value for row in rows for value in row.values])
     yield charts.dots("Macro F1, leak-free", rows, x, wording.score)
-    for key, title, unit in (
-        ("fit_seconds", "Time to fit", "CPU seconds"),
-        ("microseconds_per_record", "Time to score a row", "CPU microseconds"),
+    fits = {name: finding.fit_seconds for name, finding in honest.items()}
+    verdicts = {name: finding.scores["microseconds_per_record"] for name, finding in honest.items()}
+    for title, unit, measured in (
+        ("Time to fit", "CPU seconds", fits),
+        ("Time to score a row", "CPU microseconds", verdicts),
     ):
-        if times := {name: f.scores[key] for name, f in honest.items() if f.scores[key]}:
+        if times := {name: time for name, time in measured.items() if time}:
             x = axes.logarithmic(f"{unit} (log scale)", times.values(), axes.plain)
             yield charts.bars(title, {unit: times}, NEUTRAL, x, wording.number)
 
 
 def _close_up(findings: list[Finding]) -> Iterator[Chart]:
-    """Every entry's ROC curve, the first one's details, and the others' confusion and losses."""
-    results = [_as_recipe_result(finding) for finding in findings]
-    coloured: Coloured = list(zip(results, cycle(PALETTE)))
-    yield from islice(curves(on_test(coloured)), 1)
-    for place, (result, colour) in enumerate(coloured):
-        if "balance" not in result:
-            continue
-        shown = (
-            [confusion(result["test"]["confusion"]), *training(result, colour)]
-            if place
-            else details(result, colour)
-        )
-        for chart in shown:
-            title = f"{result['recipe']}: {chart.title[0].lower()}{chart.title[1:]}"
-            yield replace(chart, title=title)
-    for title, values in results[0].get("correlations", {}).items():
+    """Every entry's ROC curve, confusion and losses, and the first one's features and balance."""
+    coloured = list(zip(findings, cycle(PALETTE)))
+    firsts = [(finding.line.entry.name, finding.rounds[0], colour) for finding, colour in coloured]
+    yield from islice(curves(firsts), 1)
+    for place, (finding, colour) in enumerate(coloured):
+        if "balance" in (trial := finding.trials[0]):
+            details = training(trial, colour) if place else fitting(trial, colour)
+            for chart in confusion(finding.scores["confusion"]), *details:
+                title = f"{finding.line.entry.name}: {chart.title[0].lower()}{chart.title[1:]}"
+                yield replace(chart, title=title)
+    for title, values in findings[0].trials[0].get("correlations", {}).items():
         yield charts.correlations(f"Correlations, {title} ({len(values)})", values)
-
-
-def _as_recipe_result(finding: Finding) -> Any:
-    """The first round in the shape that the pipeline's figures read, with all rounds' confusion."""
-    first = finding.results[0]
-    test = first | {"confusion": finding.confusion}
-    return first | {"recipe": finding.line.entry.name, "test": test, "validation_trade_off": None}
 
 
 def _sweep(section: Section, experiment: Experiment) -> Chart:

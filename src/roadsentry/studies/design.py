@@ -5,16 +5,18 @@ from enum import StrEnum
 from typing import Any, Literal, Self
 
 from roadsentry.domains.labels import Level
+from roadsentry.evaluation.scores import Fraction
 from roadsentry.settings import Recipe
 
 Effort = Literal["quick", "usual", "full"]
 
-# As a recipe's `features`: the inputs that the papers give their models (`inputs.py`).
+# As a recipe's `features`: the inputs that the papers give their models (`Domain.paper_inputs`).
 PAPERS = "papers"
 
 FULL_SEEDS = 10
 QUICK_ROUNDS, QUICK_ROWS = 2, 3000
 QUICK_SETTINGS = {"epochs": 8, "trees": 10, "rounds": 6, "max_iter": 60, "n_estimators": 10}
+QUICK_SETTINGS["most_rows"] = QUICK_ROWS
 
 
 class Leak(StrEnum):
@@ -61,7 +63,7 @@ class Entry:
     """One line of a table. `published` has the paper's accuracy on each public data set.
 
     Short of full effort it runs `rounds` rounds, learns from and scores at most `sample` rows, and
-    has its model's settings changed by `thrift`. `layers` scores the first layers of a DFSENet, or
+    has its model's settings changed by `reduced`. `layers` scores the first layers of a DFSENet, or
     as many as it would have grown, so that one fit serves every depth.
     """
 
@@ -70,19 +72,19 @@ class Entry:
     published: dict[str, float] = field(default_factory=dict)
     rounds: int = 3
     sample: int | None = None
-    thrift: dict[str, Any] = field(default_factory=dict)
+    reduced: dict[str, Any] = field(default_factory=dict)
     layers: int | Literal["grown"] | None = None
 
     def at(self, effort: Effort, scheme: Scheme) -> Self:
         if effort == "full":
             rounds = scheme.count if isinstance(scheme, Folds) else FULL_SEEDS
-            return replace(self, rounds=rounds, sample=None, thrift={})
+            return replace(self, rounds=rounds, sample=None, reduced={})
         if effort == "usual":
             return self
-        model = self.recipe.model | self.thrift
+        model = self.recipe.model | self.reduced
         less = {key: min(model[key], most) for key, most in QUICK_SETTINGS.items() if key in model}
         rounds = min(self.rounds, QUICK_ROUNDS)
-        return replace(self, rounds=rounds, sample=QUICK_ROWS, thrift=self.thrift | less)
+        return replace(self, rounds=rounds, sample=QUICK_ROWS, reduced=self.reduced | less)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Claim:
     text: str
     better: tuple[str, str]
     worse: tuple[str, str]
-    measure: str = "macro_f1"
+    measure: Fraction = "macro_f1"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from roadsentry.models.external import ESTIMATOR
-from roadsentry.papers.design import (
+from roadsentry.settings import Recipe, choose
+from roadsentry.studies.design import (
     PAPERS,
     Claim,
     Entry,
@@ -19,7 +19,6 @@ from roadsentry.papers.design import (
     PublishersTest,
     Study,
 )
-from roadsentry.settings import Recipe, choose
 
 Recipes = Mapping[str, Recipe]
 Settings = dict[str, Any]
@@ -28,7 +27,7 @@ CAR_HACKING, CICIDS, NSL_KDD, TON_IOT = "car-hacking", "cicids2017", "nsl-kdd", 
 
 
 def _estimator(path: str, **settings: Any) -> Settings:
-    return {"name": ESTIMATOR, "path": f"sklearn.{path}", **settings}
+    return {"name": f"sklearn.{path}", **settings}
 
 
 KNN = _estimator("neighbors.KNeighborsClassifier", n_neighbors=5)
@@ -55,13 +54,13 @@ def cascade(recipes: Recipes) -> Study:
             {CAR_HACKING: accuracy},
             rounds=1,
             sample=50_000,
-            thrift={"epochs": 60},
+            reduced={"epochs": 60},
         )
         for name, accuracies in sweeps.items()
         for count, accuracy in enumerate(accuracies, 1)
     ]
     pair = [  # Table 4
-        Entry(name, network(single, 9), {CAR_HACKING: accuracy}, rounds=5, thrift={"epochs": 60})
+        Entry(name, network(single, 9), {CAR_HACKING: accuracy}, rounds=5, reduced={"epochs": 60})
         for name, single, accuracy in (("cascade", False, 0.9999), ("single network", True, 0.9998))
     ]
     title = "cascade against one network"
@@ -95,8 +94,8 @@ def dfsenet(recipes: Recipes) -> Study:
     plain = _without(net, "smote_undersample")
     forest = {"name": "forest", "trees": 20}
     boosted = {"name": "boosted", "rounds": 30, "learning_rate": 0.3, "bins": 63}
-    thrift = {"most_rows": 40_000, "trees": 12, "rounds": 15}
-    grown = Entry("dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, rounds=5, thrift=thrift)
+    reduced = {"most_rows": 40_000, "trees": 12, "rounds": 15}
+    grown = Entry("dfsenet", net, {CICIDS: 0.992, CAR_HACKING: 0.98}, rounds=5, reduced=reduced)
 
     def part(name: str, recipe: Recipe, model: Settings, published: float | None = None) -> Entry:
         figures = {CICIDS: published} if published else {}
@@ -160,7 +159,7 @@ def forest(recipes: Recipes) -> Study:
     selected = _without(balanced, "oversample")
     # The paper used Orange, whose AdaBoost boosts whole trees and whose MLP scales its inputs.
     tree = TREE | {"min_samples_leaf": 2, "max_depth": 100}
-    adaboost = _estimator("ensemble.AdaBoostClassifier", n_estimators=50, estimator=_bare(TREE))
+    adaboost = _estimator("ensemble.AdaBoostClassifier", n_estimators=50, estimator=TREE)
     mlp = _estimator("neural_network.MLPClassifier", hidden_layer_sizes=[100], max_iter=200)
 
     def stage(name: str, recipe: Recipe, rounds: int, accuracies: list[float]) -> Experiment:
@@ -219,7 +218,7 @@ def fscb(recipes: Recipes) -> Study:
         return Entry(name, changed, published(*accuracies), 1, sample)
 
     linear = _estimator("linear_model.LogisticRegression", max_iter=200)
-    ours = Entry("fscb", recipe, published(0.999, 1.0, 0.999), thrift={"trees": 30})
+    ours = Entry("fscb", recipe, published(0.999, 1.0, 0.999), reduced={"trees": 30})
     models = [  # Tables 3, 4 and 5
         ours,
         rival("logistic regression", linear, 100_000, 0.976, 0.739, 0.999),
@@ -245,15 +244,15 @@ def fscb(recipes: Recipes) -> Study:
 
 def sequence(recipes: Recipes) -> Study:
     names = "cnn-lstm", "cnn", "lstm"
-    thrift = {"epochs": 40, "epoch_rows": 4096, "learning_rate": 0.003}
+    reduced = {"epochs": 40, "epoch_rows": 4096, "learning_rate": 0.003}
 
     def entry(name: str) -> Entry:
         recipe = _papers(recipes, name, epochs=300, learning_rate=0.0003)
         scaled = recipe.model_copy(update={"steps": [{"name": "min_max"}]})
-        return Entry(name, scaled, rounds=4, thrift=thrift)
+        return Entry(name, scaled, rounds=4, reduced=reduced)
 
     entries = [entry(name) for name in names]
-    checked = [Entry(name, recipes[name], rounds=1, thrift=thrift) for name in names]
+    checked = [Entry(name, recipes[name], rounds=1, reduced=reduced) for name in names]
     split = Holdout(0.2, 0.1)
     return Study(
         "sequence",
@@ -275,7 +274,7 @@ def sequence(recipes: Recipes) -> Study:
     )
 
 
-CATALOGUE: dict[str, Callable[[Recipes], Study]] = {
+STUDIES: dict[str, Callable[[Recipes], Study]] = {
     paper.__name__: paper for paper in (cascade, dfsenet, forest, fscb, sequence)
 }
 
@@ -293,7 +292,3 @@ def _set_step(recipe: Recipe, name: str, **settings: Any) -> Recipe:
 
 def _without(recipe: Recipe, name: str) -> Recipe:
     return recipe.model_copy(update={"steps": [s for s in recipe.steps if s.get("name") != name]})
-
-
-def _bare(model: Settings) -> Settings:
-    return {key: value for key, value in model.items() if key != "name"}

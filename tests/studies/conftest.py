@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.papers.material import gather
-from roadsentry.papers.studies import Work
-from roadsentry.papers.trials import run_batch, unfinished
 from roadsentry.settings import read_params
+from roadsentry.studies.data import gather
+from roadsentry.studies.planning import StudyPlan
+from roadsentry.studies.trials import run_batch, unfinished
 from roadsentry.workspace.layout import TEMPLATE
 
 SCALES = {"flow": 0.12, "can": 0.06, "v2x": 0.2}
@@ -32,27 +32,27 @@ def sample(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def material_of(params):
+def data_of(params):
     return lambda *paths: gather(params, open_recordings(paths))[0]
 
 
 @pytest.fixture(scope="session")
-def flows(sample, material_of):
-    return material_of(sample("flow"))
+def flows(sample, data_of):
+    return data_of(sample("flow"))
 
 
 @pytest.fixture(scope="session")
 def run():
     """The flow's steps in this process. `keep` chooses entries, which then run one round."""
 
-    def run_study(study, material, cache, keep=None, given=()):
+    def run_study(study, data, cache, keep=None, given=()):
         if keep:
             experiments = [
                 replace(each, entries=[replace(e, rounds=1) for e in each.entries if keep(e)])
                 for each in study.experiments
             ]
             study = replace(study, experiments=experiments)
-        work = Work(study, [material], list(given))
+        work = StudyPlan(study, [data], list(given))
         for batch in unfinished(work.lines, cache):
             run_batch(batch, cache)
         return work.sections(cache)[0]

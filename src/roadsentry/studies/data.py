@@ -7,32 +7,32 @@ from pathlib import Path
 
 import polars as pl
 
-from roadsentry.domains import open_recordings
-from roadsentry.domains.flow.editions import find_edition
-from roadsentry.errors import DataError
-from roadsentry.papers.design import Study
+from roadsentry.domains import get_domain, open_recordings
+from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet, Read, split_data
+from roadsentry.pipeline.preparing import read_folder
 from roadsentry.reading.recordings import Recording, caveat
-from roadsentry.settings import Data, Params, Plan
+from roadsentry.settings import Data, Params, Plan, read_params
+from roadsentry.studies.design import Study
+from roadsentry.workspace.layout import Workspace
 
-# The public data set on which the papers of a domain were measured. Tables say which they are.
-PUBLIC = {"can": "car-hacking", "v2x": "veremi"}
 # NSL-KDD's publisher set this file aside for testing. It holds attacks that the other lacks.
 PUBLISHERS_TEST = "kddtest"
+NO_DATASETS = "There are no data sets. Add one with `roadsentry train` or `fetch`."
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class StudyData:
     """`public` names the data set whose published figures stand beside this one's."""
 
     plan: Plan
     reads: list[Read]
-    data: DataSet
+    dataset: DataSet
     public: str
     digest: str
 
     @classmethod
-    def of(cls, plan: Plan, reads: list[Read], public: str = "") -> "Material":
+    def of(cls, plan: Plan, reads: list[Read], public: str = "") -> "StudyData":
         data = split_data(plan, reads)
         # Not the recordings' names: the same files in another folder are the same data.
         content = data.records.drop("recording").cast({pl.Categorical: pl.String})
@@ -46,18 +46,29 @@ class Material:
     @property
     def caveat(self) -> str:
         """What stands beside each of its figures."""
-        return caveat({"simulated": self.data.simulated, "injected": self.plan.data.clean})
+        return caveat({"simulated": self.dataset.simulated, "injected": self.plan.data.clean})
 
     @property
     def in_test_files(self) -> pl.Expr:
         return pl.col("recording").is_in([r.recording.name for r in self.reads if r.held_out])
 
+    @property
+    def has_test_files(self) -> bool:
+        return any(read.held_out for read in self.reads)
+
+    def seeded(self, number: int) -> Plan:
+        return self.plan.model_copy(update={"seed": self.plan.seed + number})
+
+    def pipeline_split(self, number: int) -> DataSet:
+        """The training pipeline's split under the `number`th seed."""
+        return split_data(self.seeded(number), self.reads) if number else self.dataset
+
     def mismatch(self, study: Study) -> list[str]:
         """Why its figures do not compare with the published ones, if they do not."""
-        count, papers = len(self.data.records.filter(~self.in_test_files)), study.records
         if study.reference:
             return []
-        if self.data.simulated:
+        count, papers = len(self.dataset.records.filter(~self.in_test_files)), study.records
+        if self.dataset.simulated:
             cause = "This is simulated traffic"
         elif not papers:
             return []
@@ -82,24 +93,36 @@ def open_for_study(study: Study, files: Sequence[Path], label: str | None) -> li
     return recordings
 
 
-def gather(params: Params, recordings: list[Recording]) -> list[Material]:
+def gather(params: Params, recordings: list[Recording]) -> list[StudyData]:
     groups: dict[tuple[str, str], list[Read]] = {}
+    foreign = set()
     for recording in recordings:
-        records = recording.whole()
-        public = PUBLIC.get(recording.domain) or find_edition(records.columns).name
+        records, domain = recording.whole(), get_domain(recording.domain)
+        public, is_of_it = domain.public_dataset(recording.format.name, records.columns)
         held_out = PUBLISHERS_TEST in Path(recording.name).name.casefold()
-        groups.setdefault((recording.domain, public), []).append(Read(recording, records, held_out))
-    return [_material(params, *key, reads) for key, reads in groups.items()]
+        groups.setdefault((domain.name, public), []).append(Read(recording, records, held_out))
+        if not is_of_it:
+            foreign.add(public)
+    datasets = []
+    for (name, public), reads in groups.items():
+        if all(read.held_out for read in reads):
+            reads = [read._replace(held_out=False) for read in reads]
+        plan = Plan(
+            name=f"{name}-files" if public in foreign else public,
+            data=Data.model_validate({"domain": name, "classes": "raw"}),
+            recipes={},
+            **params.model_dump(include={"seed", "split", "training", "threshold"}),
+        )
+        datasets.append(StudyData.of(plan, reads, public))
+    return datasets
 
 
-def _material(params: Params, domain: str, public: str, reads: list[Read]) -> Material:
-    if all(read.held_out for read in reads):
-        reads = [read._replace(held_out=False) for read in reads]
-    foreign = domain == "can" and any(read.recording.format.name != public for read in reads)
-    plan = Plan(
-        name=f"{domain}-files" if foreign else public,
-        data=Data.model_validate({"domain": domain, "classes": "raw"}),
-        recipes={},
-        **params.model_dump(include={"seed", "split", "training", "threshold"}),
-    )
-    return Material.of(plan, reads, public)
+def load_dataset(workspace: Workspace, name: str) -> StudyData:
+    """One of a workspace's data sets."""
+    params = read_params(workspace.params)
+    if not params.datasets:
+        raise WorkspaceError(NO_DATASETS)
+    plan = params.plan(name)
+    if name in params.samples and not workspace.raw(name).exists():
+        raise WorkspaceError(f"{name} has not been simulated yet. Run `roadsentry run` first.")
+    return StudyData.of(plan, read_folder(plan, workspace.raw(name)))

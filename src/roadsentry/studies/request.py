@@ -7,7 +7,7 @@ from typing import Any
 from roadsentry.atomic import write_text
 from roadsentry.domains.contract import Options
 from roadsentry.errors import WorkspaceError
-from roadsentry.papers.design import Effort
+from roadsentry.studies.design import Effort
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import run_flow
 

@@ -1,0 +1,88 @@
+"""From a request to a study on its datasets, and from their trials to findings."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from roadsentry.domains import get_domain
+from roadsentry.progress import say
+from roadsentry.settings import Params, Recipe, check, choose, read_params
+from roadsentry.studies.comparison import comparison
+from roadsentry.studies.data import StudyData, gather, load_dataset, open_for_study
+from roadsentry.studies.design import Effort, Entry, Study
+from roadsentry.studies.findings import Finding, Section
+from roadsentry.studies.papers import STUDIES
+from roadsentry.studies.predictions import score_predictions
+from roadsentry.studies.request import Request
+from roadsentry.studies.trials import Line, lines_of
+from roadsentry.workspace.creation import create_workspace, fresh_params
+from roadsentry.workspace.layout import Workspace
+
+COLUMNS = (
+    "Published, Paper's and Leak-free are accuracies: as the paper prints it, as measured here "
+    "under the paper's protocol, and as measured here without its leaks. Missed counts the attacks "
+    "that passed as normal, in all rounds together."
+)
+EFFORTS: dict[Effort, list[str]] = {
+    "quick": ["This is a quick run, on small samples and with little training."],
+    "usual": ["To save time, few rounds are run. --effort full runs all, and samples no baseline."],
+    "full": [],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StudyPlan:
+    """`given` has the findings that need no trial: those from a researcher's predictions."""
+
+    study: Study
+    datasets: list[StudyData]
+    given: list[Finding] = field(default_factory=list)
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for data in self.datasets for line in lines_of(self.study, data)]
+
+    def sections(self, cache: Path) -> list[Section]:
+        findings = self.given + [Finding(line, line.trials(cache)) for line in self.lines]
+        return [
+            Section(self.study, data, [f for f in findings if f.line.data is data])
+            for data in self.datasets
+        ]
+
+
+def paper(params: Params, name: str, effort: Effort) -> Study:
+    study = choose(STUDIES, name, "PAPER")(params.recipes).at(effort)
+    return replace(study, notes=[COLUMNS, *study.notes, *EFFORTS[effort]])
+
+
+def workspace_for(request: Request, folder: Path = Path()) -> Workspace:
+    """Find a mistake before the flow starts. Outside a workspace, a paper lays one out."""
+    workspace = Workspace.find(folder) if request.compare else Workspace.around(folder)
+    params = read_params(workspace.params) if workspace else check(Params, fresh_params(False))
+    if request.compare:
+        comparison(params, request)
+    else:
+        study = paper(params, request.name, request.effort)
+        if not request.files:
+            say("No files were given, so this runs on the simulated sample.")
+        elif (recordings := open_for_study(study, request.files, request.label)) and not workspace:
+            gather(params, recordings)
+    return workspace or create_workspace(folder, samples=False)
+
+
+def plan_study(workspace: Workspace, request: Request) -> StudyPlan:
+    params = read_params(workspace.params)
+    if request.compare:
+        data = load_dataset(workspace, request.name)
+        study, given = comparison(params, request, data.has_test_files), []
+        for path in request.predictions:
+            entry = Entry(path.stem, Recipe(model={"predictions": path.name}), rounds=request.seeds)
+            line = Line(data, study.experiments[0], entry, ())
+            given.append(Finding(line, score_predictions(data, path, request.seeds)))
+        return StudyPlan(study, [data], given)
+    study = paper(params, request.name, request.effort)
+    with TemporaryDirectory() as sample:
+        if not request.files:
+            get_domain(study.domains[0]).simulate(Path(sample), params.seed, 1.0)
+        recordings = open_for_study(study, request.files or [Path(sample)], request.label)
+        return StudyPlan(study, gather(params, recordings))

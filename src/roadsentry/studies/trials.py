@@ -1,0 +1,232 @@
+"""A trial is one entry in one round. Each result is kept on disk, so a study resumes."""
+
+import hashlib
+import inspect
+import json
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from time import thread_time
+from typing import Any, NotRequired, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from roadsentry.atomic import write_text
+from roadsentry.detection.detector import Detector
+from roadsentry.errors import DataError
+from roadsentry.evaluation.scores import Scores, TrainingFacts
+from roadsentry.models.dfsenet import DFSENet
+from roadsentry.pipeline.evaluator import curve_of, score_rows
+from roadsentry.pipeline.features import Features
+from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.recipes import build_pipeline
+from roadsentry.pipeline.results import LIBRARIES
+from roadsentry.pipeline.training import fit_recipe
+from roadsentry.preparation.balancing import balance
+from roadsentry.preparation.sample import Sample, draw
+from roadsentry.preparation.selection import correlations
+from roadsentry.preparation.steps import STATISTICS_ROWS, Prepared, fit_step
+from roadsentry.progress import say
+from roadsentry.reports.wording import counted
+from roadsentry.scoring.layers import Layers
+from roadsentry.scoring.transforms import Take, apply_all
+from roadsentry.settings import Recipe, import_paths
+from roadsentry.studies.data import StudyData
+from roadsentry.studies.design import Entry, Experiment, Leak, PublishersTest, Study
+from roadsentry.studies.protocols import Protocol, leaks_in
+
+VERSIONS = [version(library) for library in LIBRARIES]
+
+
+class Trial(TrainingFacts):
+    test: Scores
+    notes: list[str]
+    test_to_train: float
+    layers: NotRequired[int]
+    correlations: NotRequired[dict[str, list[list[float]]]]
+
+
+@dataclass(eq=False)
+class Subsample(BaseEstimator):
+    """A sampler of about `rows` rows. The classes keep their shares, and each at least one row."""
+
+    rows: int
+    random_state: int = 0
+
+    def fit_resample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        quotas = np.ceil(np.bincount(y) * self.rows / len(y)).astype(int)
+        self.sample_indices_ = draw(y, quotas, np.random.default_rng(self.random_state))
+        return X[self.sample_indices_], y[self.sample_indices_]
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """An entry of an experiment, on one data set, with some of the paper's leaks."""
+
+    data: StudyData
+    experiment: Experiment
+    entry: Entry
+    leaks: tuple[Leak, ...]
+    without: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        place = f"{self.data.name}, {self.experiment.name}"
+        leaks = f", with {counted(len(self.leaks), 'leak')}" if self.leaks else ""
+        return f"{place}: {self.entry.name}{leaks}"
+
+    @property
+    def protocol(self) -> tuple[Any, ...]:
+        """The arguments of its `Protocol`."""
+        scheme, level = self.experiment.scheme, self.experiment.classes
+        return self.data, self.leaks, scheme, level, self.entry.recipe.features, self.without
+
+    def path(self, cache: Path, number: int) -> Path:
+        """Named by the data, the settings and the versions. Of code, only a user's counts."""
+        data, *protocol = self.protocol
+        entry, plan = self.entry, data.plan
+        settings = entry.recipe.model_dump(), entry.reduced, entry.sample, entry.layers
+        key = data.digest, protocol, plan.seed, plan.training.most_rows, settings, number
+        text = repr((key, VERSIONS, _sources(entry)))
+        return cache / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.json"
+
+    def trials(self, cache: Path) -> list[Trial]:
+        return [json.loads(self.path(cache, n).read_bytes()) for n in range(self.entry.rounds)]
+
+
+def lines_of(study: Study, data: StudyData) -> Iterator[Line]:
+    """Each entry with all leaks and with none, and the traced one with each number between."""
+    leaks = leaks_in(study, data)
+    for experiment in study.experiments:
+        if isinstance(experiment.scheme, PublishersTest) and not data.has_test_files:
+            continue
+        for entry in experiment.entries:
+            gone = {len(leaks)} if experiment.leak_free_only else {0, len(leaks)}
+            if (experiment.name, entry.name) == study.traced:
+                gone = set(range(len(leaks) + 1))
+            for count in sorted(gone):
+                yield Line(data, experiment, entry, leaks[count:], study.without)
+
+
+def unfinished(lines: list[Line], cache: Path) -> list[list[Line]]:
+    """The lines that lack a result, in batches that share their rounds."""
+    batches: dict[tuple[Any, ...], list[Line]] = {}
+    for line in lines:
+        if not all(line.path(cache, n).exists() for n in range(line.entry.rounds)):
+            batches.setdefault(line.protocol, []).append(line)
+    return list(batches.values())
+
+
+def run_batch(lines: list[Line], cache: Path) -> None:
+    protocol = Protocol(*lines[0].protocol)
+    for number in range(max(line.entry.rounds for line in lines)):
+        round_ = Round(protocol, number)
+        for line in lines:
+            if number < line.entry.rounds and not (path := line.path(cache, number)).exists():
+                started = thread_time()
+                write_text(path, json.dumps(round_.run(line.entry)))
+                say(f"  {line}, round {number + 1}: {thread_time() - started:.1f} s", "dim")
+
+
+class Round:
+    """Entries that begin with the same steps share them, and depths share their fit."""
+
+    def __init__(self, protocol: Protocol, number: int) -> None:
+        self.protocol, self.number, self.plan = protocol, number, protocol.data.seeded(number)
+        self.prepared: dict[tuple[Any, ...], Prepared] = {}
+        self.fits: dict[str, Fitted] = {}
+
+    def run(self, entry: Entry) -> Trial:
+        features, recipe = self.protocol.rows(self.number, entry.recipe)
+        train, test = features.train, features.held_out
+        if train.labels.all() or not train.labels.any() or not len(test):
+            raise DataError(
+                f"The files of {self.plan.name} are too small: a split leaves no attack or no "
+                "normal traffic to learn from, or nothing to score. Give more data."
+            )
+        fitted = self._fit(entry, features, recipe)
+        detector = _cut(fitted, entry) if entry.layers else fitted.detector
+        trial = {**fitted.facts, "notes": [*fitted.notes], "test_to_train": len(test) / len(train)}
+        if entry.sample and len(test) > entry.sample:
+            test = balance(Subsample(entry.sample, self.plan.seed), test)
+            trial["notes"].append(f"It was scored on {entry.sample:,} rows.")
+        curve = curve_of(detector, test.features, test.labels > 0)
+        trial["test"] = score_rows(detector, test, features.classes) | {"curve": curve}
+        if Leak.BALANCED_FIRST in self.protocol.leaks:
+            sizes = np.bincount(self.protocol.unsplit.train.labels).tolist()
+            trial["balance"]["before"] = dict(zip(features.classes, sizes, strict=True))
+        if isinstance(detector.scorer, Layers) and entry.layers == "grown":
+            trial["layers"] = len(detector.scorer.layers)
+            trial["correlations"] = {} if self.number else _correlations(detector, train)
+        return cast(Trial, trial)
+
+    def _fit(self, entry: Entry, features: Features, recipe: Recipe) -> Fitted:
+        """`recipe` is what is left of the entry's once the protocol's leaks have run."""
+        steps, model = recipe.steps, recipe.model | entry.reduced
+        if entry.sample:
+            steps = [*steps, {"name": f"{__name__}.Subsample", "rows": entry.sample}]
+        if entry.layers:  # No setting makes it grow every layer, but its class takes any gain.
+            model |= {"name": f"{DFSENet.__module__}.DFSENet", "gain": -np.inf}
+        if (key := repr((entry.recipe.steps, steps, model))) in self.fits:
+            return self.fits[key]
+        done: list[Any] = [repr(entry.recipe.steps[: len(entry.recipe.steps) - len(recipe.steps)])]
+        notes, seconds = [], []
+
+        def run(_: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            if function is not fit_step:
+                started, made = thread_time(), function(*arguments)
+                seconds.append(thread_time() - started)
+                return made
+            step, before, _ = arguments
+            done.append(pickle.dumps(step))
+            if not (after := self.prepared.get(tuple(done))):
+                # A generator for each step, so that no result depends on the entries before it.
+                rng = np.random.default_rng([self.plan.seed, len(done)])
+                after = self.prepared[tuple(done)] = fit_step(step, before, rng)
+            if isinstance(step, Subsample) and len(after.sample) < len(before.sample):
+                notes.append(f"It learned from a sample of {step.rows:,} rows.")
+            return after
+
+        plan = self.plan.model_copy(
+            update={"recipes": {entry.name: Recipe(steps=steps, model=model)}}
+        )
+        fitted = fit_recipe(plan, features, entry.name, run, calibrated=False)
+        facts = fitted.facts | {"fit_seconds": sum(seconds)}
+        self.fits[key] = Fitted(fitted.detector, facts, fitted.notes + notes)
+        return self.fits[key]
+
+
+def _cut(fitted: Fitted, entry: Entry) -> Detector:
+    """A DFSENet that grew every layer, cut back to the entry's depth or to where it stalled."""
+    detector, layers = fitted.detector, entry.layers
+    assert isinstance(detector.scorer, Layers)
+    if not isinstance(layers, int):
+        gains = np.diff(fitted.facts["history"]["macro recall by depth"], append=-np.inf)
+        layers = int(np.argmax(gains <= entry.recipe.model.get("gain", DFSENet.gain))) + 1
+    return replace(detector, scorer=Layers(detector.scorer.layers[:layers]))
+
+
+def _correlations(detector: Detector, train: Sample) -> dict[str, list[list[float]]]:
+    """Either side of the first selection of features, and as the model gets them."""
+    steps, rows = detector.transforms, train.drawn(STATISTICS_ROWS, np.random.default_rng(0))
+    if (at := next((i for i, step in enumerate(steps) if isinstance(step, Take)), None)) is None:
+        return {}
+    stages = {"all features": steps[:at], "after selection": steps[: at + 1], "at the end": steps}
+    return {
+        title: correlations(apply_all(stage, rows.features)).round(2).tolist()
+        for title, stage in stages.items()
+    }
+
+
+def _sources(entry: Entry) -> list[str]:
+    """The files that define a recipe's imported classes, since a researcher edits them."""
+    build_pipeline(entry.recipe, 0, f"recipes.{entry.name}")  # which says what cannot be imported
+    sources = []
+    for path in import_paths(entry.recipe.model_dump()):
+        with suppress(OSError, TypeError):
+            sources.append(Path(inspect.getfile(resolve_name(path))).read_text(encoding="utf-8"))
+    return sources
