@@ -11,7 +11,7 @@ from benchmarks.measure import ROADSENTRY, header, real, row, run
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data
+from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.settings import Plan
 
 TON_IOT = "flow/ton-iot/train_test_network.csv.gz"

@@ -23,7 +23,7 @@ from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.can import injection, simulation
 from roadsentry.domains.contract import CHUNK_RECORDS
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 from roadsentry.reading.recordings import NORMAL
 
 CAN = get_domain("can")

@@ -20,7 +20,7 @@ from roadsentry.models import DFSENet
 from roadsentry.models.boosted import from_lightgbm, from_xgboost
 from roadsentry.models.forest import from_forest
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 from roadsentry.scoring.layers import Layers, Mean, widen
 
 SINGLE_ROWS = 200

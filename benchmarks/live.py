@@ -41,7 +41,7 @@ ROUNDS = 3  # the servers take turns, so that a busy moment does not fall on one
 
 def prepare(folder: Path, domain: str, recipe: str) -> tuple[Path, pl.DataFrame]:
     """A bundle, and a recording with attacks that it has not seen."""
-    from roadsentry.pipeline.local import train_detector
+    from roadsentry.pipeline.training import train_detector
 
     for seed, name in enumerate(("training", "service")):
         (folder / name).mkdir(parents=True)

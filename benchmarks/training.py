@@ -11,7 +11,7 @@ import polars as pl
 from benchmarks.inputs import POOL, champion_of, train
 from benchmarks.measure import WORK, header, real, row, run
 from roadsentry.domains.flow.columns import feature_columns
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 
 if __name__ == "__main__":
     records = load_data([real(POOL)])[1].records

@@ -28,7 +28,7 @@ from roadsentry.domains.v2x.profiles import WINDOW, Plausibility
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data
+from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Plan
 

@@ -6,7 +6,7 @@ from typing import Any
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
 
-from roadsentry.pipeline import bundling, local, results
+from roadsentry.pipeline import bundling, results, training
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted
@@ -43,18 +43,18 @@ def extract(plan: Plan, data: DataSet, kind: str, fold: int | None) -> Features:
 
 @task(task_run_name="train {recipe}")
 def train_recipe(plan: Plan, features: Features, recipe: str) -> Fitted:
-    return local.fit_recipe(plan, features, recipe, run=_as_task)
+    return training.fit_recipe(plan, features, recipe, run=_as_task)
 
 
 @task(task_run_name="cross-validate {recipe}, fold {fold}")
 def cross_validate(plan: Plan, features: Features, recipe: str, fold: int) -> Scores:
-    return local.score_held_out(plan, features, recipe)
+    return training.score_held_out(plan, features, recipe)
 
 
 @task(task_run_name="leave attacks out of {recipe}")
 def leave_out(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
     wanted = plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float)
-    return local.score_unseen_attacks(plan, features, recipe) if wanted else {}
+    return training.score_unseen_attacks(plan, features, recipe) if wanted else {}
 
 
 @task(task_run_name="bundle and evaluate {recipe}")

@@ -14,8 +14,8 @@ import roadsentry
 from roadsentry.cli import app
 from roadsentry.domains import get_domain
 from roadsentry.models import MODELS
-from roadsentry.pipeline.local import train_detector
 from roadsentry.pipeline.recipes import check_plan
+from roadsentry.pipeline.training import train_detector
 from roadsentry.settings import Params, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
 from tests.manual import PAGES, blocks, shell_lines

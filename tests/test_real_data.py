@@ -5,7 +5,7 @@ import pytest
 import roadsentry
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data, train_detector
+from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data
+from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.reading import sources
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import TEMPLATE

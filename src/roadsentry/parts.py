@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Part:
             cls.kind = kind
             Part.kinds[kind] = cls
 
+    def bundled_fields(self) -> dict[str, Any]:
+        """What a bundle holds of it."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(cast(Any, self))}
+
 
 def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Return `value` as JSON, with its arrays moved into `arrays`."""
@@ -32,8 +36,8 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         name = str(len(arrays))
         arrays[name] = value
         return {"array": name}
-    if isinstance(value, Part) and dataclasses.is_dataclass(value):
-        fields = {f.name: pack(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+    if isinstance(value, Part):
+        fields = {name: pack(item, arrays) for name, item in value.bundled_fields().items()}
         return {"part": value.kind, "fields": fields}
     if isinstance(value, dict):
         return {"fields": {key: pack(item, arrays) for key, item in value.items()}}

@@ -4,7 +4,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -134,7 +134,7 @@ class Compute(Options):
 
 
 class Recipe(Options):
-    """Each step, and the model, is a mapping with a `name` and that one's settings."""
+    """Each step, and the model, is a `name` or an import path, with that one's settings."""
 
     features: str = "default"
     steps: list[dict[str, Any]] = []
@@ -211,6 +211,12 @@ class Params(Options):
     samples: dict[Name, Simulation]
     datasets: dict[Name, DataSet]
 
+    @property
+    def import_paths(self) -> list[str]:
+        """The classes that any recipe names."""
+        recipes = [recipe.model_dump() for recipe in self.recipes.values()]
+        return list(import_paths([*recipes, *(own.overrides for own in self.datasets.values())]))
+
     def plan(self, name: str) -> Plan:
         dataset = choose(self.datasets, name, "datasets")
         shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
@@ -262,6 +268,24 @@ def choose(choices: Mapping[str, T], name: Any, place: str) -> T:
         hint = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."
         raise SettingsError(f"{place}: there is no {name!r}. {hint}")
     return choices[name]
+
+
+def import_path(settings: Any) -> str | None:
+    """The class that a step or a model names, unless it is one of ours."""
+    if not isinstance(settings, Mapping):
+        return None
+    name = settings.get("name", "estimator")
+    path = settings.get("path") if name == "estimator" else name
+    return path if isinstance(path, str) and "." in path else None
+
+
+def import_paths(settings: Any) -> Iterator[str]:
+    """Those at any depth."""
+    if path := import_path(settings):
+        yield path
+    if isinstance(settings, Mapping | list):
+        for item in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from import_paths(item)
 
 
 def merge(base: Mapping[Any, Any], changes: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -14,7 +14,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import watch_recordings
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 
 DOMAINS = ("can", "flow", "v2x")
 ROADSENTRY = (sys.executable, "-m", "roadsentry")

@@ -11,7 +11,7 @@ import pytest
 import roadsentry
 from roadsentry.detection.bundle import load_bundle, save_bundle
 from roadsentry.errors import BundleError
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 
 
 @pytest.fixture(scope="module")

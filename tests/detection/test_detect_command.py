@@ -11,7 +11,7 @@ from roadsentry.cli.detecting import detect
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.domains.flow.editions import TON_IOT
 from roadsentry.errors import RoadsentryError
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 from tests.detection.samples import ROADSENTRY, sample, until
 
 

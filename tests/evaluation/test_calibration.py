@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import roadsentry
 from roadsentry.evaluation.calibration import blinds, cheapest, within_incidents, within_share
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 
 
 def overlapping(seed):

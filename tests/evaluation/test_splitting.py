@@ -3,7 +3,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadsentry.evaluation.splitting import deal_folds, split_units
+from roadsentry.evaluation.splitting import assign_folds, split_units
 from roadsentry.settings import Split
 
 sizes = st.lists(st.integers(1, 40), min_size=1, max_size=5)
@@ -65,7 +65,7 @@ def test_a_chronological_split_tests_on_the_end():
 @given(sizes, st.integers(2, 10))
 def test_folds_keep_units_whole_and_spread_each_class(class_sizes, folds):
     records = recording("a", class_sizes)
-    records = records.with_columns(fold=deal_folds(records, folds, seed=0))
+    records = records.with_columns(fold=assign_folds(records, folds, seed=0))
     assert records.n_unique(["unit", "fold"]) == records.n_unique("unit")
     for (_,), rows in records.group_by("label"):
         assert rows.n_unique("fold") == min(rows.n_unique("unit"), folds)

@@ -6,7 +6,7 @@ from roadsentry.federation.exchange import Exchange
 from roadsentry.federation.gradients import new_network
 from roadsentry.federation.ledger import Ledger
 from roadsentry.federation.model import make_start
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 
 ATTACKS = ("flood", "scan", "tunnel", "worm")
 

@@ -12,7 +12,7 @@ from roadsentry.errors import DataError, SettingsError
 from roadsentry.federation.model import make_start
 from roadsentry.federation.partitioning import partition, set_aside
 from roadsentry.federation.trade_off import weigh
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 
 
 @pytest.fixture

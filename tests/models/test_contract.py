@@ -5,17 +5,20 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator, parametrize_with_checks
 
 import roadsentry
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
 from roadsentry.domains import get_domain
 from roadsentry.errors import BundleError
-from roadsentry.models import Boosted, Cascade, DFSENet, Forest
+from roadsentry.models import Boosted, Cascade, Cnn, DFSENet, Forest
 from roadsentry.models.contract import checked
-from roadsentry.pipeline.local import train_detector
+from roadsentry.models.external import External
+from roadsentry.pipeline.recipes import make_estimator
+from roadsentry.pipeline.training import train_detector
 from roadsentry.preparation.balancing import Smote
 
 MODELS = {
@@ -45,9 +48,56 @@ def test_a_model_is_a_seeded_scikit_learn_classifier(model, names):
     assert np.array_equal(first.predict_proba(X), second.predict_proba(X))
 
 
-def test_a_model_joins_a_pipeline_and_a_search():
-    pipeline = make_pipeline(StandardScaler(), Forest())
-    assert GridSearchCV(pipeline, {"forest__trees": [2, 4]}, cv=2).fit(X, Y).best_score_ > 0.95
+def weights_are_not_repeats(model):
+    """scikit-learn expects its own forests and boosters to fail this too."""
+    return {"check_sample_weight_equivalence_on_dense_data": "rows are drawn at random, or binned"}
+
+
+@parametrize_with_checks(
+    [
+        Boosted(rounds=10, leaf_rows=1),
+        Forest(trees=5),
+        DFSENet(depth=1, folds=2, trees=3, learners=("forest",)),
+        External(estimator=LogisticRegression()),
+    ],
+    expected_failed_checks=weights_are_not_repeats,
+)
+def test_a_model_passes_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", [Cascade, Cnn])
+def test_a_network_passes_scikit_learn_s_checks(network):
+    model = network(epochs=2, epoch_rows=4096, batch_rows=32, learning_rate=0.01)
+    check_estimator(model, expected_failed_checks=weights_are_not_repeats(model), on_skip=None)
+
+
+@pytest.mark.parametrize("recipe", get_domain("flow").recipes)
+def test_a_recipe_joins_a_search_on_a_table_with_text_and_gaps(recipe, flow_table):
+    grid = {
+        "boosted": {"model__rounds": [5, 80]},
+        "cascade": {"model__epochs": [3], "pca__components": [6]},
+        "dfsenet": {"model__depth": [1], "model__folds": [2], "quantile__n_quantiles": [50]},
+        "forest": {"information_gain__bins": [4, 8]},
+        "fscb": {"smote__neighbours": [1, 3], "model__trees": [5]},
+    }[recipe]
+    table, attack = flow_table.drop(columns="label"), flow_table["label"] != "normal"
+    search = GridSearchCV(make_estimator(recipe), grid, cv=2, refit=False, error_score="raise")
+    assert search.fit(table, attack).best_score_ > 0.9
+
+
+def test_weights_reach_the_model():
+    steps, labels = [{"name": "class_weights"}, {"name": "min_max"}], np.minimum(Y, 1)
+    pipeline = make_estimator({"steps": steps, "model": {"name": "sklearn.svm.SVC"}})
+    assert pipeline.fit(X, labels)["model"].class_sizes_ == pytest.approx([200, 200])
+
+
+def test_a_recipe_s_own_random_state_is_kept():
+    pipeline = make_estimator(
+        {"steps": [{"name": "smote"}], "model": {"name": "forest", "random_state": 7}}, seed=3
+    )
+    assert (pipeline["smote"].random_state, pipeline["model"].random_state) == (3, 7)
 
 
 @pytest.mark.parametrize("recipe", get_domain("flow").recipes)
@@ -70,9 +120,9 @@ def test_dfsenet_balances_inside_its_folds():
     seen = []
 
     class Spy(Smote):
-        def balance(self, sample, rng):
-            seen.append(set(sample.units))
-            return super().balance(sample, rng)
+        def _fit_resample(self, rows, labels):
+            seen.append(set(units[np.isin(X[:, 0].astype(np.float32), rows[:, 0])]))
+            return super()._fit_resample(rows, labels)
 
     units = np.arange(len(Y)) // 2
     DFSENet(depth=1, folds=4, learners=("forest",), balancers=(Spy(),)).fit(X, Y, groups=units)

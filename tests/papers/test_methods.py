@@ -1,20 +1,16 @@
 import shutil
 
-import numpy as np
 import polars as pl
 import pytest
 from ruamel.yaml import YAML
 from sklearn.tree import DecisionTreeClassifier
 
-from roadsentry.errors import DataError, SettingsError
-from roadsentry.models.external import Estimator
+from roadsentry.errors import DataError
 from roadsentry.papers.methods import evaluate_predictions, load_material
 from roadsentry.papers.predictions import export_splits
 from roadsentry.papers.report import write_study
 from roadsentry.papers.request import Request
 from roadsentry.papers.studies import plan_work
-from roadsentry.pipeline.recipes import check_plan
-from roadsentry.settings import read_params
 from roadsentry.workspace.creation import fresh_params
 from roadsentry.workspace.layout import FILES, Workspace
 
@@ -75,11 +71,6 @@ def test_an_estimator_joins_every_recipe_of_the_domain(workspace):
     assert study.reference == "guess"
 
 
-def test_the_training_pipeline_refuses_an_estimator(workspace):
-    with pytest.raises(SettingsError, match="estimator"):
-        check_plan(read_params(workspace.params).plan("refused"))
-
-
 def test_methods_are_scored_on_the_same_records(workspace, predictions, run, tmp_path):
     predictions.write_csv(path := tmp_path / "tree.csv")
     work = compare(workspace, recipes=("guess", "forest"), predictions=(path,))
@@ -121,31 +112,3 @@ def test_faulty_predictions_are_refused(workspace, predictions, tmp_path, change
     change(predictions).write_csv(path := tmp_path / "tree.csv")
     with pytest.raises(DataError, match=message):
         compare(workspace, predictions=(path,))
-
-
-@pytest.mark.parametrize(
-    "path", ["svm.SVC", "neighbors.KNeighborsClassifier", "tree.ExtraTreeClassifier"]
-)
-@pytest.mark.parametrize("classes", [2, 3])
-def test_an_estimator_gives_probabilities_whatever_it_offers(path, classes):
-    labels = np.arange(90) % classes
-    features = np.random.default_rng(0).normal(10 * labels[:, None], 1, (90, 2))
-    model = Estimator(settings={"path": f"sklearn.{path}"}).fit(features, labels)
-    assert model.predict_proba(features).sum(axis=1) == pytest.approx(1)
-    assert (model.predict(features) == labels).all()
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({}, "cannot be imported"),
-        ({"path": "sklearn.svm.SVD"}, "cannot be imported"),
-        ({"path": "math.sqrt"}, "is not a class"),
-        ({"path": "sklearn.preprocessing.StandardScaler"}, "lacks `fit` or `predict`"),
-        ({"path": "sklearn.svm.SVC", "kernal": "rbf"}, "kernal"),
-        ({"path": "sklearn.svm.SVC", "C": -1}, "could not be fitted"),
-    ],
-)
-def test_a_faulty_estimator_is_named(settings, message):
-    with pytest.raises(SettingsError, match=message):
-        Estimator(settings=settings).fit([[0.0], [1.0]], [0, 1])

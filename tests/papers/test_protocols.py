@@ -6,9 +6,9 @@ from roadsentry.papers.design import PAPERS, Folds, Holdout, Leak, PublishersTes
 from roadsentry.papers.inputs import paper_inputs
 from roadsentry.papers.protocols import Protocol, leaks_in
 from roadsentry.papers.studies import paper
-from roadsentry.preparation.balancing import Oversample
-from roadsentry.preparation.encoding import Impute
-from roadsentry.preparation.scaling import MinMax
+from roadsentry.preparation.balancing import oversample
+from roadsentry.preparation.encoding import impute
+from roadsentry.preparation.scaling import min_max
 
 
 def rows_of(material, leaks=(), scheme=Folds(4), number=0, steps=(), **more):  # noqa: B008
@@ -60,7 +60,7 @@ def test_an_address_is_a_feature_only_as_a_leak(repeats):
 
 
 def test_balancing_first_puts_copies_among_the_scored_rows(flows):
-    steps = [Impute(), Oversample()]
+    steps = [impute(), oversample()]
     leaky, _, left = rows_of(flows, (Leak.BALANCED_FIRST, Leak.SHUFFLED), steps=steps)
     assert not left and shared(leaky) > len(leaky.held_out) / 2
     honest, _, left = rows_of(flows, steps=steps)
@@ -68,7 +68,7 @@ def test_balancing_first_puts_copies_among_the_scored_rows(flows):
 
 
 def test_preparing_first_stops_before_the_balancing(flows):
-    steps = [Impute(), MinMax(), Oversample()]
+    steps = [impute(), min_max(), oversample()]
     features, _, left = rows_of(flows, (Leak.PREPARED_FIRST, Leak.SHUFFLED), steps=steps)
     assert left == steps[2:]
     assert features.held_out.features.max() <= 1

@@ -11,7 +11,7 @@ from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data, score_unseen_attacks
+from roadsentry.pipeline.training import fit_recipe, load_data, score_unseen_attacks
 
 QUICK = {
     "training": {"most_rows": 3000},

@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
+from imblearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.decomposition import PCA
 from sklearn.metrics import mutual_info_score
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from roadsentry.errors import BundleError
 from roadsentry.preparation import STEPS
-from roadsentry.preparation.contract import Balancer, Prepared
-from roadsentry.preparation.sample import Sample, thin
+from roadsentry.preparation.balancing import is_balancer
+from roadsentry.preparation.exporting import export_step
+from roadsentry.preparation.sample import Sample, downsample
 from roadsentry.preparation.selection import information
+from roadsentry.preparation.steps import Prepared, fit_step
 from roadsentry.scoring.transforms import apply_all
 
 
@@ -20,7 +27,7 @@ def sample(sizes=(300, 40, 3, 1)):
 
 
 def apply(name, rows=None, **settings):
-    return STEPS[name](**settings).apply(Prepared(rows or sample()), np.random.default_rng(0))
+    return fit_step(STEPS[name](**settings), Prepared(rows or sample()), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -31,7 +38,7 @@ def test_a_step_keeps_every_class_and_leaves_its_input_alone(name):
     assert set(prepared.sample.labels) == {0, 1, 2, 3}
     assert prepared.sample.features.dtype == np.float32
     assert prepared.sample.features.shape[1] == len(prepared.sample.names)
-    if issubclass(STEPS[name], Balancer):
+    if is_balancer(STEPS[name]()):
         assert not prepared.transforms
     else:
         replayed = apply_all(prepared.transforms, rows.features)
@@ -73,7 +80,7 @@ def test_selection_keeps_what_tells_the_label():
 def test_information_agrees_with_scikit_learn():
     rows = sample()
     expected = mutual_info_score(rows.labels, rows.features[:, 4]) / np.log(2)
-    assert information(rows, bins=4)[4] == pytest.approx(expected)
+    assert information(rows.features, rows.labels, bins=4)[4] == pytest.approx(expected)
 
 
 def test_smote_fills_in_between_a_class_s_rows_and_copies_a_single_one():
@@ -92,10 +99,41 @@ def test_class_sizes_after_balancing():
     assert np.bincount(weighted.labels, weighted.weights) == pytest.approx([86] * 4)
 
 
-def test_thinning_spares_rare_classes():
+def test_downsampling_spares_rare_classes():
     labels = np.repeat([0, 1, 2], [10_000, 5000, 7])
-    assert np.bincount(labels[thin(labels, 907, np.random.default_rng(0))]).tolist() == [
+    assert np.bincount(labels[downsample(labels, 907, np.random.default_rng(0))]).tolist() == [
         600,
         300,
         7,
     ]
+
+
+@parametrize_with_checks(
+    [STEPS[name]() for name in ("pca", "correlation", "information_gain", "mutual_information")]
+)
+def test_our_transformers_pass_scikit_learn_s_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["smote", "smote_undersample"])
+def test_our_samplers_pass_imbalanced_learn_s_checks(name):
+    for estimator, check in estimator_checks_generator(STEPS[name]()):
+        check(estimator)
+
+
+@pytest.mark.parametrize(
+    "step", [STEPS["quantile"](20), MinMaxScaler((-1, 1)), StandardScaler(), PCA(2)], ids=repr
+)
+def test_an_export_agrees_on_rows_that_training_lacked(step):
+    features = sample().features
+    transform = export_step(step.fit(features.astype(float)), features)
+    unseen = features * np.float32(1.3) - np.float32(0.4)
+    assert not transform.kind.startswith("stored")
+    assert transform.apply(unseen) == pytest.approx(step.transform(unseen.astype(float)), abs=1e-4)
+
+
+def test_an_export_that_disagrees_is_refused():
+    step = MinMaxScaler().fit(sample().features)
+    step.min_ += 1
+    with pytest.raises(BundleError, match="differs from the fitted one"):
+        export_step(step, sample().features)

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data
+from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
 from roadsentry.registry.rules import judge
 from roadsentry.settings import Gate, Threshold

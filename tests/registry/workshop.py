@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from ruamel.yaml import YAML
 
-from roadsentry.pipeline import bundling, local, preparing, results
+from roadsentry.pipeline import bundling, preparing, results, training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.features import extract_features
 from roadsentry.registry import archive, gate, promotion, tracking
@@ -70,7 +70,7 @@ def train(workspace):
     preparing.save_data(plan, data, [], workspace.processed(NAME), workspace.quality_report(NAME))
     digest = preparing.load_facts(workspace.processed(NAME))["hash"]
     folder = results.cache_folder(workspace, plan, "forest", digest)
-    fitted = local.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
+    fitted = training.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
     bundling.save_result(folder, plan, "forest", data, fitted, [], {})
     results.collect_results(workspace, NAME, {"forest": folder})
 

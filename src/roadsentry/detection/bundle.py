@@ -13,6 +13,8 @@ from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain
 from roadsentry.errors import BundleError
 from roadsentry.parts import pack, unpack
+from roadsentry.scoring.stored import trust
+from roadsentry.workspace.layout import Workspace
 
 FORMAT = 2
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.npz", "SHA256SUMS"
@@ -48,6 +50,8 @@ def load_bundle(path: Path) -> Detector:
         if (path / CHECKSUMS).read_bytes() != _checksums(path):
             raise ValueError("its checksums do not match")
         get_domain(manifest["domain"])  # which makes its profiles known
+        if '"part": "stored_' in json.dumps(manifest):
+            _trust_workspace()
         with np.load(path / WEIGHTS, allow_pickle=False) as arrays:
             if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"its weights unpack to over {MAX_UNPACKED_BYTES:,} bytes")
@@ -67,6 +71,14 @@ def load_bundle(path: Path) -> Detector:
 
 def bundle_hash(path: Path) -> str:
     return hashlib.sha256((path / CHECKSUMS).read_bytes()).hexdigest()[:16]
+
+
+def _trust_workspace() -> None:
+    """Whoever names a class in the `params.yaml` that they work with trusts its package."""
+    if workspace := Workspace.around():
+        from roadsentry.settings import read_params  # a gateway has no YAML library
+
+        trust(read_params(workspace.params).import_paths, workspace.root)
 
 
 def _checksums(path: Path) -> bytes:

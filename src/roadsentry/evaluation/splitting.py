@@ -6,7 +6,7 @@ import polars as pl
 from roadsentry.domains.hashing import split_mix
 from roadsentry.settings import Split
 
-# In the order in which a small class is dealt to them.
+# In the order in which a small class reaches them.
 PARTS = ("train", "test", "validation", "selection")
 PART = pl.Enum(PARTS)
 
@@ -22,27 +22,29 @@ def split_units(records: pl.DataFrame, split: Split, seed: int, with_test: bool)
         order = ["train", "validation", "selection", "test"]
         sides = _cut(_progress(records, unit_of_row), order, shares)
     else:
-        lots = draw_lots(units, seed)
-        sides = _cut(lots, ["test", "validation", "selection", "train"], shares)
+        positions = hash_positions(units, seed)
+        sides = _cut(positions, ["test", "validation", "selection", "train"], shares)
         sides[~np.isin(sides, wanted)] = PARTS.index("train")
-        _reach_every_side(records.with_columns(unit=unit_of_row), sides, lots, wanted)
+        _reach_every_side(records.with_columns(unit=unit_of_row), sides, positions, wanted)
     return pl.Series("part", PARTS, PART).gather(sides[unit_of_row])
 
 
-def deal_folds(records: pl.DataFrame, folds: int, seed: int) -> np.ndarray:
-    """The fold of each record. Units are dealt round, class by class, by their rarest class."""
+def assign_folds(records: pl.DataFrame, folds: int, seed: int) -> np.ndarray:
+    """The fold of each record. Units take turns, class by class, by their rarest class."""
     units = (
         records.select("unit", "label", size=pl.len().over("label"))
         .drop_nulls("label")
         .group_by("unit")
         .agg(pl.col("label").sort_by("size", "label").first())
     )
-    units = units.with_columns(lot=draw_lots(units["unit"].to_numpy(), seed)).sort("label", "lot")
-    dealt = np.arange(len(units)) % folds
-    return records["unit"].replace_strict(units["unit"], dealt, default=-1).to_numpy()
+    units = units.with_columns(position=hash_positions(units["unit"].to_numpy(), seed)).sort(
+        "label", "position"
+    )
+    turns = np.arange(len(units)) % folds
+    return records["unit"].replace_strict(units["unit"], turns, default=-1).to_numpy()
 
 
-def draw_lots(units: np.ndarray, seed: int) -> np.ndarray:
+def hash_positions(units: np.ndarray, seed: int) -> np.ndarray:
     """A number from 0 to 1 that depends only on the unit and the seed."""
     return (split_mix(units, seed + 1) >> np.uint64(11)) / 2.0**53
 
@@ -63,7 +65,7 @@ def _progress(records: pl.DataFrame, unit_of_row: np.ndarray) -> np.ndarray:
 
 
 def _reach_every_side(
-    records: pl.DataFrame, sides: np.ndarray, lots: np.ndarray, wanted: list[int]
+    records: pl.DataFrame, sides: np.ndarray, positions: np.ndarray, wanted: list[int]
 ) -> None:
     """Move units until each class is on every side that it can reach.
 
@@ -97,7 +99,7 @@ def _reach_every_side(
                 free = (labels == label) & movable & ~np.isin(units, units[needed])
                 if len(rows := start + np.flatnonzero(free[start:])):
                     spare = held[label, sides[units[rows]]] > 1
-                    unit = units[rows[np.lexsort([lots[units[rows]], sizes[rows], spare])[-1]]]
+                    unit = units[rows[np.lexsort([positions[units[rows]], sizes[rows], spare])[-1]]]
                     held[labels[units == unit], sides[unit]] -= 1
                     held[labels[units == unit], side] += 1
                     sides[unit] = side

@@ -11,15 +11,15 @@ from roadsentry.models.contract import Model
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
-from roadsentry.preparation.contract import Prepared
-from roadsentry.preparation.encoding import Impute, OneHot
+from roadsentry.preparation.encoding import impute, one_hot
 from roadsentry.preparation.sample import Sample
 from roadsentry.preparation.scaling import PrincipalComponents
+from roadsentry.preparation.steps import Prepared, fit_step
 from roadsentry.scoring.contract import Scorer
 from roadsentry.settings import Plan, choose
 
 # Every weight gets noise, so the network is small. Chosen on NSL-KDD's validation part.
-STEPS = (Impute(), OneHot(), LogsAndRanks(), PrincipalComponents(40), Whiten())
+STEPS = (impute(), one_hot(), LogsAndRanks(), PrincipalComponents(40), Whiten())
 HIDDEN = (32,)
 
 
@@ -62,6 +62,8 @@ def make_start(plan: Plan, data: DataSet, kind: str) -> Start:
     features, rng = extract_features(plan, data, kind), np.random.default_rng(plan.seed)
     prepared = Prepared(features.train)
     for step in STEPS:
-        prepared = step.apply(prepared, rng)
+        prepared = (
+            step.apply(prepared, rng) if hasattr(step, "apply") else fit_step(step, prepared, rng)
+        )
     model = Untrained(random_state=plan.seed)
     return Start(plan, features, fit_model(plan, features, prepared, model))

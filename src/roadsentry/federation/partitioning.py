@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.errors import DataError
-from roadsentry.evaluation.splitting import PART, draw_lots
+from roadsentry.evaluation.splitting import PART, hash_positions
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.reading.recordings import NORMAL
 
@@ -22,7 +22,9 @@ def set_aside(data: DataSet, seed: int) -> tuple[DataSet, np.ndarray]:
     The coordinator gets whole units, and the same share of each class. In its data set, the other
     training and validation records only give context.
     """
-    records = data.records.with_columns(draw=draw_lots(data.records["unit"].to_numpy(), seed + 1))
+    records = data.records.with_columns(
+        draw=hash_positions(data.records["unit"].to_numpy(), seed + 1)
+    )
     given_up = pl.lit(False)
     for part, most in MOST_OF_PART.items():
         rows = records.select("unit", "label", "draw").filter(records.select(usable(part))["part"])

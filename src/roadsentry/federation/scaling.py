@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from roadsentry.preparation.contract import Prepared, Step
-from roadsentry.preparation.scaling import Quantile
+from roadsentry.preparation.scaling import quantile
+from roadsentry.preparation.steps import Prepared, fit_step
 from roadsentry.scoring.transforms import Ranks, Rescale
 
 # Both were chosen on the validation parts of NSL-KDD and of the simulated samples.
@@ -11,7 +11,7 @@ RANK_SHARE = 0.3
 LEAST_SPREAD = 0.1
 
 
-class LogsAndRanks(Step):
+class LogsAndRanks:
     """Each value, from 0 to 1, as a blend of its signed logarithm and its rank.
 
     Ranks alone close the gap between normal values and an attack's, and a noisy network cannot
@@ -19,7 +19,7 @@ class LogsAndRanks(Step):
     """
 
     def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        ranked = Quantile().apply(prepared, rng).transforms[-1]
+        ranked = fit_step(quantile(), prepared, rng).transforms[-1]
         assert isinstance(ranked, Ranks)
         blends = [
             RANK_SHARE * ranks + (1 - RANK_SHARE) * (logs - logs[0]) / (np.ptp(logs) or 1)
@@ -28,7 +28,7 @@ class LogsAndRanks(Step):
         return prepared.through(Ranks(ranked.knots, blends))
 
 
-class Whiten(Step):
+class Whiten:
     """Centred columns of about equal spread. One that hardly varies is not blown up."""
 
     def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:

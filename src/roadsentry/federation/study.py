@@ -12,7 +12,7 @@ from roadsentry.detection.bundle import save_bundle
 from roadsentry.federation.privacy import Terms
 from roadsentry.federation.simulation import MEASURES, simulate
 from roadsentry.federation.trade_off import draw
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
 from roadsentry.settings import check, read_params

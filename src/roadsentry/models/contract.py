@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from roadsentry.errors import BundleError
-from roadsentry.preparation.sample import Sample
+from roadsentry.preparation.balancing import balance
+from roadsentry.preparation.sample import Sample, probe_rows
 from roadsentry.scoring.contract import Scorer
 
 # Enough to tell when to stop; scoring more after every round would cost more than the round.
@@ -25,11 +26,14 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
 
     After `fit`, `history_` maps the name of each training curve to its values, `importances_`
     scores the features where the model can, `class_sizes_` has the weight that each class had,
-    and `notes_` says what was sampled.
+    and `notes_` says what was sampled. `balancers` are a recipe's steps that run inside `fit`.
     """
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 
+    balances_in_folds: ClassVar[bool] = False
+
+    balancers: tuple[Any, ...] = ()
     random_state: int = 0
     n_jobs: int = 1
 
@@ -51,11 +55,11 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         self.importances_: np.ndarray | None = None
         self.notes_: list[str] = []
         rng = np.random.default_rng(self.random_state)
-        weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        self.class_sizes_ = np.bincount(labels, weights)
+        train = Sample(X, labels, _weights(sample_weight, len(X)), groups)
+        train = train if self.balances_in_folds else self._balanced(train)
         held_out = None if validation is None else self._held_out(*validation)
         held_out = held_out.drawn(STOPPING_ROWS, rng) if held_out else None
-        self.scorer_ = self._fit(Sample(X, labels, weights, groups), held_out, rng)
+        self.scorer_ = self._fit(train, held_out, rng)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -70,6 +74,12 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
         """Every class from 0 to the last has a row in `train`."""
 
+    def _balanced(self, train: Sample) -> Sample:
+        for step in self.balancers:
+            train = balance(step, train)
+        self.class_sizes_ = np.bincount(train.labels, train.weights)
+        return train
+
     def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float32, reset=False)
@@ -80,11 +90,20 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         return Sample(features, np.searchsorted(self.classes_, np.asarray(y)[known]))
 
 
+def _weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (rows,) or not weights.any():
+        raise ValueError("sample_weight must have one weight for each row, and not all zero")
+    return weights
+
+
 def checked(
     scorer: Scorer, trained: Callable[[np.ndarray], np.ndarray], features: np.ndarray
 ) -> Any:
     """Return `scorer`, having seen it agree with the `trained` model that it was made from."""
-    probe = features[:: max(len(features) // 200, 1)]
+    probe = probe_rows(features)
     gap = np.abs(scorer.probabilities(probe) - trained(probe)).max()
     if not gap < 1e-3:
         raise BundleError(

@@ -1,7 +1,7 @@
 """DFSENet: layers of tree ensembles, grown for as long as they help."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -32,7 +32,8 @@ class DFSENet(Model):
     trees: PositiveInt = 20
     rounds: PositiveInt = 40
     most_rows: PositiveInt = 50_000
-    balancers: tuple[Any, ...] = ()
+
+    balances_in_folds: ClassVar[bool] = True
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Layers:
         if len(train) > self.most_rows:
@@ -40,7 +41,7 @@ class DFSENet(Model):
                 f"The layers learned from {self.most_rows:,} of {len(train):,} rows."
             )
             train = train.capped(self.most_rows, rng)
-        folds = self._deal_folds(train, rng)
+        folds = self._assign_folds(train, rng)
         layers: list[list[Scorer]] = []
         recalls: list[float] = []
         outputs: list[np.ndarray] = []
@@ -59,8 +60,8 @@ class DFSENet(Model):
         self.history_["macro recall by depth"] = recalls
         return Layers(layers)
 
-    def _deal_folds(self, train: Sample, rng: np.random.Generator) -> np.ndarray:
-        """Each row's fold: a class's units are dealt round, and a class in one fold gets -1."""
+    def _assign_folds(self, train: Sample, rng: np.random.Generator) -> np.ndarray:
+        """Each row's fold: a class's units take turns, and a class in one fold gets -1."""
         units = np.arange(len(train)) if train.units is None else train.units
         _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
         order = np.lexsort([rng.random(len(first)), train.labels[first]])
@@ -76,10 +77,8 @@ class DFSENet(Model):
         members: list[list[Scorer]] = [[] for _ in self.learners]
         outputs = [np.zeros((len(train), train.labels.max() + 1)) for _ in self.learners]
         for fold in range(self.folds):
-            rows, held_out = train.take(folds != fold), (folds == fold) | (folds < 0)
-            for balancer in self.balancers:
-                rows = balancer.balance(rows, rng)
-            self.class_sizes_ = np.bincount(rows.labels, rows.weights)
+            rows = self._balanced(train.take(folds != fold))
+            held_out = (folds == fold) | (folds < 0)
             for name, scorers, output in zip(self.learners, members, outputs, strict=True):
                 learner = self._learner(name, int(rng.integers(2**31)))
                 scorers.append(learner.fit(rows.features, rows.labels, rows.weights).scorer_)

@@ -14,15 +14,17 @@ from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.network import Network
 from roadsentry.scoring.sequence import SequenceNetwork, as_windows
 
+# The records in a window of the `sequence` features.
+STEPS = 10
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Cnn(NetworkModel):
-    """Convolutions along a window, a dense layer and a softmax. A row is `steps` records.
+    """Convolutions along a window, a dense layer and a softmax. A row is `STEPS` records.
 
     The paper gives the optimiser and the learning rate. The sizes of the layers are ours.
     """
 
-    steps: PositiveInt = 10
     filters: tuple[PositiveInt, ...] = (32, 32)
     kernel: PositiveInt = 3
     lstm_units: NonNegativeInt = 0
@@ -35,20 +37,20 @@ class Cnn(NetworkModel):
         import keras
         import tensorflow as tf
 
-        if len(self.filters) * (self.kernel - 1) >= self.steps:
+        if len(self.filters) * (self.kernel - 1) >= STEPS:
             raise SettingsError(
                 f"{len(self.filters)} convolutions with a kernel of {self.kernel} leave nothing of "
-                f"{self.steps} steps. Use fewer `filters` or a smaller `kernel`."
+                f"{STEPS} steps. Use fewer `filters` or a smaller `kernel`."
             )
 
         def seeded(initializer: Any = keras.initializers.GlorotUniform) -> Any:
             return initializer(seed=int(rng.integers(2**31)))
 
         def windowed(sample: Sample) -> Sample:
-            return replace(sample, features=as_windows(sample.features, self.steps))
+            return replace(sample, features=as_windows(sample.features, STEPS))
 
         def trained(probe: np.ndarray) -> np.ndarray:
-            return tf.nn.softmax(network(as_windows(probe, self.steps))).numpy()
+            return tf.nn.softmax(network(as_windows(probe, STEPS))).numpy()
 
         layers = keras.layers
         convolutions = [
@@ -75,7 +77,7 @@ class Cnn(NetworkModel):
 
         weights, biases = zip(*(layer.get_weights() for layer in head), strict=True)
         scorer = SequenceNetwork(
-            self.steps,
+            STEPS,
             [layer.get_weights() for layer in convolutions],
             summary.get_weights(),
             Network(list(weights), list(biases), sigmoid=False),

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from roadsentry.models.external import ESTIMATOR
 from roadsentry.papers.design import (
     PAPERS,
     Claim,
@@ -28,7 +27,7 @@ CAR_HACKING, CICIDS, NSL_KDD, TON_IOT = "car-hacking", "cicids2017", "nsl-kdd", 
 
 
 def _estimator(path: str, **settings: Any) -> Settings:
-    return {"name": ESTIMATOR, "path": f"sklearn.{path}", **settings}
+    return {"name": f"sklearn.{path}", **settings}
 
 
 KNN = _estimator("neighbors.KNeighborsClassifier", n_neighbors=5)

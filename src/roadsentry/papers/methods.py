@@ -9,7 +9,6 @@ import polars as pl
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.evaluation.metrics import trade_off
 from roadsentry.evaluation.outcomes import score_outcomes
-from roadsentry.models.external import ESTIMATOR
 from roadsentry.papers.design import AsPipeline, Entry, Experiment, Study
 from roadsentry.papers.findings import Finding
 from roadsentry.papers.material import Material
@@ -20,7 +19,7 @@ from roadsentry.papers.trials import Line
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.preparing import read_folder
 from roadsentry.reading.recordings import NORMAL
-from roadsentry.settings import Params, Plan, Recipe, choose, read_params
+from roadsentry.settings import Params, Plan, Recipe, choose, import_path, read_params
 from roadsentry.workspace.layout import Workspace
 
 NOTES = [
@@ -47,7 +46,7 @@ def comparison(params: Params, request: Request) -> Study:
     estimators = [
         key
         for key, recipe in params.recipes.items()
-        if recipe.model.get("name") == ESTIMATOR and recipe.features in domain.profiles
+        if import_path(recipe.model) and recipe.features in domain.profiles
     ]
     usual = [*estimators, *(key for key in domain.recipes if key in params.recipes)]
     dataset = params.datasets[name].model_copy(update={"recipes": list(request.recipes) or usual})

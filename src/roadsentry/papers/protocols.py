@@ -5,19 +5,21 @@ The leaks are made here and in `inputs`, and nowhere else in Roadsentry.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from roadsentry.domains.labels import Level, to_classes
 from roadsentry.errors import DataError
-from roadsentry.evaluation.splitting import PART, deal_folds, split_units
+from roadsentry.evaluation.splitting import PART, assign_folds, split_units
 from roadsentry.papers.design import PAPERS, AsPipeline, Folds, Holdout, Leak, Scheme, Study
 from roadsentry.papers.inputs import identifiers, paper_inputs
 from roadsentry.papers.material import Material
 from roadsentry.pipeline.dataset import DataSet, split_data
 from roadsentry.pipeline.features import Features, extract_features
-from roadsentry.preparation.contract import Balancer, Prepared, Step
+from roadsentry.preparation.balancing import is_balancer
+from roadsentry.preparation.steps import Prepared, fit_step
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Data, Plan, Split
 
@@ -60,7 +62,7 @@ class Protocol:
         plan = _seeded(self.material.plan, number)
         return plan.model_copy(update={"data": Data(domain="flow")} if self._is_papers else {})
 
-    def rows(self, number: int, steps: list[Step]) -> tuple[Features, Prepared, list[Step]]:
+    def rows(self, number: int, steps: list[Any]) -> tuple[Features, Prepared, list[Any]]:
         """A round's rows, its training rows as prepared so far, and the steps that remain."""
         if early := self._early_steps(steps):
             return *self._split_prepared(number, early), steps[len(early) :]
@@ -68,7 +70,7 @@ class Protocol:
             self._round = number, self._extract(self._split(number), number)
         return self._round[1], Prepared(self._round[1].train), steps
 
-    def before_balancing(self, features: Features, steps: list[Step]) -> np.ndarray:
+    def before_balancing(self, features: Features, steps: list[Any]) -> np.ndarray:
         early = self._early.get(repr(self._early_steps(steps)))
         labels = (
             early[0] if early and Leak.BALANCED_FIRST in self.leaks else features
@@ -115,7 +117,7 @@ class Protocol:
             shares = Split.model_construct(None, **vars(scheme), selection=0)
             return split_units(records, shares, seed + number, True).replace("test", SCORED)
         if isinstance(scheme, Folds):
-            scored = deal_folds(records, scheme.count, seed) == number
+            scored = assign_folds(records, scheme.count, seed) == number
         else:
             scored = records.select(self.material.in_test_files).to_series().to_numpy()
         return pl.Series(["train", SCORED], dtype=PART).gather(scored.astype(int))
@@ -129,22 +131,22 @@ class Protocol:
         kind = "default" if self._is_papers else self.features
         return extract_features(self.plan(number), data, kind)
 
-    def _early_steps(self, steps: list[Step]) -> list[Step]:
+    def _early_steps(self, steps: list[Any]) -> list[Any]:
         if Leak.BALANCED_FIRST in self.leaks:
             return steps
         if Leak.PREPARED_FIRST not in self.leaks:
             return []
-        balancers = (i for i, step in enumerate(steps) if isinstance(step, Balancer))
+        balancers = (i for i, step in enumerate(steps) if is_balancer(step))
         return steps[: next(balancers, len(steps))]
 
-    def _split_prepared(self, number: int, steps: list[Step]) -> tuple[Features, Prepared]:
+    def _split_prepared(self, number: int, steps: list[Any]) -> tuple[Features, Prepared]:
         """The steps see every row, and what they make is split afterwards."""
         if (key := repr(steps)) not in self._early:
             everything = self._records.with_columns(part=pl.lit("train", PART), spare=False)
             features, rng = self._extract(everything, 0), np.random.default_rng(self.plan(0).seed)
             prepared = Prepared(features.train)
             for step in steps:
-                prepared = step.apply(prepared, rng)
+                prepared = fit_step(step, prepared, rng)
             self._early[key] = features, prepared
         features, prepared = self._early[key]
         rows = replace(prepared.sample, units=np.arange(len(prepared.sample), dtype=np.uint64))

@@ -18,17 +18,17 @@ from roadsentry.atomic import write_text
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.evaluation.metrics import score_verdicts, trade_off
 from roadsentry.models.contract import Model
-from roadsentry.models.external import ESTIMATOR, Estimator
+from roadsentry.models.external import External
 from roadsentry.papers.design import Entry, Experiment, Leak, PublishersTest, Study
 from roadsentry.papers.material import Material
 from roadsentry.papers.protocols import Protocol, check_round, leaks_in
 from roadsentry.pipeline.features import Features
 from roadsentry.pipeline.fitting import Fitted, fit_model
-from roadsentry.pipeline.recipes import build_recipe
+from roadsentry.pipeline.recipes import as_model, build_pipeline
 from roadsentry.pipeline.results import LIBRARIES
-from roadsentry.preparation.contract import STATISTICS_ROWS, Prepared, Step
 from roadsentry.preparation.sample import Sample, draw
 from roadsentry.preparation.selection import Correlation, correlations
+from roadsentry.preparation.steps import STATISTICS_ROWS, Prepared, fit_step
 from roadsentry.progress import say
 from roadsentry.reports.wording import counted
 from roadsentry.scoring.layers import Layers
@@ -59,18 +59,14 @@ class Line:
         scheme, level = self.experiment.scheme, self.experiment.classes
         return self.material, self.leaks, scheme, level, self.entry.recipe.features, self.without
 
-    def build(self, plan: Plan) -> tuple[list[Step], Model]:
+    def build(self, plan: Plan) -> tuple[list[Any], Model]:
         recipe, name = self.entry.recipe, self.entry.name
         settings = recipe.model | self.entry.thrift
-        external = settings.get("name") == ESTIMATOR
-        # The pipeline knows no estimator, so one of its own models stands in while it builds steps.
-        known = {"features": "default", "model": {"name": "forest"} if external else settings}
-        recipes = {name: recipe.model_copy(update=known)}
-        steps, model = build_recipe(plan.model_copy(update={"recipes": recipes}), name)
-        if external:
-            del settings["name"]
-            model = Estimator(settings=settings, random_state=plan.seed)
-        return steps, model
+        pipeline = build_pipeline(
+            recipe.model_copy(update={"model": settings}), plan.seed, f"recipes.{name}"
+        )
+        *steps, model = pipeline.named_steps.values()
+        return steps, as_model(model)
 
     def path(self, cache: Path, number: int) -> Path:
         """Named by the data, the settings and the versions. Of code, only an estimator's counts."""
@@ -138,7 +134,7 @@ class Round:
         stages = [prepared]
         for done, step in enumerate(later, len(steps) - len(later) + 1):
             if (key := repr(steps[:done])) not in self.prepared:
-                self.prepared[key] = step.apply(stages[-1], self._rng(done))
+                self.prepared[key] = fit_step(step, stages[-1], self._rng(done))
             stages.append(self.prepared[key])
         gain = model.get_params().get("gain")
         if entry.layers:
@@ -174,7 +170,7 @@ class Round:
         """One for each step, so that a result does not depend on which entries ran before it."""
         return np.random.default_rng([self.plan.seed, step])
 
-    def _correlations(self, steps: list[Step], stages: list[Prepared]) -> dict[str, Any]:
+    def _correlations(self, steps: list[Any], stages: list[Prepared]) -> dict[str, Any]:
         """Either side of the step that drops correlated features, and as the model gets them."""
         places = [i for i, step in enumerate(steps) if isinstance(step, Correlation)]
         if self.number or not places:
@@ -227,8 +223,8 @@ def _score(detector: Detector, features: Features, held_out: Sample) -> Result:
 
 def _source(model: Model) -> str:
     """The file that defines an estimator, since a researcher edits it between runs."""
-    if isinstance(model, Estimator):
-        kind = type(model.build())
+    if isinstance(model, External):
+        kind = type(model.estimator)
         with suppress(OSError, TypeError):
             return Path(inspect.getfile(kind)).read_text(encoding="utf-8")
     return ""

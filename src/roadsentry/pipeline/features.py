@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Profile
-from roadsentry.evaluation.splitting import deal_folds, draw_lots
+from roadsentry.evaluation.splitting import assign_folds, hash_positions
 from roadsentry.pipeline.dataset import DataSet, usable
-from roadsentry.preparation.sample import Sample, thin
+from roadsentry.preparation.sample import Sample, downsample
 from roadsentry.settings import Plan, choose
 
 # Scoring is cheap beside fitting, so a fold holds out this many times `fold_rows`, at the most.
@@ -53,7 +53,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
     rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
     most_records = MOST_RECORDS if fold is None else MOST_FOLD_RECORDS
-    records, notes = _at_hand(data.records, most_records, plan.seed)
+    records, notes = _outside_test(data.records, most_records, plan.seed)
     codes = {name: code for code, name in enumerate(data.classes)}
     labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
     learn = (records["part"] == "train").to_numpy(writable=True)
@@ -64,7 +64,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     most = plan.training.most_rows
     if fold is not None:
         most = min(plan.training.fold_rows, most)
-        folds = deal_folds(
+        folds = assign_folds(
             records.select("unit", "label").filter(learn), plan.training.folds, plan.seed
         )
         learn[learn] = folds != fold
@@ -77,7 +77,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
         notes.append(
             f"It learned from {most:,} of {len(train):,} rows: large classes were thinned."
         )
-        train = train[thin(labels[train], most, rng)]
+        train = train[downsample(labels[train], most, rng)]
 
     keep = np.zeros(len(records), bool)
     keep[np.concatenate([train, validation, held_out])] = True
@@ -99,8 +99,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     )
 
 
-def _at_hand(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
-    """The numbered records outside the test part. Of too many, whole units are drawn by lot."""
+def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
+    """The numbered records outside the test part. Of too many, whole units are drawn."""
     rows = (records["part"] != "test").arg_true()
     notes = []
     if len(rows) > most:
@@ -109,8 +109,10 @@ def _at_hand(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame,
             .with_columns(chance=RARE_CLASS_RECORDS / pl.len().over("label"))
             .select(pl.col("chance").max().over("unit").clip(most / len(rows)))
         )
-        # The split's lots are drawn with `seed`, and would pick one side.
-        drawn = draw_lots(records["unit"][rows].to_numpy(), ~seed) < chances.to_series().to_numpy()
+        # The split hashes units with `seed`, which would pick one side.
+        drawn = (
+            hash_positions(records["unit"][rows].to_numpy(), ~seed) < chances.to_series().to_numpy()
+        )
         notes.append(f"It drew on {drawn.sum():,} of {len(rows):,} records, in whole units.")
         rows = rows.filter(drawn)
     return records[rows].with_columns(record=rows), notes

@@ -16,8 +16,8 @@ from roadsentry.evaluation.outcomes import clean_seconds, count_false_incidents,
 from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import STOPPING_ROWS, Model
 from roadsentry.pipeline.features import Features
-from roadsentry.preparation.contract import Prepared
 from roadsentry.preparation.sample import Sample
+from roadsentry.preparation.steps import Prepared
 from roadsentry.scoring.transforms import apply_all
 from roadsentry.settings import Plan
 

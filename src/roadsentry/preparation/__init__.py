@@ -1,21 +1,27 @@
-"""The steps between features and a model, by their names in `params.yaml`."""
+"""The steps between features and a model, by their names in `params.yaml`.
+
+Each entry takes the step's settings, and gives a scikit-learn transformer or an imbalanced-learn
+sampler.
+"""
+
+from collections.abc import Callable
+from typing import Any
 
 from roadsentry.preparation import balancing, encoding, scaling, selection
-from roadsentry.preparation.contract import Step
 
-STEPS: dict[str, type[Step]] = {
-    "impute": encoding.Impute,
-    "one_hot": encoding.OneHot,
-    "min_max": scaling.MinMax,
-    "quantile": scaling.Quantile,
+STEPS: dict[str, Callable[..., Any]] = {
+    "impute": encoding.impute,
+    "one_hot": encoding.one_hot,
+    "min_max": scaling.min_max,
+    "quantile": scaling.quantile,
     "pca": scaling.PrincipalComponents,
     "correlation": selection.Correlation,
     "information_gain": selection.InformationGain,
     "mutual_information": selection.MutualInformation,
     "class_weights": balancing.ClassWeights,
     "sample_weights": balancing.SampleWeights,
-    "undersample": balancing.Undersample,
-    "oversample": balancing.Oversample,
+    "undersample": balancing.undersample,
+    "oversample": balancing.oversample,
     "smote": balancing.Smote,
     "smote_undersample": balancing.SmoteUndersample,
 }

@@ -1,13 +1,17 @@
 """Ways to make up for rare classes."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from imblearn.over_sampling import SMOTE
-from pydantic import Field, PositiveInt
+from imblearn.base import BaseSampler
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.under_sampling import RandomUnderSampler
+from pydantic import ConfigDict, Field, PositiveInt
+from sklearn.base import BaseEstimator, clone
 
-from roadsentry.preparation.contract import Balancer
 from roadsentry.preparation.sample import Sample, draw
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -16,61 +20,78 @@ Share = Annotated[float, Field(gt=0, le=1)]
 SMOTE_ROWS = 3000
 
 
-@dataclass
-class ClassWeights(Balancer):
+class Weights(BaseEstimator, ABC):
+    """A Pipeline's step cannot hand weights on, so these go into a model's `balancers`."""
+
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+
+    @abstractmethod
+    def weigh(self, class_sizes: np.ndarray) -> np.ndarray:
+        """Each row's weight, given the size of its class."""
+
+
+@dataclass(eq=False, repr=False)
+class ClassWeights(Weights):
     """Every class weighs the same in all, or with a `power` under 1, more nearly the same."""
 
     power: Share = 1.0
 
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        return _weighted(sample, np.bincount(sample.labels)[sample.labels] ** -self.power)
+    def weigh(self, class_sizes: np.ndarray) -> np.ndarray:
+        return class_sizes**-self.power
 
 
-@dataclass
-class SampleWeights(Balancer):
+@dataclass(eq=False, repr=False)
+class SampleWeights(Weights):
     """A row weighs one over its class's effective size (Cui et al., CVPR 2019)."""
 
     beta: Annotated[float, Field(gt=0, lt=1)] = 0.999
 
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        return _weighted(sample, 1 / (1 - self.beta ** np.bincount(sample.labels)[sample.labels]))
+    def weigh(self, class_sizes: np.ndarray) -> np.ndarray:
+        return 1 / (1 - self.beta**class_sizes)
 
 
-@dataclass
-class Undersample(Balancer):
+def undersample(ratio: Annotated[float, Field(gt=0)] = 1.0) -> RandomUnderSampler:
     """No class keeps more than `ratio` times the rows of the median class."""
-
-    ratio: Annotated[float, Field(gt=0)] = 1.0
-
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        counts = np.bincount(sample.labels)
-        most = max(int(self.ratio * np.quantile(counts[counts > 0], 0.5, method="lower")), 1)
-        return sample.take(draw(sample.labels, np.minimum(counts, most), rng))
+    return RandomUnderSampler(sampling_strategy=partial(_near_median, ratio=ratio))
 
 
-@dataclass
-class Oversample(Balancer):
+def oversample(most: PositiveInt = 200_000) -> RandomOverSampler:
     """Copies rows until each class is as large as the largest, adding at most `most` in all."""
-
-    most: PositiveInt = 200_000
-
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        return _grow(sample, _shortfall(sample, self.most), 0, rng)
+    return RandomOverSampler(sampling_strategy=partial(_near_largest, most=most))
 
 
-@dataclass
-class Smote(Balancer):
-    """As `Oversample`, but new rows lie between a row and one of its `neighbours`."""
+class ClassByClassSmote(BaseSampler):
+    """imbalanced-learn's SMOTE, which by itself refuses a class with few rows."""
+
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+    _sampling_type, sampling_strategy = "bypass", "auto"
+
+    def _check_X_y(self, X: Any, y: Any, accept_sparse: Any = None) -> Any:
+        X, *rest = super()._check_X_y(X, y, accept_sparse)
+        return X.toarray() if hasattr(X, "toarray") else X, *rest
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class Smote(ClassByClassSmote):
+    """As `oversample`, but new rows lie between a row and one of its `neighbours`."""
 
     neighbours: PositiveInt = 5
     most: PositiveInt = 200_000
+    random_state: int = 0
 
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        return _grow(sample, _shortfall(sample, self.most), self.neighbours, rng)
+    def _fit_resample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng(self.random_state)
+        return _grow(X, y, _near_largest(y, self.most), self.neighbours, rng)
 
 
-@dataclass
-class SmoteUndersample(Balancer):
+@dataclass(eq=False, repr=False)
+class SmoteUndersample(ClassByClassSmote):
     """The largest class keeps the share `keep`, and others grow to the share `floor` of that.
 
     The defaults are those of the DFSENet paper's Table 2: 700,000 of 1,221,300, and 45,000.
@@ -80,40 +101,63 @@ class SmoteUndersample(Balancer):
     floor: Share = 0.064
     oversample: Literal["smote", "random"] = "smote"
     neighbours: PositiveInt = 5
+    random_state: int = 0
 
-    def balance(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        counts = np.bincount(sample.labels)
-        quotas = counts.copy()
-        quotas[counts.argmax()] = kept = np.ceil(self.keep * counts.max())
-        wanted = np.maximum(int(self.floor * kept) - quotas, 0) * (counts > 0)
-        neighbours = self.neighbours if self.oversample == "smote" else 0
-        return _grow(sample.take(draw(sample.labels, quotas, rng)), wanted, neighbours, rng)
-
-
-def _weighted(sample: Sample, weights: np.ndarray) -> Sample:
-    weights = weights if sample.weights is None else weights * sample.weights
-    return replace(sample, weights=weights / weights.mean())
+    def _fit_resample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng(self.random_state)
+        classes, labels, quotas = np.unique(y, return_inverse=True, return_counts=True)
+        quotas[quotas.argmax()] = kept = np.ceil(self.keep * quotas.max())
+        rows, sizes = draw(labels, quotas, rng), dict.fromkeys(classes, int(self.floor * kept))
+        return _grow(X[rows], y[rows], sizes, self.neighbours * (self.oversample == "smote"), rng)
 
 
-def _shortfall(sample: Sample, most: int) -> np.ndarray:
-    counts = np.bincount(sample.labels)
-    wanted = (counts.max() - counts) * (counts > 0)
-    return (wanted * min(most / max(wanted.sum(), 1), 1)).astype(int)
+def is_balancer(step: Any) -> bool:
+    """Such a step changes the training rows, and so leaves nothing in the bundle."""
+    return isinstance(step, Weights) or hasattr(step, "fit_resample")
 
 
-def _grow(sample: Sample, wanted: np.ndarray, neighbours: int, rng: np.random.Generator) -> Sample:
-    """Add `wanted[label]` rows to each class: copies, or with `neighbours`, synthetic ones."""
-    members = {label: np.flatnonzero(sample.labels == label) for label in np.flatnonzero(wanted)}
-    copies = [rng.choice(rows, wanted[label]) for label, rows in members.items()]
-    grown = sample.take(np.concatenate([np.arange(len(sample)), *copies]))
-    start = len(sample)
-    for label, rows in members.items():
-        if neighbours and len(rows) > 1:
-            lent = sample.features[rng.permutation(rows)[:SMOTE_ROWS]]
-            new = _synthesise(lent, wanted[label], min(neighbours, len(lent) - 1), rng)
-            grown.features[start : start + len(new)] = new
-        start += wanted[label]
-    return grown
+def balance(step: Any, sample: Sample) -> Sample:
+    """Rows keep their units and weights only if the sampler says which rows it took."""
+    if isinstance(step, Weights):
+        weights = step.weigh(np.bincount(sample.labels)[sample.labels].astype(float))
+        weights = weights if sample.weights is None else weights * sample.weights
+        return replace(sample, weights=weights / weights.mean())
+    sampler = clone(step)
+    features, labels = sampler.fit_resample(sample.features, sample.labels)
+    features, labels = np.asarray(features, np.float32), np.asarray(labels)
+    if len(rows := getattr(sampler, "sample_indices_", labels[:0])) == len(labels):
+        return replace(sample.take(rows), features=features, labels=labels)
+    return Sample(features, labels, names=sample.names, categories=sample.categories)
+
+
+def _near_median(y: np.ndarray, ratio: float) -> dict[Any, int]:
+    classes, counts = np.unique(y, return_counts=True)
+    most = max(int(ratio * np.quantile(counts, 0.5, method="lower")), 1)
+    return dict(zip(classes, np.minimum(counts, most).tolist(), strict=True))
+
+
+def _near_largest(y: np.ndarray, most: int) -> dict[Any, int]:
+    classes, counts = np.unique(y, return_counts=True)
+    wanted = counts.max() - counts
+    added = (wanted * min(most / max(wanted.sum(), 1), 1)).astype(int)
+    return dict(zip(classes, (counts + added).tolist(), strict=True))
+
+
+def _grow(
+    X: np.ndarray, y: np.ndarray, sizes: dict[Any, int], neighbours: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bring each class up to its size with copies, or with `neighbours`, with synthetic rows."""
+    features, labels = [X], [y]
+    for label, size in sizes.items():
+        rows = np.flatnonzero(y == label)
+        if (count := size - len(rows)) > 0:
+            if neighbours and len(rows) > 1:
+                lent = X[rng.permutation(rows)[:SMOTE_ROWS]]
+                features.append(_synthesise(lent, count, min(neighbours, len(lent) - 1), rng))
+            else:
+                features.append(X[rng.choice(rows, count)])
+            labels.append(np.full(count, label, y.dtype))
+    return np.concatenate(features), np.concatenate(labels)
 
 
 def _synthesise(

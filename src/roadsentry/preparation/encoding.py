@@ -1,51 +1,51 @@
 """Missing values and categories."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
 
-from roadsentry.preparation.contract import STATISTICS_ROWS, Prepared, Step
-from roadsentry.scoring.transforms import Fill, Indicators
+CATEGORIES = "categories"
 
 
-@dataclass
-class Impute(Step):
+def impute(strategy: Literal["median", "most_frequent", "lowest"] = "median") -> SimpleImputer:
     """`lowest` fills in a value below all others, so that trees can tell that it was missing."""
-
-    strategy: Literal["median", "most_frequent", "lowest"] = "median"
-
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        columns = prepared.sample.drawn(STATISTICS_ROWS, rng).features.T
-        values = [self._value(column[~np.isnan(column)]) for column in columns]
-        return prepared.through(Fill(np.array(values, np.float32)))
-
-    def _value(self, known: np.ndarray) -> float:
-        if not len(known):
-            return 0
-        if self.strategy == "lowest":
-            return known.min() - 1
-        if self.strategy == "median":
-            return np.quantile(known, 0.5, method="lower")
-        values, counts = np.unique(known, return_counts=True)
-        return values[counts.argmax()]
+    statistic = below_lowest if strategy == "lowest" else strategy
+    return SimpleImputer(strategy=statistic, keep_empty_features=True)
 
 
-@dataclass
-class OneHot(Step):
-    """A column for each of a feature's `most` commonest categories. Others are all zeros."""
+def below_lowest(known: np.ndarray) -> float:
+    return known.min() - 1 if len(known) else 0
 
-    most: PositiveInt = 70
 
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        names, categories = prepared.sample.names, prepared.sample.categories
-        kept = [i for i, name in enumerate(names) if name not in categories]
-        hot = {
-            f"{name}={category}": (column, code)
-            for column, name in enumerate(names)
-            for code, category in enumerate(categories.get(name, [])[: self.most])
-        }
-        columns, codes = np.array(list(hot.values()), int).reshape(-1, 2).T
-        transform = Indicators(np.array(kept, int), columns, codes.astype(np.float32))
-        return prepared.through(transform, [*(names[i] for i in kept), *hot] if hot else names)
+def one_hot(most: PositiveInt = 70) -> ColumnTransformer:
+    """A column for each of a text column's `most` commonest categories. Unseen ones get none."""
+    encoder = OneHotEncoder(max_categories=most, handle_unknown="ignore", sparse_output=False)
+    return ColumnTransformer([(CATEGORIES, encoder, text_columns)], remainder="passthrough")
+
+
+def text_columns(table: Any) -> list[str]:
+    is_frame = hasattr(table, "select_dtypes")
+    return list(table.select_dtypes(exclude=["number", "bool"])) if is_frame else []
+
+
+def is_one_hot(step: Any) -> bool:
+    return isinstance(step, ColumnTransformer) and step.transformers[0][2] is text_columns
+
+
+def one_hot_of_codes(
+    step: ColumnTransformer, names: list[str], categories: dict[str, list[str]]
+) -> tuple[ColumnTransformer, list[str]]:
+    """`one_hot` for features that hold a category's rank by frequency, and the new names."""
+    most = step.transformers[0][1].max_categories
+    words = {i: categories[name][:most] for i, name in enumerate(names) if categories.get(name)}
+    kept = [i for i in range(len(names)) if i not in words]
+    codes = [np.arange(len(own)) for own in words.values()]
+    encoder = OneHotEncoder(categories=codes, handle_unknown="ignore", sparse_output=False)
+    return (
+        ColumnTransformer([("kept", "passthrough", kept), (CATEGORIES, encoder, list(words))]),
+        [names[i] for i in kept] + [f"{names[i]}={word}" for i in words for word in words[i]],
+    )

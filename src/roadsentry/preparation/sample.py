@@ -32,14 +32,14 @@ class Sample:
         )
 
     def capped(self, most: int, rng: np.random.Generator) -> Self:
-        return self if len(self) <= most else self.take(thin(self.labels, most, rng))
+        return self if len(self) <= most else self.take(downsample(self.labels, most, rng))
 
     def drawn(self, most: int, rng: np.random.Generator) -> Self:
         """At most `most` rows at random, so that the classes keep their shares."""
         return self if len(self) <= most else self.take(rng.choice(len(self), most, replace=False))
 
 
-def thin(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+def downsample(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """At most `most` rows, in order. The largest classes give way first, and rare ones stay whole.
 
     Normal traffic may keep as many rows as all attacks together, since false alarms are dear.
@@ -63,3 +63,8 @@ def draw(labels: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np
         for label, quota in enumerate(quotas)
     ]
     return np.sort(np.concatenate(rows))
+
+
+def probe_rows(rows: np.ndarray) -> np.ndarray:
+    """A few hundred, evenly spaced, on which an export is compared with its original."""
+    return rows[:: max(len(rows) // 200, 1)]

@@ -1,53 +1,42 @@
 """Scales and axes."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import ConfigDict, PositiveInt
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import PCA
-
-from roadsentry.preparation.contract import STATISTICS_ROWS, Prepared, Step
-from roadsentry.scoring.transforms import Project, Ranks, Rescale
-
-
-@dataclass
-class MinMax(Step):
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        low, high = prepared.sample.features.min(axis=0), prepared.sample.features.max(axis=0)
-        return prepared.through(Rescale(low, np.where(high > low, high - low, np.float32(1))))
+from sklearn.preprocessing import MinMaxScaler, QuantileTransformer
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 
-@dataclass
-class Quantile(Step):
+def min_max() -> MinMaxScaler:
+    return MinMaxScaler()
+
+
+def quantile(quantiles: PositiveInt = 1000) -> QuantileTransformer:
     """Each value becomes its rank among the training values, from 0 to 1."""
-
-    quantiles: PositiveInt = 1000
-
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        features = prepared.sample.drawn(STATISTICS_ROWS, rng).features
-        levels = np.linspace(0, 1, self.quantiles + 1)
-        table = np.sort(features, axis=0)[(levels * (len(features) - 1)).astype(int)]
-        knots, ranks = [], []
-        for column in table.T:
-            values, first, counts = np.unique(column, return_index=True, return_counts=True)
-            middle = (levels[first] + levels[first + counts - 1]) / 2
-            # The ends are pinned, or a rare indicator would move by half as much as a common one.
-            middle[-1], middle[0] = 1, 0
-            knots.append(values.astype(float))
-            ranks.append(middle)
-        return prepared.through(Ranks(knots, ranks))
+    return QuantileTransformer(n_quantiles=quantiles + 1, subsample=None)
 
 
-@dataclass
-class PrincipalComponents(Step):
+@dataclass(eq=False, repr=False)
+class PrincipalComponents(TransformerMixin, BaseEstimator):
+    """At most `components` of scikit-learn's `PCA`, which refuses a table that has fewer."""
+
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+
     components: PositiveInt = 25
 
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        features = prepared.sample.drawn(STATISTICS_ROWS, rng).features.astype(float)
-        count = min(self.components, *features.shape)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = validate_data(self, X, dtype=float, ensure_min_samples=2)
         with np.errstate(invalid="ignore"):
-            pca = PCA(count, svd_solver="covariance_eigh").fit(features)
+            pca = PCA(min(self.components, *X.shape), svd_solver="covariance_eigh").fit(X)
         # An axis along which training never varied holds only rounding noise.
         count = max(int((pca.explained_variance_ratio_ > 1e-10).sum()), 1)
-        transform = Project(pca.mean_, np.ascontiguousarray(pca.components_[:count].T))
-        return prepared.through(transform, [f"component {i + 1}" for i in range(count)])
+        self.mean_, self.components_ = pca.mean_, pca.components_[:count]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return (validate_data(self, X, reset=False) - self.mean_) @ self.components_.T

@@ -1,34 +1,58 @@
 """Feature selection."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveInt
 from scipy.stats import entropy
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from roadsentry.preparation.contract import STATISTICS_ROWS, Prepared, Step
-from roadsentry.preparation.sample import Sample
-from roadsentry.scoring.transforms import Take
+
+class Selector(SelectorMixin, BaseEstimator):
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        kept = self._select(X, np.unique(y, return_inverse=True)[1])
+        self.support_ = np.isin(np.arange(X.shape[1]), kept)
+        return self
+
+    @abstractmethod
+    def _select(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The columns to keep."""
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
-@dataclass
-class Correlation(Step):
+@dataclass(eq=False, repr=False)
+class Correlation(Selector):
     """Drops constant features, and the later one of each pair correlated above `limit`."""
 
     limit: Annotated[float, Field(gt=0, le=1)] = 0.95
 
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        strength = np.abs(correlations(prepared.sample.capped(STATISTICS_ROWS, rng).features))
+    def _select(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        strength = np.abs(correlations(features))
         kept: list[int] = []
         for column in np.flatnonzero(strength.diagonal()).tolist():
             if not (strength[column, kept] > self.limit).any():
                 kept.append(column)
-        return _keep(prepared, np.array(kept or [0]))
+        return np.array(kept or [0])
 
 
-@dataclass
-class InformationGain(Step):
+@dataclass(eq=False, repr=False)
+class InformationGain(Selector):
     """Keeps features that gain `cut` bits, or if `relative`, that share of the labels' entropy.
 
     The forest paper used Orange, which scores numbers in four bins of equal frequency.
@@ -39,21 +63,23 @@ class InformationGain(Step):
     least: PositiveInt = 20
     bins: PositiveInt = 4
 
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        sample = prepared.sample.drawn(STATISTICS_ROWS, rng)
-        gains = information(sample, self.bins)
-        cut = self.cut * (entropy(np.bincount(sample.labels), base=2) if self.relative else 1)
-        return _keep_best(prepared, gains, max(int((gains >= cut).sum()), self.least))
+    def _select(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        self.scores_ = information(features, labels, self.bins)
+        cut = self.cut * (entropy(np.bincount(labels), base=2) if self.relative else 1)
+        count = max(int((self.scores_ >= cut).sum()), self.least)
+        return np.argsort(-self.scores_, kind="stable")[:count]
 
 
-@dataclass
-class MutualInformation(Step):
+@dataclass(eq=False, repr=False)
+class MutualInformation(Selector):
+    """The `keep` best features. Bins are far quicker than `mutual_info_classif`'s neighbours."""
+
     keep: PositiveInt = 15
     bins: PositiveInt = 64
 
-    def apply(self, prepared: Prepared, rng: np.random.Generator) -> Prepared:
-        gains = information(prepared.sample.drawn(STATISTICS_ROWS, rng), self.bins)
-        return _keep_best(prepared, gains, self.keep)
+    def _select(self, features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        self.scores_ = information(features, labels, self.bins)
+        return np.argsort(-self.scores_, kind="stable")[: self.keep]
 
 
 def correlations(features: np.ndarray) -> np.ndarray:
@@ -62,24 +88,14 @@ def correlations(features: np.ndarray) -> np.ndarray:
         return np.nan_to_num(np.atleast_2d(np.corrcoef(features, rowvar=False)))
 
 
-def information(sample: Sample, bins: int) -> np.ndarray:
+def information(features: np.ndarray, labels: np.ndarray, bins: int) -> np.ndarray:
     """The bits that each feature tells of the label, in bins of about equal frequency."""
-    classes = int(sample.labels.max()) + 1
+    classes = int(labels.max()) + 1
     gains = []
-    for column in sample.features.T:
+    for column in features.T:
         edges = np.unique(np.sort(column)[np.arange(1, bins) * len(column) // bins])
         edges = np.unique(np.append(edges, np.nextafter(column.min(), np.inf)))
-        cells = np.searchsorted(edges, column, side="right") * classes + sample.labels
+        cells = np.searchsorted(edges, column, side="right") * classes + labels
         joint = np.bincount(cells, minlength=(len(edges) + 1) * classes).reshape(-1, classes)
         gains.append(entropy(joint.sum(0)) + entropy(joint.sum(1)) - entropy(joint.ravel()))
     return np.maximum(gains, 0) / np.log(2)
-
-
-def _keep_best(prepared: Prepared, gains: np.ndarray, count: int) -> Prepared:
-    scores = dict(zip(prepared.sample.names, gains.tolist(), strict=True))
-    best = np.sort(np.argsort(-gains, kind="stable")[:count])
-    return _keep(replace(prepared, scores=scores), best)
-
-
-def _keep(prepared: Prepared, columns: np.ndarray) -> Prepared:
-    return prepared.through(Take(columns), [prepared.sample.names[i] for i in columns])

@@ -7,7 +7,7 @@ from roadsentry.domains.v2x import injection
 from roadsentry.domains.v2x.beacons import CLAIMS
 from roadsentry.domains.v2x.classes import CLASSES, MISBEHAVIOURS, SYBILS
 from roadsentry.errors import DataError
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 
 POSITION, VELOCITY = ["posx", "posy"], ["spdx", "spdy"]
 

@@ -12,8 +12,8 @@ from roadsentry.evaluation.metrics import fractions
 from roadsentry.pipeline.dataset import DataSet, read_files, split_data
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
-from roadsentry.pipeline.recipes import build_recipe
-from roadsentry.preparation.contract import Prepared
+from roadsentry.pipeline.recipes import as_model, build_recipe
+from roadsentry.preparation.steps import Prepared, fit_step, purpose
 from roadsentry.settings import Params, Plan, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
 
@@ -27,13 +27,13 @@ def fit_recipe(
     run: Callable[..., Any] = lambda name, step, *arguments: step(*arguments),
 ) -> Fitted:
     """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
-    steps, model = build_recipe(plan, name)
+    *steps, model = build_recipe(plan, name).named_steps.values()
     rng = np.random.default_rng(plan.seed)
     prepared = Prepared(features.train)
     for step in steps:
-        prepared = run(type(step).__name__, step.apply, prepared, rng)
-    fitted = run("Fit", fit_model, plan, features, prepared, model)
-    return run("Calibrate", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
+        prepared = run(purpose(step), fit_step, step, prepared, rng)
+    fitted = run("training", fit_model, plan, features, prepared, as_model(model))
+    return run("calibration", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
 
 
 def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float] | None:
