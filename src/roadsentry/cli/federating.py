@@ -27,7 +27,9 @@ Run = Annotated[str, Option(help="The run's name, which the coordinator and the 
 @federate.command()
 def simulate(
     files: Files,
-    sites: Annotated[int, Option(min=2, max=200, help="How many to deal the data to.")] = 10,
+    sites: Annotated[
+        int, Option(min=2, max=200, help="How many to partition the data among.")
+    ] = 10,
     epsilon: Annotated[
         list[float] | None, Option(help="For the whole run. Repeat it for a curve.  [default: 3]")
     ] = None,

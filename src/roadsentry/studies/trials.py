@@ -23,7 +23,7 @@ from roadsentry.evaluation.scores import Scores, TrainingFacts
 from roadsentry.models.dfsenet import DFSENet
 from roadsentry.pipeline.evaluator import curve_of, score_rows
 from roadsentry.pipeline.features import Features
-from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.fitting import Fitted, calibrate
 from roadsentry.pipeline.recipes import build_pipeline
 from roadsentry.pipeline.results import LIBRARIES
 from roadsentry.pipeline.training import fit_recipe
@@ -137,7 +137,7 @@ class Round:
 
     def __init__(self, protocol: Protocol, number: int) -> None:
         self.protocol, self.number, self.plan = protocol, number, protocol.data.seeded(number)
-        self.prepared: dict[tuple[Any, ...], Prepared] = {}
+        self.prepared: dict[str, Prepared] = {}
         self.fits: dict[str, Fitted] = {}
 
     def run(self, entry: Entry) -> Trial:
@@ -173,20 +173,22 @@ class Round:
             model |= {"name": f"{DFSENet.__module__}.DFSENet", "gain": -np.inf}
         if (key := repr((entry.recipe.steps, steps, model))) in self.fits:
             return self.fits[key]
-        done: list[Any] = [repr(entry.recipe.steps[: len(entry.recipe.steps) - len(recipe.steps)])]
+        done: list[Any] = entry.recipe.steps[: len(entry.recipe.steps) - len(recipe.steps)]
         notes, seconds = [], []
 
         def run(_: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            if function is calibrate:  # The papers tune no threshold.
+                return next(given for given in arguments if isinstance(given, Fitted))
             if function is not fit_step:
                 started, made = thread_time(), function(*arguments)
                 seconds.append(thread_time() - started)
                 return made
             step, before, _ = arguments
             done.append(pickle.dumps(step))
-            if not (after := self.prepared.get(tuple(done))):
+            if not (after := self.prepared.get(repr(done))):
                 # A generator for each step, so that no result depends on the entries before it.
                 rng = np.random.default_rng([self.plan.seed, len(done)])
-                after = self.prepared[tuple(done)] = fit_step(step, before, rng)
+                after = self.prepared[repr(done)] = fit_step(step, before, rng)
             if isinstance(step, Subsample) and len(after.sample) < len(before.sample):
                 notes.append(f"It learned from a sample of {step.rows:,} rows.")
             return after
@@ -194,7 +196,7 @@ class Round:
         plan = self.plan.model_copy(
             update={"recipes": {entry.name: Recipe(steps=steps, model=model)}}
         )
-        fitted = fit_recipe(plan, features, entry.name, run, calibrated=False)
+        fitted = fit_recipe(plan, features, entry.name, run)
         facts = fitted.facts | {"fit_seconds": sum(seconds)}
         self.fits[key] = Fitted(fitted.detector, facts, fitted.notes + notes)
         return self.fits[key]
