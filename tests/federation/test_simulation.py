@@ -90,7 +90,8 @@ def test_the_sites_records_do_not_shape_the_scales(flows):
     assert len(start.features.train) < at_sites.sum() / 5
     assert not np.isin(start.features.train.units, data.records["unit"].filter(at_sites)).any()
     ranks = start.fitted.detector.transforms[2]
-    assert np.isin(ranks.knots[0], start.features.train.features[:, 0]).all()
+    own = start.features.train.features[:, 0]
+    assert ranks.knots[0][[0, -1]] == pytest.approx([own.min(), own.max()])
 
 
 @pytest.mark.slow

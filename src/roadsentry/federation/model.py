@@ -20,7 +20,7 @@ from roadsentry.settings import Plan, Recipe, choose
 
 RECIPE = "federated"
 # Every weight gets noise, so the network is small. Chosen on NSL-KDD's validation part.
-STEPS = [
+STEPS: list[dict[str, Any]] = [
     {"name": "one_hot"},
     {"name": "roadsentry.federation.scaling.LogsAndRanks"},
     {"name": "pca", "components": 40},

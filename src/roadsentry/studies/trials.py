@@ -59,7 +59,7 @@ class Subsample(BaseEstimator):
     random_state: int = 0
 
     def fit_resample(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        quotas = np.ceil(np.bincount(y) * self.rows / len(y)).astype(int)
+        quotas = np.ceil(np.bincount(y) * min(self.rows / len(y), 1)).astype(int)
         self.sample_indices_ = draw(y, quotas, np.random.default_rng(self.random_state))
         return X[self.sample_indices_], y[self.sample_indices_]
 
