@@ -1,13 +1,25 @@
-# Each stage runs one Prefect flow. The order of the steps inside it is in flows/.
+# Each stage but the first runs one Prefect flow. The order of the steps inside it is in flows/.
 stages:
+  # The others depend on what this writes: hashes of their code, and the libraries' versions.
+  fingerprint:
+    cmd: python -m roadsentry fingerprint
+    always_changed: true
+    outs:
+      - .cache/fingerprints:
+          cache: false
+          persist: true
+
   simulate:
     foreach: ${samples}
     do:
       cmd: python -m flows simulate ${key}
+      deps:
+        - .cache/fingerprints/simulate.json
       params:
         - samples.${key}
       outs:
-        - data/raw/${key}
+        - data/raw/${key}:
+            persist: true   # files that a retraining took in stay
 
   prepare:
     foreach: ${datasets}
@@ -18,6 +30,7 @@ stages:
         - expectations
         - flows/prepare.py
         - tasks/data.py
+        - .cache/fingerprints/prepare.json
       params:
         - seed
         - split
@@ -33,6 +46,7 @@ stages:
         - data/processed/${key}
         - flows/train.py
         - tasks/training.py
+        - .cache/fingerprints/train-${key}.json
       params:
         - seed
         - training
@@ -57,6 +71,7 @@ stages:
       - models
       - flows/publish.py
       - tasks/publishing.py
+      - .cache/fingerprints/publish.json
     params:
       - gate
     outs:

@@ -2,6 +2,6 @@
 
 import sys
 
-from roadsentry.workspace.stage import run_stage
+from roadsentry.workflow import run_stage
 
 run_stage(f"flows.{sys.argv[1]}:{sys.argv[1]}", sys.argv[2:])

@@ -1,11 +1,13 @@
 from prefect import flow
 
-from tasks.data import read, read_plan, save, split, validate
+from roadsentry import workflow
+from tasks.data import read, save, split, validate
 
 
 @flow(flow_run_name="prepare {name}")
 def prepare(name: str) -> None:
-    plan = read_plan(name)
+    workflow.say(f"Preparing {name}")
+    plan = workflow.read_params().plan(name)
     recordings = read(plan)
     checks = validate(plan, recordings)
     data = split(plan, recordings)

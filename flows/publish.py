@@ -2,19 +2,20 @@ import os
 
 from prefect import flow
 
-from tasks.publishing import archive, find_trained, promote, reconcile, register, report
+from roadsentry import workflow
+from tasks.publishing import archive, promote, register, report
 
 
-@flow
+@flow(flow_run_name="publish")
 def publish() -> None:
+    workflow.say("Publishing")
     # `dvc exp run` sets this. An experiment is tracked, and never goes live by itself.
     experiment = "DVC_EXP_BASELINE_REV" in os.environ
-    names = find_trained()
+    names = workflow.trained_datasets()
     for name in names:
         if experiment:
             register(name)
         else:
-            reconcile(name)
             archive(name)
             promote(name, register(name))
     report(names, experiment)

@@ -1,22 +1,17 @@
-from pathlib import Path
-
 from prefect import flow
 from prefect.futures import as_completed
 
-from roadsentry.papers.request import Request
-from roadsentry.progress import track
-from tasks.reproducing import declare, find_unfinished, log_runs, report, run_trials, sum_up
-from tasks.training import task_runner
+from roadsentry import workflow
+from tasks import task_runner
+from tasks.reproducing import plan_study, report, run_trials
 
 
 @flow(task_runner=task_runner())
 def reproduce(path: str) -> None:
     """A paper's experiments, or a comparison of methods. `path` holds the request."""
-    request = Request.model_validate_json(Path(path).read_bytes())
-    work = declare(request)
-    batches = [run_trials.submit(batch) for batch in find_unfinished(work)]
-    for batch in track(as_completed(batches), f"Running {request.title}", len(batches)):
+    request = workflow.read_request(path)
+    work, batches = plan_study(request)
+    running = [run_trials.submit(batch) for batch in batches]
+    for batch in workflow.track(as_completed(running), f"Running {request.title}", len(running)):
         batch.result()
-    sections = sum_up(work)
-    log_runs(request, sections)
-    report(request, work, sections)
+    report(request, work)

@@ -1,48 +1,50 @@
 from prefect import flow
 
-from roadsentry.errors import RoadsentryError
-from roadsentry.operation.retraining import Retrained
+from roadsentry import workflow
 from tasks.retraining import (
     check_fit,
     find_new_files,
-    holding_the_workspace,
     measure_drift,
-    names_of,
     report,
     run_pipeline,
     screen,
     take_in,
     validate,
-    withdraw_if_contradicting,
+    withdraw,
 )
+
+# How long a scheduled run waits for one that a person started.
+PATIENCE_SECONDS = 3600
 
 
 @flow
 def retrain(name: str | None = None) -> None:
     """Take in new files and retrain, for the data set `name` or for all of them."""
     errors = []
-    with holding_the_workspace():
-        for dataset in names_of(name):
+    with workflow.lock_workspace(PATIENCE_SECONDS):
+        for dataset in [name] if name else workflow.read_params().datasets:
             try:
                 retrain_one(dataset)
-            except RoadsentryError as error:
+            except workflow.RoadsentryError as error:
                 errors.append(error)  # the other data sets still get their turn
     if errors:
         raise errors[0]
 
 
 def retrain_one(name: str) -> None:
-    intake = find_new_files(name)
+    intake = workflow.intake(name)
+    files = find_new_files(intake)
     try:
-        if intake.arrivals:
-            intake = validate(intake)
-            intake = screen(intake)
-            intake = measure_drift(intake)
-            intake = check_fit(intake)
-            intake = take_in(intake)
-        retrained = run_pipeline(intake)
-        intake = withdraw_if_contradicting(intake, retrained)
-    except RoadsentryError as error:
-        report(intake, Retrained([], []), str(error))
+        if files:
+            files = validate(intake, files)
+            files = screen(intake, files)
+            files = measure_drift(intake, files)
+            files = check_fit(intake, files)
+            files = take_in(intake, files)
+        retrained = run_pipeline(name)
+        if any(decision["contradicts"] for decision in retrained.decisions):
+            files = withdraw(intake, files)
+    except workflow.RoadsentryError as error:
+        report(name, files, None, str(error))
         raise
-    report(intake, retrained)
+    report(name, files, retrained)

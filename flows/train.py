@@ -1,11 +1,12 @@
+from __future__ import annotations
+
 from pathlib import Path
 
 from prefect import flow
 from prefect.futures import as_completed
 
-from roadsentry.progress import say, track
-from roadsentry.settings import Plan
-from tasks.data import load, read_plan
+from roadsentry import workflow
+from tasks import task_runner
 from tasks.training import (
     bundle_and_evaluate,
     collect,
@@ -13,22 +14,22 @@ from tasks.training import (
     extract,
     find_in_cache,
     leave_out,
-    task_runner,
+    load,
     train_recipe,
 )
 
 
 @flow(flow_run_name="train {name}", task_runner=task_runner())
 def train(name: str) -> None:
-    plan = read_plan(name)
+    plan = workflow.read_params().plan(name)
     folders = find_in_cache(plan)
     if recipes := {recipe: folder for recipe, folder in folders.items() if not folder.exists()}:
-        say(f"Training {', '.join(recipes)} on {name}")
+        workflow.say(f"Training {', '.join(recipes)} on {name}")
         train_recipes(plan, recipes)
     collect(plan, folders)
 
 
-def train_recipes(plan: Plan, recipes: dict[str, Path]) -> None:
+def train_recipes(plan: workflow.Plan, recipes: dict[str, Path]) -> None:
     """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
     data = load.submit(plan)
     kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
@@ -50,5 +51,5 @@ def train_recipes(plan: Plan, recipes: dict[str, Path]) -> None:
     ]
 
     work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]
-    for future in track(as_completed(work), f"Training on {plan.name}", len(work)):
+    for future in workflow.track(as_completed(work), f"Training on {plan.name}", len(work)):
         future.result()

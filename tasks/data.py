@@ -1,55 +1,42 @@
-from typing import Any
+from __future__ import annotations
 
-from roadsentry.atomic import replacing
-from roadsentry.domains import get_domain
-from roadsentry.pipeline import preparing
-from roadsentry.pipeline.dataset import DataSet, Read, split_data
-from roadsentry.progress import say
-from roadsentry.settings import Plan, read_params
-from roadsentry.workspace.layout import FILES, Workspace
-from tasks import task
-
-workspace = Workspace.find()
+from roadsentry import workflow
+from tasks import log, task
 
 
-def read_plan(name: str) -> Plan:
-    return read_params(workspace.params).plan(name)
-
-
-@task
+@task(task_run_name="simulation of {name}")
 def write_sample(name: str) -> None:
-    say(f"Simulating {name}")
-    sample = read_params(workspace.params).samples[name]
-    with replacing(workspace.raw(name)) as draft:
-        (draft / FILES).mkdir(parents=True)
-        get_domain(sample.domain).simulate(draft / FILES, sample.seed, sample.scale)
+    workflow.write_sample(name)
+    log(f"Wrote simulated traffic to data/raw/{name}")
 
 
-@task
-def read(plan: Plan) -> list[Read]:
-    say(f"Preparing {plan.name}")
-    return preparing.read_folder(plan, workspace.raw(plan.name))
+@task(task_run_name="reading of {plan.name}")
+def read(plan: workflow.Plan) -> list[workflow.Read]:
+    reads = workflow.read_recordings(plan)
+    for one in reads:
+        log(f"Read {len(one.records):,} records from {one.recording.name}")
+    return reads
 
 
-@task
-def validate(plan: Plan, reads: list[Read]) -> list[dict[str, Any]]:
-    return preparing.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
+@task(task_run_name="validation of {plan.name}")
+def validate(plan: workflow.Plan, reads: list[workflow.Read]) -> workflow.Checks:
+    checks = workflow.validate(plan, reads)
+    log(f"The files passed all {len(checks)} checks of Great Expectations")
+    return checks
 
 
-@task
-def split(plan: Plan, reads: list[Read]) -> DataSet:
-    data = split_data(plan, reads)
+@task(task_run_name="splitting of {plan.name}")
+def split(plan: workflow.Plan, reads: list[workflow.Read]) -> workflow.DataSet:
+    data = workflow.split(plan, reads)
+    sizes = data.records["part"].value_counts().sort("part").rows()
+    log("Split the records: " + ", ".join(f"{size:,} {part}" for part, size in sizes))
     for note in data.notes:
-        say(f"  {note}", "dim")
+        workflow.say(f"  {note}", "dim")
+        log(note)
     return data
 
 
-@task
-def save(plan: Plan, data: DataSet, checks: list[dict[str, Any]]) -> None:
-    folder, report = workspace.processed(plan.name), workspace.quality_report(plan.name)
-    preparing.save_data(plan, data, checks, folder, report)
-
-
-@task
-def load(plan: Plan) -> DataSet:
-    return preparing.load_processed(workspace.processed(plan.name))
+@task(task_run_name="saving of {plan.name}")
+def save(plan: workflow.Plan, data: workflow.DataSet, checks: workflow.Checks) -> None:
+    workflow.save_data(plan, data, checks)
+    log(f"Wrote data/processed/{plan.name} and its quality report")

@@ -1,42 +1,22 @@
-from roadsentry.papers import trials
-from roadsentry.papers.findings import Section
-from roadsentry.papers.report import write_study
-from roadsentry.papers.request import Request, trials_folder
-from roadsentry.papers.studies import Work, plan_work
-from roadsentry.papers.tracking import track_study
-from roadsentry.progress import say
+from __future__ import annotations
+
+from roadsentry import workflow
 from tasks import task
-from tasks.data import workspace
 
 
 @task
-def declare(request: Request) -> Work:
-    say("Reading the data")
-    return plan_work(workspace, request)
+def plan_study(request: workflow.Request) -> tuple[workflow.Work, list[list[workflow.Line]]]:
+    workflow.say("Reading the data")
+    work, batches = workflow.plan_study(request)
+    workflow.say(f"{sum(map(len, batches))} of {len(work.lines)} rows are still to be measured")
+    return work, batches
 
 
 @task
-def find_unfinished(work: Work) -> list[list[trials.Line]]:
-    batches = trials.unfinished(work.lines, trials_folder(workspace))
-    say(f"{sum(map(len, batches))} of {len(work.lines)} rows are still to be measured")
-    return batches
+def run_trials(batch: list[workflow.Line]) -> None:
+    workflow.run_trials(batch)
 
 
 @task
-def run_trials(batch: list[trials.Line]) -> None:
-    trials.run_batch(batch, trials_folder(workspace))
-
-
-@task
-def sum_up(work: Work) -> list[Section]:
-    return work.sections(trials_folder(workspace))
-
-
-@task
-def log_runs(request: Request, sections: list[Section]) -> None:
-    track_study(workspace, request.title, sections)
-
-
-@task
-def report(request: Request, work: Work, sections: list[Section]) -> None:
-    write_study(request.folder(workspace), work.study, sections)
+def report(request: workflow.Request, work: workflow.Work) -> None:
+    workflow.report_study(request, work)

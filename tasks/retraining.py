@@ -1,88 +1,85 @@
+from __future__ import annotations
+
 import re
-from contextlib import AbstractContextManager
-from dataclasses import replace
 
+from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterTags
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.runtime import flow_run
 
-from roadsentry.operation import folders, retraining
-from roadsentry.operation.intake import Arrival, Intake
-from roadsentry.operation.report import write_round
-from roadsentry.operation.retraining import Retrained
-from roadsentry.progress import say
-from roadsentry.settings import read_params
-from roadsentry.workspace.running import exclusively
-from tasks import task
-from tasks.data import read_plan, workspace
-
-# How long a scheduled run waits for one that a person started.
-PATIENCE_SECONDS = 3600
-
-# Each step returns a copy of the intake, since Prefect draws its graph from which task made which
-# object.
+from roadsentry import workflow
+from tasks import log, task
 
 
-def holding_the_workspace() -> AbstractContextManager[None]:
-    return exclusively(workspace, PATIENCE_SECONDS)
+@task(task_run_name="find new files of {intake.name}")
+def find_new_files(intake: workflow.Intake) -> workflow.Arrivals:
+    return _logged(intake.find())
 
 
-def names_of(name: str | None) -> list[str]:
-    return [name] if name else list(read_params(workspace.params).datasets)
+@task(task_run_name="validation of new files of {intake.name}")
+def validate(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.validate(files))
 
 
-@task(task_run_name="find new files of {name}")
-def find_new_files(name: str) -> Intake:
-    plan = read_plan(name)
-    return Intake(workspace, plan, [*map(Arrival, folders.find_arrivals(workspace, name))])
+@task(task_run_name="score with the champion of {intake.name}")
+def screen(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.screen(files))
 
 
-@task(task_run_name="validate")
-def validate(intake: Intake) -> Intake:
-    intake.validate()
-    return replace(intake)
+@task(task_run_name="measure drift of {intake.name}")
+def measure_drift(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.measure_drift(files))
 
 
-@task(task_run_name="score with the champion")
-def screen(intake: Intake) -> Intake:
-    intake.screen(read_params(workspace.params).datasets[intake.plan.name].mute)
-    return replace(intake)
+@task(task_run_name="try new files with {intake.name}")
+def check_fit(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.check_fit(files))
 
 
-@task(task_run_name="measure drift")
-def measure_drift(intake: Intake) -> Intake:
-    intake.measure_drift()
-    return replace(intake)
+@task(task_run_name="take new files into {intake.name}")
+def take_in(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.take_in(files))
 
 
-@task(task_run_name="try with the data set")
-def check_fit(intake: Intake) -> Intake:
-    intake.check_fit()
-    return replace(intake)
+@task(task_run_name="retrain {name} through DVC")
+def run_pipeline(name: str) -> workflow.Retrained:
+    retrained = workflow.retrain(name, tag=_tag(name))
+    log(f"DVC ran these flows: {', '.join(_stage_runs(name)) or 'none, as all was up to date'}")
+    return retrained
 
 
-@task(task_run_name="take in")
-def take_in(intake: Intake) -> Intake:
-    intake.take_in(read_params(workspace.params).retraining)
-    return replace(intake)
+@task(task_run_name="withdraw contradicting files of {intake.name}")
+def withdraw(intake: workflow.Intake, files: workflow.Arrivals) -> workflow.Arrivals:
+    return _logged(intake.withdraw(files))
 
 
-@task(task_run_name="retrain through DVC")
-def run_pipeline(intake: Intake) -> Retrained:
-    return retraining.retrain(workspace, intake.plan.name)
-
-
-@task(task_run_name="withdraw contradicting files")
-def withdraw_if_contradicting(intake: Intake, retrained: Retrained) -> Intake:
-    if any(decision["contradicts"] for decision in retrained.decisions):
-        intake.withdraw("a model that learned from it fails on the champion's data")
-    return replace(intake)
-
-
-@task(task_run_name="report")
-def report(intake: Intake, retrained: Retrained, error: str = "") -> None:
-    name = intake.plan.name
-    for arrival in intake.arrivals:
-        say(f"{name}: {arrival.path.name} is {arrival.status}: {arrival.reason}")
-    if not intake.arrivals:
-        say(f"{name}: no new files in {workspace.incoming(name)}")
-    markdown = write_round(intake, *retrained, error)
+@task(task_run_name="report on {name}")
+def report(
+    name: str, files: workflow.Arrivals, retrained: workflow.Retrained | None, error: str = ""
+) -> None:
+    for file in files:
+        workflow.say(f"{name}: {file}")
+    if not files:
+        workflow.say(f"{name}: no new files in data/incoming/{name}")
+    markdown = workflow.report_retraining(name, files, retrained, error)
+    if links := [f"- [{run}]({address})" for run, address in _stage_runs(name).items()]:
+        markdown += "\n".join(["", "## Runs", "", *links, ""])
     create_markdown_artifact(markdown, "retraining-" + re.sub("[^a-z0-9]", "-", name.lower()))
+
+
+def _logged(files: workflow.Arrivals) -> workflow.Arrivals:
+    log("\n".join(map(str, files)) or "No new files")
+    return files
+
+
+def _tag(name: str) -> str:
+    return f"retraining {name} {flow_run.id}"
+
+
+def _stage_runs(name: str) -> dict[str, str]:
+    """The flow runs that DVC started for this retraining, each with its place on Prefect's page."""
+    tagged = FlowRunFilter(tags=FlowRunFilterTags(all_=[_tag(name)]))
+    with get_client(sync_client=True) as client:
+        runs = client.read_flow_runs(flow_run_filter=tagged, sort=FlowRunSort.START_TIME_ASC)
+    return {run.name: f"/runs/flow-run/{run.id}" for run in runs}

@@ -1,78 +1,68 @@
-import os
+from __future__ import annotations
+
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.annotations import opaque
 
-from roadsentry.pipeline import bundling, local, results
-from roadsentry.pipeline.dataset import DataSet
-from roadsentry.pipeline.features import Features, extract_features
-from roadsentry.pipeline.fitting import Fitted
-from roadsentry.pipeline.preparing import load_facts
-from roadsentry.pipeline.recipes import check_plan
-from roadsentry.settings import Plan, read_params
+from roadsentry import workflow
 from tasks import task
-from tasks.data import workspace
-
-Scores = dict[str, float] | None
-
-
-def task_runner() -> TaskRunner:
-    compute = read_params(workspace.params).compute
-    if compute.scheduler:
-        from prefect_dask import DaskTaskRunner
-
-        return DaskTaskRunner(address=compute.scheduler)
-    return ThreadPoolTaskRunner(max_workers=compute.workers or os.cpu_count())
 
 
 @task
-def find_in_cache(plan: Plan) -> dict[str, Path]:
-    """Where each recipe's result is, or will be."""
-    check_plan(plan)
-    data_hash = load_facts(workspace.processed(plan.name))["hash"]
-    return {r: results.cache_folder(workspace, plan, r, data_hash) for r in plan.recipes}
+def find_in_cache(plan: workflow.Plan) -> dict[str, Path]:
+    return workflow.cache_folders(plan)
 
 
 @task
-def extract(plan: Plan, data: DataSet, kind: str, fold: int | None) -> Features:
-    return extract_features(plan, data, kind, fold)
+def load(plan: workflow.Plan) -> workflow.DataSet:
+    return workflow.load_data(plan)
+
+
+@task
+def extract(
+    plan: workflow.Plan, data: workflow.DataSet, kind: str, fold: int | None
+) -> workflow.Features:
+    return workflow.extract_features(plan, data, kind, fold)
 
 
 @task(task_run_name="train {recipe}")
-def train_recipe(plan: Plan, features: Features, recipe: str) -> Fitted:
-    return local.fit_recipe(plan, features, recipe, run=_as_task)
+def train_recipe(plan: workflow.Plan, features: workflow.Features, recipe: str) -> workflow.Fitted:
+    return workflow.fit_recipe(plan, features, recipe, run=_as_task)
 
 
 @task(task_run_name="cross-validate {recipe}, fold {fold}")
-def cross_validate(plan: Plan, features: Features, recipe: str, fold: int) -> Scores:
-    return local.score_held_out(plan, features, recipe)
+def cross_validate(
+    plan: workflow.Plan, features: workflow.Features, recipe: str, fold: int
+) -> workflow.Scores:
+    return workflow.score_fold(plan, features, recipe)
 
 
 @task(task_run_name="leave attacks out of {recipe}")
-def leave_out(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
+def leave_out(
+    plan: workflow.Plan, features: workflow.Features, recipe: str
+) -> dict[str, workflow.Scores]:
     wanted = plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float)
-    return local.score_unseen_attacks(plan, features, recipe) if wanted else {}
+    return workflow.score_unseen_attacks(plan, features, recipe) if wanted else {}
 
 
 @task(task_run_name="bundle and evaluate {recipe}")
 def bundle_and_evaluate(
     folder: Path,
-    plan: Plan,
+    plan: workflow.Plan,
     recipe: str,
-    data: DataSet,
-    fitted: Fitted,
-    folds: list[Scores],
-    unseen: dict[str, Scores],
+    data: workflow.DataSet,
+    fitted: workflow.Fitted,
+    folds: list[workflow.Scores],
+    unseen: dict[str, workflow.Scores],
 ) -> None:
-    bundling.save_result(folder, plan, recipe, data, fitted, folds, unseen)
+    workflow.save_result(folder, plan, recipe, data, fitted, folds, unseen)
 
 
 @task
-def collect(plan: Plan, folders: dict[str, Path]) -> None:
-    results.collect_results(workspace, plan.name, folders)
+def collect(plan: workflow.Plan, folders: dict[str, Path]) -> None:
+    workflow.collect_results(plan, folders)
 
 
 def _as_task(name: str, step: Callable[..., Any], *arguments: Any) -> Any:

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 import roadsentry
+from roadsentry.workspace.layout import TEMPLATE
 
 # A module may import from its own layer's package and from those before it.
 LAYERS = [
     *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
     *("settings", "workspace.layout", "detection", "preparation", "models", "evaluation"),
     *("validation", "reports", "pipeline", "registry", "workspace", "service"),
-    *("operation", "federation", "papers", "api", "cli", "__main__"),
+    *("operation", "federation", "papers", "workflow", "api", "cli", "__main__"),
 ]
 SOURCE = Path(roadsentry.__file__).parent
 
@@ -42,3 +43,9 @@ def test_a_layer_imports_only_those_below_it(package):
                 assert LAYERS.index(layer(rest)) <= LAYERS.index(package), (
                     f"{module} imports {name}"
                 )
+
+
+def test_flows_and_tasks_import_one_module_of_the_library():
+    for path in [*TEMPLATE.glob("flows/*.py"), *TEMPLATE.glob("tasks/*.py")]:
+        ours = [name for name in imports(path) if name.startswith("roadsentry")]
+        assert all(name.startswith("roadsentry.workflow") for name in ours), path

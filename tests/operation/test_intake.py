@@ -7,7 +7,7 @@ import pytest
 
 from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.operation import folders, retraining
-from roadsentry.operation.intake import Arrival, Intake
+from roadsentry.operation.intake import Intake
 from roadsentry.operation.report import write_round
 from roadsentry.registry.store import connect
 from roadsentry.settings import Retraining, read_params
@@ -27,18 +27,14 @@ def drop(workspace, name, content):
 
 
 def screen(workspace, **settings):
-    arrivals = [*map(Arrival, folders.find_arrivals(workspace, NAME))]
-    intake = Intake(workspace, read_params(workspace.params).plan(NAME), arrivals)
-    intake.validate()
-    intake.screen([])
-    intake.measure_drift()
-    intake.check_fit()
-    intake.take_in(Retraining(**settings))
-    return intake
+    params = read_params(workspace.params).model_copy(update={"retraining": Retraining(**settings)})
+    intake = Intake(workspace, params, NAME)
+    arrivals = intake.screen(intake.validate(intake.find()))
+    return intake.take_in(intake.check_fit(intake.measure_drift(arrivals)))
 
 
-def outcomes(intake):
-    return {arrival.path.name: arrival.status for arrival in intake.arrivals}
+def outcomes(arrivals):
+    return {arrival.path.name: arrival.status for arrival in arrivals}
 
 
 def own_files(workspace):
@@ -58,9 +54,9 @@ def test_bad_files_are_set_aside_with_their_reports_and_good_ones_taken(workspac
     many = pl.format("class {}", pl.int_range(pl.len()) % 150)
     drop(workspace, "classes.csv", flows(13).with_columns(label=many))
     drop(workspace, "copying.csv.part", flows(14))
-    intake = screen(workspace)
+    arrivals = screen(workspace)
     bad = ["again.csv", "bus.log", "classes.csv", "empty.csv", "narrow.csv", "negative.csv"]
-    assert outcomes(intake) == {"good.csv": "taken in", **dict.fromkeys(bad, "set aside")}
+    assert outcomes(arrivals) == {"good.csv": "taken in", **dict.fromkeys(bad, "set aside")}
     assert own_files(workspace) == ["1.csv", "2.csv", "3.csv", "good.csv"]
     kept = {file.name: file for file in folders.files_under(workspace.rejected(NAME))}
     assert kept["again.csv"].read_text() == FIRST.write_csv()
@@ -72,8 +68,8 @@ def test_bad_files_are_set_aside_with_their_reports_and_good_ones_taken(workspac
 def test_an_unlabelled_file_with_incidents_waits_until_it_is_accepted(workspace):
     # Straight into the data set's folder, where it is screened all the same.
     flows(15, attacks=EVERY).drop("label").write_csv(workspace.raw(NAME) / "files" / "night.csv")
-    intake = screen(workspace)
-    assert outcomes(intake) == {"night.csv": "waiting"}
+    arrivals = screen(workspace)
+    assert outcomes(arrivals) == {"night.csv": "waiting"}
     assert "night.csv" not in own_files(workspace)
     with pytest.raises(WorkspaceError, match=r"Choose from: night\.csv"):
         retraining.accept(workspace, NAME, ["day.csv"])
@@ -85,9 +81,16 @@ def test_a_few_like_records_are_deferred_until_there_is_drift(workspace):
     drop(workspace, "same.csv", flows(16, 500))
     assert outcomes(screen(workspace, growth=0.5)) == {"same.csv": "deferred"}
     drop(workspace, "shifted.csv", flows(17, 500, shift=-2))
-    same, shifted = screen(workspace, growth=0.5).arrivals
+    same, shifted = screen(workspace, growth=0.5)
     assert same.most_drift < 0.1 < 1 < shifted.drift["rate"]
     assert same.status == shifted.status == "taken in"
+
+
+def test_drift_past_the_limit_is_reported_whatever_the_growth(workspace):
+    drop(workspace, "same.csv", flows(16, 500))
+    drop(workspace, "shifted.csv", flows(17, 500, shift=-2))
+    report = write_round(workspace, NAME, screen(workspace), [], [], "")
+    assert "past `retraining.drift` in shifted.csv." in report
 
 
 def test_a_file_that_is_still_being_written_is_left_alone(workspace, monkeypatch):
@@ -109,7 +112,7 @@ def test_a_file_that_is_still_being_written_is_left_alone(workspace, monkeypatch
 
 def test_the_report_reaches_mlflow_and_a_files_name_stays_text(workspace):
     drop(workspace, "<b>|[x](y).csv", "")
-    report = write_round(screen(workspace), [], [], "")
+    report = write_round(workspace, NAME, screen(workspace), [], [], "")
     assert r"| \<b\>\|\[x\](y).csv |" in report
     client = connect(workspace)
     (run,) = client.search_runs([client.get_experiment_by_name("net.retraining").experiment_id])

@@ -15,6 +15,7 @@ from roadsentry.registry import archive, gate, promotion
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import merge, read_document, read_params
 from roadsentry.workspace.creation import create_workspace
+from roadsentry.workspace.fingerprints import cache_folder
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
 
@@ -69,7 +70,7 @@ def train(workspace):
     data = split_data(plan, preparing.read_folder(plan, workspace.raw(NAME)))
     preparing.save_data(plan, data, [], workspace.processed(NAME), workspace.quality_report(NAME))
     digest = preparing.load_facts(workspace.processed(NAME))["hash"]
-    folder = results.cache_folder(workspace, plan, "forest", digest)
+    folder = cache_folder(workspace, plan, "forest", digest)
     fitted = local.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
     bundling.save_result(folder, plan, "forest", data, fitted, [], {})
     results.collect_results(workspace, NAME, {"forest": folder})

@@ -61,7 +61,13 @@ def test_every_step_is_a_recorded_prefect_task(root):
     assert {state for _, state in runs} == {"COMPLETED"}
     names = Counter(name.split("-")[0] for name, _ in runs)
     assert (names["cross"], names["extract"], names["Fit"], names["Calibrate"]) == (10, 6, 2, 2)
-    assert {"validate", "split", "InformationGain", "Oversample", "report"} <= set(names)
+    assert {
+        "validation of net",
+        "splitting of net",
+        "InformationGain",
+        "Oversample",
+        "report",
+    } <= set(names)
 
 
 def test_mlflow_has_each_recipe_with_its_folds_and_figures(root):
@@ -93,7 +99,7 @@ print(model.predict(pandas.read_csv({str(flow_file)!r})).to_csv())
 
 
 def test_a_second_run_does_nothing(root):
-    assert "up to date" in shell(root, "dvc", "repro").stdout
+    assert "python -m flows" not in shell(root, "dvc", "repro").stdout
     assert "Publishing" not in roadsentry(root, "run").stderr
 
 

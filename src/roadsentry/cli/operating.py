@@ -152,6 +152,14 @@ def prune(
     print(f"{freed} at least {pruned.bytes / 1e6:,.1f} MB")
 
 
+@app.command(hidden=True)
+def fingerprint() -> None:
+    """Record the code that each stage depends on. This is the first stage of dvc.yaml."""
+    from roadsentry.workspace.fingerprints import write_fingerprints
+
+    write_fingerprints(Workspace.find())
+
+
 def _show_changes(found: list[str], as_json: bool = False) -> None:
     from roadsentry.cli.tables import show_json
 

@@ -13,11 +13,12 @@ from pathlib import Path
 from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.settings import choose, read_params
-from roadsentry.workspace.layout import FILES, Workspace
+from roadsentry.workspace.fingerprints import write_fingerprints
+from roadsentry.workspace.layout import FILES, TAKEN_IN, Workspace
 from roadsentry.workspace.running import dvc_repository
 
 # Files go into a folder named for the time, since DVC does not keep their own times.
-STAMP = "taken-%Y-%m-%d-%H%M%S"
+STAMP = f"{TAKEN_IN}%Y-%m-%d-%H%M%S"
 # A file that has not changed for this long is taken to be whole.
 QUIET_SECONDS = 3.0
 UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart")
@@ -67,12 +68,6 @@ def find_copy(workspace: Workspace, name: str, path: Path) -> Path | None:
 def take_in(workspace: Workspace, name: str, paths: Sequence[Path]) -> list[Path]:
     """Move files into the data set, and return their new places."""
     stamp = datetime.now().strftime(STAMP)
-    if name in read_params(workspace.params).samples:
-        # DVC clears a sample's folder whenever it simulates it again.
-        for path in paths:
-            keep = make_folder(workspace.root / "data" / "replaced" / name) / stamp
-            keep.mkdir(exist_ok=True)
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, keep / path.name)
     taken = [move(path, workspace.raw(name) / FILES / stamp) for path in paths]
     record_files(workspace, name)
     return taken
@@ -84,6 +79,7 @@ def record_files(workspace: Workspace, name: str) -> None:
         with suppress(OSError):
             folder.rmdir()  # only if it is empty
     with dvc_repository(workspace) as repository:
+        write_fingerprints(workspace)  # DVC commits a sample with all that its stage depends on
         repository.commit(str(workspace.raw(name)), force=True)
 
 

@@ -1,8 +1,8 @@
 """Screening new files: which are learned from, which wait, and which are set aside."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -25,13 +25,13 @@ from roadsentry.registry.gate import data_of
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle
 from roadsentry.registry.promotion import reconcile
 from roadsentry.registry.store import aliases, connect
-from roadsentry.settings import Plan, Retraining
+from roadsentry.settings import Params, Plan, choose
 from roadsentry.workspace.layout import Workspace
 
 SOUND, TAKEN, DEFERRED, WAITING, REJECTED = "sound", "taken in", "deferred", "waiting", "set aside"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Arrival:
     """A new file or folder, and what has become of it so far."""
 
@@ -40,6 +40,7 @@ class Arrival:
     reason: str = ""
     reads: list[Read] = field(default_factory=list, repr=False)
     drift: dict[str, float] = field(default_factory=dict)
+    drifted: bool = False  # as far as `retraining.drift`
 
     @property
     def records(self) -> int:
@@ -49,131 +50,162 @@ class Arrival:
     def most_drift(self) -> float | None:
         return max(self.drift.values(), default=None)
 
+    def __str__(self) -> str:
+        words = f"{self.path.name} is {self.status}" + f": {self.reason}" * bool(self.reason)
+        if self.most_drift is None:
+            return words
+        return f"{words} (drift {self.most_drift:.2f}{', past the limit' * self.drifted})"
+
+
+Arrivals = list[Arrival]
+
 
 @dataclass(frozen=True)
 class Intake:
-    """One round of screening for one data set. Each step passes over what is no longer sound."""
+    """The steps of screening for one data set. Each passes over what is no longer sound."""
 
     workspace: Workspace
-    plan: Plan
-    arrivals: list[Arrival]
+    params: Params
+    name: str
 
-    def having(self, status: str) -> list[Arrival]:
-        return [arrival for arrival in self.arrivals if arrival.status == status]
+    def find(self) -> Arrivals:
+        choose(self.params.datasets, self.name, "datasets")
+        return [*map(Arrival, folders.find_arrivals(self.workspace, self.name))]
 
-    def validate(self) -> None:
-        workspace, name = self.workspace, self.plan.name
+    def validate(self, arrivals: Arrivals) -> Arrivals:
+        def check(arrival: Arrival) -> Arrival:
+            if copy := folders.find_copy(self.workspace, self.name, arrival.path):
+                raise DataError(f"{self.name} has this file already, as {copy.name}.")
+            reads = read_files(self._plan, [arrival.path])
+            validate(self._plan, reads, self.workspace.suites, self._checks)
+            return replace(arrival, reads=reads)
+
         self._checks.unlink(missing_ok=True)
-        for arrival in self.having(SOUND):
-            with self._set_aside_on_error(arrival):
-                if copy := folders.find_copy(workspace, name, arrival.path):
-                    raise DataError(f"{name} has this file already, as {copy.name}.")
-                arrival.reads = read_files(self.plan, [arrival.path])
-                validate(self.plan, arrival.reads, workspace.suites, self._checks)
+        return self._each(check, arrivals)
 
-    def screen(self, mute: list[str]) -> None:
+    def screen(self, arrivals: Arrivals) -> Arrivals:
         """Hold back what may teach an attack as normal, and set aside what lacks a column."""
-        champion = self._champion
-        for arrival in self.having(SOUND):
-            with self._set_aside_on_error(arrival):
-                doubted = [r for r in arrival.reads if self.plan.data.clean or not _labels(r)]
-                if not champion:
-                    if doubted:
-                        self.hold(arrival, "there is no champion to check it for attacks")
-                    continue
-                for read in arrival.reads:
-                    champion.profile.tracker().update(_sound(read).head(1))
-                if incidents := [i for r in doubted for i in _incidents(champion, r, mute)]:
-                    worst = max(incidents, key=lambda incident: incident.records)
-                    self.hold(
-                        arrival,
-                        f"the champion finds incidents in it ({len(incidents):,}); the largest is "
-                        f"{worst.label}, on {worst.records:,} records: {worst.reason}",
-                    )
+        champion, mutes = self._champion, self._plan.mutes
 
-    def measure_drift(self) -> None:
+        def check(arrival: Arrival) -> Arrival:
+            doubted = [r for r in arrival.reads if self._plan.data.clean or not _labels(r)]
+            if not champion:
+                reason = "there is no champion to check it for attacks"
+                return self._hold(arrival, reason) if doubted else arrival
+            for read in arrival.reads:
+                champion.profile.tracker().update(_sound(read).head(1))
+            if not (incidents := [i for r in doubted for i in _incidents(champion, r, mutes)]):
+                return arrival
+            worst = max(incidents, key=lambda incident: incident.records)
+            return self._hold(
+                arrival,
+                f"the champion finds incidents in it ({len(incidents):,}); the largest is "
+                f"{worst.label}, on {worst.records:,} records: {worst.reason}",
+            )
+
+        return self._each(check, arrivals)
+
+    def measure_drift(self, arrivals: Arrivals) -> Arrivals:
         learned = data_of(self.workspace, self._version) if self._version else None
         if not self._champion or learned is None:
-            return
+            return arrivals
         baseline = Baseline.of(self._champion.profile, learned)
-        for arrival in self.having(SOUND) + self.having(WAITING):
-            records = pl.concat(map(_sound, arrival.reads), how="diagonal_relaxed")
-            arrival.drift = baseline.drift(records)
 
-    def check_fit(self) -> None:
+        def measure(arrival: Arrival) -> Arrival:
+            drift = baseline.drift(pl.concat(map(_sound, arrival.reads), how="diagonal_relaxed"))
+            drifted = max(drift.values(), default=0) >= self.params.retraining.drift
+            return replace(arrival, drift=drift, drifted=drifted)
+
+        return [measure(a) if a.status in (SOUND, WAITING) else a for a in arrivals]
+
+    def check_fit(self, arrivals: Arrivals) -> Arrivals:
         """Set aside the files that the data set cannot be prepared with."""
-        if not (sound := self.having(SOUND)):
-            return
-        present = read_folder(self.plan, self.workspace.raw(self.plan.name))
-        try:
-            split_data(self.plan, present + [read for a in sound for read in a.reads])
-        except DataError:
-            split_data(self.plan, present)  # if this fails too, the new files are not to blame
-            for arrival in sound:
-                with self._set_aside_on_error(arrival):
-                    split_data(self.plan, present + arrival.reads)
-                    present += arrival.reads
+        if not (new := [read for a in arrivals if a.status == SOUND for read in a.reads]):
+            return arrivals
+        present = read_folder(self._plan, self.workspace.raw(self.name))
+        with suppress(DataError):
+            split_data(self._plan, present + new)
+            return arrivals
+        split_data(self._plan, present)  # if this fails too, the new files are not to blame
 
-    def take_in(self, settings: Retraining) -> None:
+        def check(arrival: Arrival) -> Arrival:
+            split_data(self._plan, present + arrival.reads)
+            present.extend(arrival.reads)
+            return arrival
+
+        return self._each(check, arrivals)
+
+    def take_in(self, arrivals: Arrivals) -> Arrivals:
         """Unless they are too few and too like the old ones. Then they stay for the next round."""
-        if not (sound := self.having(SOUND)):
-            return
-        clean, processed = self.plan.data.clean, self.workspace.processed(self.plan.name) / RECORDS
+        if not (sound := [arrival for arrival in arrivals if arrival.status == SOUND]):
+            return arrivals
+        clean, processed = self._plan.data.clean, self.workspace.processed(self.name) / RECORDS
         new = sum(len(r.records) if clean else _labels(r) for a in sound for r in a.reads)
-        old = 0
+        old, settings = 0, self.params.retraining
         if processed.exists():
             old = pl.scan_parquet(processed).select((~pl.col("injected")).sum()).collect().item()
-        drift = max(arrival.most_drift or 0 for arrival in sound)
-        if drift >= settings.drift:
-            status, reason = TAKEN, f"drift of {drift:.2f} reaches the limit of {settings.drift:g}"
+        if any(arrival.drifted for arrival in sound):
+            status, reason = TAKEN, f"the new files' drift reaches the limit of {settings.drift:g}"
         elif new > settings.growth * old:
             status, reason = TAKEN, f"{new:,} new records to learn from, beside {old:,}"
         else:
             status, reason = DEFERRED, f"little drift, and only {new:,} new records to learn from"
         paths = [arrival.path for arrival in sound]
-        if status == TAKEN:
-            paths = folders.take_in(self.workspace, self.plan.name, paths)
-        for arrival, path in zip(sound, paths, strict=True):
-            arrival.path, arrival.status, arrival.reason = path, status, reason
+        moved = folders.take_in(self.workspace, self.name, paths) if status == TAKEN else paths
+        places = dict(zip(paths, moved, strict=True))
+        return self._each(
+            lambda a: replace(a, path=places[a.path], status=status, reason=reason), arrivals
+        )
 
-    def withdraw(self, reason: str) -> None:
-        """Take this round's files out again, so that they spoil no later challenger."""
-        if taken := self.having(TAKEN):
-            for arrival in taken:
-                self.hold(arrival, reason)
-            folders.record_files(self.workspace, self.plan.name)
+    def withdraw(self, arrivals: Arrivals) -> Arrivals:
+        """Take this round's files out again, so that they spoil no later candidate."""
+        reason = "a model that learned from it fails on the champion's data"
+        withdrawn = [self._hold(a, reason) if a.status == TAKEN else a for a in arrivals]
+        if any(arrival.status == TAKEN for arrival in arrivals):
+            folders.record_files(self.workspace, self.name)
+        return withdrawn
 
-    def hold(self, arrival: Arrival, reason: str) -> None:
-        waiting = folders.make_folder(self.workspace.waiting(self.plan.name))
-        arrival.path = folders.move(arrival.path, waiting)
-        arrival.status, arrival.reason = WAITING, reason
+    def _each(self, step: Callable[[Arrival], Arrival], arrivals: Arrivals) -> Arrivals:
+        """Apply `step` to the sound ones, and set aside those that fail it."""
+
+        def attempt(arrival: Arrival) -> Arrival:
+            try:
+                return step(arrival)
+            except DataError as error:
+                return self._set_aside(arrival, error)
+
+        return [attempt(arrival) if arrival.status == SOUND else arrival for arrival in arrivals]
+
+    def _hold(self, arrival: Arrival, reason: str) -> Arrival:
+        path = folders.move(arrival.path, folders.make_folder(self.workspace.waiting(self.name)))
+        return replace(arrival, path=path, status=WAITING, reason=reason)
+
+    def _set_aside(self, arrival: Arrival, error: DataError) -> Arrival:
+        rejected = folders.make_folder(self.workspace.rejected(self.name))
+        path = folders.move(arrival.path, rejected / f"{datetime.now():%Y-%m-%d-%H%M%S}")
+        report = path.with_name(f"{path.name}.report.html")
+        if self._checks.exists():
+            self._checks.replace(report)
+        reason = str(error).replace(str(self._checks), str(report))
+        reason = reason.replace(str(arrival.path), path.name)
+        write_text(report.with_suffix(".txt"), reason + "\n")
+        return replace(arrival, path=path, status=REJECTED, reason=reason)
 
     @property
     def _checks(self) -> Path:
         """The report of the file that is being validated."""
-        return self.workspace.cache / "intake" / f"{self.plan.name}.html"
+        return self.workspace.cache / "intake" / f"{self.name}.html"
 
-    @contextmanager
-    def _set_aside_on_error(self, arrival: Arrival) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            rejected = folders.make_folder(self.workspace.rejected(self.plan.name))
-            path = folders.move(arrival.path, rejected / f"{datetime.now():%Y-%m-%d-%H%M%S}")
-            report = path.with_name(f"{path.name}.report.html")
-            if self._checks.exists():
-                self._checks.replace(report)
-            reason = str(error).replace(str(self._checks), str(report))
-            reason = reason.replace(str(arrival.path), path.name)
-            write_text(report.with_suffix(".txt"), reason + "\n")
-            arrival.path, arrival.status, arrival.reason = path, REJECTED, reason
+    @cached_property
+    def _plan(self) -> Plan:
+        return self.params.plan(self.name)
 
     @cached_property
     def _version(self) -> ModelVersion | None:
-        client, name = connect(self.workspace), self.plan.name
-        reconcile(client, self.workspace, name)
-        held = aliases(client, name).get(CHAMPION)
-        return client.get_model_version(name, held) if held else None
+        client = connect(self.workspace)
+        reconcile(client, self.workspace, self.name)
+        held = aliases(client, self.name).get(CHAMPION)
+        return client.get_model_version(self.name, held) if held else None
 
     @cached_property
     def _champion(self) -> Detector | None:

@@ -4,22 +4,35 @@ import re
 from datetime import UTC, datetime
 
 from roadsentry.atomic import write_text
-from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Intake
+from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Arrivals
 from roadsentry.registry.decisions import Decision, describe
 from roadsentry.registry.store import connect, experiment_id
+from roadsentry.workspace.layout import Workspace
 
 FEATURES_SHOWN = 3
 
 
-def write_round(intake: Intake, decisions: list[Decision], changes: list[str], error: str) -> str:
+def write_round(
+    workspace: Workspace,
+    name: str,
+    arrivals: Arrivals,
+    decisions: list[Decision],
+    changes: list[str],
+    error: str,
+) -> str:
     """Return the report, in Markdown. A round in which nothing happened is not kept."""
-    workspace, name = intake.workspace, intake.plan.name
     lines = [f"# Retraining {_text(name)}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", ""]
-    if intake.arrivals:
+    if arrivals:
         lines += ["| New file | Records | Drift | Outcome | Why |", "|---|---:|---|---|---|"]
-        lines += map(_row, intake.arrivals)
+        lines += map(_row, arrivals)
     else:
         lines.append("No new files.")
+    if drifted := ", ".join(_text(arrival.path.name) for arrival in arrivals if arrival.drifted):
+        lines += [
+            "",
+            f"**Normal traffic has drifted** past `retraining.drift` in {drifted}. If the older "
+            f"files no longer show it, retire them with `roadsentry restrict {name}`.",
+        ]
     if waiting := sorted(workspace.waiting(name).glob("[!.]*")):
         names = ", ".join(_text(path.name) for path in waiting)
         lines += ["", f"Waiting for `roadsentry accept {name}`: {names}"]
@@ -31,24 +44,31 @@ def write_round(intake: Intake, decisions: list[Decision], changes: list[str], e
         lines += ["", "## The run failed", "", _text(error)]
         lines += ["", "A stage's own message is on the terminal, or in `.prefect/scheduler.log`."]
     report = "\n".join(lines) + "\n"
-    if intake.arrivals or decisions or error:
+    if arrivals or decisions or error:
         write_text(workspace.retraining_report(name), report)
-        _log(intake, decisions, report, error)
+        _log(workspace, name, arrivals, decisions, report, error)
     return report
 
 
-def _log(intake: Intake, decisions: list[Decision], report: str, error: str) -> None:
+def _log(
+    workspace: Workspace,
+    name: str,
+    arrivals: Arrivals,
+    decisions: list[Decision],
+    report: str,
+    error: str,
+) -> None:
     """In an experiment of its own, so that the data set's holds only models."""
-    client = connect(intake.workspace)
-    experiment = experiment_id(client, intake.workspace, f"{intake.plan.name}.retraining")
+    client = connect(workspace)
+    experiment = experiment_id(client, workspace, f"{name}.retraining")
     tags = {"mlflow.note.content": report[:5000]}
     run = client.create_run(experiment, tags=tags, run_name="retraining").info.run_id
     metrics: dict[str, float] = {
-        f"files {status}": len(intake.having(status))
+        f"files {status}": sum(arrival.status == status for arrival in arrivals)
         for status in (TAKEN, DEFERRED, WAITING, REJECTED)
     }
     metrics["promoted"] = any(decision["promoted"] for decision in decisions)
-    if drifts := [a.most_drift for a in intake.arrivals if a.most_drift is not None]:
+    if drifts := [a.most_drift for a in arrivals if a.most_drift is not None]:
         metrics["drift"] = max(drifts)
     for key, value in metrics.items():
         client.log_metric(run, key, float(value))

@@ -15,6 +15,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from roadsentry.errors import SettingsError
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import standing_server
 from roadsentry.workspace.processes import Server, answers, apart, choose_port, running
 
@@ -35,6 +36,7 @@ def stay_up(
 ) -> None:
     """Run until interrupted. `announce` gets the addresses once all is ready."""
     _check_schedule(read_params(workspace.params).retraining.schedule)
+    migrate(workspace)
     with suppress(KeyboardInterrupt), _ending_on_signals(), ExitStack() as stack:
         api, prefect = stack.enter_context(standing_server(workspace, prefect_port, PREFECT_PORT))
         page, mlflow = stack.enter_context(_mlflow_page(workspace, mlflow_port))

@@ -1,10 +1,7 @@
 """A recipe's result on disk: `bundle/`, `result.json`, and what each selection record cost."""
 
-import hashlib
 import json
 import shutil
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -28,16 +25,9 @@ LIBRARIES = (
     "lightgbm",
     "keras",
 )
-HEADLINE = ("missed_rate", "false_alarm_rate", "accuracy", "macro_f1", "mcc", "auc")
 
 # Recipes within this many standard errors of the best are tied with it.
 TIE = 1.0
-
-
-def cache_folder(workspace: Workspace, plan: Plan, recipe: str, data_hash: str) -> Path:
-    """Named by all that the result depends on, so that one changed setting retrains one recipe."""
-    key = json.dumps([settings_of(plan, recipe), plan.name, recipe, data_hash, _code_hash()])
-    return workspace.cache / "recipes" / hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
@@ -45,19 +35,11 @@ def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
 
 
 def collect_results(workspace: Workspace, name: str, cached: dict[str, Path]) -> None:
-    """Fill the folders that DVC versions: the models, and their scores and curves."""
+    """Fill the folder of models that DVC versions."""
     with replacing(workspace.models(name)) as draft:
         for recipe, folder in cached.items():
             shutil.copytree(folder, draft / recipe)
         save_learned_units(workspace.processed(name), draft)
-    results = load_results(workspace.models(name))
-    with replacing(workspace.metrics(name)) as draft:
-        (draft / "curves").mkdir(parents=True)
-        scores = {recipe: _headline(result) for recipe, result in results.items()}
-        (draft / "scores.json").write_text(json.dumps(scores, indent=1) + "\n")
-        for recipe, result in results.items():
-            curve = result["test"]["curve"] or {"false_alarm_rate": [0], "recall": [0]}
-            pl.DataFrame(curve).write_csv(draft / "curves" / f"{recipe}.csv", float_precision=6)
 
 
 def save_learned_units(processed: Path, models: Path) -> None:
@@ -89,20 +71,3 @@ def _unseen_recall(result: dict[str, Any]) -> float:
     recalls = [scores["recall"] for scores in result["unseen_attacks"].values()]
     budget = result["settings"]["threshold"]["false_alarms"]
     return round(fmean(recalls), 2) if recalls and budget is not None else 0
-
-
-def _headline(result: dict[str, Any]) -> dict[str, float]:
-    scores = {metric: result["test"][metric] for metric in HEADLINE}
-    if result["injected"]:
-        scores = {"false_incidents": result["test"]["false_incidents"], **scores}
-    if result["folds"]:
-        scores["cv_macro_f1"] = fmean(fold["macro_f1"] for fold in result["folds"])
-    return {metric: round(value, 6) for metric, value in scores.items() if value is not None}
-
-
-@cache
-def _code_hash() -> str:
-    digest = hashlib.sha256(" ".join(map(version, LIBRARIES)).encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()

@@ -19,6 +19,7 @@ from roadsentry.environment import set_defaults
 from roadsentry.errors import RoadsentryError, WorkspaceError, explain
 from roadsentry.workspace import orphans
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.migration import migrate
 
 T = TypeVar("T")
 
@@ -87,6 +88,7 @@ def running(
 
 def run_flow(workspace: Workspace, *arguments: str) -> int:
     """Run one of the workspace's own flows, and return its exit code."""
+    migrate(workspace)
     command = [sys.executable, "-m", "flows", *arguments]
     # Whatever a library prints goes to standard error, which leaves the output to the results.
     with _in_foreground(command, cwd=workspace.root, stdout=sys.__stderr__) as process:

@@ -13,7 +13,9 @@ from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
 from roadsentry.progress import say
 from roadsentry.settings import read_params
+from roadsentry.workspace import fingerprints
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.processes import apart
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
 from roadsentry.workspace.stage import open_repository, reproduce
@@ -49,6 +51,7 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
 
 def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
     """Run the stages that are stale, for all data sets or for one."""
+    migrate(workspace)
     params = read_params(workspace.params)
     if not params.datasets:
         raise WorkspaceError("There are no data sets. Add one: roadsentry train FILE --name NAME")
@@ -56,7 +59,9 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
         check_plan(params.plan(dataset))
     targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
     with dvc_repository(workspace) as repository:
-        stale = repository.status(targets, with_deps=True) or repository.status(["publish"])
+        fingerprints.write_fingerprints(workspace)
+        changed = repository.status(targets, with_deps=True) | repository.status(["publish"])
+        stale = changed.keys() - {fingerprints.STAGE}  # which DVC always calls changed
         if stale or force or not _is_published(workspace, params.datasets):
             clear_leftovers(workspace)
             # Stages share DVC's process group, which must not be the caller's.

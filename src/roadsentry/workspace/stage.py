@@ -15,9 +15,13 @@ from roadsentry.environment import set_defaults
 from roadsentry.errors import FULL_DISK, WorkspaceError, explain
 from roadsentry.progress import say
 from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
 from roadsentry.workspace.processes import INTERRUPTED
 from roadsentry.workspace.recovery import keeping_drafts
+
+# The variable through which a retraining tags the flow runs that DVC starts for it.
+RUN_TAG = "ROADSENTRY_RUN_TAG"
 
 
 @contextmanager
@@ -46,7 +50,10 @@ def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
 
 
 def run_stage(flow: str, arguments: Sequence[str]) -> None:
-    """Run the flow named `module:function`, with a Prefect server and short errors."""
+    """Run the flow named `module:function`, with a Prefect server and short errors.
+
+    Workspaces that are not yet migrated call this by its module and name, so those must stay.
+    """
     set_defaults()
     # Recipes and folds run side by side, each on one core.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -55,8 +62,13 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
         warnings.simplefilter("ignore")  # the libraries' advice to programmers
     try:
         workspace = Workspace.find()
+        if migrate(workspace):
+            raise WorkspaceError("DVC had read the old dvc.yaml. Give the same command again.")
         with keeping_drafts(workspace), prefect_server(workspace):
-            resolve_name(flow)(*arguments)
+            from prefect import tags  # Prefect reads its settings when it is imported
+
+            with tags(*filter(None, [os.environ.get(RUN_TAG)])):
+                resolve_name(flow)(*arguments)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:

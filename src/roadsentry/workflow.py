@@ -1,0 +1,295 @@
+"""All that a workspace's `flows/` and `tasks/` import from Roadsentry.
+
+A workspace owns its copies of those, so the names here stay when the library's own change. Each
+function acts on the workspace around the current folder, and imports its work when it is called:
+a stage then loads only what it uses. For the same reason, the types serve annotations alone.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from roadsentry.atomic import write_text
+from roadsentry.environment import environment
+from roadsentry.errors import RoadsentryError as RoadsentryError
+from roadsentry.progress import say as say
+from roadsentry.progress import track as track
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.processes import apart as apart
+from roadsentry.workspace.stage import RUN_TAG
+from roadsentry.workspace.stage import run_stage as run_stage
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
+    from roadsentry.operation.intake import Arrivals as Arrivals
+    from roadsentry.operation.intake import Intake
+    from roadsentry.operation.retraining import Retrained
+    from roadsentry.papers.request import Request
+    from roadsentry.papers.studies import Work
+    from roadsentry.papers.trials import Line
+    from roadsentry.pipeline.dataset import DataSet, Read
+    from roadsentry.pipeline.features import Features
+    from roadsentry.pipeline.fitting import Fitted
+    from roadsentry.settings import Params, Plan
+
+Scores = dict[str, float] | None
+Checks = list[dict[str, Any]]
+
+
+def read_params() -> Params:
+    """`params.yaml`. Its `plan(name)` has all the settings of one data set."""
+    from roadsentry import settings
+
+    return settings.read_params(Workspace.find().params)
+
+
+# Preparing
+
+
+def write_sample(name: str) -> None:
+    """Simulate the files of one of the `samples`."""
+    from roadsentry.workspace import samples
+
+    samples.write_sample(Workspace.find(), name)
+
+
+def read_recordings(plan: Plan) -> list[Read]:
+    """Each raw file's `recording`, and its `records` as a Polars table."""
+    from roadsentry.pipeline import preparing
+
+    return preparing.read_folder(plan, Workspace.find().raw(plan.name))
+
+
+def validate(plan: Plan, reads: list[Read]) -> Checks:
+    """Run the suites in `expectations/`. If a check fails, write a report and raise."""
+    from roadsentry.pipeline import preparing
+
+    workspace = Workspace.find()
+    return preparing.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
+
+
+def split(plan: Plan, reads: list[Read]) -> DataSet:
+    """One table of `records`, each with its class and its part."""
+    from roadsentry.pipeline.dataset import split_data
+
+    return split_data(plan, reads)
+
+
+def save_data(plan: Plan, data: DataSet, checks: Checks) -> None:
+    """Write `data/processed/NAME` and its quality report."""
+    from roadsentry.pipeline import preparing
+
+    workspace = Workspace.find()
+    folder, report = workspace.processed(plan.name), workspace.quality_report(plan.name)
+    preparing.save_data(plan, data, checks, folder, report)
+
+
+# Training
+
+
+def load_data(plan: Plan) -> DataSet:
+    """What `save_data` wrote."""
+    from roadsentry.pipeline.preparing import load_processed
+
+    return load_processed(Workspace.find().processed(plan.name))
+
+
+def cache_folders(plan: Plan) -> dict[str, Path]:
+    """Where each recipe's result is, or will be once it is trained."""
+    from roadsentry.pipeline.preparing import load_facts
+    from roadsentry.pipeline.recipes import check_plan
+    from roadsentry.workspace.fingerprints import cache_folder
+
+    check_plan(plan)
+    workspace = Workspace.find()
+    data_hash = load_facts(workspace.processed(plan.name))["hash"]
+    return {recipe: cache_folder(workspace, plan, recipe, data_hash) for recipe in plan.recipes}
+
+
+def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None) -> Features:
+    """The features of one `kind` for one fold, or with no fold, for the model that ships."""
+    from roadsentry.pipeline import features
+
+    return features.extract_features(plan, data, kind, fold)
+
+
+def fit_recipe(plan: Plan, features: Features, recipe: str, run: Callable[..., Any]) -> Fitted:
+    """Fit and calibrate. Each step is called as `run(name, function, *arguments)`."""
+    from roadsentry.pipeline import local
+
+    return local.fit_recipe(plan, features, recipe, run)
+
+
+def score_fold(plan: Plan, features: Features, recipe: str) -> Scores:
+    """Fit on a fold and score its held-out rows. None if the fold has nothing to learn."""
+    from roadsentry.pipeline import local
+
+    return local.score_held_out(plan, features, recipe)
+
+
+def score_unseen_attacks(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
+    """For each attack, the scores of a model that never saw it."""
+    from roadsentry.pipeline import local
+
+    return local.score_unseen_attacks(plan, features, recipe)
+
+
+def save_result(
+    folder: Path,
+    plan: Plan,
+    recipe: str,
+    data: DataSet,
+    fitted: Fitted,
+    folds: list[Scores],
+    unseen: dict[str, Scores],
+) -> None:
+    """Write the bundle into its cache folder, read it back, and score what was read."""
+    from roadsentry.pipeline import bundling
+
+    bundling.save_result(folder, plan, recipe, data, fitted, folds, unseen)
+
+
+def collect_results(plan: Plan, folders: dict[str, Path]) -> None:
+    """Fill `models/NAME` and `metrics/NAME` from the cache folders."""
+    from roadsentry.pipeline import results
+    from roadsentry.workspace.metrics import write_metrics
+
+    results.collect_results(Workspace.find(), plan.name, folders)
+    write_metrics(Workspace.find(), plan.name)
+
+
+# Publishing
+
+
+def trained_datasets() -> list[str]:
+    """The names of those that have results."""
+    workspace, names = Workspace.find(), read_params().datasets
+    return [n for n in names if workspace.models(n).exists() and workspace.processed(n).exists()]
+
+
+def archive_results(name: str) -> None:
+    """Bring the registry in line with the archive, then add the latest results to the archive."""
+    from roadsentry.registry import archive, promotion
+    from roadsentry.registry.store import connect
+
+    workspace = Workspace.find()
+    promotion.reconcile(connect(workspace), workspace, name)
+    archive.keep_results(workspace, name)
+
+
+def register(name: str) -> dict[str, ModelVersion]:
+    """Each recipe's latest result as a version in MLflow. A bundle is registered only once."""
+    from roadsentry.pipeline.preparing import load_facts
+    from roadsentry.pipeline.results import load_results
+    from roadsentry.registry import archive
+    from roadsentry.registry.store import connect
+
+    workspace = Workspace.find()
+    client, data_hash = connect(workspace), load_facts(workspace.processed(name))["hash"]
+    return {
+        recipe: archive.register(client, workspace, name, result, data_hash)
+        for recipe, result in load_results(workspace.models(name)).items()
+    }
+
+
+def promote(name: str, versions: dict[str, ModelVersion]) -> list[str]:
+    """Put each version before the gate, and the best as champion. Return the decisions in words."""
+    from roadsentry.workspace.publishing import promote_versions
+
+    return promote_versions(Workspace.find(), name, versions)
+
+
+def write_report(names: list[str], experiment: bool) -> Path:
+    """Write the comparison of these data sets' models."""
+    from roadsentry import reports
+    from roadsentry.registry.comparison import report_section
+
+    workspace = Workspace.find()
+    reports.write_report(workspace.report, [report_section(workspace, name) for name in names])
+    write_text(workspace.receipt, json.dumps({"experiment": experiment}))
+    return workspace.report
+
+
+# Retraining
+
+
+def deployment_name() -> str:
+    """Of the retraining schedule in Prefect."""
+    from roadsentry.operation import servers
+
+    return servers.deployment_name(Workspace.find())
+
+
+def lock_workspace(wait_seconds: float) -> AbstractContextManager[None]:
+    """Hold the workspace against other commands that change it."""
+    from roadsentry.workspace.running import exclusively
+
+    return exclusively(Workspace.find(), wait_seconds)
+
+
+def intake(name: str) -> Intake:
+    """The steps that screen a data set's new files. Each takes `Arrivals` and returns new ones."""
+    from roadsentry.operation.intake import Intake
+
+    return Intake(Workspace.find(), read_params(), name)
+
+
+def retrain(name: str, tag: str) -> Retrained:
+    """Run the data set's stale stages, with `tag` on their flow runs. The gate's `decisions`."""
+    from roadsentry.operation import retraining
+
+    with environment(**{RUN_TAG: tag}):
+        return retraining.retrain(Workspace.find(), name)
+
+
+def report_retraining(
+    name: str, arrivals: Arrivals, retrained: Retrained | None, error: str
+) -> str:
+    """Return the report in Markdown, and keep it in `reports/` and MLflow if anything happened."""
+    from roadsentry.operation.report import write_round
+
+    return write_round(Workspace.find(), name, arrivals, *(retrained or ([], [])), error)
+
+
+# Studies
+
+
+def read_request(path: str) -> Request:
+    """What `reproduce` or `compare` asks for."""
+    from roadsentry.papers.request import Request
+
+    return Request.model_validate_json(Path(path).read_bytes())
+
+
+def plan_study(request: Request) -> tuple[Work, list[list[Line]]]:
+    """Read the study's data. Return the study, and the batches of trials that are still to run."""
+    from roadsentry.papers import studies, trials
+    from roadsentry.papers.request import trials_folder
+
+    work = studies.plan_work(Workspace.find(), request)
+    return work, trials.unfinished(work.lines, trials_folder(Workspace.find()))
+
+
+def run_trials(batch: list[Line]) -> None:
+    """Run one batch, and cache its results."""
+    from roadsentry.papers import trials
+    from roadsentry.papers.request import trials_folder
+
+    trials.run_batch(batch, trials_folder(Workspace.find()))
+
+
+def report_study(request: Request, work: Work) -> None:
+    """Log the study's results in MLflow, and write its tables."""
+    from roadsentry.papers.report import write_study
+    from roadsentry.papers.request import trials_folder
+    from roadsentry.papers.tracking import track_study
+
+    workspace = Workspace.find()
+    sections = work.sections(trials_folder(workspace))
+    track_study(workspace, request.title, sections)
+    write_study(request.folder(workspace), work.study, sections)

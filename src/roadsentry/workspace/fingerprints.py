@@ -1,0 +1,116 @@
+"""The code that each result depends on, for DVC and for the recipe cache.
+
+DVC sees only files in the workspace. So the first stage, which always runs, writes a small file of
+hashes and versions for each of the others to depend on. No hash depends on where a file is.
+"""
+
+import ast
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import distributions, packages_distributions, version
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+from roadsentry.atomic import write_text
+from roadsentry.errors import SettingsError
+from roadsentry.settings import Plan, read_params
+from roadsentry.workspace.layout import Workspace
+
+STAGE = "fingerprint"
+# The libraries that compute results. Of those with two names, each platform has one.
+LIBRARIES = (
+    *("numpy", "scipy", "polars", "numba", "scikit-learn", "imbalanced-learn", "lightgbm"),
+    *("xgboost", "xgboost-cpu", "keras", "tensorflow", "tensorflow-cpu", "great-expectations"),
+)
+# No DVC stage's result comes from these parts of Roadsentry.
+OUTSIDE_STAGES = ("api.py", "cli", "federation", "operation", "papers", "service")
+
+
+def write_fingerprints(workspace: Workspace) -> None:
+    params, folder = read_params(workspace.params), workspace.cache / "fingerprints"
+    found = {f: fingerprint(workspace, [f"flows.{f}"]) for f in ("simulate", "prepare", "publish")}
+    for name in params.datasets:
+        modules = ["flows.train"]
+        with suppress(SettingsError):  # that data set's own stages say so, and the others run
+            modules += _import_paths(params.plan(name).model_dump()["recipes"])
+        found[f"train-{name}"] = fingerprint(workspace, modules)
+    for stage, hashes in found.items():
+        write_text(folder / f"{stage}.json", json.dumps(hashes, indent=1) + "\n")
+
+
+def cache_folder(workspace: Workspace, plan: Plan, recipe: str, data_hash: str) -> Path:
+    """Named by all that the result depends on, so that one changed setting retrains one recipe."""
+    shared, own = plan.model_dump(exclude={"recipes"}), plan.recipes[recipe].model_dump()
+    code = fingerprint(workspace, ["flows.train", *_import_paths(own)])
+    key = json.dumps([shared, own, recipe, data_hash, code])
+    return workspace.cache / "recipes" / hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def fingerprint(workspace: Workspace, modules: Iterable[str]) -> dict[str, str]:
+    """Of the library, of these modules, and of the workspace's modules that they import.
+
+    A module that is not in the workspace goes by the version of its package.
+    """
+    found, waiting = _library(), list(modules)
+    for module in waiting:
+        if not any(_files(workspace.root, module)):
+            found |= {name: version(name) for name in _providers().get(module.split(".")[0], [])}
+    while waiting:
+        for file in _files(workspace.root, waiting.pop()):
+            if (name := (path := file.relative_to(workspace.root)).as_posix()) not in found:
+                found[name] = _hash([file])
+                waiting += _imports(file, package=".".join(path.parent.parts))
+    return dict(sorted(found.items()))
+
+
+def _import_paths(settings: Any) -> Iterator[str]:
+    """Any setting such as `samplers.Jitter`, however deep, since a step may wrap another."""
+    if isinstance(settings, str) and re.fullmatch(r"[^\W\d]\w*(\.\w+)+", settings):
+        yield settings
+    elif isinstance(settings, dict | list):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from _import_paths(value)
+
+
+def _files(root: Path, dotted: str) -> Iterator[Path]:
+    """The workspace's files that Python runs to import this name."""
+    for part in dotted.split("."):
+        root /= part
+        yield from filter(Path.is_file, (root / "__init__.py", root.with_name(f"{part}.py")))
+
+
+def _imports(file: Path, package: str) -> Iterator[str]:
+    """Read from the source, which is not run. The stage that imports a broken file reports it."""
+    with suppress(SyntaxError, ImportError):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def _library() -> dict[str, str]:
+    """Roadsentry goes by its source, since a checkout changes under one version number."""
+    package = Path(__file__).parents[1]
+    files = [
+        file
+        for file in sorted(package.rglob("*"))
+        if file.suffix in (".py", ".html", ".css")
+        and (parts := file.relative_to(package).parts)[0] not in OUTSIDE_STAGES
+        and "template" not in parts  # a wheel's copy of the workspace files
+    ]
+    installed = {name: found.version for name in LIBRARIES for found in distributions(name=name)}
+    return {"roadsentry": _hash(files), **installed}
+
+
+def _hash(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:24]
+
+
+_providers = cache(packages_distributions)
