@@ -186,14 +186,15 @@ def register(name: str) -> dict[str, ModelVersion]:
     """Each recipe's latest result as a version in MLflow. A bundle is registered only once."""
     from roadsentry.pipeline.preparing import load_facts
     from roadsentry.pipeline.results import load_results
-    from roadsentry.registry import archive
+    from roadsentry.registry import tracking
     from roadsentry.registry.store import connect
 
     workspace = Workspace.find()
     client, data_hash = connect(workspace), load_facts(workspace.processed(name))["hash"]
+    models = workspace.models(name)
     return {
-        recipe: archive.register(client, workspace, name, result, data_hash)
-        for recipe, result in load_results(workspace.models(name)).items()
+        recipe: tracking.register(client, workspace, name, models / recipe, data_hash)
+        for recipe in load_results(models)
     }
 
 

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from roadsentry.atomic import write_text
 from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Arrivals
 from roadsentry.registry.decisions import Decision, describe
-from roadsentry.registry.store import connect, experiment_id
+from roadsentry.registry.store import connect
+from roadsentry.registry.tracking import logged_run
 from roadsentry.workspace.layout import Workspace
 
 FEATURES_SHOWN = 3
@@ -59,10 +60,6 @@ def _log(
     error: str,
 ) -> None:
     """In an experiment of its own, so that the data set's holds only models."""
-    client = connect(workspace)
-    experiment = experiment_id(client, workspace, f"{name}.retraining")
-    tags = {"mlflow.note.content": report[:5000]}
-    run = client.create_run(experiment, tags=tags, run_name="retraining").info.run_id
     metrics: dict[str, float] = {
         f"files {status}": sum(arrival.status == status for arrival in arrivals)
         for status in (TAKEN, DEFERRED, WAITING, REJECTED)
@@ -70,10 +67,12 @@ def _log(
     metrics["promoted"] = any(decision["promoted"] for decision in decisions)
     if drifts := [a.most_drift for a in arrivals if a.most_drift is not None]:
         metrics["drift"] = max(drifts)
-    for key, value in metrics.items():
-        client.log_metric(run, key, float(value))
-    client.log_text(run, report, "report.md")
-    client.set_terminated(run, "FAILED" if error else "FINISHED")
+    client, tags = connect(workspace), {"mlflow.note.content": report[:5000]}
+    experiment = f"{name}.retraining"
+    with logged_run(client, workspace, experiment, "retraining", tags=tags, metrics=metrics) as run:
+        client.log_text(run, report, "report.md")
+    if error:
+        client.set_terminated(run, "FAILED")
 
 
 def _row(arrival: Arrival) -> str:

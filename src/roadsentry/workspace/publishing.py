@@ -19,7 +19,7 @@ def promote_versions(
     client, params, made = connect(workspace), read_params(workspace.params), []
     candidates = versions | {CHAMPION: versions[choose_best(workspace.models(name))]}
     for alias, candidate in candidates.items():
-        if not (decision := gate.contest(client, workspace, params, alias, candidate)):
+        if not (decision := gate.run_gate(client, workspace, params, alias, candidate)):
             continue
         made.append(describe(name, decision))
         if alias == CHAMPION:
