@@ -40,7 +40,7 @@ class Frames(NamedTuple):
         return cls(*map(_frozen, (times, keys_of(records), lengths, data, tails_of(records))))
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return self._make(_frozen(column[rows] if len(column) else column) for column in self)
+        return type(self)(*(_frozen(column[rows] if len(column) else column) for column in self))
 
     def payload(self, row: int) -> bytes:
         words = [self.data[row], *(self.tails[row] if len(self.tails) else ())]
@@ -51,7 +51,7 @@ def tails_of(records: pl.DataFrame) -> np.ndarray:
     tails = records["tail"]
     if tails.null_count() == len(tails):
         return np.zeros((0, 7), np.int64)
-    padded = (tails.fill_null(b"") + bytes(56)).bin.head(56)
+    padded = pl.select(pl.lit(tails).fill_null(b"") + pl.lit(bytes(56))).to_series().bin.head(56)
     return padded.bin.reinterpret(dtype=pl.Array(pl.Int64, 7), endianness="big").to_numpy()
 
 
