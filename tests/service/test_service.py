@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from roadsentry.detection.bundle import bundle_hash, save_bundle
 from roadsentry.errors import SettingsError
-from roadsentry.service import bodies, desk, schemas, server
+from roadsentry.service import bodies, schemas, server, sessions
 from roadsentry.service.app import create_app
 from roadsentry.service.champion import Champion
 from tests.browser import browser  # noqa: F401
@@ -23,8 +23,10 @@ TOKEN = "a-secret-of-some-length"
 
 
 def open_service(domain, token=None, **options):
-    counter = desk.Desk(Champion(str(sample(domain).bundle)), lambda incident: None, **options)
-    return TestClient(create_app(counter, token)), counter
+    opened = sessions.Sessions(
+        Champion(str(sample(domain).bundle)), lambda incident: None, **options
+    )
+    return TestClient(create_app(opened, token)), opened
 
 
 def rows_of(domain):
@@ -54,20 +56,20 @@ def test_sources_that_take_turns_each_get_the_verdicts_of_the_file(domain):
     expected = sample(domain).outcome
     for source, told in answers.items():
         assert [label for answer in told for label in answer.labels] == labels_of(domain)
-        last = schemas.Farewell(**client.delete(f"/sources/{source}").json())
+        last = schemas.SourceSummary(**client.delete(f"/sources/{source}").json())
         closed = [i for answer in [*told, last] for i in answer.incidents if i.status == "closed"]
         assert sorted(i.records for i in closed) == sorted(i.records for i in expected.incidents)
         assert last.summary.flagged == expected.summary.flagged
 
 
 def test_a_request_without_a_source_stands_alone():
-    client, counter = open_service("can")
+    client, opened = open_service("can")
     first, second = (
         client.post("/score", content=sample("can").file.read_bytes()).json() for _ in range(2)
     )
     assert first == second and first["labels"] == labels_of("can")
     assert {incident["status"] for incident in first["incidents"]} == {"closed"}
-    assert not counter.callers
+    assert not opened.by_source
 
 
 @pytest.mark.parametrize("bad", ["words", [1], {"a": 1}])
@@ -81,7 +83,7 @@ def test_a_bad_cell_spoils_only_its_row(bad):
 
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_bodies_without_records_are_refused(domain):
-    client, counter = open_service(domain)
+    client, opened = open_service(domain)
     for body in (
         *("", "{", "[]", "null", '{"records": []}', '{"records": [1]}', '{"records": [{}]}'),
         *('{"records": [{"a": 1}]}', '{"records": [{"": 1e999}]}', "[" * 5000, "\0", "a,b\n1,2\n"),
@@ -91,11 +93,11 @@ def test_bodies_without_records_are_refused(domain):
             answer = client.post("/score?source=a", content=body, headers={"Content-Type": kind})
             assert (answer.status_code, type(answer.json()["detail"])) == (422, str), body
     assert client.post("/score?source=a/b", json={"records": rows_of(domain)[:1]}).is_client_error
-    assert not counter.callers
+    assert not opened.by_source
 
 
 def test_limits_are_enforced(monkeypatch):
-    (client, counter), row = open_service("can", most_sources=2), rows_of("can")[0]
+    (client, opened), row = open_service("can", most_sources=2), rows_of("can")[0]
 
     def status(source, rows=1):
         return client.post(f"/score?source={source}", json={"records": [row] * rows}).status_code
@@ -105,9 +107,9 @@ def test_limits_are_enforced(monkeypatch):
     assert [status("c", bodies.MOST_RECORDS), status("c", bodies.MOST_RECORDS + 1)] == [200, 413]
     assert client.post("/score", content=iter([b" " * bodies.MOST_BYTES, b" "])).status_code == 413
     assert client.post("/score", content=sample("can").file.read_bytes() * 4).status_code == 413
-    monkeypatch.setattr(desk, "IDLE_SECONDS", 0)
-    counter.tidy()
-    assert not counter.callers
+    monkeypatch.setattr(sessions, "IDLE_SECONDS", 0)
+    opened.expire()
+    assert not opened.by_source
 
 
 def test_metrics_count_what_was_scored():

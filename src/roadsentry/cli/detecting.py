@@ -80,15 +80,15 @@ def serve(
     from roadsentry.service import server
     from roadsentry.service.app import create_app
     from roadsentry.service.champion import Champion
-    from roadsentry.service.desk import Desk
+    from roadsentry.service.sessions import Sessions
     from roadsentry.workspace.stated import with_stated_mutes
 
     token = server.find_token(host)
     champion = Champion(model)
     muted = [*(mute or []), *with_stated_mutes(champion.current.detector).mutes]
     alert = Alerts("eve", live=True) if eve else lambda incident: None
-    desk = Desk(champion, alert, muted, most_sources)
-    server.run(create_app(desk, token), server.listen(host, port))
+    sessions = Sessions(champion, alert, muted, most_sources)
+    server.run(create_app(sessions, token), server.listen(host, port))
 
 
 @app.command()

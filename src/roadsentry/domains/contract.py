@@ -21,6 +21,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
+from roadsentry.domains.changes import added_and_removed
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format
@@ -137,6 +138,10 @@ class Profile(Part, ABC):
     def for_model(self, features: np.ndarray) -> np.ndarray:
         """The columns that the detector's model was fitted on."""
         return features
+
+    def changes_since(self, old: Self) -> Iterator[str]:
+        """What differs from an earlier profile of the same kind, in plain words."""
+        return added_and_removed("features", old.names, self.names)
 
     def subject(self, text: str | int) -> str:
         """A user's name for an id, an address or a pseudonym, as alerts spell it."""

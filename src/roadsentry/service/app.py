@@ -1,4 +1,4 @@
-"""The routes. Each runs on the event loop, so the desk sees one request at a time, in order."""
+"""The routes. Each runs on the event loop, so the sessions see one request at a time, in order."""
 
 import asyncio
 import hmac
@@ -19,8 +19,8 @@ from roadsentry import __version__
 from roadsentry.errors import DataError, RoadsentryError
 from roadsentry.service import schemas
 from roadsentry.service.bodies import MOST_BYTES, MOST_RECORDS, TooLargeError
-from roadsentry.service.desk import IDLE_SECONDS, Desk, TooManySourcesError
 from roadsentry.service.metrics import Metrics
+from roadsentry.service.sessions import IDLE_SECONDS, Sessions, TooManySourcesError
 
 REFRESH_SECONDS = 1.0
 BODY_SECONDS = 60.0
@@ -41,8 +41,8 @@ SOURCE = {
 }
 
 
-def create_app(desk: Desk, token: str | None = None) -> FastAPI:
-    champion, metrics = desk.champion, Metrics(desk)
+def create_app(sessions: Sessions, token: str | None = None) -> FastAPI:
+    champion, metrics = sessions.champion, Metrics(sessions)
     # FastAPI's own pages load their scripts from a CDN.
     app = FastAPI(
         title="Roadsentry",
@@ -50,7 +50,7 @@ def create_app(desk: Desk, token: str | None = None) -> FastAPI:
         version=__version__,
         docs_url=None,
         redoc_url=None,
-        lifespan=lambda app: _attending(desk),
+        lifespan=lambda app: _background_tasks(sessions),
     )
     guarded: dict[str, Any] = {"security": [{"token": []}]} if token else {}
 
@@ -80,7 +80,7 @@ def create_app(desk: Desk, token: str | None = None) -> FastAPI:
         try:
             admit(request)
             source, body = _source(request), await _body(request)
-            answer = desk.score(body, request.headers.get("content-type", ""), source)
+            answer = sessions.score(body, request.headers.get("content-type", ""), source)
             status = 200
             return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
         except HTTPException as refusal:
@@ -92,13 +92,13 @@ def create_app(desk: Desk, token: str | None = None) -> FastAPI:
         finally:
             metrics.requests.labels(status).observe(time.perf_counter() - started)
 
-    @app.delete("/sources/{source}", response_model=schemas.Farewell, openapi_extra=guarded)
+    @app.delete("/sources/{source}", response_model=schemas.SourceSummary, openapi_extra=guarded)
     async def end_source(source: str, request: Request) -> Any:
         """Close a source's incidents, forget its context, and sum up what it sent."""
         admit(request)
-        if source not in desk.callers:
+        if source not in sessions.by_source:
             raise HTTPException(404, "No source has this name. It may have been idle for too long.")
-        return desk.end(source)
+        return sessions.end(source)
 
     @app.get("/model", openapi_extra=guarded)
     async def model(request: Request) -> schemas.About:
@@ -116,7 +116,7 @@ def create_app(desk: Desk, token: str | None = None) -> FastAPI:
             limits={
                 "bytes": MOST_BYTES,
                 "records": MOST_RECORDS,
-                "sources": desk.most_sources,
+                "sources": sessions.most_sources,
                 "idle_seconds": IDLE_SECONDS,
             },
         )
@@ -145,25 +145,25 @@ def create_app(desk: Desk, token: str | None = None) -> FastAPI:
 
 
 @asynccontextmanager
-async def _attending(desk: Desk) -> AsyncIterator[None]:
+async def _background_tasks(sessions: Sessions) -> AsyncIterator[None]:
     """A new detector loads on another thread, while the old one answers."""
 
     async def refresh() -> None:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            await asyncio.to_thread(desk.champion.refresh)
+            await asyncio.to_thread(sessions.champion.refresh)
 
-    async def tidy() -> None:
+    async def expire() -> None:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            desk.tidy()
+            sessions.expire()
 
-    chores = [asyncio.create_task(refresh()), asyncio.create_task(tidy())]
+    tasks = [asyncio.create_task(refresh()), asyncio.create_task(expire())]
     yield
-    for chore in chores:
-        chore.cancel()
-    for source in list(desk.callers):
-        desk.end(source)
+    for task in tasks:
+        task.cancel()
+    for source in list(sessions.by_source):
+        sessions.end(source)
 
 
 def _source(request: Request) -> str | None:

@@ -1,18 +1,18 @@
-"""What Prometheus reads. The desk keeps plain counts, which cost a request next to nothing."""
+"""What Prometheus reads. The sessions keep plain counts, which cost a request next to nothing."""
 
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 
-from roadsentry.service.desk import Desk
+from roadsentry.service.sessions import Sessions
 
 BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2.0)
 
 
 class Metrics:
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self.registry = desk, CollectorRegistry()
+    def __init__(self, sessions: Sessions) -> None:
+        self.sessions, self.registry = sessions, CollectorRegistry()
         self.requests = Histogram(
             "roadsentry_request_seconds",
             "Time to answer a scoring request, by HTTP status.",
@@ -27,10 +27,10 @@ class Metrics:
         return generate_latest(self.registry)
 
     def collect(self) -> Iterator[Metric]:
-        desk, champion = self.desk, self.desk.champion
+        sessions, champion = self.sessions, self.sessions.champion
         for name, meaning, counts in (
-            ("roadsentry_records", "Records scored, by verdict.", desk.verdicts),
-            ("roadsentry_incidents", "Incidents opened, by class.", desk.incidents),
+            ("roadsentry_records", "Records scored, by verdict.", sessions.verdicts),
+            ("roadsentry_incidents", "Incidents opened, by class.", sessions.incidents),
         ):
             family = CounterMetricFamily(name, meaning, labels=["label"])
             for label in dict.fromkeys([*champion.current.detector.labels, *counts]):
@@ -46,4 +46,6 @@ class Metrics:
             "1 while the alias cannot be followed.",
             bool(champion.problem),
         )
-        yield GaugeMetricFamily("roadsentry_sources", "Sources under watch.", len(desk.callers))
+        yield GaugeMetricFamily(
+            "roadsentry_sources", "Sources under watch.", len(sessions.by_source)
+        )

@@ -43,7 +43,7 @@ class Answer(BaseModel):
     warnings: list[str] = Field(description="Says when the input is unlike the training data.")
 
 
-class Farewell(BaseModel):
+class SourceSummary(BaseModel):
     summary: Summary
     incidents: list[Incident]
 

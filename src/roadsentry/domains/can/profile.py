@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.changes import vehicle_changes
 from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.features.names import NAMES, F
@@ -109,6 +110,9 @@ class VehicleProfile(Profile, kind="can-vehicle"):
 
     def tracker(self) -> BusTracker:
         return BusTracker(self.buses, self._rules, self.tolerances, self.database)
+
+    def changes_since(self, old: Self) -> Iterator[str]:
+        return vehicle_changes(old.buses, self.buses)
 
     def subject(self, text: str | int) -> str:
         return spell_id(text, {key for bus in self.buses for key in bus.messages["key"].tolist()})

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
@@ -107,6 +109,17 @@ class ColumnProfile(Profile, kind="flow.columns"):
     @property
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         return {name: "text" if name in self.vocabularies else "number" for name in self.columns}
+
+    def changes_since(self, old: Self) -> Iterator[str]:
+        yield from added_and_removed("columns", old.columns, self.columns)
+        for name in sorted(set(old.columns) & set(self.columns)):
+            if name in old.vocabularies or name in self.vocabularies:
+                words = (side.vocabularies.get(name, []) for side in (old, self))
+                yield from added_and_removed(f"values of {name}", *words)
+                continue
+            was, now = (side.usual[:, side.columns.index(name)] for side in (old, self))
+            if not (was[0] <= now[1] <= was[2] and now[0] <= was[1] <= now[2]):
+                yield f"{name} is usually {now[1]:g} in normal flows, where it was {was[1]:g}"
 
     def tracker(self) -> Tracker:
         return ColumnTracker(self)

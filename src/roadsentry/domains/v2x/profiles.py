@@ -1,5 +1,6 @@
 """Features for beacons: the plausibility checks of one beacon, or windows of the last ten."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
 from roadsentry.domains.v2x import checks
 from roadsentry.domains.v2x.beacons import CLAIMS, claims_of, usual_interval
@@ -82,6 +84,12 @@ class Plausibility(Profile, kind="v2x-plausibility"):
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         ids = ["senderPseudo"] + ["sender"] * (self.group_by == "sender")
         return {name: "text" if name in ids else "number" for name in ("sendTime", *ids, *CLAIMS)}
+
+    def changes_since(self, old: Self) -> Iterator[str]:
+        if differ(was := old.interval, now := self.interval):
+            yield f"Beacons come every {now:.3g} s, where it was every {was:.3g} s"
+        if differ(was := old.top_speed, now := self.top_speed):
+            yield f"The top speed is {now:.3g} m/s, where it was {was:.3g} m/s"
 
     def tracker(self) -> Tracker:
         return Receiver(self)

@@ -30,16 +30,16 @@ class TooManySourcesError(RoadsentryError):
 
 
 @dataclass
-class Caller:
-    """`news` holds the incidents that it has not been told of yet."""
+class Session:
+    """One source. `pending_alerts` are the incidents that no answer has carried yet."""
 
     watch: Watch
-    heard: float = field(default_factory=time.monotonic)
-    news: list[Incident] = field(default_factory=list)
-    noticed: int = 0
+    last_request: float = field(default_factory=time.monotonic)
+    pending_alerts: list[Incident] = field(default_factory=list)
+    notices_sent: int = 0
 
 
-class Desk:
+class Sessions:
     """Used from one thread. `alert` gets every source's incidents."""
 
     def __init__(
@@ -51,31 +51,31 @@ class Desk:
     ) -> None:
         self.champion, self.alert, self.mute = champion, alert, mute
         self.most_sources = most_sources
-        self.callers: dict[str, Caller] = {}
+        self.by_source: dict[str, Session] = {}
         self.verdicts, self.incidents = Counter[str](), Counter[str]()
 
     def score(self, body: bytes, media_type: str, source: str | None) -> dict[str, Any]:
         """Without a source, the request is a whole recording."""
         detector, bundle = self.champion.current
-        if source and source not in self.callers and len(self.callers) >= self.most_sources:
+        if source and source not in self.by_source and len(self.by_source) >= self.most_sources:
             raise TooManySourcesError(
                 f"The service watches {self.most_sources:,} sources, which is its limit. "
                 "End one with DELETE /sources/NAME, or raise --most-sources."
             )
         records = read_records(body, media_type, get_domain(detector.domain))
-        caller = self.callers.get(source or "")
-        if caller is None or caller.watch.detector is not detector:
-            caller = self._start(detector, source or NAME, caller)
-        watch, unreadable = caller.watch, caller.watch.summary.unreadable
+        session = self.by_source.get(source or "")
+        if session is None or session.watch.detector is not detector:
+            session = self._start(detector, source or NAME, session)
+        watch, unreadable = session.watch, session.watch.summary.unreadable
         codes, scores = watch.judge(_lines_from(records, watch.summary.records + 1))
-        caller.heard = time.monotonic()
+        session.last_request = time.monotonic()
         if source:
-            self.callers[source] = caller
+            self.by_source[source] = session
         else:
             watch.finish()
-            caller.news[:] = [news for news in caller.news if news.status == "closed"]
-        notices, caller.noticed = (
-            watch.summary.notices[caller.noticed :],
+            session.pending_alerts[:] = [i for i in session.pending_alerts if i.status == "closed"]
+        notices, session.notices_sent = (
+            watch.summary.notices[session.notices_sent :],
             len(watch.summary.notices),
         )
         labels = np.array(detector.labels, object)[codes].tolist()
@@ -85,7 +85,7 @@ class Desk:
             "bundle": bundle,
             "labels": labels,
             "scores": scores.round(6).tolist(),
-            "incidents": _tell(caller),
+            "incidents": _take_alerts(session),
             "notices": notices,
             "problems": [] if sound else list_problems(NAME, records, PROBLEMS_SHOWN),
             "warnings": watch.warnings,
@@ -93,32 +93,34 @@ class Desk:
 
     def end(self, source: str) -> dict[str, Any]:
         """Forget a source, and return its summary with the incidents that were still open."""
-        caller = self.callers.pop(source)
-        return {"summary": vars(caller.watch.finish()), "incidents": _tell(caller)}
+        session = self.by_source.pop(source)
+        return {"summary": vars(session.watch.finish()), "incidents": _take_alerts(session)}
 
-    def tidy(self) -> None:
+    def expire(self) -> None:
         """Close the incidents of sources that are quiet, and forget those that have gone."""
-        for source, caller in list(self.callers.items()):
-            caller.watch.rest(quiet := time.monotonic() - caller.heard)
+        for source, session in list(self.by_source.items()):
+            session.watch.rest(quiet := time.monotonic() - session.last_request)
             if quiet > IDLE_SECONDS:
                 self.end(source)
 
-    def _start(self, detector: Detector, source: str, before: Caller | None) -> Caller:
+    def _start(self, detector: Detector, source: str, before: Session | None) -> Session:
         """Context belongs to one detector's profile, so a new detector starts afresh."""
-        news: list[Incident] = []
+        pending_alerts: list[Incident] = []
         summary = Summary()
         if before:
-            news, summary = before.news, before.watch.finish()
+            pending_alerts, summary = before.pending_alerts, before.watch.finish()
 
         def alert(incident: Incident) -> None:
-            news.append(incident)
+            pending_alerts.append(incident)
             self.incidents[incident.label] += incident.status == "open"
             self.alert(incident)
 
-        caller = Caller(Watch(detector, source, alert, self.mute, summary), news=news)
+        session = Session(
+            Watch(detector, source, alert, self.mute, summary), pending_alerts=pending_alerts
+        )
         if before:
-            self.callers[source], caller.noticed = caller, before.noticed
-        return caller
+            self.by_source[source], session.notices_sent = session, before.notices_sent
+        return session
 
 
 def _lines_from(records: pl.DataFrame, first: int) -> pl.DataFrame:
@@ -127,7 +129,7 @@ def _lines_from(records: pl.DataFrame, first: int) -> pl.DataFrame:
     return records.clone().replace_column(records.get_column_index("line"), lines)
 
 
-def _tell(caller: Caller) -> list[dict[str, Any]]:
-    told = [incident.as_json() for incident in caller.news]
-    caller.news.clear()
-    return told
+def _take_alerts(session: Session) -> list[dict[str, Any]]:
+    alerts = [incident.as_json() for incident in session.pending_alerts]
+    session.pending_alerts.clear()
+    return alerts
