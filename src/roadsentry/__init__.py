@@ -7,7 +7,21 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from roadsentry.api import (
+        detect,
+        evaluate,
+        init,
+        inject,
+        inspect,
+        load,
+        run,
+        score,
+        train,
+        versions,
+    )
 
 __version__ = "0.1.0"
 
@@ -35,6 +49,10 @@ __all__ = [
     "train",
     "versions",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

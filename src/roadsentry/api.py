@@ -1,12 +1,18 @@
 """The commands as functions. Tables are pandas, and each import waits until it is needed."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
+from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.stated import with_stated_mutes
@@ -15,28 +21,72 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from roadsentry.detection.summary import Summary
+    from roadsentry.evaluation.scores import Evaluation
 
-Paths = Path | str | Iterable[Path | str]
-Model = Detector | Path | str
+    File: TypeAlias = Path | str | pd.DataFrame
+    Files: TypeAlias = File | Iterable[File]
+    Model = Detector | Path | str
 
 
 @dataclass(frozen=True)
 class Detection:
-    verdicts: "pd.DataFrame"
-    incidents: "pd.DataFrame"
-    summary: "Summary"
-    notices: "pd.DataFrame"
+    """What `detect` found.
+
+    Attributes
+    ----------
+    verdicts
+        `record`, `label` and `score`, with a row for each record.
+    incidents
+        A row for each alert, with its `class`, `reason`, `subjects` and times.
+    summary
+        The counts, warnings and notes that the command prints at its end.
+    notices
+        As `incidents`, for what is too weak for an alert, with how many `times` it came.
+    """
+
+    verdicts: pd.DataFrame
+    incidents: pd.DataFrame
+    summary: Summary
+    notices: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return (
+            f"<Detection: {len(self.verdicts):,} verdicts, {self.summary.flagged:,} flagged, "
+            f"{len(self.incidents):,} incidents, {len(self.notices):,} notices>"
+        )
 
 
 def init(folder: Path | str = ".") -> Path:
-    """Lay out a workspace, and return its root."""
+    """Lay out a workspace with git, DVC and the simulated samples, and return its root.
+
+    Parameters
+    ----------
+    folder
+        It is made if need be. No file in it is overwritten.
+
+    Examples
+    --------
+    >>> roadsentry.run(roadsentry.init("fleet"))
+    """
     from roadsentry.workspace.creation import create_workspace
 
     return create_workspace(Path(folder)).root
 
 
-def run(workspace: Path | str = ".", force: bool = False) -> "pd.DataFrame":
-    """Bring a workspace up to date, and return the comparison of its models."""
+def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
+    """Bring a workspace up to date, and return the table of `versions`.
+
+    Parameters
+    ----------
+    workspace
+        Any folder in it.
+    force
+        Also run the stages that are up to date. Recipes still come from their cache.
+
+    Examples
+    --------
+    >>> roadsentry.run()[["name", "recipe", "missed_rate"]]
+    """
     from roadsentry.workspace.running import run_pipeline
 
     run_pipeline(Workspace.find(workspace), force=force)
@@ -44,10 +94,10 @@ def run(workspace: Path | str = ".", force: bool = False) -> "pd.DataFrame":
 
 
 def train(
-    files: Paths,
+    files: Files,
     name: str,
     *,
-    test: Paths = (),
+    test: Files = (),
     recipes: Sequence[str] = (),
     label: str | None = None,
     normal: str | None = None,
@@ -56,8 +106,36 @@ def train(
     false_alarms: float | str | None = None,
     dbc: Path | str | None = None,
     workspace: Path | str = ".",
-) -> "pd.DataFrame":
-    """Make the files a data set, run the pipeline for it, and return the comparison."""
+) -> pd.DataFrame:
+    """Make the files a data set, run the pipeline for it, and return its table of `versions`.
+
+    Parameters
+    ----------
+    files
+        A path or a DataFrame, or several. The data set keeps a DataFrame as a CSV file.
+    name
+        Of the data set and its model.
+    test
+        Files or DataFrames to keep whole as the test part.
+    recipes
+        Train only these of the recipes in `params.yaml`.
+    label, normal
+        The label column and the label of normal rows, where their names do not say.
+    drop
+        Columns that must never be features.
+    clean
+        The files hold no attacks: learn what is normal.
+    false_alarms
+        A budget: `0.01` of normal records, or `"0.1/h"` in incidents.
+    dbc
+        A DBC file of the vehicle's messages and signals.
+    workspace
+        Any folder in it. Outside a workspace, one is laid out there.
+
+    Examples
+    --------
+    >>> roadsentry.train(pd.read_csv("flows.csv"), name="net", recipes=["boosted"])
+    """
     from roadsentry.workspace.adding import add_dataset
     from roadsentry.workspace.running import run_pipeline
 
@@ -68,84 +146,241 @@ def train(
     entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
-    found = add_dataset(
-        Path(workspace), name, _paths(files), _paths(test), entry, Path(dbc) if dbc else None
-    )
+    with _on_disk(files) as own, _on_disk(test, "test-table") as held_out:
+        found = add_dataset(
+            Path(workspace), name, own.paths, held_out.paths, entry, Path(dbc) if dbc else None
+        )
     run_pipeline(found, name)
     return versions(name, workspace=found.root)
 
 
 def versions(
     name: str | None = None, every: bool = False, workspace: Path | str = "."
-) -> "pd.DataFrame":
-    """The registered versions and their test scores, as `roadsentry models` lists them."""
-    import pandas as pd
+) -> pd.DataFrame:
+    """The registered versions with their aliases and test scores, as `roadsentry models` has them.
 
-    from roadsentry.registry.comparison import compare_versions
+    Parameters
+    ----------
+    name
+        Only this data set's.
+    every
+        Also the versions that were superseded.
+    workspace
+        Any folder in it.
 
-    return pd.DataFrame(compare_versions(Workspace.find(workspace), name, every))
+    Examples
+    --------
+    >>> roadsentry.versions("net").sort_values("missed_rate")
+    """
+    from roadsentry.registry.comparison import SCORES, compare_versions
+
+    columns = "name", "version", "aliases", "recipe", "bundle", "simulated", "injected"
+    rows = compare_versions(Workspace.find(workspace), name, every)
+    return _table(rows, [*columns, *SCORES, "bytes"])
 
 
-def inspect(files: Paths, label: str | None = None) -> dict[str, Any]:
-    """What the files hold."""
+def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
+    """What the files hold: `domain`, `format`, `records`, `skipped`, `labels` and `warnings`.
+
+    Parameters
+    ----------
+    files
+        A path or a DataFrame, or several.
+    label
+        The label column, where its name does not say.
+
+    Examples
+    --------
+    >>> roadsentry.inspect("flows.csv")["labels"]
+    {'normal': 1050, 'flood': 300, 'scan': 150}
+    """
     from roadsentry.domains.inspection import inspect_files
 
-    return inspect_files(_paths(files), label)
+    with _on_disk(files) as given:
+        contents = given.renamed(inspect_files(given.paths, label))
+    _warn(contents["warnings"])
+    return contents
 
 
 def inject(
-    file: Path | str, out: Path | str, attacks: Sequence[str] = (), seed: int = 0
+    file: File, out: Path | str, attacks: Sequence[str] = (), seed: int = 0
 ) -> dict[str, int]:
-    """Write a labelled copy of a clean recording with attacks added, and count its classes."""
+    """Write a labelled copy of a clean recording with attacks added, and count its classes.
+
+    Parameters
+    ----------
+    file
+        A path or a DataFrame, of CAN frames or V2X beacons.
+    out
+        Where to write the copy.
+    attacks
+        Only these kinds.
+    seed
+        For the attacks' victims and times.
+
+    Examples
+    --------
+    >>> roadsentry.inject("drive.log", "attacked.csv", seed=1)
+    """
     from roadsentry.pipeline.injecting import inject_file
 
-    return inject_file(Path(file), Path(out), attacks, seed)
+    with _on_disk([file]) as given:
+        return inject_file(given.paths[0], Path(out), attacks, seed)
 
 
 def load(model: Model, workspace: Path | str = ".") -> Detector:
-    """The detector that `NAME`, `NAME@ALIAS` or a bundle's path names, with its mutes."""
+    """A detector, with the mutes that `params.yaml` has for it.
+
+    Parameters
+    ----------
+    model
+        `NAME` for the champion, `NAME@ALIAS`, `NAME@VERSION`, or a bundle's path.
+    workspace
+        Any folder in it.
+
+    Examples
+    --------
+    >>> roadsentry.load("net@forest").classes
+    ['normal', 'flood', 'scan']
+    """
     if isinstance(model, Detector):
         return model
     return with_stated_mutes(load_bundle(find_bundle(model, workspace)), workspace)
 
 
-def detect(model: Model, files: Paths, mute: Sequence[str | int] = ()) -> Detection:
-    """A verdict for each record of the files, and the incidents that they make."""
-    import pandas as pd
+def detect(model: Model, files: Files, mute: Sequence[str | int] = ()) -> Detection:
+    """The `verdicts`, `incidents`, `notices` and `summary` of some recordings.
+
+    Parameters
+    ----------
+    model
+        A detector, or what `load` takes.
+    files
+        A path or a DataFrame, or several. Each is one recording.
+    mute
+        Ids, addresses or pseudonyms that are counted, and never raise an incident.
+
+    Examples
+    --------
+    >>> roadsentry.detect("car", "drive.log").incidents[["class", "start", "reason"]]
+    """
     import polars as pl
 
     from roadsentry.detection.files import open_for, watch_recordings
     from roadsentry.detection.incidents import Incident
     from roadsentry.detection.summary import Summary
 
-    detector, summary = load(model), Summary()
-    alerts: list[Incident] = []
-    recordings = open_for(detector, _paths(files))
-    chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
-    verdicts = (
-        pl.concat(verdicts for *_, verdicts in chunks).cast({"label": pl.String}).sort("record")
-    )
-    incidents = [alert.as_json() for alert in alerts if alert.status == "closed"]
+    detector, summary, alerts = load(model), Summary(), list[Incident]()
+    with _on_disk(files) as given:
+        recordings = open_for(detector, given.paths)
+        for recording in recordings:
+            recording.name = given.renamed(recording.name)
+        chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
+        verdicts = pl.concat(verdicts for *_, verdicts in chunks)
+    _warn(given.renamed(summary.warnings))
+    keys = [{"label": "class"}.get(f.name, f.name) for f in fields(Incident) if f.name != "details"]
     return Detection(
-        verdicts.to_pandas(), pd.DataFrame(incidents), summary, pd.DataFrame(summary.notices)
+        verdicts.cast({"label": pl.String}).sort("record").to_pandas(),
+        _table([alert.as_json() for alert in alerts if alert.status == "closed"], keys),
+        summary,
+        _table(summary.notices, [*keys, "times"]),
     )
 
 
-def score(model: Model, table: "pd.DataFrame") -> "pd.DataFrame":
-    """A `label` and a `score` for each row of a table of raw records."""
+def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """A `label` and a `score` for each row, under the table's own index. It gathers no incidents.
+
+    Parameters
+    ----------
+    model
+        A detector, or what `load` takes.
+    table
+        Raw records in the order of their arrival. `detector.profile.inputs` names the columns.
+
+    Examples
+    --------
+    >>> table.join(roadsentry.score("net", table), rsuffix="_predicted")
+    """
     from roadsentry.detection.tables import score_table
 
-    return score_table(load(model), table)
+    said: list[str] = []
+    verdicts = score_table(load(model), table, said)
+    _warn(said)
+    return verdicts
 
 
 def evaluate(
-    model: Model, files: Paths, clean: bool = False, label: str | None = None
-) -> dict[str, Any]:
-    """Scores on labelled files, or with `clean`, false alarms on ordinary traffic."""
+    model: Model, files: Files, clean: bool = False, label: str | None = None
+) -> Evaluation:
+    """A detector's scores on labelled files, as the dict that `roadsentry evaluate --json` prints.
+
+    Parameters
+    ----------
+    model
+        A detector, or what `load` takes.
+    files
+        A path or a DataFrame, or several.
+    clean
+        The files are ordinary traffic: count the false alarms in them.
+    label
+        The label column, where its name does not say.
+
+    Examples
+    --------
+    >>> roadsentry.evaluate("net", "tuesday.csv")["missed_rate"]
+    """
     from roadsentry.evaluation.files import evaluate_files
 
-    return dict(evaluate_files(load(model), _paths(files), clean, label))
+    with _on_disk(files) as given:
+        scores = given.renamed(evaluate_files(load(model), given.paths, clean, label))
+    _warn(scores["warnings"])
+    return scores
 
 
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+@dataclass(frozen=True)
+class _Given:
+    """`paths` has the user's own files, and the DataFrames as files in `scratch`."""
+
+    paths: list[Path]
+    scratch: str
+
+    def renamed(self, value: Any) -> Any:
+        """Without the scratch folder's name, which means nothing to the user."""
+        if isinstance(value, dict):
+            return {key: self.renamed(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.renamed, value))
+        return value.replace(f"{self.scratch}/", "") if isinstance(value, str) else value
+
+
+@contextmanager
+def _on_disk(files: Files, stem: str = "table") -> Iterator[_Given]:
+    """A DataFrame goes through a file, so that it is recognised and checked as one would be."""
+    from roadsentry.detection.tables import write_table
+
+    several = [files] if isinstance(files, Path | str) or hasattr(files, "columns") else files
+    with TemporaryDirectory() as scratch:
+        given = _Given([], scratch)
+        for number, file in enumerate(several, 1):
+            if hasattr(file, "columns"):
+                name = f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv"
+                write_table(file, Path(scratch, name))
+                given.paths.append(Path(scratch, name))
+            else:
+                given.paths.append(Path(file))
+        try:
+            yield given
+        except DataError as error:
+            error.args = (given.renamed(str(error)),)
+            raise
+
+
+def _table(rows: list[dict[str, Any]], columns_if_empty: list[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=None if rows else columns_if_empty)
+
+
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, RoadsentryWarning, stacklevel=3)

@@ -26,6 +26,10 @@ class WorkspaceError(RoadsentryError):
     """The workspace or its registry is missing, busy, or lacks what was asked for."""
 
 
+class RoadsentryWarning(UserWarning):
+    """What a command prints after "Warning:", as the API raises it."""
+
+
 def explain(error: BaseException) -> str | None:
     """What to tell the user, or None for a fault of ours, which deserves its traceback."""
     cause: BaseException | None = error

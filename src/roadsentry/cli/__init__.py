@@ -2,13 +2,14 @@
 
 import os
 import sys
+import warnings
 
 import typer
 
 from roadsentry import __version__
 from roadsentry.cli import detecting, evaluating, federating, files, operating, training
 from roadsentry.environment import set_defaults
-from roadsentry.errors import explain
+from roadsentry.errors import RoadsentryWarning, explain
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +27,12 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    from roadsentry.progress import say
+
+    say(f"Warning: {message}", "yellow")
+
+
 @app.callback()
 def roadsentry(
     version: bool = typer.Option(
@@ -33,6 +40,8 @@ def roadsentry(
     ),
 ) -> None:
     """Turn recordings of CAN, network flow and V2X traffic into intrusion detectors."""
+    warnings.simplefilter("always", RoadsentryWarning)
+    warnings.showwarning = _show_warning
 
 
 def main() -> None:

@@ -34,9 +34,10 @@ def evaluate(
     """Score a detector on labelled files or on ordinary traffic, or score predictions."""
     from roadsentry import api
     from roadsentry.cli.tables import show_scores
+    from roadsentry.evaluation.files import evaluate_files
 
     if not predictions:
-        return show_scores(api.evaluate(model, files, clean, label), json)
+        return show_scores({**evaluate_files(api.load(model), files, clean, label)}, json)
     if clean or label:
         raise SettingsError("--clean and --label are for recordings. Leave them out.")
     from roadsentry.papers.methods import evaluate_predictions, load_material

@@ -13,10 +13,10 @@ app = Typer()
 @app.command()
 def inspect(files: Files, label: Label = None, json: Json = False) -> None:
     """Say what files hold."""
-    from roadsentry import api
     from roadsentry.cli.tables import show_contents
+    from roadsentry.domains.inspection import inspect_files
 
-    show_contents(api.inspect(files, label), json)
+    show_contents(inspect_files(files, label), json)
 
 
 @app.command()

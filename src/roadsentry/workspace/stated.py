@@ -1,12 +1,13 @@
 """A data set's mutes and rules in `params.yaml`, against those that its detector was given."""
 
+import warnings
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.mutes import spell
-from roadsentry.progress import say
+from roadsentry.errors import RoadsentryWarning
 from roadsentry.workspace.layout import Workspace
 
 
@@ -22,9 +23,9 @@ def with_stated_mutes(detector: Detector, folder: Path | str = ".") -> Detector:
         return detector
     mutes = [spell(mute, detector.profile) for mute in dataset.mute]
     if dataset.rules != detector.about.get("rules", {}) or set(detector.mutes) - set(mutes):
-        say(
-            f"Warning: this model was trained under other rules or mutes than params.yaml states "
-            f"for {name}, and keeps to its own. Bring it up to date with `roadsentry run`.",
-            "yellow",
+        message = (
+            f"This model was trained under other rules or mutes than params.yaml states for "
+            f"{name}, and keeps to its own. Bring it up to date with `roadsentry run`."
         )
+        warnings.warn(message, RoadsentryWarning, stacklevel=3)
     return replace(detector, mutes=list(dict.fromkeys([*detector.mutes, *mutes])))
