@@ -120,23 +120,23 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None) -> 
 
 def fit_recipe(plan: Plan, features: Features, recipe: str, run: Callable[..., Any]) -> Fitted:
     """Fit and calibrate. Each step is called as `run(name, function, *arguments)`."""
-    from roadsentry.pipeline import local
+    from roadsentry.pipeline import training
 
-    return local.fit_recipe(plan, features, recipe, run)
+    return training.fit_recipe(plan, features, recipe, run)
 
 
 def score_fold(plan: Plan, features: Features, recipe: str) -> Scores:
     """Fit on a fold and score its held-out rows. None if the fold has nothing to learn."""
-    from roadsentry.pipeline import local
+    from roadsentry.pipeline import training
 
-    return local.score_held_out(plan, features, recipe)
+    return training.score_held_out(plan, features, recipe)
 
 
 def score_unseen_attacks(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
     """For each attack, the scores of a model that never saw it."""
-    from roadsentry.pipeline import local
+    from roadsentry.pipeline import training
 
-    return local.score_unseen_attacks(plan, features, recipe)
+    return training.score_unseen_attacks(plan, features, recipe)
 
 
 def save_result(
