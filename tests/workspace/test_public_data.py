@@ -11,6 +11,7 @@ import pytest
 from typer.testing import CliRunner
 
 from roadsentry.cli import app
+from roadsentry.domains import get_domain
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.settings import read_params
 from roadsentry.workspace.public_data import PUBLIC_DATA, Download, PublicData, fetch_data
@@ -42,8 +43,9 @@ def server(monkeypatch):
 
 
 @pytest.fixture
-def data(server, sample):
-    header, *rows = next(sample("flow").iterdir()).read_bytes().splitlines(keepends=True)
+def data(server, tmp_path_factory):
+    get_domain("flow").simulate(sample := tmp_path_factory.mktemp("sample"), 0, 0.12)
+    header, *rows = next(sample.iterdir()).read_bytes().splitlines(keepends=True)
     downloads = []
     for name, part in (("Train+.csv", rows[200:]), ("Test+.csv", rows[:200])):
         server.files[f"/set/{name}"] = body = b"".join([header, *part])

@@ -13,14 +13,14 @@ from roadsentry.domains.can.checks import signals as one
 from roadsentry.domains.can.checks.signals import DISAGREEMENT, ERRATIC, FLAG, FROZEN, JUMP
 from roadsentry.domains.can.checks.state import DOUBTED, FAILED, passes, report
 from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.compiling import compiled
+from roadsentry.domains.can.compiling import compiled, inlined
 from roadsentry.domains.can.tables import Role
 
 NEW_VALUE, IRREGULAR, LENGTH = 1 << C.NEW_VALUE, 1 << C.IRREGULAR, 1 << C.LENGTH
 JUMP_MEMORY = 0.97  # of its jumps that an id keeps from one frame to the next
 
 
-@compiled
+@inlined
 def check_signals(
     bus: Any,
     findings: np.ndarray,
@@ -35,11 +35,12 @@ def check_signals(
     """`follows_on` says whether the frame can be compared with the one before."""
     sender, outcome = senders[number], 0
     failing = bus.clock < sender.failing_until
-    signs, blamed, erratic = 0, -1, -1
+    signs, blamed, erratic, awaited = 0, -1, -1, 0
     sender.frozen = False
     for row in range(message.first_signal, message.first_signal + message.signals):
         signal, trace = signals[row], traces[row]
         if not one.is_sent(signal, payload):
+            awaited |= trace.signs
             continue
         value = one.read(payload, signal.offset, signal.shift, signal.width, signal.swapped)
         own = 0
@@ -51,7 +52,7 @@ def check_signals(
             own = _follow(bus, message, signals, senders, traces, row, value, failing)
             sender.frozen |= trace.still > signal.longest_hold
             erratic, own = row if own & ERRATIC else erratic, own & ~ERRATIC
-        trace.known, trace.value, trace.time = True, value, bus.time
+        trace.known, trace.value, trace.time, trace.signs = True, value, bus.time, own
         if payloads.count_bits(own) > payloads.count_bits(signs):
             signs, blamed = own, row
 
@@ -68,13 +69,15 @@ def check_signals(
         outcome |= FAILED if finding.strong else DOUBTED
     if blamed >= 0 and sender.jumps > bus.together and not (failing or signals[blamed].tight):
         signs = 0
+    if awaited and not signs:  # the evidence is in another frame of a multiplexed message
+        return outcome
     if not (signs or sender.new_bits or sender.length):
         sender.signs = 0
         return outcome
     return outcome | _weigh(bus, findings, number, message, sender, signals, traces, signs, blamed)
 
 
-@compiled
+@inlined
 def _follow(
     bus: Any,
     message: Any,
@@ -174,8 +177,9 @@ def _weigh(
         wild = signs & JUMP and one.is_outside(signal, trace.value)
         if not (wild or (apart_for >= bus.confirm and (signal.tight or not signs & JUMP))):
             signs &= ~DISAGREEMENT
+        is_new = abs(one.leap(signal, signal.middle, trace.value)) > signal.reach
         if signs & JUMP and passes(sender, limits, C.JUMP, trace.jump):
-            noticed = C.JUMP if wild else noticed
+            noticed = C.JUMP if is_new else noticed
 
     # A forged value stays one until the signal comes back, whatever its partner does meanwhile.
     lasts = signs & JUMP > 0 and now < sender.failing_until
