@@ -2,11 +2,14 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from roadsentry.detection.detector import Detector
+from roadsentry.domains.can.raw import RawProfile
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.pipeline.recipes import build_pipeline
 from roadsentry.studies.design import Folds
@@ -16,7 +19,7 @@ from roadsentry.studies.planning import paper, workspace_for
 from roadsentry.studies.report import write_study
 from roadsentry.studies.request import Request
 from roadsentry.studies.tables import Table, tables_of
-from roadsentry.studies.trials import lines_of, unfinished
+from roadsentry.studies.trials import ABOVE_HALF, Likeliest, lines_of, unfinished
 
 KEYS = {"experiment", "model", "protocol", "accuracy", "macro_f1", "published"}
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -122,6 +125,13 @@ def test_the_grown_depth_is_the_model_that_stops_by_itself(params, flows, run, t
     pair = replace(models, entries=[grown, replace(grown, name="by itself", layers=None)])
     cut, whole = run(replace(study, experiments=[pair], leaks=()), flows, tmp_path).findings
     assert cut.scores["confusion"] == whole.scores["confusion"]
+
+
+def test_a_verdict_is_the_likeliest_class():
+    probabilities = np.array([[0.4, 0.3, 0.3], [0.3, 0.2, 0.5], [0.5, 0.5, 0], [0.35, 0.4, 0.25]])
+    scorer = Likeliest(SimpleNamespace(probabilities=lambda rows: rows))
+    detector = Detector("can", ["normal", "a", "b"], RawProfile(), [], scorer, ABOVE_HALF)
+    assert detector.judge(probabilities).codes.tolist() == probabilities.argmax(axis=1).tolist()
 
 
 def test_a_sampled_baseline_says_so(params, flows, run, tmp_path):

@@ -13,7 +13,7 @@ from roadsentry.domains.contract import Domain, Profile, recordings_of
 from roadsentry.evaluation.alerts import count_false_alerts
 from roadsentry.evaluation.metrics import costs, encode, score_verdicts, trade_off
 from roadsentry.evaluation.outcomes import hourly, make_outcomes, score_outcomes
-from roadsentry.evaluation.scores import Curve, Scores
+from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.dataset import usable
 from roadsentry.preparation.sample import Sample
 from roadsentry.reading.recordings import UNKNOWN
@@ -32,7 +32,9 @@ class ScoredPart:
     units: np.ndarray
 
 
-def score_rows(detector: Detector, rows: Sample, classes: list[str]) -> Scores:
+def score_rows(
+    detector: Detector, rows: Sample, classes: list[str], with_curve: bool = False
+) -> Scores:
     """The labels of `rows` index `classes`. One past the last is a class that training lacks."""
     verdicts, scores, microseconds = _predict(detector, rows.features, rows.victims)
     truth = pl.Series([*classes, UNKNOWN]).gather(rows.labels)
@@ -40,6 +42,7 @@ def score_rows(detector: Detector, rows: Sample, classes: list[str]) -> Scores:
     return {
         **score_verdicts(truth, verdicts, scores, units, detector.classes),
         "microseconds_per_record": microseconds,
+        "curve": trade_off(rows.labels > 0, scores) if with_curve else {},
     }
 
 
@@ -53,11 +56,12 @@ def score_part(
     outcomes = make_outcomes(scored, verdicts, scores, domain)
     true, called, _ = encode(scored["label"], verdicts, detector.classes)
     spent = costs(true, called, miss_cost, detector.about.get("budget", 0))
+    rows = np.random.default_rng(0).permutation(len(true))[:CURVE_ROWS]
     result: Scores = {
         **score_outcomes(outcomes, detector.classes, domain.incident_rule),
         "cost": float(spent.mean()),
         "microseconds_per_record": microseconds,
-        "curve": curve_of(detector, features, true > 0),
+        "curve": trade_off(true[rows] > 0, attack_scores(detector.probabilities(features[rows]))),
     }
     if detector.profile.checks:
         # Injected copies add neither incidents nor hours.
@@ -65,11 +69,6 @@ def score_part(
         incidents, result["notices"] = count_false_alerts(detector, originals, usable(part))
         result = {**result, **hourly(incidents, result["clean_hours"])}
     return ScoredPart(result, spent.astype(np.float32), outcomes["unit"].to_numpy())
-
-
-def curve_of(detector: Detector, features: np.ndarray, attack: np.ndarray) -> Curve:
-    rows = np.random.default_rng(0).permutation(len(attack))[:CURVE_ROWS]
-    return trade_off(attack[rows], attack_scores(detector.probabilities(features[rows])))
 
 
 def rows_of_part(

@@ -9,8 +9,8 @@ from roadsentry.studies.design import AsPipeline, Entry, Experiment, Study
 from roadsentry.studies.request import Request
 
 UNTUNED = (
-    "No method's threshold is tuned, so a recipe's figures differ a little from those of its "
-    "registered detector."
+    "Every method gives its likeliest class, with no tuned threshold, so a recipe's figures differ "
+    "a little from those of its registered detector."
 )
 FIXED_TEST = (
     "The test files are the same under every seed, so the intervals show how training varies, and "

@@ -21,7 +21,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.errors import DataError
 from roadsentry.evaluation.scores import Scores, TrainingFacts
 from roadsentry.models.dfsenet import DFSENet
-from roadsentry.pipeline.evaluator import curve_of, score_rows
+from roadsentry.pipeline.evaluator import score_rows
 from roadsentry.pipeline.features import Features
 from roadsentry.pipeline.fitting import Fitted, calibrate
 from roadsentry.pipeline.recipes import build_pipeline
@@ -33,6 +33,7 @@ from roadsentry.preparation.selection import correlations
 from roadsentry.preparation.steps import STATISTICS_ROWS, Prepared, fit_step
 from roadsentry.progress import say
 from roadsentry.reports.wording import counted
+from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.layers import Layers
 from roadsentry.scoring.transforms import Take, apply_all
 from roadsentry.settings import Recipe, import_paths
@@ -41,6 +42,7 @@ from roadsentry.studies.design import Entry, Experiment, Leak, PublishersTest, S
 from roadsentry.studies.protocols import Protocol, leaks_in
 
 VERSIONS = [version(library) for library in LIBRARIES]
+ABOVE_HALF = 0.500001  # a tie goes to normal traffic
 
 
 class Trial(TrainingFacts):
@@ -62,6 +64,21 @@ class Subsample(BaseEstimator):
         quotas = np.ceil(np.bincount(y) * min(self.rows / len(y), 1)).astype(int)
         self.sample_indices_ = draw(y, quotas, np.random.default_rng(self.random_state))
         return X[self.sample_indices_], y[self.sample_indices_]
+
+
+@dataclass
+class Likeliest(Scorer):
+    """Normal against the likeliest attack alone, so that a verdict is the likeliest class."""
+
+    scorer: Scorer
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        of_all = self.scorer.probabilities(features)
+        return of_all / (of_all[:, :1] + of_all[:, 1:].max(axis=1, keepdims=True))
+
+    @property
+    def work(self) -> float:
+        return self.scorer.work
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,8 +171,8 @@ class Round:
         if entry.sample and len(test) > entry.sample:
             test = balance(Subsample(entry.sample, self.plan.seed), test)
             trial["notes"].append(f"It was scored on {entry.sample:,} rows.")
-        curve = curve_of(detector, test.features, test.labels > 0)
-        trial["test"] = score_rows(detector, test, features.classes) | {"curve": curve}
+        untuned = replace(detector, scorer=Likeliest(detector.scorer), threshold=ABOVE_HALF)
+        trial["test"] = score_rows(untuned, test, features.classes, with_curve=True)
         if Leak.BALANCED_FIRST in self.protocol.leaks:
             sizes = np.bincount(self.protocol.unsplit.train.labels).tolist()
             trial["balance"]["before"] = dict(zip(features.classes, sizes, strict=True))
