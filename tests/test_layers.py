@@ -13,7 +13,7 @@ LAYERS = [
     *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
     *("settings", "workspace.layout", "detection", "preparation", "models", "evaluation"),
     *("validation", "reports", "pipeline", "registry", "workspace", "service"),
-    *("operation", "federation", "papers", "workflow", "api", "cli", "__main__"),
+    *("operation", "federation", "papers", "tuning", "workflow", "api", "cli", "__main__"),
 ]
 SOURCE = Path(roadsentry.__file__).parent
 

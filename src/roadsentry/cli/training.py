@@ -1,5 +1,6 @@
 """Commands that make and compare detectors."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -83,6 +84,50 @@ def train(
         dbc=dbc,
     )
     _show_results(comparison, json)
+
+
+@app.command()
+def tune(
+    name: Annotated[str, Argument(help="A data set that has been trained.")],
+    recipe: Annotated[
+        str | None, Option(metavar="R", help="By default, the data set's best one.")
+    ] = None,
+    minutes: Annotated[float, Option(min=0, help="No trial starts after this time.")] = 10,
+    ranges: Annotated[
+        list[str] | None,
+        Option(
+            "--range",
+            metavar="KEY=RANGE",
+            help="Search only these: model.leaves=15..127, steps.0.strategy=median,lowest.",
+        ),
+    ] = None,
+    apply: Annotated[bool, Option("--apply", help="Write the winner into params.yaml.")] = False,
+    json: Json = False,
+) -> None:
+    """Search a recipe's settings on validation data. The trials are logged in MLflow."""
+    from roadsentry import tuning
+    from roadsentry.cli.tables import show_json
+    from roadsentry.workspace.layout import Workspace
+
+    workspace = Workspace.find()
+    by_key = dict(text.partition("=")[::2] for text in ranges or ())
+    found = tuning.tune(workspace, name, recipe, minutes, by_key)
+    if apply and found.changes:
+        tuning.apply_winner(workspace, name, found)
+    if json:
+        show_json(asdict(found) | {"best": found.best.number})
+        return
+    first, best = found.trials[0], found.best
+    if not found.changes:
+        print(f"None of {len(found.trials) - 1} trials beat {found.recipe} as it stands.")
+        return
+    print(
+        f"Trial {best.number} is the best: on {best.records:,} validation records, the Brier score "
+        f"goes from {first.brier_score:.5f} to {best.brier_score:.5f}, and the errors from "
+        f"{first.errors:,} to {best.errors:,}.\n\n{tuning.as_yaml(name, found)}"
+    )
+    step = "This is now in params.yaml" if apply else "Merge this into params.yaml, or use --apply"
+    print(f"{step}. `roadsentry run` then trains it and puts it before the gate.")
 
 
 @app.command()

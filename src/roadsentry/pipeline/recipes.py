@@ -56,18 +56,19 @@ def make_estimator(recipe: str | Mapping[str, Any] = "boosted", seed: int = 0) -
     return pipeline
 
 
-def build_recipe(plan: Plan, name: str) -> Pipeline:
+def build_recipe(plan: Plan, name: str, root: Path | None = None) -> Pipeline:
     recipe, place = plan.recipes[name], f"recipes.{name}"
     choose(plan.domain.profiles, recipe.features, f"{place}.features for {plan.name}")
     if recipe.model.get("name") == "boosted" and plan.threshold.false_alarms is not None:
         model = {"forest_trees": BUDGET_FOREST_TREES, **recipe.model}
         recipe = recipe.model_copy(update={"model": model})
-    return build_pipeline(recipe, plan.seed, place)
+    return build_pipeline(recipe, plan.seed, place, root)
 
 
-def build_pipeline(recipe: Recipe, seed: int, place: str) -> Pipeline:
-    """`place` is where the recipe stands in the settings, for messages."""
-    trust(import_paths(recipe.model_dump()), _workspace_root())
+def build_pipeline(recipe: Recipe, seed: int, place: str, root: Path | None = None) -> Pipeline:
+    """`place` names the recipe in messages. A user's modules are in the workspace's `root`."""
+    root = root or (Workspace.around() or Workspace(Path.cwd())).root
+    trust(import_paths(recipe.model_dump()), root)
     steps: dict[str, Any] = {}
     for i, settings in enumerate(recipe.steps):
         step = _build(STEPS, settings, seed, f"{place}.steps.{i}")
@@ -92,11 +93,11 @@ def as_model(classifier: Any) -> Model:
     return classifier if isinstance(classifier, Model) else External(estimator=classifier)
 
 
-def check_plan(plan: Plan) -> None:
+def check_plan(plan: Plan, root: Path | None = None) -> None:
     """Find every misspelt setting before any work starts."""
     _ = plan.options
     for name in plan.recipes:
-        build_recipe(plan, name)
+        build_recipe(plan, name, root)
 
 
 def _inside_model(steps: dict[str, Any], model: Any) -> list[str]:
@@ -141,7 +142,3 @@ def _import_and_build(path: str, arguments: dict[str, Any], seed: int, place: st
         return kind(**built)
     except TypeError as error:
         raise SettingsError(f"{place}: {error}. Correct its settings in params.yaml.") from error
-
-
-def _workspace_root() -> Path:
-    return (Workspace.around() or Workspace(Path.cwd())).root

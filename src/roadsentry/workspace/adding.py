@@ -56,7 +56,7 @@ def add_dataset(
     if dbc:
         data["options"] = data.get("options", {}) | {"dbc": str(dbc := dbc.absolute())}
     plan = check(Params, document).plan(name)
-    check_plan(plan)
+    check_plan(plan, workspace.root if workspace else None)
 
     say(f"Checking the files of {name}")
     reads = read_files(plan, files) + read_files(plan, test, held_out=True)

@@ -56,7 +56,7 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
     if not params.datasets:
         raise WorkspaceError("There are no data sets. Add one: roadsentry train FILE --name NAME")
     for dataset in [name] if name else params.datasets:
-        check_plan(params.plan(dataset))
+        check_plan(params.plan(dataset), workspace.root)
     targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
     with dvc_repository(workspace) as repository:
         fingerprints.write_fingerprints(workspace)

@@ -1,0 +1,233 @@
+"""A search of one recipe's settings with Optuna. It never sees the selection or the test part."""
+
+import copy
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from io import StringIO
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.distributions import CategoricalDistribution as OneOf
+from optuna.distributions import FloatDistribution as Between
+from optuna.distributions import IntDistribution as Whole
+from ruamel.yaml import YAML, YAMLError
+
+from roadsentry.atomic import write_text
+from roadsentry.errors import DataError, SettingsError, WorkspaceError
+from roadsentry.pipeline.dataset import DataSet
+from roadsentry.pipeline.evaluator import score_rows
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.fitting import recode
+from roadsentry.pipeline.preparing import load_processed
+from roadsentry.pipeline.recipes import build_recipe
+from roadsentry.pipeline.results import choose_best
+from roadsentry.pipeline.training import fit_recipe
+from roadsentry.progress import say
+from roadsentry.registry.store import connect
+from roadsentry.registry.tracking import logged_run
+from roadsentry.settings import Plan, Recipe, Training, choose, merge, read_document, read_params
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.running import exclusively
+
+NETWORK = {
+    "learning_rate": Between(3e-4, 1e-2, log=True),
+    "batch_rows": OneOf([128, 256, 512]),
+}
+# By the name of a step or a model. Each range spans the default, by a factor of about three to ten.
+RANGES: dict[str, dict[str, BaseDistribution]] = {
+    "pca": {"components": Whole(10, 80, log=True)},
+    "correlation": {"limit": Between(0.85, 1)},
+    "information_gain": {"least": Whole(10, 80, log=True)},
+    "mutual_information": {"keep": Whole(8, 60, log=True)},
+    "boosted": {
+        "learning_rate": Between(0.04, 0.25, log=True),
+        "leaves": Whole(15, 127, log=True),
+        "leaf_rows": Whole(2, 50, log=True),
+        "bins": OneOf([255, 1023, 4095]),
+        "feature_share": Between(0.2, 0.9),
+        "l2": Between(0.05, 5, log=True),
+    },
+    "forest": {"trees": Whole(10, 200, log=True), "extra": OneOf([False, True])},
+    "dfsenet": {"trees": Whole(10, 60, log=True), "rounds": Whole(20, 120, log=True)},
+    **dict.fromkeys(["cascade", "cnn", "lstm", "cnn-lstm"], NETWORK),
+}
+# Trials are costly, so Optuna's sampler starts to learn after these, and not after its usual ten.
+RANDOM_TRIALS = 5
+# A search that has proposed this many settings a second time has run out of new ones.
+MOST_REPEATS = 100
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`settings` are changes to the recipe, by keys such as `model.leaves` or `steps.3.keep`."""
+
+    number: int
+    settings: dict[str, Any]
+    brier_score: float
+    errors: int
+    records: int
+
+
+@dataclass(frozen=True)
+class Search:
+    """The first of the `trials` is the recipe as it stands. `changes` lead from it to the best."""
+
+    recipe: str
+    trials: list[Trial]
+    changes: dict[str, Any]
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials, key=lambda trial: trial.brier_score)
+
+
+def tune(
+    workspace: Workspace,
+    name: str,
+    recipe: str | None = None,
+    minutes: float = 10,
+    ranges: Mapping[str, str] | None = None,
+) -> Search:
+    """Search a recipe of a trained data set, by default its best one, and log each trial."""
+    plan = read_params(workspace.params).plan(name)
+    if not (workspace.processed(name).exists() and workspace.models(name).exists()):
+        raise WorkspaceError(f"{name} has not been trained. Run `roadsentry run` first.")
+    recipe = recipe or choose_best(workspace.models(name))
+    choose(plan.recipes, recipe, f"the recipes of {name}")
+    build_recipe(plan, recipe, workspace.root)
+    client = connect(workspace)
+
+    def log(trial: Trial) -> None:
+        say(f"Trial {trial.number}: Brier score {trial.brier_score:.5f}, {trial.errors:,} errors")
+        with logged_run(
+            client,
+            workspace,
+            f"{name} tuning",
+            f"{recipe} {trial.number}",
+            tags={"recipe": recipe},
+            params=trial.settings,
+            metrics={"validation": {"brier_score": trial.brier_score, "errors": trial.errors}},
+        ):
+            pass
+
+    return search(plan, load_processed(workspace.processed(name)), recipe, minutes, ranges, log)
+
+
+def search(
+    plan: Plan,
+    data: DataSet,
+    recipe: str,
+    minutes: float,
+    ranges: Mapping[str, str] | None = None,
+    log: Callable[[Trial], None] = lambda trial: None,
+) -> Search:
+    """No trial starts after `minutes`. `ranges` replace `RANGES`: `1..30`, or `a,b,c`, by key.
+
+    A fifth of the training part validates, since early stopping and the threshold have used the
+    validation part. Its Brier score counts, which varies far less than a count of a few errors.
+    """
+    deadline, original = monotonic() + minutes * 60, plan.recipes[recipe]
+    space = {key: _parse_range(key, text) for key, text in (ranges or {}).items()}
+    space = space or _default_space(original)
+    rows = plan.training.most_rows
+    plan = plan.model_copy(update={"training": Training(folds=5, most_rows=rows, fold_rows=rows)})
+    features = extract_features(plan, data, original.features, fold=0)
+    if not (len(features.held_out) and features.train.labels.any()):
+        raise DataError(f"{plan.name} is too small to hold out a part for tuning. Add data.")
+
+    def attempt(number: int, settings: dict[str, Any]) -> Trial:
+        changed = plan.model_copy(update={"recipes": {recipe: _changed(original, settings)}})
+        detector = fit_recipe(changed, features, recipe).detector
+        held_out = recode(features.held_out, features.classes, detector.classes)
+        truth = held_out.labels[:, None] == np.arange(len(detector.classes))
+        brier = ((detector.probabilities(held_out.features) - truth) ** 2).sum(axis=1).mean()
+        errors = score_rows(detector, features.held_out, features.classes)["errors"]
+        log(trial := Trial(number, settings, float(brier), errors, len(held_out)))
+        return trial
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=plan.seed)
+    study, trials = optuna.create_study(sampler=sampler), [attempt(0, {})]
+    while (
+        monotonic() < deadline
+        and len(study.get_trials(deepcopy=False)) < len(trials) + MOST_REPEATS
+    ):
+        asked = study.ask(space)
+        known = next((trial for trial in trials if trial.settings == asked.params), None)
+        if not known:
+            trials.append(known := attempt(len(trials), asked.params))
+        study.tell(asked, known.brier_score)
+    best = _changed(original, Search(recipe, trials, {}).best.settings)
+    return Search(recipe, trials, _difference(original, best))
+
+
+def as_yaml(name: str, found: Search) -> str:
+    """The winner, as it would stand in `params.yaml`."""
+    overrides = {"overrides": {"recipes": {found.recipe: found.changes}}}
+    YAML().dump({"datasets": {name: overrides}}, text := StringIO())
+    return text.getvalue()
+
+
+def apply_winner(workspace: Workspace, name: str, found: Search) -> None:
+    """Write it among the data set's overrides, so that other data sets keep their settings."""
+    with exclusively(workspace):
+        document = read_document(workspace.params)
+        dataset = document["datasets"][name]
+        changes = {"recipes": {found.recipe: found.changes}}
+        dataset["overrides"] = merge(dataset.get("overrides", {}), changes)
+        YAML().dump(document, text := StringIO())
+        write_text(workspace.params, text.getvalue())
+
+
+def _default_space(recipe: Recipe) -> dict[str, BaseDistribution]:
+    space = {
+        f"{place}.{setting}": distribution
+        for place, settings in _places(recipe).items()
+        for setting, distribution in RANGES.get(settings["name"], {}).items()
+    }
+    if not space:
+        raise SettingsError(
+            f"No ranges are known for {recipe.model['name']}. Give some, as in "
+            "--range model.n_neighbors=1..30 or --range model.weights=uniform,distance."
+        )
+    return space
+
+
+def _parse_range(key: str, text: str) -> BaseDistribution:
+    """A range over a factor of ten or more is searched by its logarithm."""
+    try:
+        values = [YAML(typ="safe").load(value) for value in re.split(r"\.\.|,", text)]
+        if ".." not in text and text:
+            return OneOf(list(dict.fromkeys(values)))
+        low, high = values
+        kind = Whole if isinstance(low, int) and isinstance(high, int) else Between
+        return kind(low, high, log=0 < low <= high / 10)
+    except (TypeError, ValueError, YAMLError) as error:
+        raise SettingsError(
+            f"{key}={text} is not a range. Write one as model.leaves=15..127, or list the "
+            "choices as in model.extra=true,false."
+        ) from error
+
+
+def _places(recipe: Recipe) -> dict[str, dict[str, Any]]:
+    return {f"steps.{i}": step for i, step in enumerate(recipe.steps)} | {"model": recipe.model}
+
+
+def _changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+    recipe = copy.deepcopy(recipe)
+    for key, value in settings.items():
+        place, _, setting = key.rpartition(".")
+        rounded = float(f"{value:.3g}") if isinstance(value, float) else value
+        choose(_places(recipe), place, f"--range {key}")[setting] = rounded
+    return recipe
+
+
+def _difference(original: Recipe, best: Recipe) -> dict[str, Any]:
+    """An override replaces a list whole, so one changed step brings the others along."""
+    model = dict(item for item in best.model.items() if item not in original.model.items())
+    changes = {"steps": best.steps != original.steps and best.steps, "model": model}
+    return {key: change for key, change in changes.items() if change}
