@@ -55,7 +55,7 @@ def test_the_example_of_settings_is_valid():
 
 
 def test_adding_a_model_and_a_reader(flow_file, tmp_path, monkeypatch):
-    model, reader = blocks("docs/architecture.md", "python")
+    *_, model, reader = blocks("docs/architecture.md", "python")
     monkeypatch.setitem(MODELS, "stumps", imported(model, tmp_path / "stumps.py").Stumps)
     settings = {"recipes": {"stumps": {"model": {"name": "stumps"}}}}
     assert len(train_detector([flow_file], "stumps", settings=settings).scorer.roots) == 50
