@@ -2,11 +2,12 @@
 
 seed: 0
 
-split:
-  test: 0.2
-  validation: 0.1   # early stopping and thresholds
-  selection: 0.1    # the choice of the champion
-  order: hashed     # or chronological
+split:               # models learn from the rest
+  test: 0.05
+  validation: 0.05   # early stopping and thresholds
+  selection: 0.05    # the choice of the champion
+  order: hashed      # or chronological
+  clean: {test: 0.2, validation: 0.1, selection: 0.1}   # without attacks, false alarms need hours
 
 training:
   folds: 5

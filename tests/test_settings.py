@@ -19,8 +19,8 @@ def plan_after(tmp_path, old, new):
     ("old", "new", "message"),
     [
         ("folds: 5", "flods: 5", "training.flods: no such setting"),
-        ("test: 0.2", "test: 20", "split.test: Input should be less than 1"),
-        ("test: 0.2", "test: 0.85", "leave a tenth or more"),
+        ("test: 0.05", "test: 20", "split.test: Input should be less than 1"),
+        ("test: 0.05", "test: 0.85", "leave a tenth or more"),
         ("trees: 10}", "tress: 10}", "recipes.forest.model.tress: no such setting"),
         ("trees: 10}", "trees: -1}", "recipes.forest.model.trees: Input should be greater"),
         ("name: smote}", "name: smoke}", "no 'smoke'. Did you mean smote?"),
@@ -33,6 +33,12 @@ def plan_after(tmp_path, old, new):
 def test_a_bad_setting_is_named(tmp_path, old, new, message):
     with pytest.raises(SettingsError, match=message):
         plan_after(tmp_path, old, new)
+
+
+def test_recordings_without_attacks_hold_out_more(tmp_path):
+    assert plan_after(tmp_path, "seed: 0", "seed: 0").split.test == 0.05
+    split = plan_after(tmp_path, "data: {domain: flow}", "data: {domain: flow, clean: true}").split
+    assert (split.test, split.validation, split.selection) == (0.2, 0.1, 0.1)
 
 
 def test_an_exponent_is_a_number_and_overrides_apply(tmp_path):

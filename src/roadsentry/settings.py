@@ -95,6 +95,12 @@ class Split(Options):
         return self
 
 
+class SharedSplit(Split):
+    """`clean` has the shares that differ for recordings without attacks."""
+
+    clean: dict[Literal["test", "validation", "selection"], Share] = {}
+
+
 class Training(Options):
     folds: Annotated[int, Field(ge=2, le=20)] | Literal[0] = 5
     most_rows: Rows = 400_000
@@ -202,7 +208,7 @@ class Plan(Options):
 
 class Params(Options):
     seed: Seed
-    split: Split
+    split: SharedSplit
     training: Training
     threshold: Threshold
     gate: Gate = Gate()
@@ -221,7 +227,9 @@ class Params(Options):
     def plan(self, name: str) -> Plan:
         dataset = choose(self.datasets, name, "datasets")
         shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
-        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
+        clean = shared["split"].pop("clean")
+        split = (clean if dataset.data.clean else {}) | dataset.data.split
+        fields = merge(shared, {**dataset.overrides, "split": split})
         usual = [r for r in get_domain(dataset.data.domain).recipes if r in fields["recipes"]]
         fields["recipes"] = {
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")

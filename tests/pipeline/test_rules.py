@@ -1,5 +1,6 @@
 """The rules of evaluation, in every domain."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.results import COSTS, RESULT, choose_best
 from roadsentry.pipeline.training import fit_recipe, load_data, score_unseen_attacks
 
 QUICK = {
@@ -113,3 +115,28 @@ def test_an_attack_left_out_is_not_learned(flow_file):
 @pytest.mark.parametrize(("level", "count"), [("binary", 2), ("raw", 4)])
 def test_a_setting_picks_the_classes(flow_file, level, count):
     assert len(load_data([flow_file], classes=level)[1].classes) == count
+
+
+def test_a_model_learns_from_four_fifths_of_a_labelled_file(flow_file, flow_table):
+    assert len(extract_features(*load_data([flow_file]), "default").train) >= 0.8 * len(flow_table)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "best"), [([0.91, 0.89, 0.9], "fast"), ([0.95, 0.94, 0.96], "slow")]
+)
+def test_a_tie_goes_to_the_faster_recipe_unless_the_folds_tell_them_apart(
+    accuracies, best, tmp_path
+):
+    for recipe, work, folds in [("fast", 1, [0.9, 0.9, 0.89]), ("slow", 2, accuracies)]:
+        result = {
+            "work": work,
+            "injected": False,
+            "folds": [{"accuracy": accuracy} for accuracy in folds],
+            "selection": {"false_incidents": 0},
+            "unseen_attacks": {},
+            "settings": {"threshold": {"false_alarms": None}},
+        }
+        (tmp_path / recipe).mkdir()
+        (tmp_path / recipe / RESULT).write_text(json.dumps(result))
+        np.savez(tmp_path / recipe / COSTS, costs=np.zeros(3))
+    assert choose_best(tmp_path) == best

@@ -3,7 +3,7 @@
 import json
 import shutil
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ LIBRARIES = (
 
 # Recipes within this many standard errors of the best are tied with it.
 TIE = 1.0
+# The same for the mean over folds: Student's t for 95%, one-sided, with five of them.
+TIE_IN_FOLDS = 2.13
 
 
 def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
@@ -57,6 +59,7 @@ def choose_best(models: Path) -> str:
 
     After training on clean traffic, only those with the fewest false incidents there compete.
     Under a false-alarm budget, a tie goes first to the one that catches more unseen attacks.
+    Otherwise the folds have a say first, since they hold out many more records.
     """
     results = load_results(models)
     false = {r: own["selection"]["false_incidents"] * own["injected"] for r, own in results.items()}
@@ -64,7 +67,17 @@ def choose_best(models: Path) -> str:
     costs = {recipe: np.load(models / recipe / COSTS)["costs"] for recipe in results}
     least = min(costs.values(), key=np.sum)
     tied = [recipe for recipe in results if advantage(least, costs[recipe]) < TIE]
-    return min(tied, key=lambda recipe: (-_unseen_recall(results[recipe]), results[recipe]["work"]))
+    beaten = {r: any(_beats_in_folds(results[other], results[r]) for other in tied) for r in tied}
+    return min(tied, key=lambda r: (-_unseen_recall(results[r]), beaten[r], results[r]["work"]))
+
+
+def _beats_in_folds(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """After training on clean traffic, folds hold only injected attacks, and decide nothing."""
+    if ours["injected"] or len(ours["folds"]) < 2 or len(ours["folds"]) != len(theirs["folds"]):
+        return False
+    pairs = zip(ours["folds"], theirs["folds"], strict=True)
+    gains = [own["accuracy"] - other["accuracy"] for own, other in pairs]
+    return fmean(gains) > TIE_IN_FOLDS * stdev(gains) / len(gains) ** 0.5
 
 
 def _unseen_recall(result: dict[str, Any]) -> float:
