@@ -5,7 +5,7 @@ from tasks import task
 
 
 @task
-def plan_study(request: workflow.Request) -> tuple[workflow.Work, list[list[workflow.Line]]]:
+def plan_study(request: workflow.Request) -> tuple[workflow.StudyPlan, list[list[workflow.Line]]]:
     workflow.say("Reading the data")
     work, batches = workflow.plan_study(request)
     workflow.say(f"{sum(map(len, batches))} of {len(work.lines)} rows are still to be measured")
@@ -18,5 +18,5 @@ def run_trials(batch: list[workflow.Line]) -> None:
 
 
 @task
-def report(request: workflow.Request, work: workflow.Work) -> None:
+def report(request: workflow.Request, work: workflow.StudyPlan) -> None:
     workflow.report_study(request, work)

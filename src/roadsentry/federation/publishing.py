@@ -7,7 +7,7 @@ from typing import Any
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.federation.coordinator import run_rounds
 from roadsentry.federation.exchange import Exchange, Offer
-from roadsentry.federation.model import choose_features, make_start
+from roadsentry.federation.model import RECIPE, choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
 from roadsentry.pipeline.preparing import load_facts, load_processed
 from roadsentry.pipeline.results import load_results, save_learned_units
@@ -17,8 +17,6 @@ from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Plan, Recipe, read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
-
-RECIPE = "federated"
 
 
 def coordinate(
