@@ -8,7 +8,7 @@ import pytest
 
 import roadsentry
 from roadsentry.errors import DataError, RoadsentryWarning
-from roadsentry.pipeline.local import train_detector
+from roadsentry.pipeline.training import train_detector
 from roadsentry.workspace import running
 
 
