@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from roadsentry.operation.intake import Arrivals as Arrivals
     from roadsentry.operation.intake import Intake
     from roadsentry.operation.retraining import Retrained
-    from roadsentry.papers.request import Request
-    from roadsentry.papers.studies import Work
-    from roadsentry.papers.trials import Line
     from roadsentry.pipeline.dataset import DataSet, Read
     from roadsentry.pipeline.features import Features
     from roadsentry.pipeline.fitting import Fitted
     from roadsentry.settings import Params, Plan
+    from roadsentry.studies.planning import StudyPlan
+    from roadsentry.studies.request import Request
+    from roadsentry.studies.trials import Line
 
 Scores = dict[str, float] | None
 Checks = list[dict[str, Any]]
@@ -262,33 +262,32 @@ def report_retraining(
 
 def read_request(path: str) -> Request:
     """What `reproduce` or `compare` asks for."""
-    from roadsentry.papers.request import Request
+    from roadsentry.studies.request import Request
 
     return Request.model_validate_json(Path(path).read_bytes())
 
 
-def plan_study(request: Request) -> tuple[Work, list[list[Line]]]:
+def plan_study(request: Request) -> tuple[StudyPlan, list[list[Line]]]:
     """Read the study's data. Return the study, and the batches of trials that are still to run."""
-    from roadsentry.papers import studies, trials
-    from roadsentry.papers.request import trials_folder
+    from roadsentry.studies import planning, trials
+    from roadsentry.studies.request import trials_folder
 
-    work = studies.plan_work(Workspace.find(), request)
+    work = planning.plan_study(Workspace.find(), request)
     return work, trials.unfinished(work.lines, trials_folder(Workspace.find()))
 
 
 def run_trials(batch: list[Line]) -> None:
     """Run one batch, and cache its results."""
-    from roadsentry.papers import trials
-    from roadsentry.papers.request import trials_folder
+    from roadsentry.studies import trials
+    from roadsentry.studies.request import trials_folder
 
     trials.run_batch(batch, trials_folder(Workspace.find()))
 
 
-def report_study(request: Request, work: Work) -> None:
+def report_study(request: Request, work: StudyPlan) -> None:
     """Log the study's results in MLflow, and write its tables."""
-    from roadsentry.papers.report import write_study
-    from roadsentry.papers.request import trials_folder
-    from roadsentry.papers.tracking import track_study
+    from roadsentry.studies.report import track_study, write_study
+    from roadsentry.studies.request import trials_folder
 
     workspace = Workspace.find()
     sections = work.sections(trials_folder(workspace))

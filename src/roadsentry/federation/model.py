@@ -1,30 +1,38 @@
 """The detector that is trained together. All but its weights comes from the coordinator's data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from roadsentry.federation.gradients import network_of, new_network, with_weights
 from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms
-from roadsentry.federation.scaling import LogsAndRanks, Whiten
 from roadsentry.models.contract import Model
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import Features, extract_features
-from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
-from roadsentry.preparation.encoding import impute, one_hot
+from roadsentry.pipeline.fitting import Fitted, calibrate
+from roadsentry.pipeline.training import fit_recipe
 from roadsentry.preparation.sample import Sample
-from roadsentry.preparation.scaling import PrincipalComponents
-from roadsentry.preparation.steps import Prepared, fit_step
 from roadsentry.scoring.contract import Scorer
-from roadsentry.settings import Plan, choose
+from roadsentry.scoring.stored import StoredTransformer
+from roadsentry.settings import Plan, Recipe, choose
 
+RECIPE = "federated"
 # Every weight gets noise, so the network is small. Chosen on NSL-KDD's validation part.
-STEPS = (impute(), one_hot(), LogsAndRanks(), PrincipalComponents(40), Whiten())
+STEPS: list[dict[str, Any]] = [
+    {"name": "one_hot"},
+    {"name": "roadsentry.federation.scaling.LogsAndRanks"},
+    {"name": "pca", "components": 40},
+    {"name": "roadsentry.federation.scaling.Whiten"},
+]
 HIDDEN = (32,)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Untrained(Model):
+class InitialNetwork(Model):
+    """The weights of the first round. The coordinator's rows give only the network's shape."""
+
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
         return new_network([train.features.shape[1], *HIDDEN, len(self.classes_)], rng)
 
@@ -59,11 +67,19 @@ def choose_features(plan: Plan, asked: str | None) -> str:
 
 
 def make_start(plan: Plan, data: DataSet, kind: str) -> Start:
-    features, rng = extract_features(plan, data, kind), np.random.default_rng(plan.seed)
-    prepared = Prepared(features.train)
-    for step in STEPS:
-        prepared = (
-            step.apply(prepared, rng) if hasattr(step, "apply") else fit_step(step, prepared, rng)
-        )
-    model = Untrained(random_state=plan.seed)
-    return Start(plan, features, fit_model(plan, features, prepared, model))
+    def run(_: str, step: Callable[..., Any], *arguments: Any) -> Any:
+        if step is calibrate:  # `Start.finish` calibrates, once there are weights
+            return next(given for given in arguments if isinstance(given, Fitted))
+        return step(*arguments)
+
+    features = extract_features(plan, data, kind)
+    recipe = Recipe(features=kind, steps=STEPS, model={"name": f"{__name__}.InitialNetwork"})
+    fitted = fit_recipe(
+        plan.model_copy(update={"recipes": {RECIPE: recipe}}), features, RECIPE, run
+    )
+    # Sites load this detector, so it holds arrays and names no class.
+    fitted.detector.transforms = [
+        step.estimator.arrays_ if isinstance(step, StoredTransformer) else step
+        for step in fitted.detector.transforms
+    ]
+    return Start(plan, features, fitted)
