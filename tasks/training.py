@@ -35,14 +35,14 @@ def train_recipe(plan: workflow.Plan, features: workflow.Features, recipe: str) 
 @task(task_run_name="cross-validate {recipe}, fold {fold}")
 def cross_validate(
     plan: workflow.Plan, features: workflow.Features, recipe: str, fold: int
-) -> workflow.Scores:
+) -> workflow.Scores | None:
     return workflow.score_fold(plan, features, recipe)
 
 
 @task(task_run_name="leave attacks out of {recipe}")
 def leave_out(
     plan: workflow.Plan, features: workflow.Features, recipe: str
-) -> dict[str, workflow.Scores]:
+) -> dict[str, workflow.Scores | None]:
     wanted = plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float)
     return workflow.score_unseen_attacks(plan, features, recipe) if wanted else {}
 
@@ -54,8 +54,8 @@ def bundle_and_evaluate(
     recipe: str,
     data: workflow.DataSet,
     fitted: workflow.Fitted,
-    folds: list[workflow.Scores],
-    unseen: dict[str, workflow.Scores],
+    folds: list[workflow.Scores | None],
+    unseen: dict[str, workflow.Scores | None],
 ) -> None:
     workflow.save_result(folder, plan, recipe, data, fitted, folds, unseen)
 

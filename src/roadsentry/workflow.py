@@ -26,6 +26,7 @@ from roadsentry.workspace.stage import run_stage as run_stage
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
+    from roadsentry.evaluation.scores import Scores as Scores
     from roadsentry.operation.intake import Arrivals as Arrivals
     from roadsentry.operation.intake import Intake
     from roadsentry.operation.retraining import Retrained
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from roadsentry.studies.request import Request
     from roadsentry.studies.trials import Line
 
-Scores = dict[str, float] | None
 Checks = list[dict[str, Any]]
 
 
@@ -125,14 +125,14 @@ def fit_recipe(plan: Plan, features: Features, recipe: str, run: Callable[..., A
     return training.fit_recipe(plan, features, recipe, run)
 
 
-def score_fold(plan: Plan, features: Features, recipe: str) -> Scores:
+def score_fold(plan: Plan, features: Features, recipe: str) -> Scores | None:
     """Fit on a fold and score its held-out rows. None if the fold has nothing to learn."""
     from roadsentry.pipeline import training
 
     return training.score_held_out(plan, features, recipe)
 
 
-def score_unseen_attacks(plan: Plan, features: Features, recipe: str) -> dict[str, Scores]:
+def score_unseen_attacks(plan: Plan, features: Features, recipe: str) -> dict[str, Scores | None]:
     """For each attack, the scores of a model that never saw it."""
     from roadsentry.pipeline import training
 
@@ -145,8 +145,8 @@ def save_result(
     recipe: str,
     data: DataSet,
     fitted: Fitted,
-    folds: list[Scores],
-    unseen: dict[str, Scores],
+    folds: list[Scores | None],
+    unseen: dict[str, Scores | None],
 ) -> None:
     """Write the bundle into its cache folder, read it back, and score what was read."""
     from roadsentry.pipeline import bundling

@@ -9,6 +9,7 @@ import numpy as np
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
+from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.fitting import Fitted
@@ -22,8 +23,8 @@ def save_result(
     recipe: str,
     data: DataSet,
     fitted: Fitted,
-    folds: list[dict[str, float] | None],
-    unseen: dict[str, dict[str, float] | None],
+    folds: list[Scores | None],
+    unseen: dict[str, Scores | None],
 ) -> None:
     """Write the bundle, read it back, and score what was read."""
     about = {"dataset": plan.name, "recipe": recipe, "simulated": data.simulated}

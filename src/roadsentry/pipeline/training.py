@@ -1,4 +1,4 @@
-"""A recipe from start to end in this process, with nothing tracked or versioned."""
+"""The one fit, which the flows, the folds, the studies and federation all use."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,8 +8,9 @@ import numpy as np
 
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import open_recordings
-from roadsentry.evaluation.metrics import fractions
+from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.dataset import DataSet, read_files, split_data
+from roadsentry.pipeline.evaluator import score_rows
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
 from roadsentry.pipeline.recipes import as_model, build_recipe
@@ -36,29 +37,16 @@ def fit_recipe(
     return run("calibration", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
 
 
-def score_held_out(plan: Plan, features: Features, name: str) -> dict[str, float] | None:
+def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
     """Fit a recipe and score it on the held-out rows; None if they leave nothing to learn."""
-    labels, truth = features.train.labels, features.held_out.labels
-    if not len(truth) or labels.all() or not labels.any():
+    labels = features.train.labels
+    if not len(features.held_out) or labels.all() or not labels.any():
         return None
     detector = fit_recipe(plan, features, name).detector
-    size = len(features.classes) + 2
-    codes = [
-        features.classes.index(c) if c in features.classes else size - 1 for c in detector.labels
-    ]
-    verdicts = np.array(codes)[
-        detector.judge(features.held_out.features, features.held_out.victims).codes
-    ]
-    confusion = np.bincount(truth * size + verdicts, minlength=size**2).reshape(size, size)
-    scores = fractions(confusion) | {
-        "unknown_rate": (verdicts[truth > 0] == size - 1).sum() / max((truth > 0).sum(), 1)
-    }
-    return {metric: float(value) for metric, value in scores.items() if not np.isnan(value)}
+    return score_rows(detector, features.held_out, features.classes)
 
 
-def score_unseen_attacks(
-    plan: Plan, features: Features, name: str
-) -> dict[str, dict[str, float] | None]:
+def score_unseen_attacks(plan: Plan, features: Features, name: str) -> dict[str, Scores | None]:
     """For each attack, the scores on its selection records of a model that never saw it."""
     rng = np.random.default_rng(plan.seed)
     return {

@@ -78,7 +78,10 @@ def _fit_transformer(step: Any, prepared: Prepared, rng: np.random.Generator) ->
         step, names = one_hot_of_codes(step, names, sample.categories)
     if isinstance(step, QuantileTransformer):
         step.set_params(n_quantiles=min(step.n_quantiles, len(rows)))
-    step.fit(rows.features.astype(float), rows.labels)
+    # Statistics in float32 would be too coarse to compare an export with. A selector has none.
+    step.fit(
+        rows.features if isinstance(step, Selector) else rows.features.astype(float), rows.labels
+    )
     transform = export_step(step, sample.features)
     if isinstance(step, Selector) and hasattr(step, "scores_"):
         prepared = replace(prepared, scores=dict(zip(names, step.scores_.tolist(), strict=True)))
