@@ -12,7 +12,8 @@ from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet, Read, split_data
 from roadsentry.pipeline.preparing import read_folder
 from roadsentry.reading.recordings import Recording, caveat
-from roadsentry.settings import Data, Params, Plan, read_params
+from roadsentry.settings import DataSet as DataSetSettings
+from roadsentry.settings import Params, Plan, check, read_params
 from roadsentry.studies.design import Study
 from roadsentry.workspace.layout import Workspace
 
@@ -104,15 +105,12 @@ def gather(params: Params, recordings: list[Recording]) -> list[StudyData]:
         if not is_of_it:
             foreign.add(public)
     datasets = []
-    for (name, public), reads in groups.items():
+    for (kind, public), reads in groups.items():
         if all(read.held_out for read in reads):
             reads = [read._replace(held_out=False) for read in reads]
-        plan = Plan(
-            name=f"{name}-files" if public in foreign else public,
-            data=Data.model_validate({"domain": name, "classes": "raw"}),
-            recipes={},
-            **params.model_dump(include={"seed", "split", "training", "threshold"}),
-        )
+        name = f"{kind}-files" if public in foreign else public
+        settings = check(DataSetSettings, {"data": {"domain": kind, "classes": "raw"}})
+        plan = params.model_copy(update={"datasets": {name: settings}}).plan(name)
         datasets.append(StudyData.of(plan, reads, public))
     return datasets
 
