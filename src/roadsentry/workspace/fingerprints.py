@@ -28,7 +28,7 @@ LIBRARIES = (
     *("xgboost", "xgboost-cpu", "keras", "tensorflow", "tensorflow-cpu", "great-expectations"),
 )
 # No DVC stage's result comes from these parts of Roadsentry.
-OUTSIDE_STAGES = ("api.py", "cli", "federation", "operation", "papers", "service", "tuning.py")
+OUTSIDE_STAGES = ("api.py", "cli", "federation", "operation", "service", "studies", "tuning.py")
 
 
 def write_fingerprints(workspace: Workspace) -> None:
