@@ -55,6 +55,12 @@ def test_folds_score_each_unit_once(flows):
     assert sorted(np.concatenate(scored)) == sorted(flows.dataset.records["unit"].unique())
 
 
+def test_a_holdout_uses_every_unit(flows):
+    features = rows_of(flows, scheme=Holdout(0.3))[0]
+    parts = features.train, features.validation, features.held_out
+    assert {unit for part in parts for unit in part.units} == set(flows.dataset.records["unit"])
+
+
 def test_an_address_is_a_feature_only_as_a_leak(repeats):
     assert rows_of(repeats)[0].train.names == ["bytes", "packets"]
     assert "src_ip" in rows_of(repeats, (Leak.IDENTIFIERS,))[0].train.names

@@ -124,7 +124,8 @@ class Protocol:
         scheme, seed = self.scheme, self.data.plan.seed
         if isinstance(scheme, Holdout):
             shares = Split.model_construct(None, **vars(scheme), selection=0)
-            return split_units(records, shares, seed + number, True)
+            # Each class is made to reach a selection part, which no paper has.
+            return split_units(records, shares, seed + number, True).replace("selection", "train")
         if isinstance(scheme, Folds):
             tested = assign_folds(records, scheme.count, seed) == number
         else:
