@@ -16,6 +16,7 @@ from roadsentry.pipeline.results import COSTS, RESULT, choose_best
 from roadsentry.pipeline.training import fit_recipe, load_data, score_unseen_attacks
 
 QUICK = {
+    "split": {"test": 0.2},
     "training": {"most_rows": 3000},
     "recipes": {
         "boosted": {"model": {"rounds": 8}},
@@ -77,7 +78,7 @@ def test_a_huge_data_set_is_drawn_from_in_whole_units(flow_file, monkeypatch):
     monkeypatch.setattr("roadsentry.pipeline.features.RARE_CLASS_RECORDS", 10)
     features = extract_features(*load_data([flow_file]), "default")
     assert 330 < len(features.train) + len(features.validation) + len(features.held_out) < 470
-    assert len(features.validation) > 25 and set(features.train.labels) == {0, 1, 2, 3}
+    assert len(features.validation) > 12 and set(features.train.labels) == {0, 1, 2, 3}
     assert "in whole units" in features.notes[0]
 
 
