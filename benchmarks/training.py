@@ -14,7 +14,7 @@ from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.pipeline.training import load_data
 
 if __name__ == "__main__":
-    records = load_data([real(POOL)])[1].records
+    records = load_data([real(POOL)], split={"test": 0.2})[1].records
     files = WORK / "pool-train.csv", WORK / "pool-test.csv"
     WORK.mkdir(parents=True, exist_ok=True)
     for path, side in zip(files, (pl.col("part") != "test", pl.col("part") == "test"), strict=True):

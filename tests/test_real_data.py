@@ -12,7 +12,7 @@ from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
     ("path", "accuracy"), [("flow/cicids2017/pool.csv.gz", 0.997), ("can/survival-spark", 0.995)]
 )
 def test_boosted_on_its_test_part(real_data, path, accuracy):
-    plan, data = load_data([real_data / path])
+    plan, data = load_data([real_data / path], split={"test": 0.2})
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
     assert score_part(detector, data.records, "test", 1).scores["accuracy"] > accuracy
 

@@ -83,6 +83,8 @@ Rows = Annotated[PositiveInt, BeforeValidator(_without_point)]
 
 
 class Split(Options):
+    """A share that a `params.yaml` leaves out stays as in 0.1.0, so that no unit changes sides."""
+
     test: Share = 0.2
     validation: Share = 0.1
     selection: Share = 0.1

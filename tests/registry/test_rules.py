@@ -9,7 +9,7 @@ from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
 from roadsentry.registry.rules import judge
 from roadsentry.settings import Gate, Threshold
-from tests.registry.workshop import EVERY, RECIPE, flows, relabelled
+from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
 
 OLD, NEW = flows(1, 3000), flows(2, 6000)
 WITH_PROBES = flows(3, 6000, EVERY)
@@ -21,7 +21,7 @@ def candidate(tmp_path):
         paths = [tmp_path / f"{number}.csv" for number in range(len(tables))]
         for path, table in zip(paths, tables, strict=True):
             table.write_csv(path)
-        make.plan, data = load_data(paths, settings={"recipes": {"forest": RECIPE}})
+        make.plan, data = load_data(paths, settings={"recipes": {"forest": RECIPE}}, split=SPLIT)
         fitted = fit_recipe(make.plan, extract_features(make.plan, data, "default"), "forest")
         learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
         return Candidate("version 1", fitted.detector, learned.unique(), data.records)

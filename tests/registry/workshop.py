@@ -21,6 +21,8 @@ from roadsentry.workspace.running import dvc_repository
 
 NAME = "net"
 RECIPE = {"steps": [], "model": {"name": "forest", "trees": 10}}
+# The files are small, and the gate needs a few hundred records to tell two versions apart.
+SPLIT = {"test": 0.2, "validation": 0.1, "selection": 0.1}
 CENTRES = {"normal": (0, 0, 0), "flood": (7, 0, 0), "scan": (0, 7, 0), "probe": (0, 0, 7)}
 
 
@@ -51,6 +53,7 @@ def lay_out(root):
     workspace = create_workspace(root, samples=False)
     change_settings(
         workspace,
+        split=SPLIT,
         training={"folds": 0},
         recipes={"forest": RECIPE},
         datasets={NAME: {"data": {"domain": "flow"}, "recipes": ["forest"]}},
