@@ -117,7 +117,9 @@ def lightgbm_errors(given: Path, rest: Path) -> int:
         records, learn, np.ones_like(learn), plan.options
     )
     categories = [profile.names.index(name) for name in profile.categories]
-    model = lightgbm.LGBMClassifier(n_estimators=150, reg_lambda=1, min_child_weight=1, verbose=-1)
+    model = lightgbm.LGBMClassifier(
+        n_estimators=150, reg_lambda=1, min_child_weight=1, n_jobs=1, verbose=-1
+    )
     model.fit(features[learn], labels[learn], categorical_feature=categories)
     return int((model.predict(features[~learn]) != labels[~learn]).sum())
 
