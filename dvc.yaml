@@ -63,7 +63,7 @@ stages:
             cache: false
             x: false_alarm_rate
             y: recall
-            title: ROC on the test part of ${key}
+            title: ROC on the validation part of ${key}
 
   publish:
     cmd: python -m flows publish

@@ -13,9 +13,9 @@ from tasks.training import (
     cross_validate,
     extract,
     find_in_cache,
-    leave_out,
+    fit_recipe,
+    leave_attacks_out,
     load,
-    train_recipe,
 )
 
 
@@ -33,21 +33,24 @@ def train_recipes(plan: workflow.Plan, recipes: dict[str, Path]) -> None:
     """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
     data = load.submit(plan)
     kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
-    folds = range(plan.training.folds)
+    folds = range(1, plan.training.folds + 1)
     features = {
         (k, fold): extract.submit(plan, data, k, fold)
         for fold in (None, *folds)
         for k in dict.fromkeys(kind.values())
     }
-    fitted = {r: train_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
+    fitted = {r: fit_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
     scores = {
         r: [cross_validate.submit(plan, features[kind[r], fold], r, fold) for fold in folds]
         for r in recipes
     }
-    unseen = {r: leave_out.submit(plan, features[kind[r], None], r) for r in recipes}
+    unseen = {}
+    # A budget of false alarms is spent on unseen attacks, so they then count in the choice.
+    if plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float):
+        unseen = {r: leave_attacks_out.submit(plan, features[kind[r], None], r) for r in recipes}
     done = [
-        bundle_and_evaluate.submit(recipes[r], plan, r, data, fitted[r], scores[r], unseen[r])
-        for r in recipes
+        bundle_and_evaluate.submit(folder, plan, r, data, fitted[r], scores[r], unseen.get(r, {}))
+        for r, folder in recipes.items()
     ]
 
     work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]

@@ -8,8 +8,9 @@ a stage then loads only what it uses. For the same reason, the types serve annot
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,17 +113,37 @@ def cache_folders(plan: Plan) -> dict[str, Path]:
 
 
 def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None) -> Features:
-    """The features of one `kind` for one fold, or with no fold, for the model that ships."""
+    """The features of one `kind` for a fold, counted from 1, or else for the model that ships."""
     from roadsentry.pipeline import features
 
-    return features.extract_features(plan, data, kind, fold)
+    return features.extract_features(plan, data, kind, None if fold is None else fold - 1)
 
 
 def fit_recipe(plan: Plan, features: Features, recipe: str, run: Callable[..., Any]) -> Fitted:
-    """Fit and calibrate. Each step is called as `run(name, function, *arguments)`."""
-    from roadsentry.pipeline import training
+    """Fit, calibrate, and score the validation part into `facts["validation"]`.
 
-    return training.fit_recipe(plan, features, recipe, run)
+    Each step is called as `run(name, function, *arguments)`, with a name such as "balancing".
+    """
+    from roadsentry.pipeline import training
+    from roadsentry.pipeline.evaluator import score_rows
+
+    fitted = training.fit_recipe(plan, features, recipe, run)
+    scores = score_rows(fitted.detector, features.validation, features.classes)
+    return replace(fitted, facts=fitted.facts | {"validation": scores})
+
+
+def describe_step(arguments: Sequence[Any], result: Any) -> str:
+    """What one of the steps of `fit_recipe` did, in a line."""
+    from roadsentry.preparation.steps import Prepared
+
+    given = next((argument.sample for argument in arguments if type(argument) is Prepared), None)
+    if given is None:
+        return f"Set the threshold to {result.detector.threshold:.4g} on the validation part"
+    size = f"{len(given):,} rows of {given.features.shape[1]:,} features"
+    if not isinstance(result, Prepared):
+        return f"Fitted {arguments[-1]} to {size} in {result.facts['fit_seconds']:.1f} s"
+    rows, width = result.sample.features.shape
+    return f"{arguments[0]} took {size}, and gave {rows:,} rows of {width:,}"
 
 
 def score_fold(plan: Plan, features: Features, recipe: str) -> Scores:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sqlite3
 import subprocess
 import sys
 import tarfile
@@ -90,6 +91,11 @@ def test_this_version_lists_detects_retrains_and_rolls_back(release, tmp_path, m
     assert aliases(root)["champion"] > 2
     assert archive.items() <= contents(root, "archive/net/**/*").items()
     assert read_decisions(workspace, NAME)[: len(decisions)] == decisions
+    with sqlite3.connect(workspace.servers / "prefect.db") as database:
+        ((report,),) = database.execute("SELECT data FROM artifact")
+        runs = database.execute("SELECT name, id FROM flow_run WHERE tags LIKE '%retraining%'")
+        links = {name: f"[{name}](/runs/flow-run/{run})" in report for name, run in runs}
+    assert links == {"prepare net": True, "train net": True, "publish": True}
 
     promotion.rollback(workspace, NAME, None)
     assert aliases(root)["champion"] == by_hand and verdicts().equals(before)

@@ -3,10 +3,10 @@
 import csv
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -55,19 +55,22 @@ def root(flow_file, tmp_path_factory):
     return root
 
 
-def test_every_step_is_a_recorded_prefect_task(root):
+def test_every_step_is_a_prefect_task_that_says_what_it_did(root):
+    query = """
+        SELECT name, state_type, (SELECT group_concat(message) FROM log WHERE task_run_id = run.id)
+        FROM task_run AS run WHERE name NOT LIKE 'save-records%'
+    """
     with sqlite3.connect(root / ".prefect" / "prefect.db") as database:
-        runs = database.execute("SELECT name, state_type FROM task_run").fetchall()
-    assert {state for _, state in runs} == {"COMPLETED"}
-    names = Counter(name.split("-")[0] for name, _ in runs)
-    assert (names["cross"], names["extract"], names["Fit"], names["Calibrate"]) == (10, 6, 2, 2)
-    assert {
-        "validation of net",
-        "splitting of net",
-        "InformationGain",
-        "Oversample",
-        "report",
-    } <= set(names)
+        runs = database.execute(query).fetchall()
+    assert {state for _, state, _ in runs} == {"COMPLETED"}
+    said = {name: re.sub(r",?Finished in state [^,]*", "", log) for name, _, log in runs}
+    assert all(said.values())
+    assert "passed all" in said["validation of net"]
+    assert "RandomOverSampler" in said["balancing of forest"]
+    assert "InformationGain" in said["feature selection of forest"]
+    for recipe in "boosted", "forest":
+        assert "Fitted" in said[f"training of {recipe}"]
+        assert all("macro_f1" in said[f"fold {fold} of {recipe}"] for fold in range(1, 6))
 
 
 def test_mlflow_has_each_recipe_with_its_folds_and_figures(root):
@@ -153,12 +156,16 @@ def test_an_experiment_retrains_one_recipe_and_moves_no_alias(root):
     shell(root, "git", "commit", "--message", "Train")
     aliases = client(root).get_registered_model("net").aliases
 
-    done = shell(root, "dvc", "exp", "run", "-S", "recipes.forest.model.trees=40")
+    done = shell(root, "dvc", "exp", "run", "-S", "recipes.forest.model.depth=1")
     assert "Training forest on net" in done.stderr and "Preparing" not in done.stderr
     assert client(root).get_registered_model("net").aliases == aliases
     assert len(client(root).search_model_versions("name = 'net'")) == 3
     changes = json.loads(shell(root, "dvc", "metrics", "diff", "--json").stdout)
-    assert {key.split(".")[0] for key in changes["metrics/net/scores.json"]} == {"forest"}
+    keys = changes["metrics/net/scores.json"]
+    assert {key.split(".")[0] for key in keys if "." in key} == {"forest"}
+    columns = shell(root, "dvc", "exp", "show", "--csv").stdout.splitlines()[0].split(",")
+    first = columns.index("validation_missed_rate")
+    assert not [column for column in columns[:first] if "." in column or column.endswith("rate")]
     shell(root, "dvc", "plots", "show")
     assert "false_alarm_rate" in (root / "dvc_plots" / "index.html").read_text()
 
@@ -173,6 +180,13 @@ def test_an_alias_moved_in_mlflow_is_followed(root, flow_file, tmp_path):
         client(root).set_registered_model_alias("net", "champion", version)
         assert verdicts("net") == verdicts(f"net@{recipe}")
     assert verdicts("net") != verdicts("net@boosted")
+
+
+def test_an_edited_task_retrains_under_a_bare_repro(root):
+    tasks = root / "tasks" / "training.py"
+    tasks.write_text(tasks.read_text() + "# edited\n")
+    said = shell(root, "dvc", "repro", "train@net").stderr
+    assert "Training boosted, forest on net" in said and "Preparing" not in said
 
 
 def test_a_misspelt_setting_changes_nothing(root):

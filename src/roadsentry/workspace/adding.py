@@ -19,6 +19,7 @@ from roadsentry.pipeline.recipes import check_plan
 from roadsentry.progress import say
 from roadsentry.settings import Name, Params, check, merge, read_document
 from roadsentry.workspace.creation import create_workspace, fresh_params
+from roadsentry.workspace.defaults import spell_out_dataset
 from roadsentry.workspace.layout import FILES, HELD_OUT, TEMPLATE, Workspace
 from roadsentry.workspace.recovery import clear_leftovers
 from roadsentry.workspace.running import dvc_repository
@@ -77,6 +78,7 @@ def add_dataset(
                 data["options"]["dbc"] = copy.as_posix()
             _keep_displaced(workspace, name, draft)
         repository.add(str(workspace.raw(name)))
+        document["datasets"][name] = spell_out_dataset(document["datasets"][name])
         YAML().dump(document, text := StringIO())
         write_text(workspace.params, text.getvalue())
     return workspace

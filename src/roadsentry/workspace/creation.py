@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from roadsentry.atomic import replacing, unfinished
 from roadsentry.errors import WorkspaceError
 from roadsentry.settings import read_document
+from roadsentry.workspace.defaults import spell_out_dataset, spell_out_recipes
 from roadsentry.workspace.layout import TEMPLATE, UNFINISHED, Workspace
 
 ENTRIES = ("flows", "tasks", "expectations", "infra", "dvc.yaml", "params.yaml", ".dvcignore")
@@ -65,6 +66,9 @@ def fresh_params(samples: bool) -> dict:
         if not samples or name not in document["samples"]:
             del document["datasets"][name]
             document["samples"].pop(name, None)
+        else:
+            document["datasets"][name] = spell_out_dataset(document["datasets"][name])
+    spell_out_recipes(document)
     return document
 
 
