@@ -62,7 +62,7 @@ def run_step(step: Callable[..., Any], arguments: Any) -> Any:
 @task(task_run_name="fold {fold} of {recipe}")
 def cross_validate(
     plan: workflow.Plan, features: workflow.Features, recipe: str, fold: int
-) -> workflow.Scores:
+) -> workflow.Scores | None:
     scores = workflow.score_fold(plan, features, recipe)
     log(f"Fitted to {len(features.train):,} rows. On the held-out ones, {_in_words(scores)}")
     return scores
@@ -71,7 +71,7 @@ def cross_validate(
 @task(task_run_name="unseen attacks of {recipe}")
 def leave_attacks_out(
     plan: workflow.Plan, features: workflow.Features, recipe: str
-) -> dict[str, workflow.Scores]:
+) -> dict[str, workflow.Scores | None]:
     unseen = workflow.score_unseen_attacks(plan, features, recipe)
     for attack, scores in unseen.items():
         log(f"Fitted without {attack}. On that attack, {_in_words(scores)}")
@@ -85,8 +85,8 @@ def bundle_and_evaluate(
     recipe: str,
     data: workflow.DataSet,
     fitted: workflow.Fitted,
-    folds: list[workflow.Scores],
-    unseen: dict[str, workflow.Scores],
+    folds: list[workflow.Scores | None],
+    unseen: dict[str, workflow.Scores | None],
 ) -> None:
     workflow.save_result(folder, plan, recipe, data, fitted, folds, unseen)
     log("Wrote the bundle, read it back, and scored it on the selection and test parts")
@@ -98,7 +98,7 @@ def collect(plan: workflow.Plan, folders: dict[str, Path]) -> None:
     log(f"Wrote models/{plan.name} and metrics/{plan.name} for {', '.join(folders)}")
 
 
-def _in_words(scores: workflow.Scores) -> str:
+def _in_words(scores: workflow.Scores | None) -> str:
     if not scores:
         return "there is no score, for lack of a class"
     keys = "missed_rate", "false_alarm_rate", "macro_f1"
