@@ -10,6 +10,7 @@ import roadsentry
 from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.pipeline.training import train_detector
 from roadsentry.workspace import running
+from tests.registry import workshop
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,15 @@ def test_foreign_traffic_raises_the_commands_warning(detector, flow_table, funct
     assert raised.pop(RoadsentryWarning).filename == __file__
     with warnings.catch_warnings(action="error", category=RoadsentryWarning):
         getattr(roadsentry, function)(detector, flow_table)
+
+
+def test_tuning_returns_its_trials_best_first(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    workshop.add_file(workspace := workshop.lay_out(tmp_path), "flows.csv", workshop.SECOND)
+    workshop.train(workspace)
+    trials = roadsentry.tune("net", ranges={"model.trees": "1,20"}, workspace=tmp_path)
+    assert sorted(trials.index) == [0, 1, 2] and set(trials["model.trees"].dropna()) == {1, 20}
+    assert trials["brier_score"].is_monotonic_increasing
 
 
 @pytest.mark.parametrize("name", roadsentry.__all__)

@@ -20,8 +20,10 @@ if TYPE_CHECKING:  # for editors and type checkers
         run,
         score,
         train,
+        tune,
         versions,
     )
+    from roadsentry.pipeline.recipes import make_estimator
 
 __version__ = "0.1.0"
 
@@ -44,9 +46,11 @@ __all__ = [
     "inject",
     "inspect",
     "load",
+    "make_estimator",
     "run",
     "score",
     "train",
+    "tune",
     "versions",
 ]
 
@@ -59,4 +63,5 @@ def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that `--help` does not wait for it."""
     if name not in __all__:
         raise AttributeError(f"module 'roadsentry' has no attribute {name!r}")
-    return getattr(import_module("roadsentry.api"), name)
+    module = "pipeline.recipes" if name == "make_estimator" else "api"
+    return getattr(import_module(f"roadsentry.{module}"), name)

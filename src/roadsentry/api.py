@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -152,6 +152,50 @@ def train(
         )
     run_pipeline(found, name)
     return versions(name, workspace=found.root)
+
+
+def tune(
+    name: str,
+    recipe: str | None = None,
+    *,
+    minutes: float = 10,
+    ranges: Mapping[str, str] | None = None,
+    apply: bool = False,
+    workspace: Path | str = ".",
+) -> pd.DataFrame:
+    """Search a recipe's settings on validation data, and return the trials, best first.
+
+    A row has a trial's scores and the settings that it changed. Trial 0 is the recipe as it stands.
+
+    Parameters
+    ----------
+    name
+        A data set that has been trained.
+    recipe
+        By default, its best one.
+    minutes
+        No trial starts after this time.
+    ranges
+        Search only these, each as `LOW..HIGH` or as a list with commas.
+    apply
+        Write the winner into `params.yaml`, from where `run` trains it.
+    workspace
+        Any folder in it.
+
+    Examples
+    --------
+    >>> roadsentry.tune("net", "boosted", minutes=2, ranges={"model.leaves": "15..127"}).head()
+    """
+    import pandas as pd
+
+    from roadsentry import tuning
+
+    search = tuning.tune(found := Workspace.find(workspace), name, recipe, minutes, ranges)
+    if apply and search.changes:
+        tuning.apply_winner(found, name, search)
+    rows = [vars(trial) | trial.settings for trial in search.trials]
+    trials = pd.DataFrame(rows).drop(columns="settings").set_index("number").rename_axis("trial")
+    return trials.sort_values("brier_score", kind="stable")
 
 
 def versions(

@@ -141,9 +141,10 @@ def describe_step(arguments: Sequence[Any], result: Any) -> str:
         return f"Set the threshold to {result.detector.threshold:.4g} on the validation part"
     size = f"{len(given):,} rows of {given.features.shape[1]:,} features"
     if not isinstance(result, Prepared):
-        return f"Fitted {arguments[-1]} to {size} in {result.facts['fit_seconds']:.1f} s"
+        model = getattr(arguments[-1], "estimator", arguments[-1])  # a user's own is wrapped
+        return f"Fitted {type(model).__name__} to {size} in {result.facts['fit_seconds']:.1f} s"
     rows, width = result.sample.features.shape
-    return f"{arguments[0]} took {size}, and gave {rows:,} rows of {width:,}"
+    return f"{type(arguments[0]).__name__} took {size}, and gave {rows:,} rows of {width:,}"
 
 
 def score_fold(plan: Plan, features: Features, recipe: str) -> Scores | None:

@@ -64,7 +64,7 @@ def _train(
 ) -> None:
     if not (processed := workspace.processed(plan.name)).exists():
         raise WorkspaceError(f"The data set {plan.name} is not prepared. Run `roadsentry run`.")
-    if "normal" in plan.data.options:
+    if plan.data.options.get("normal"):
         raise SettingsError(
             f"{plan.name} names its normal class with the option `normal`, which sites do not "
             "apply. Label that class 'normal' in all files, and remove the option."

@@ -7,18 +7,16 @@ hashes and versions for each of the others to depend on. No hash depends on wher
 import ast
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import distributions, packages_distributions, version
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
 
 from roadsentry.atomic import write_text
 from roadsentry.errors import SettingsError
-from roadsentry.settings import Plan, read_params
+from roadsentry.settings import Plan, import_paths, read_params
 from roadsentry.workspace.layout import Workspace
 
 STAGE = "fingerprint"
@@ -37,7 +35,7 @@ def write_fingerprints(workspace: Workspace) -> None:
     for name in params.datasets:
         modules = ["flows.train"]
         with suppress(SettingsError):  # that data set's own stages say so, and the others run
-            modules += _import_paths(params.plan(name).model_dump()["recipes"])
+            modules += import_paths(params.plan(name).model_dump()["recipes"])
         found[f"train-{name}"] = fingerprint(workspace, modules)
     for stage, hashes in found.items():
         write_text(folder / f"{stage}.json", json.dumps(hashes, indent=1) + "\n")
@@ -46,7 +44,7 @@ def write_fingerprints(workspace: Workspace) -> None:
 def cache_folder(workspace: Workspace, plan: Plan, recipe: str, data_hash: str) -> Path:
     """Named by all that the result depends on, so that one changed setting retrains one recipe."""
     shared, own = plan.model_dump(exclude={"recipes"}), plan.recipes[recipe].model_dump()
-    code = fingerprint(workspace, ["flows.train", *_import_paths(own)])
+    code = fingerprint(workspace, ["flows.train", *import_paths(own)])
     key = json.dumps([shared, own, recipe, data_hash, code])
     return workspace.cache / "recipes" / hashlib.sha256(key.encode()).hexdigest()[:24]
 
@@ -56,7 +54,7 @@ def fingerprint(workspace: Workspace, modules: Iterable[str]) -> dict[str, str]:
 
     A module that is not in the workspace goes by the version of its package.
     """
-    found, waiting = _library(), list(modules)
+    found, waiting = _library(), [module.replace(":", ".") for module in modules]
     for module in waiting:
         if not any(_files(workspace.root, module)):
             found |= {name: version(name) for name in _providers().get(module.split(".")[0], [])}
@@ -66,15 +64,6 @@ def fingerprint(workspace: Workspace, modules: Iterable[str]) -> dict[str, str]:
                 found[name] = _hash([file])
                 waiting += _imports(file, package=".".join(path.parent.parts))
     return dict(sorted(found.items()))
-
-
-def _import_paths(settings: Any) -> Iterator[str]:
-    """Any setting such as `samplers.Jitter`, however deep, since a step may wrap another."""
-    if isinstance(settings, str) and re.fullmatch(r"[^\W\d]\w*(\.\w+)+", settings):
-        yield settings
-    elif isinstance(settings, dict | list):
-        for value in settings.values() if isinstance(settings, dict) else settings:
-            yield from _import_paths(value)
 
 
 def _files(root: Path, dotted: str) -> Iterator[Path]:
