@@ -77,7 +77,7 @@ def test_the_command_logs_its_trials_and_applies_the_winner(tmp_path, monkeypatc
     assert read_params(workspace.params).plan(name).recipes["forest"].model["depth"] == 1
     client = connect(workspace)
     runs = client.search_runs([client.get_experiment_by_name(f"{name} tuning").experiment_id])
-    assert {run.data.params.get("model.depth") for run in runs} == {None, "2", "6"}
+    assert {run.data.params.get("model.depth") for run in runs} == {"1", "2", "6"}
 
     found = json.loads(CliRunner().invoke(app, [*words, "--apply", "--json"]).stdout)
     assert found["changes"] == {"model": {"depth": 6}}

@@ -109,7 +109,7 @@ def tune(
             f"{name} tuning",
             f"{recipe} {trial.number}",
             tags={"recipe": recipe},
-            params=trial.settings,
+            params=_changed(plan.recipes[recipe], trial.settings).model_dump(),
             metrics={"validation": {"brier_score": trial.brier_score, "errors": trial.errors}},
         ):
             pass
