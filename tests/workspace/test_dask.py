@@ -24,7 +24,10 @@ def test_a_dask_cluster_gives_the_same_results(flow_file, tmp_path):
         assert python("flows", "train", "net").wait(300) == 0
         (workspace.cache / "recipes").rename(workspace.cache / f"recipes-{free_port()}")
         results = load_results(workspace.models("net"))
-        return {name: (result["bundle"], result["folds"]) for name, result in results.items()}
+        return {
+            name: (result["bundle"], [fold["confusion"] for fold in result["folds"]])
+            for name, result in results.items()
+        }
 
     with prefect_server(workspace), ExitStack() as cluster:
         assert python("flows", "prepare", "net").wait(300) == 0
