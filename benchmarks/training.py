@@ -11,10 +11,10 @@ import polars as pl
 from benchmarks.inputs import POOL, champion_of, train
 from benchmarks.measure import WORK, header, real, row, run
 from roadsentry.domains.flow.columns import feature_columns
-from roadsentry.pipeline.local import load_data
+from roadsentry.pipeline.training import load_data
 
 if __name__ == "__main__":
-    records = load_data([real(POOL)])[1].records
+    records = load_data([real(POOL)], split={"test": 0.2})[1].records
     files = WORK / "pool-train.csv", WORK / "pool-test.csv"
     WORK.mkdir(parents=True, exist_ok=True)
     for path, side in zip(files, (pl.col("part") != "test", pl.col("part") == "test"), strict=True):

@@ -1,54 +1,58 @@
+from __future__ import annotations
+
 from pathlib import Path
 
 from prefect import flow
 from prefect.futures import as_completed
 
-from roadsentry.progress import say, track
-from roadsentry.settings import Plan
-from tasks.data import load, read_plan
+from roadsentry import workflow
+from tasks import task_runner
 from tasks.training import (
     bundle_and_evaluate,
     collect,
     cross_validate,
     extract,
     find_in_cache,
-    leave_out,
-    task_runner,
-    train_recipe,
+    fit_recipe,
+    leave_attacks_out,
+    load,
 )
 
 
 @flow(flow_run_name="train {name}", task_runner=task_runner())
 def train(name: str) -> None:
-    plan = read_plan(name)
+    plan = workflow.read_params().plan(name)
     folders = find_in_cache(plan)
     if recipes := {recipe: folder for recipe, folder in folders.items() if not folder.exists()}:
-        say(f"Training {', '.join(recipes)} on {name}")
+        workflow.say(f"Training {', '.join(recipes)} on {name}")
         train_recipes(plan, recipes)
     collect(plan, folders)
 
 
-def train_recipes(plan: Plan, recipes: dict[str, Path]) -> None:
+def train_recipes(plan: workflow.Plan, recipes: dict[str, Path]) -> None:
     """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
     data = load.submit(plan)
     kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
-    folds = range(plan.training.folds)
+    folds = range(1, plan.training.folds + 1)
     features = {
         (k, fold): extract.submit(plan, data, k, fold)
         for fold in (None, *folds)
         for k in dict.fromkeys(kind.values())
     }
-    fitted = {r: train_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
+    fitted = {r: fit_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
     scores = {
         r: [cross_validate.submit(plan, features[kind[r], fold], r, fold) for fold in folds]
         for r in recipes
     }
-    unseen = {r: leave_out.submit(plan, features[kind[r], None], r) for r in recipes}
+    unseen = {}
+    # A budget of false alarms is spent on unseen attacks, so they then count in the choice.
+    if plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float):
+        unseen = {r: leave_attacks_out.submit(plan, features[kind[r], None], r) for r in recipes}
     done = [
-        bundle_and_evaluate.submit(recipes[r], plan, r, data, fitted[r], scores[r], unseen[r])
-        for r in recipes
+        bundle_and_evaluate.submit(folder, plan, r, data, fitted[r], scores[r], unseen.get(r, {}))
+        for r, folder in recipes.items()
     ]
 
     work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]
-    for future in track(as_completed(work), f"Training on {plan.name}", len(work)):
+    for future in workflow.track(as_completed(work), f"Training on {plan.name}", len(work)):
         future.result()

@@ -14,8 +14,8 @@ import roadsentry
 from roadsentry.cli import app
 from roadsentry.domains import get_domain
 from roadsentry.models import MODELS
-from roadsentry.pipeline.local import train_detector
 from roadsentry.pipeline.recipes import check_plan
+from roadsentry.pipeline.training import train_detector
 from roadsentry.settings import Params, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
 from tests.manual import PAGES, blocks, shell_lines
@@ -55,7 +55,7 @@ def test_the_example_of_settings_is_valid():
 
 
 def test_adding_a_model_and_a_reader(flow_file, tmp_path, monkeypatch):
-    model, reader = blocks("docs/architecture.md", "python")
+    *_, model, reader = blocks("docs/architecture.md", "python")
     monkeypatch.setitem(MODELS, "stumps", imported(model, tmp_path / "stumps.py").Stumps)
     settings = {"recipes": {"stumps": {"model": {"name": "stumps"}}}}
     assert len(train_detector([flow_file], "stumps", settings=settings).scorer.roots) == 50

@@ -7,7 +7,23 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from roadsentry.api import (
+        detect,
+        evaluate,
+        init,
+        inject,
+        inspect,
+        load,
+        run,
+        score,
+        train,
+        tune,
+        versions,
+    )
+    from roadsentry.pipeline.recipes import make_estimator
 
 __version__ = "0.1.0"
 
@@ -30,15 +46,22 @@ __all__ = [
     "inject",
     "inspect",
     "load",
+    "make_estimator",
     "run",
     "score",
     "train",
+    "tune",
     "versions",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that `--help` does not wait for it."""
     if name not in __all__:
         raise AttributeError(f"module 'roadsentry' has no attribute {name!r}")
-    return getattr(import_module("roadsentry.api"), name)
+    module = "pipeline.recipes" if name == "make_estimator" else "api"
+    return getattr(import_module(f"roadsentry.{module}"), name)

@@ -4,7 +4,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -83,6 +83,8 @@ Rows = Annotated[PositiveInt, BeforeValidator(_without_point)]
 
 
 class Split(Options):
+    """A share that a `params.yaml` leaves out stays as in 0.1.0, so that no unit changes sides."""
+
     test: Share = 0.2
     validation: Share = 0.1
     selection: Share = 0.1
@@ -93,6 +95,12 @@ class Split(Options):
         if self.test + self.validation + self.selection > 0.9:
             raise ValueError("the shares must leave a tenth or more for training")
         return self
+
+
+class SharedSplit(Split):
+    """`clean` has the shares that differ for recordings without attacks."""
+
+    clean: dict[Literal["test", "validation", "selection"], Share] = {}
 
 
 class Training(Options):
@@ -134,7 +142,7 @@ class Compute(Options):
 
 
 class Recipe(Options):
-    """Each step, and the model, is a mapping with a `name` and that one's settings."""
+    """Each step, and the model, is a `name` or an import path, with that one's settings."""
 
     features: str = "default"
     steps: list[dict[str, Any]] = []
@@ -202,7 +210,7 @@ class Plan(Options):
 
 class Params(Options):
     seed: Seed
-    split: Split
+    split: SharedSplit
     training: Training
     threshold: Threshold
     gate: Gate = Gate()
@@ -212,10 +220,18 @@ class Params(Options):
     samples: dict[Name, Simulation]
     datasets: dict[Name, DataSet]
 
+    @property
+    def import_paths(self) -> list[str]:
+        """The classes that any recipe names."""
+        recipes = [recipe.model_dump() for recipe in self.recipes.values()]
+        return list(import_paths([*recipes, *(own.overrides for own in self.datasets.values())]))
+
     def plan(self, name: str) -> Plan:
         dataset = choose(self.datasets, name, "datasets")
         shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
-        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
+        clean = shared["split"].pop("clean")
+        split = (clean if dataset.data.clean else {}) | dataset.data.split
+        fields = merge(shared, {**dataset.overrides, "split": split})
         usual = [r for r in get_domain(dataset.data.domain).recipes if r in fields["recipes"]]
         fields["recipes"] = {
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
@@ -263,6 +279,24 @@ def choose(choices: Mapping[str, T], name: Any, place: str) -> T:
         hint = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."
         raise SettingsError(f"{place}: there is no {name!r}. {hint}")
     return choices[name]
+
+
+def import_path(settings: Any) -> str | None:
+    """The class that a step or a model names, unless it is one of ours."""
+    if not isinstance(settings, Mapping):
+        return None
+    name = settings.get("name", "estimator")
+    path = settings.get("path") if name == "estimator" else name
+    return path if isinstance(path, str) and "." in path else None
+
+
+def import_paths(settings: Any) -> Iterator[str]:
+    """Those at any depth."""
+    if path := import_path(settings):
+        yield path
+    if isinstance(settings, Mapping | list):
+        for item in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from import_paths(item)
 
 
 def merge(base: Mapping[Any, Any], changes: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from roadsentry.domains.contract import IncidentRule
-from roadsentry.evaluation.metrics import advantage, costs, score_verdicts
-from roadsentry.evaluation.outcomes import assess, clean_seconds
+from roadsentry.evaluation.metrics import advantage, costs, pool, score_verdicts
+from roadsentry.evaluation.outcomes import clean_seconds, score_outcomes
 
 
 @given(st.integers(0, 1000))
@@ -16,7 +16,8 @@ def test_scores_agree_with_scikit_learn(seed):
     truth = rng.integers(4, size=300)
     verdicts = np.where(rng.random(300) < 0.7, truth, rng.integers(4, size=300))
     scores = (rng.random(300) + 0.3 * (truth > 0)).round(1)
-    ours = score_verdicts(truth, verdicts, scores, np.arange(300), list("nabc"))
+    names = pl.Series(list("nabc"))
+    ours = score_verdicts(names[truth], names[verdicts], scores, np.arange(300), list(names))
     expected = {
         "accuracy": reference.accuracy_score(truth, verdicts),
         "macro_f1": reference.f1_score(truth, verdicts, average="macro"),
@@ -27,6 +28,19 @@ def test_scores_agree_with_scikit_learn(seed):
     for name, value in expected.items():
         assert ours[name] == pytest.approx(value)
         assert ours["intervals"][name][0] < value < ours["intervals"][name][1]
+
+
+def test_pooled_rounds_count_as_their_records_together():
+    def scores(truth, verdicts, learned):
+        rows = np.arange(len(truth))
+        return score_verdicts(
+            pl.Series(list(truth)), pl.Series(list(verdicts)), rows, rows, learned
+        )
+
+    pooled = pool([scores("nna", "naa", ["n", "a"]), scores("nbb", "nnb", ["n", "b"])])
+    together = scores("nnanbb", "naannb", ["n", "a", "b"])
+    for key in "errors", "missed", "false_alarms", "macro_f1", "classes":
+        assert pooled[key] == together[key]
 
 
 def test_what_an_operator_feels():
@@ -42,7 +56,7 @@ def test_what_an_operator_feels():
         score=0.5,
         seconds=360.0,
     )
-    scores = assess(outcomes, ["normal", "flood"], IncidentRule(1.5, 10, 2))
+    scores = score_outcomes(outcomes, ["normal", "flood"], IncidentRule(1.5, 10, 2))
     assert (scores["missed"], scores["false_alarms"], scores["false_incidents"]) == (1, 2, 1)
     assert (scores["clean_hours"], scores["median_delay_seconds"]) == (1, 1)
     assert scores["classes"]["novel"]["recall"] == 1

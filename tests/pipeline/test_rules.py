@@ -1,5 +1,6 @@
 """The rules of evaluation, in every domain."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,13 @@ import pytest
 from roadsentry.detection.bundle import bundle_hash, save_bundle
 from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.pipeline.dataset import usable
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.local import fit_recipe, load_data, score_unseen_attacks
-from roadsentry.pipeline.testing import try_on_part
+from roadsentry.pipeline.results import COSTS, RESULT, choose_best
+from roadsentry.pipeline.training import fit_recipe, load_data, score_unseen_attacks
 
 QUICK = {
+    "split": {"test": 0.2},
     "training": {"most_rows": 3000},
     "recipes": {
         "boosted": {"model": {"rounds": 8}},
@@ -75,7 +78,7 @@ def test_a_huge_data_set_is_drawn_from_in_whole_units(flow_file, monkeypatch):
     monkeypatch.setattr("roadsentry.pipeline.features.RARE_CLASS_RECORDS", 10)
     features = extract_features(*load_data([flow_file]), "default")
     assert 330 < len(features.train) + len(features.validation) + len(features.held_out) < 470
-    assert len(features.validation) > 25 and set(features.train.labels) == {0, 1, 2, 3}
+    assert len(features.validation) > 12 and set(features.train.labels) == {0, 1, 2, 3}
     assert "in whole units" in features.notes[0]
 
 
@@ -83,7 +86,7 @@ def test_shuffled_labels_score_at_chance(loaded):
     plan, data = loaded
     data = replace(data, records=data.records.with_columns(pl.col("label").shuffle(seed=0)))
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "forest").detector
-    scores = try_on_part(detector, data.records, "test", miss_cost=1).scores
+    scores = score_part(detector, data.records, "test", miss_cost=1).scores
     assert scores["auc"] == pytest.approx(0.5, abs=0.07)
     assert scores["records"] == data.records.select(usable("test").sum()).item()
 
@@ -113,3 +116,28 @@ def test_an_attack_left_out_is_not_learned(flow_file):
 @pytest.mark.parametrize(("level", "count"), [("binary", 2), ("raw", 4)])
 def test_a_setting_picks_the_classes(flow_file, level, count):
     assert len(load_data([flow_file], classes=level)[1].classes) == count
+
+
+def test_a_model_learns_from_four_fifths_of_a_labelled_file(flow_file, flow_table):
+    assert len(extract_features(*load_data([flow_file]), "default").train) >= 0.8 * len(flow_table)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "best"), [([0.91, 0.89, 0.9], "fast"), ([0.95, 0.94, 0.96], "slow")]
+)
+def test_a_tie_goes_to_the_faster_recipe_unless_the_folds_tell_them_apart(
+    accuracies, best, tmp_path
+):
+    for recipe, work, folds in [("fast", 1, [0.9, 0.9, 0.89]), ("slow", 2, accuracies)]:
+        result = {
+            "work": work,
+            "injected": False,
+            "folds": [{"accuracy": accuracy} for accuracy in folds],
+            "selection": {"false_incidents": 0},
+            "unseen_attacks": {},
+            "settings": {"threshold": {"false_alarms": None}},
+        }
+        (tmp_path / recipe).mkdir()
+        (tmp_path / recipe / RESULT).write_text(json.dumps(result))
+        np.savez(tmp_path / recipe / COSTS, costs=np.zeros(3))
+    assert choose_best(tmp_path) == best

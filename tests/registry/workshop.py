@@ -8,18 +8,21 @@ import polars as pl
 import pytest
 from ruamel.yaml import YAML
 
-from roadsentry.pipeline import bundling, local, preparing, results
+from roadsentry.pipeline import bundling, preparing, results, training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.features import extract_features
-from roadsentry.registry import archive, gate, promotion
+from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import merge, read_document, read_params
 from roadsentry.workspace.creation import create_workspace
+from roadsentry.workspace.fingerprints import cache_folder
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
 
 NAME = "net"
 RECIPE = {"steps": [], "model": {"name": "forest", "trees": 10}}
+# The files are small, and the gate needs a few hundred records to tell two versions apart.
+SPLIT = {"test": 0.2, "validation": 0.1, "selection": 0.1}
 CENTRES = {"normal": (0, 0, 0), "flood": (7, 0, 0), "scan": (0, 7, 0), "probe": (0, 0, 7)}
 
 
@@ -50,6 +53,7 @@ def lay_out(root):
     workspace = create_workspace(root, samples=False)
     change_settings(
         workspace,
+        split=SPLIT,
         training={"folds": 0},
         recipes={"forest": RECIPE},
         datasets={NAME: {"data": {"domain": "flow"}, "recipes": ["forest"]}},
@@ -69,8 +73,8 @@ def train(workspace):
     data = split_data(plan, preparing.read_folder(plan, workspace.raw(NAME)))
     preparing.save_data(plan, data, [], workspace.processed(NAME), workspace.quality_report(NAME))
     digest = preparing.load_facts(workspace.processed(NAME))["hash"]
-    folder = results.cache_folder(workspace, plan, "forest", digest)
-    fitted = local.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
+    folder = cache_folder(workspace, plan, "forest", digest)
+    fitted = training.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
     bundling.save_result(folder, plan, "forest", data, fitted, [], {})
     results.collect_results(workspace, NAME, {"forest": folder})
 
@@ -80,10 +84,9 @@ def publish(workspace):
     client = connect(workspace)
     promotion.reconcile(client, workspace, NAME)
     archive.keep_results(workspace, NAME)
-    result = results.load_results(workspace.models(NAME))["forest"]
     digest = preparing.load_facts(workspace.processed(NAME))["hash"]
-    version = archive.register(client, workspace, NAME, result, digest)
-    return gate.contest(client, workspace, read_params(workspace.params), "champion", version)
+    version = tracking.register(client, workspace, NAME, workspace.models(NAME) / "forest", digest)
+    return gate.run_gate(client, workspace, read_params(workspace.params), "champion", version)
 
 
 def champion(workspace):

@@ -21,6 +21,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
+from roadsentry.domains.changes import added_and_removed
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format
@@ -138,6 +139,10 @@ class Profile(Part, ABC):
         """The columns that the detector's model was fitted on."""
         return features
 
+    def changes_since(self, old: Self) -> Iterator[str]:
+        """What differs from an earlier profile of the same kind, in plain words."""
+        return added_and_removed("features", old.names, self.names)
+
     def subject(self, text: str | int) -> str:
         """A user's name for an id, an address or a pseudonym, as alerts spell it."""
         return str(text).strip().casefold()
@@ -198,6 +203,7 @@ class Domain(ABC):
     false_alarm_ceiling: ClassVar[float]  # the most that the default threshold may flag of normal
     incident_rule: ClassVar[IncidentRule]
     injections: ClassVar[Sequence[str]] = ()
+    leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
 
     def family(self, label: str) -> str:
         """The family of an attack's raw label."""
@@ -244,6 +250,23 @@ class Domain(ABC):
     def details(self, label: str) -> dict[str, str]:
         """Further keys for an incident of this class."""
         return {}
+
+    def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
+        """The columns that are kept only for alerts, each with the name that its file gave it."""
+        return {}
+
+    @abstractmethod
+    def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
+        """The public data set whose published figures suit a file, and whether it may be of it."""
+
+    @abstractmethod
+    def paper_inputs(
+        self, records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
+    ) -> pl.DataFrame:
+        """What the papers give their models, with the `extra` columns, for `reproduce` alone.
+
+        It has a row for each record, whose `label` is null where the papers make no row of it.
+        """
 
     @abstractmethod
     def simulate(self, folder: Path, seed: int, scale: float) -> None:

@@ -1,44 +1,94 @@
 """Scores of verdicts against the truth. Class 0 is normal."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
+import polars as pl
+from scipy.stats import beta
+
+from roadsentry.evaluation.scores import ClassScores, Curve, Scores
+from roadsentry.reading.recordings import UNKNOWN
 
 # Intervals come from redrawing whole groups of units, since one unit's records rise and fall
 # together.
 GROUPS = 200
 DRAWS = 500
 CURVE_POINTS = 150
+CONFIDENCE = 0.95
+
+
+def encode(
+    truth: pl.Series, verdicts: pl.Series, learned: list[str]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Truth and verdicts as codes, and the codes' names.
+
+    `unknown` is the right verdict for a class that is not among the `learned` ones.
+    """
+    unlearned = sorted(set(truth.unique()) - set(learned))
+    names = list(dict.fromkeys([*learned, *unlearned, UNKNOWN]))
+    true, called = (
+        side.cast(pl.String).cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
+        for side in (truth, verdicts)
+    )
+    rightly_unknown = (called == names.index(UNKNOWN)) & (true >= len(learned))
+    return true, np.where(rightly_unknown, true, called), names
 
 
 def score_verdicts(
-    truth: np.ndarray, verdicts: np.ndarray, scores: np.ndarray, units: np.ndarray, names: list[str]
-) -> dict[str, Any]:
-    """Counts, fractions with their 95% `intervals`, each class's figures and `confusion`."""
+    truth: pl.Series, verdicts: pl.Series, scores: np.ndarray, units: np.ndarray, learned: list[str]
+) -> Scores:
+    """The one scorer. `truth` and `verdicts` are names, and `scores` are higher for an attack."""
+    true, called, names = encode(truth, verdicts, learned)
     groups = np.unique(units, return_inverse=True)[1] % GROUPS
     count, size = groups.max() + 1, len(names)
-    cells = (groups * size + truth) * size + verdicts
+    cells = (groups * size + true) * size + called
     by_group = np.bincount(cells, minlength=count * size**2).reshape(count, size, size)
-    confusion = by_group.sum(axis=0)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS)
     redrawn = fractions(np.tensordot(draws.astype(float), by_group, 1))
-    auc, redrawn["auc"] = _auc(truth > 0, scores, groups, draws)
-    return {
-        "records": len(truth),
-        "attacks": int(confusion[1:].sum()),
-        "missed": int(confusion[1:, 0].sum()),
-        "false_alarms": int(confusion[0, 1:].sum()),
-        "errors": int(confusion.sum() - confusion.trace()),
-        **{name: _number(value) for name, value in fractions(confusion).items()},
-        "auc": _number(auc),
-        "intervals": {
+    auc, redrawn["auc"] = _auc(true > 0, scores, groups, draws)
+    confusion = by_group.sum(axis=0)
+    passed, alarms = confusion[0, 0], confusion[0, 1:].sum()
+    bound = beta.ppf(CONFIDENCE, alarms + 1, passed) if passed else 1
+    return _scores(
+        confusion,
+        names,
+        auc=_number(auc),
+        false_alarm_rate_bound=float(bound),
+        unknown_rate=int((verdicts.filter(true > 0) == UNKNOWN).sum())
+        / max(int((true > 0).sum()), 1),
+        intervals={
             name: np.nanquantile(values, [0.025, 0.975]).tolist()
             for name, values in redrawn.items()
             if not np.isnan(values).all()
         },
-        "classes": _by_class(confusion, names),
-        "confusion": {"labels": names, "counts": confusion.tolist()},
-    }
+    )
+
+
+def pool(rounds: list[Scores]) -> Scores:
+    """Counts and fractions of several folds or seeds together, and the means of what is left.
+
+    Rounds may share records, so together they support no tighter a bound or interval than each.
+    """
+    names = list(dict.fromkeys(name for each in rounds for name in each["confusion"]["labels"]))
+    confusion = np.zeros((len(names), len(names)), int)
+    for each in rounds:
+        places = [names.index(name) for name in each["confusion"]["labels"]]
+        confusion[np.ix_(places, places)] += each["confusion"]["counts"]
+    return _scores(
+        confusion,
+        names,
+        auc=mean(each["auc"] for each in rounds),
+        microseconds_per_record=mean(each.get("microseconds_per_record") for each in rounds),
+        false_alarm_rate_bound=max(each["false_alarm_rate_bound"] for each in rounds),
+        intervals={"accuracy": mean(each["intervals"]["accuracy"] for each in rounds)},
+    )
+
+
+def mean(values: Iterable[Any]) -> Any:
+    """Of the values that are defined, or None."""
+    defined = [value for value in values if value is not None]
+    return np.mean(defined, axis=0).tolist() if defined else None
 
 
 def fractions(confusion: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,7 +123,7 @@ def fractions(confusion: np.ndarray) -> dict[str, np.ndarray]:
         }
 
 
-def trade_off(attack: np.ndarray, scores: np.ndarray) -> dict[str, list[float]]:
+def trade_off(attack: np.ndarray, scores: np.ndarray) -> Curve:
     """Points of the ROC and precision-recall curves, from the highest threshold down."""
     order = np.argsort(-scores)
     last = np.flatnonzero(np.diff(scores[order], append=-np.inf))
@@ -118,7 +168,23 @@ def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = N
     return float(saved.sum() / np.sqrt((saved**2).sum())) if saved.any() else 0.0
 
 
-def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, dict[str, float]]:
+def _scores(confusion: np.ndarray, names: list[str], **others: Any) -> Scores:
+    """All that follows from a confusion matrix, and the `others`."""
+    scores = {
+        "records": int(confusion.sum()),
+        "attacks": int(confusion[1:].sum()),
+        "missed": int(confusion[1:, 0].sum()),
+        "false_alarms": int(confusion[0, 1:].sum()),
+        "errors": int(confusion.sum() - confusion.trace()),
+        **{name: _number(value) for name, value in fractions(confusion).items()},
+        **others,
+        "classes": _by_class(confusion, names),
+        "confusion": {"labels": names, "counts": confusion.tolist()},
+    }
+    return cast(Scores, scores)
+
+
+def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, ClassScores]:
     true, called, right = confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal()
     return {
         name: {

@@ -9,10 +9,11 @@ import numpy as np
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
+from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.dataset import DataSet, usable
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.fitting import Fitted
 from roadsentry.pipeline.results import BUNDLE, COSTS, LIBRARIES, RESULT, settings_of
-from roadsentry.pipeline.testing import try_on_part
 from roadsentry.settings import Plan
 
 
@@ -22,8 +23,8 @@ def save_result(
     recipe: str,
     data: DataSet,
     fitted: Fitted,
-    folds: list[dict[str, float] | None],
-    unseen: dict[str, dict[str, float] | None],
+    folds: list[Scores | None],
+    unseen: dict[str, Scores | None],
 ) -> None:
     """Write the bundle, read it back, and score what was read."""
     about = {"dataset": plan.name, "recipe": recipe, "simulated": data.simulated}
@@ -31,7 +32,7 @@ def save_result(
         save_bundle(replace(fitted.detector, about=fitted.detector.about | about), draft / BUNDLE)
         detector = load_bundle(draft / BUNDLE)
         selection, test = (
-            try_on_part(detector, data.records, part, plan.threshold.miss_cost)
+            score_part(detector, data.records, part, plan.threshold.miss_cost)
             for part in ("selection", "test")
         )
         result = {

@@ -1,12 +1,9 @@
 """A recipe's result on disk: `bundle/`, `result.json`, and what each selection record cost."""
 
-import hashlib
 import json
 import shutil
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -28,16 +25,11 @@ LIBRARIES = (
     "lightgbm",
     "keras",
 )
-HEADLINE = ("missed_rate", "false_alarm_rate", "accuracy", "macro_f1", "mcc", "auc")
 
 # Recipes within this many standard errors of the best are tied with it.
 TIE = 1.0
-
-
-def cache_folder(workspace: Workspace, plan: Plan, recipe: str, data_hash: str) -> Path:
-    """Named by all that the result depends on, so that one changed setting retrains one recipe."""
-    key = json.dumps([settings_of(plan, recipe), plan.name, recipe, data_hash, _code_hash()])
-    return workspace.cache / "recipes" / hashlib.sha256(key.encode()).hexdigest()[:24]
+# The same for the mean over folds: Student's t for 95%, one-sided, with five of them.
+TIE_IN_FOLDS = 2.13
 
 
 def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
@@ -45,19 +37,11 @@ def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
 
 
 def collect_results(workspace: Workspace, name: str, cached: dict[str, Path]) -> None:
-    """Fill the folders that DVC versions: the models, and their scores and curves."""
+    """Fill the folder of models that DVC versions."""
     with replacing(workspace.models(name)) as draft:
         for recipe, folder in cached.items():
             shutil.copytree(folder, draft / recipe)
         save_learned_units(workspace.processed(name), draft)
-    results = load_results(workspace.models(name))
-    with replacing(workspace.metrics(name)) as draft:
-        (draft / "curves").mkdir(parents=True)
-        scores = {recipe: _headline(result) for recipe, result in results.items()}
-        (draft / "scores.json").write_text(json.dumps(scores, indent=1) + "\n")
-        for recipe, result in results.items():
-            curve = result["test"]["curve"] or {"false_alarm_rate": [0], "recall": [0]}
-            pl.DataFrame(curve).write_csv(draft / "curves" / f"{recipe}.csv", float_precision=6)
 
 
 def save_learned_units(processed: Path, models: Path) -> None:
@@ -75,6 +59,7 @@ def choose_best(models: Path) -> str:
 
     After training on clean traffic, only those with the fewest false incidents there compete.
     Under a false-alarm budget, a tie goes first to the one that catches more unseen attacks.
+    Otherwise the folds have a say first, since they hold out many more records.
     """
     results = load_results(models)
     false = {r: own["selection"]["false_incidents"] * own["injected"] for r, own in results.items()}
@@ -82,27 +67,20 @@ def choose_best(models: Path) -> str:
     costs = {recipe: np.load(models / recipe / COSTS)["costs"] for recipe in results}
     least = min(costs.values(), key=np.sum)
     tied = [recipe for recipe in results if advantage(least, costs[recipe]) < TIE]
-    return min(tied, key=lambda recipe: (-_unseen_recall(results[recipe]), results[recipe]["work"]))
+    beaten = {r: any(_beats_in_folds(results[other], results[r]) for other in tied) for r in tied}
+    return min(tied, key=lambda r: (-_unseen_recall(results[r]), beaten[r], results[r]["work"]))
+
+
+def _beats_in_folds(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """After training on clean traffic, folds hold only injected attacks, and decide nothing."""
+    if ours["injected"] or len(ours["folds"]) < 2 or len(ours["folds"]) != len(theirs["folds"]):
+        return False
+    pairs = zip(ours["folds"], theirs["folds"], strict=True)
+    gains = [own["accuracy"] - other["accuracy"] for own, other in pairs]
+    return fmean(gains) > TIE_IN_FOLDS * stdev(gains) / len(gains) ** 0.5
 
 
 def _unseen_recall(result: dict[str, Any]) -> float:
     recalls = [scores["recall"] for scores in result["unseen_attacks"].values()]
     budget = result["settings"]["threshold"]["false_alarms"]
     return round(fmean(recalls), 2) if recalls and budget is not None else 0
-
-
-def _headline(result: dict[str, Any]) -> dict[str, float]:
-    scores = {metric: result["test"][metric] for metric in HEADLINE}
-    if result["injected"]:
-        scores = {"false_incidents": result["test"]["false_incidents"], **scores}
-    if result["folds"]:
-        scores["cv_macro_f1"] = fmean(fold["macro_f1"] for fold in result["folds"])
-    return {metric: round(value, 6) for metric, value in scores.items() if value is not None}
-
-
-@cache
-def _code_hash() -> str:
-    digest = hashlib.sha256(" ".join(map(version, LIBRARIES)).encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()

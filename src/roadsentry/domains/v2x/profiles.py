@@ -1,5 +1,6 @@
 """Features for beacons: the plausibility checks of one beacon, or windows of the last ten."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -7,13 +8,14 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
 from roadsentry.domains.v2x import checks
 from roadsentry.domains.v2x.beacons import CLAIMS, claims_of, usual_interval
 from roadsentry.domains.v2x.census import CENSUS, other_map, other_traffic
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
 from roadsentry.domains.v2x.neighbours import empty_ring
-from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, assess
+from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, score_outcomes
 from roadsentry.domains.v2x.roads import RoadMap
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
@@ -83,6 +85,12 @@ class Plausibility(Profile, kind="v2x-plausibility"):
         ids = ["senderPseudo"] + ["sender"] * (self.group_by == "sender")
         return {name: "text" if name in ids else "number" for name in ("sendTime", *ids, *CLAIMS)}
 
+    def changes_since(self, old: Self) -> Iterator[str]:
+        if differ(was := old.interval, now := self.interval):
+            yield f"Beacons come every {now:.3g} s, where it was every {was:.3g} s"
+        if differ(was := old.top_speed, now := self.top_speed):
+            yield f"The top speed is {now:.3g} m/s, where it was {was:.3g} m/s"
+
     def tracker(self) -> Tracker:
         return Receiver(self)
 
@@ -148,7 +156,7 @@ class Receiver(Tracker):
         while done < len(records):
             tracks.make_room(times[done])
             contents.make_room(times[done])
-            done = assess(
+            done = score_outcomes(
                 done,
                 (times, keys, pseudonyms, claims, distances),
                 (tracks.entries, tracks.room, contents.entries, contents.room),

@@ -1,0 +1,84 @@
+"""The one fit, which the flows, the folds, the studies and federation all use."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadsentry.detection.detector import Detector
+from roadsentry.domains import open_recordings
+from roadsentry.evaluation.scores import Scores
+from roadsentry.pipeline.dataset import DataSet, read_files, split_data
+from roadsentry.pipeline.evaluator import score_rows
+from roadsentry.pipeline.features import Features, extract_features
+from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
+from roadsentry.pipeline.recipes import as_model, build_recipe
+from roadsentry.preparation.steps import Prepared, fit_step, purpose
+from roadsentry.settings import Params, Plan, check, merge, read_document
+from roadsentry.workspace.layout import TEMPLATE
+
+Paths = Iterable[Path | str]
+
+
+def fit_recipe(
+    plan: Plan,
+    features: Features,
+    name: str,
+    run: Callable[..., Any] = lambda name, step, *arguments: step(*arguments),
+) -> Fitted:
+    """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
+    *steps, model = build_recipe(plan, name).named_steps.values()
+    rng = np.random.default_rng(plan.seed)
+    prepared = Prepared(features.train)
+    for step in steps:
+        prepared = run(purpose(step), fit_step, step, prepared, rng)
+    fitted = run("training", fit_model, plan, features, prepared, as_model(model))
+    return run("calibration", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
+
+
+def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
+    """Fit a recipe and score it on the held-out rows; None if they leave nothing to learn."""
+    labels = features.train.labels
+    if not len(features.held_out) or labels.all() or not labels.any():
+        return None
+    detector = fit_recipe(plan, features, name).detector
+    return score_rows(detector, features.held_out, features.classes)
+
+
+def score_unseen_attacks(plan: Plan, features: Features, name: str) -> dict[str, Scores | None]:
+    """For each attack, the scores on its selection records of a model that never saw it."""
+    rng = np.random.default_rng(plan.seed)
+    return {
+        attack: score_held_out(plan, features.without(code, plan.training.fold_rows, rng), name)
+        for code, attack in enumerate(features.classes)
+        if code and code in features.held_out.labels
+    }
+
+
+def load_data(
+    paths: Paths, test: Paths = (), settings: dict[str, Any] | None = None, **data: Any
+) -> tuple[Plan, DataSet]:
+    """Read and split files under the default settings, changed by `settings`.
+
+    `data` is as under `datasets.NAME.data`: `clean`, `label`, `classes`, `options`, `split`.
+    """
+    paths, document = list(paths), read_document(TEMPLATE / "params.yaml")
+    dataset = {"data": {"domain": open_recordings(paths)[0].domain, **data}}
+    document = merge({**document, "datasets": {"data": dataset}}, settings or {})
+    plan = check(Params, document).plan("data")
+    return plan, split_data(plan, read_files(plan, paths) + read_files(plan, list(test), True))
+
+
+def train_detector(
+    paths: Paths,
+    recipe: str = "boosted",
+    test: Paths = (),
+    settings: dict[str, Any] | None = None,
+    **data: Any,
+) -> Detector:
+    """One recipe's detector. The other arguments are those of `load_data`."""
+    settings = merge(settings or {}, {"datasets": {"data": {"recipes": [recipe]}}})
+    plan, dataset = load_data(paths, test, settings, **data)
+    features = extract_features(plan, dataset, plan.recipes[recipe].features)
+    return fit_recipe(plan, features, recipe).detector
