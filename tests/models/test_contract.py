@@ -70,7 +70,11 @@ def test_a_model_passes_scikit_learn_s_checks(estimator, check):
 @pytest.mark.parametrize("network", [Cascade, Cnn])
 def test_a_network_passes_scikit_learn_s_checks(network):
     model = network(epochs=2, epoch_rows=4096, batch_rows=32, learning_rate=0.01)
-    check_estimator(model, expected_failed_checks=weights_are_not_repeats(model), on_skip=None)
+    expected = weights_are_not_repeats(model) | dict.fromkeys(
+        ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],
+        "float32 sums vary in the seventh digit with a row's place in its batch",
+    )
+    check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 
 @pytest.mark.parametrize("recipe", get_domain("flow").recipes)

@@ -23,7 +23,7 @@ def test_a_network_learns_order_and_runs_from_arrays(network):
     assert model.score(features, labels) > 0.95
     arrays = {}
     scorer = unpack(pack(model.scorer_, arrays), arrays)
-    assert np.allclose(scorer.probabilities(features), model.predict_proba(features))
+    assert np.array_equal(scorer.probabilities(features), model.predict_proba(features))
     assert np.allclose(
         scorer.probabilities(features[-1:]), model.predict_proba(features)[-1], atol=1e-5
     )

@@ -54,10 +54,6 @@ class NetworkModel(Model):
     batch_rows: PositiveInt = 512
     learning_rate: PositiveFloat = 0.001
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """In the precision of its weights. Further digits would vary with the order of the rows."""
-        return super().predict_proba(X).astype(np.float32)
-
     def _train(
         self,
         network: Any,
