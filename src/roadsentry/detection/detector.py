@@ -89,6 +89,12 @@ class Detector(Part, kind="detector"):
     about: dict[str, Any] = field(default_factory=dict)
     mutes: list[str] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        made = "".join(
+            f", {key}={self.about[key]!r}" for key in ("dataset", "recipe") if key in self.about
+        )
+        return f"Detector(domain={self.domain!r}{made}, classes={len(self.classes)})"
+
     @cached_property
     def labels(self) -> list[str]:
         """Every verdict that it can give."""

@@ -31,6 +31,12 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def __repr__(self) -> str:
+        names = "records", "unreadable", "flagged", "incidents"
+        counts = {name: getattr(self, name) for name in names}
+        counts |= {"notices": len(self.notices), "warnings": len(self.warnings)}
+        return f"Summary({', '.join(f'{name}={count}' for name, count in counts.items())})"
+
     def add_notice(self, notice: Incident) -> dict[str, Any]:
         entry = notice.as_json() | {"times": 1}
         if len(self.notices) < NOTICES_KEPT:
