@@ -17,6 +17,13 @@ from tests.detection.samples import sample
 PLAIN_USER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
 
+def test_a_users_estimator_brings_its_libraries(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROADSENTRY_TRUST", "sklearn")
+    export_bundle(Path(__file__).parents[1] / "kept/format-2/flow/stored", tmp_path / "out")
+    listed = (tmp_path / "out" / "requirements.txt").read_text()
+    assert "\nskops==" in listed and "\nscikit-learn==" in listed and "TRUST=sklearn" in listed
+
+
 def test_an_export_renews_an_export_and_nothing_else(tmp_path):
     for domain in "flow", "can":
         export_bundle(sample(domain).bundle, tmp_path / "out")

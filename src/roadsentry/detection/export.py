@@ -6,13 +6,15 @@ import shutil
 import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import roadsentry
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import CHECKSUMS, MANIFEST, WEIGHTS, load_bundle, save_bundle
+from roadsentry.detection.detector import Detector
 from roadsentry.errors import SettingsError
+from roadsentry.scoring.stored import TRUST, Stored
 
 PACKAGES = ("numba", "numpy", "polars", "pydantic", "pyserial", "python-can", "rich", "typer")
 EXTRAS = {
@@ -44,7 +46,7 @@ def export_bundle(bundle: Path, path: Path, mutes: Sequence[str] = ()) -> None:
             for name in BUNDLE_FILES:
                 shutil.copyfile(bundle / name, draft / name)
         load_bundle(draft)  # whose checksums show that it is the detector that was measured
-        (draft / REQUIREMENTS).write_text(_requirements(), encoding="utf-8")
+        (draft / REQUIREMENTS).write_text(_requirements(detector), encoding="utf-8")
         _write_wheel(draft / WHEEL)
 
 
@@ -52,10 +54,20 @@ def _is_exported(file: Path) -> bool:
     return file.name in (*BUNDLE_FILES, REQUIREMENTS) or file.match("roadsentry-*+gateway-*.whl")
 
 
-def _requirements() -> str:
+def _requirements(detector: Detector) -> str:
+    stored = [part for part in (*detector.transforms, detector.scorer) if isinstance(part, Stored)]
+    modules = {type(part.estimator).__module__.partition(".")[0] for part in stored}
+    installed = packages_distributions() if stored else {}
+    needed = {installed[module][0] for module in modules if module in installed} - {"roadsentry"}
+    needed |= {"scikit-learn", "skops"} if stored else set()
     lines = [
         f"# pip install -r {REQUIREMENTS}",
-        *(f"{name}=={version(name)}" for name in PACKAGES),
+        *(f"{name}=={version(name)}" for name in (*PACKAGES, *sorted(needed))),
+        *(
+            f"# Put your module {module} on PYTHONPATH."
+            for module in sorted(modules - {*installed})
+        ),
+        *([f"# Set {TRUST}={','.join(sorted(modules))} to run its estimators."] if stored else []),
         "# Roadsentry itself, from the wheel beside this file. For more than `detect`, add any of",
         f"# these in brackets, as in roadsentry[serve]: {', '.join(EXTRAS)}.",
         "--find-links .",
