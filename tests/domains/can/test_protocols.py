@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadsentry.domains import open_recordings
 from roadsentry.domains.can import scanner
 from roadsentry.domains.can.checks.j1939 import group_of
 from tests.domains.can.bench import ID, TIME, added, frames, joined, learn, watch
@@ -133,6 +134,14 @@ def test_a_storm_of_error_frames_is_an_incident(small_profile, small_drive, chun
     seen = watch(small_profile, joined(small_drive, errors(np.arange(10, 11, 0.002))), chunk=chunk)
     assert seen.only("error_frames").opened == pytest.approx(10.03, abs=0.005)
     assert seen.summary.unreadable == 500
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_error_frames_in_a_log_keep_their_time(small_profile, tmp_path, size):
+    lines = ["(5.0) can0 100#00", *(f"({6 + i / 100}) can0 20000004#{'00' * 8}" for i in range(40))]
+    (log := tmp_path / "drive.log").write_text("\n".join(lines) + "\n")
+    (recording,) = open_recordings([log])
+    assert watch(small_profile, recording.whole(), chunk=size).only("error_frames").start == 6
 
 
 def truck(seconds):

@@ -93,8 +93,9 @@ def scan(
         if problem:
             if is_empty(text, start, steps[0, 1]):
                 continue
-            time, id_, flag, length = np.nan, 0, 0, 0
-            bus = label = (0, 0)
+            id_, flag, length, label = 0, 0, 0, (0, 0)
+            if problem != ERROR_FRAME:
+                time, bus = np.nan, (0, 0)
         codes[0, row] = bus_code = _code(text, bus, words[0])
         codes[1, row] = label_code = _code(text, label, words[1])
         lines[row], times[row], ids[row], flags[row], lengths[row] = line, time, id_, flag, length

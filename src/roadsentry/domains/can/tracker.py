@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.domains.can import scanner
 from roadsentry.domains.can.channels import Channel, assign
-from roadsentry.domains.can.checks.findings import DELIBERATE, Found
+from roadsentry.domains.can.checks.findings import DELIBERATE, Findings, Found
 from roadsentry.domains.can.checks.reasons import checks_of, reason
 from roadsentry.domains.can.checks.table import C
 from roadsentry.domains.can.dbc import Database
@@ -59,6 +59,7 @@ class BusTracker(Tracker):
         self.has_times: bool | None = None
         self.line: int | None = None
         self.ticks = self.frames = 0
+        self._errors, self._latest = Findings(buses[0].limits), np.nan
         self._found: list[tuple[Channel, Found]] = []
 
     def name_with(self, path: Path) -> None:
@@ -76,6 +77,7 @@ class BusTracker(Tracker):
         )
         frames, names = Frames.of(records, times), records["bus"]
         self.frames += len(records)
+        self._latest = float(times[-1]) if self.timed else np.nan
         codes = names.to_physical().to_numpy()
         if (codes == codes[0]).all() and (channel := self._channel(names[0])).matched:
             rows, found = channel.update(frames, [])
@@ -88,24 +90,19 @@ class BusTracker(Tracker):
         return rows
 
     def findings(self) -> list[Finding]:
-        return [self._finding(channel, found) for channel, found in self._found]
+        return [self._finding(channel.name, found, self.timed) for channel, found in self._found]
 
     def faults(self, records: pl.DataFrame) -> list[Finding]:
+        """Where a format gives an error frame no time, it has that of the frame before."""
         errors = records["problem"].eq(scanner.PROBLEMS[scanner.ERROR_FRAME]).arg_true()
-        if errors.is_empty() or not {"bus", "time"} <= set(records.columns):
-            return []
+        times = records["time"].forward_fill().to_numpy()
         findings: list[Finding] = []
-        for row, (name, time, line) in zip(
-            errors, records[errors, ["bus", "time", "line"]].rows(), strict=True
-        ):
-            # Some loggers name no bus for an error frame.
-            channel = self.channels.get(name) or self._channel(
-                name or next(iter(self.channels), "")
-            )
-            log = channel.protocols.findings
-            moment = line * NOMINAL_SPACING if time is None else time
-            log.count(row, C.ERROR_FRAMES, -1, moment, ERROR_GAP)
-            findings += (self._finding(channel, found, time is not None) for found in log.take())
+        for row, (bus, line) in zip(errors, records[errors, ["bus", "line"]].rows(), strict=True):
+            time = self._latest if np.isnan(times[row]) else float(times[row])
+            timed, name = not np.isnan(time), bus or ""
+            moment = time if timed else line * NOMINAL_SPACING
+            self._errors.count(row, C.ERROR_FRAMES, -1, moment, ERROR_GAP, of=name)
+            findings += (self._finding(name, found, timed) for found in self._errors.take())
         return findings
 
     def time_of(self, thread: str, latest: float) -> float:
@@ -216,14 +213,15 @@ class BusTracker(Tracker):
             if channel.watch:
                 yield f" on {name}" * (len(self.channels) > 1), channel.watch
 
-    def _finding(self, channel: Channel, found: Found, timed: bool = False) -> Finding:
+    def _finding(self, bus: str, found: Found, timed: bool) -> Finding:
         checks = checks_of(found.check, found.signs)
         is_ruled = checks[0].name in self.rules.incidents
         strong = found.strong or checks[0].strong or is_ruled
-        is_j1939 = bool(channel.watch and channel.watch.profile.j1939)
-        times = (found.time, found.since) if timed or self.timed else (np.nan, np.nan)
+        watch = self.channels[bus].watch if bus in self.channels else None
+        is_j1939 = bool(watch and watch.profile.j1939)
+        times = (found.time, found.since) if timed else (np.nan, np.nan)
         return Finding(
-            *(found.row, channel.name, name_of(found.key) if found.key >= 0 else ""),
+            *(found.row, bus, name_of(found.key) if found.key >= 0 else ""),
             *(tuple(check.name for check in checks), strong, checks[0].label),
             partial(reason, found, self.glossary, is_j1939),
             *times,
