@@ -58,3 +58,10 @@ def test_an_attack_unlike_its_nearest_class_is_unknown(recipe, tmp_path):
     assert set(roadsentry.score(detector, floods)["label"]) == {"flood"}
     strange = floods.assign(x1=9, x2=-9, x3=9, x4=9, x5=-9)
     assert set(roadsentry.score(detector, strange)["label"]) == {"unknown"}
+
+
+def test_a_mislabelled_burst_does_not_push_the_threshold_over_every_attack():
+    scores = np.repeat([0.02, 0.75, 0.75], [1200, 90, 180])
+    attack = np.repeat([False, False, True], [1200, 90, 180])
+    assert blinds(scores, attack, cheapest(scores, attack, 2, 0.002), 0.3)
+    assert not blinds(scores, ~attack & (scores > 0.5), 0.8, 0.3)

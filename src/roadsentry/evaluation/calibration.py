@@ -34,10 +34,15 @@ def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: 
 
 
 def blinds(scores: np.ndarray, attack: np.ndarray, threshold: float, lower: float) -> bool:
-    """Whether `threshold` passes a twentieth of the attacks that `lower` finds, for little gain."""
+    """Whether `threshold` passes the attacks that `lower` finds, for little gain.
+
+    It does if it passes a twentieth of them and spares a fifth as many false alarms, or all but a
+    twentieth and spares fewer, as when a small validation part holds one mislabelled burst.
+    """
     between = (scores >= lower) & (scores < threshold)
     lost, spared = (between & attack).sum(), (between & ~attack).sum()
-    return bool(lost > (scores[attack] >= lower).sum() / 20 and lost > 5 * spared)
+    found = (scores[attack] >= lower).sum()
+    return bool(lost > max(found / 20, 5 * spared) or lost > max(found - found / 20, spared))
 
 
 def within_share(normal_scores: np.ndarray, share: float) -> float:

@@ -13,7 +13,7 @@ DBC = 'VERSION ""\nBO_ 790 Engine: 8 ECU\n SG_ Rpm : 16|16@1+ (0.25,0) [0|16383]
 
 
 @pytest.mark.slow
-def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch, capfd):
+def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch, recwarn):
     monkeypatch.chdir(tmp_path)
     can, params = get_domain("can"), roadsentry.init(tmp_path) / "params.yaml"
     document = YAML().load(params)
@@ -36,8 +36,9 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     document = YAML().load(params)
     document["datasets"]["car"] |= YAML().load("{mute: [316], rules: {forbid_ids: [0x123]}}")
     YAML().dump(document, params)
-    assert not {"0x316 (Engine)", "0x123 is forbi"} & set(reasons())
-    assert "Bring it up to date with `roadsentry run`" in capfd.readouterr().err
+    with pytest.warns(roadsentry.RoadsentryWarning, match="Bring it up to date"):
+        assert not {"0x316 (Engine)", "0x123 is forbi"} & set(reasons())
     roadsentry.run()
+    recwarn.clear()
     assert "0x123 is forbi" in reasons() and "0x316 (Engine)" not in reasons()
-    assert "Bring it up to date" not in capfd.readouterr().err
+    assert not [warning for warning in recwarn if "Bring it up to date" in str(warning.message)]
