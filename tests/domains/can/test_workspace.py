@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 import roadsentry
 from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
+from roadsentry.errors import RoadsentryWarning
 from tests.domains.can.bench import added, frames, without
 
 DBC = 'VERSION ""\nBO_ 790 Engine: 8 ECU\n SG_ Rpm : 16|16@1+ (0.25,0) [0|16383] "rpm" ECU\n'
@@ -36,7 +37,7 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     document = YAML().load(params)
     document["datasets"]["car"] |= YAML().load("{mute: [316], rules: {forbid_ids: [0x123]}}")
     YAML().dump(document, params)
-    with pytest.warns(roadsentry.RoadsentryWarning, match="Bring it up to date"):
+    with pytest.warns(RoadsentryWarning, match="Bring it up to date"):
         assert not {"0x316 (Engine)", "0x123 is forbi"} & set(reasons())
     roadsentry.run()
     recwarn.clear()
