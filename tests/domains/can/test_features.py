@@ -1,10 +1,11 @@
 from dataclasses import replace
 from itertools import pairwise
+from random import Random
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from roadsentry.domains.can import simulation
@@ -52,6 +53,7 @@ def test_any_chunking_gives_the_same_rows_and_findings(
 
 
 @given(st.lists(st.tuples(st.integers(0, 999), st.none() | st.floats()), max_size=30), st.randoms())
+@example([(1, 1e308), (3, 1e308)], Random(0))  # the gaps add up to infinity
 def test_features_are_bounded_and_findings_worded_whatever_comes(profile, drive, times, random):
     rng = np.random.default_rng(random.getrandbits(32))
     column = (drive["time"].head(1000) * 10).to_list()

@@ -164,7 +164,7 @@ class BusTracker(Tracker):
             counts[settling] = bus["unsettled_frames"]
             if (missing := bus["missing_seconds"]) and self.timed:
                 gaps = f"time{where}, in which the bus was silent or the logger missed it"
-                times[gaps] = float(missing / (bus["clock"] + missing))
+                times[gaps] = float(1 - bus["clock"] / (bus["clock"] + missing))
         return times | {what: int(count) / self.frames for what, count in counts.items() if count}
 
     @property
