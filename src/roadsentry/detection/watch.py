@@ -178,17 +178,17 @@ class Watch:
             *(labels, subjects, threads),
         )
 
+    def _mismatch_reason(self) -> str | None:
+        return self._mismatch and f"The input is unlike the training data: {self._mismatch}"
+
     def _explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        if self._mismatch:
-            return f"The input is unlike the training data: {self._mismatch}"
-        return self.tracker.explain(records, features)
+        return self._mismatch_reason() or self.tracker.explain(records, features)
 
     def _report(self, run: Run, status: str) -> None:
         assert self.alert
         injected = None if self.detector.model_alerts else self.detector.classes
         incident = Incident.of(run, self.source, status, injected)
-        if self._mismatch:
-            reason = f"The input is unlike the training data: {self._mismatch}"
+        if reason := self._mismatch_reason():
             incident = replace(incident, label=UNKNOWN, reason=reason)
         if status != "notice":
             self.summary.incidents += status == "open"
