@@ -1,8 +1,9 @@
-# `make run` and `make test` set up .venv themselves. They need Python 3.11 or newer, and git.
+# `make run` and `make test` set up .venv themselves. They need Python 3.11 to 3.13, and git.
 
-RECENT = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
-PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13; do \
-	$$p $(RECENT) 2>/dev/null && echo $$p && break; done)
+SUPPORTED = -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+INTEL_MAC = -c 'import platform as p; exit((p.system(), p.machine()) != ("Darwin", "x86_64"))'
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p $(SUPPORTED) 2>/dev/null && echo $$p && break; done)
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
@@ -30,10 +31,15 @@ pins: .venv/installed
 		--no-header --no-annotate --quiet --output-file requirements.txt
 
 .venv/installed: requirements.txt pyproject.toml
-	@test -n "$(PYTHON)" || { echo "Install Python 3.11 or newer, or set PYTHON."; exit 1; }
+	@test -n "$(PYTHON)" && $(PYTHON) $(SUPPORTED) \
+		|| { echo "Install Python 3.11, 3.12 or 3.13, or set PYTHON to one of them."; exit 1; }
+	@! $(PYTHON) $(INTEL_MAC) \
+		|| { echo "TensorFlow has no wheels for Intel Macs. Use the image in infra/."; exit 1; }
 	@echo "Installing the pinned packages into .venv (about 3 GB)"
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet --constraint requirements.txt uv
 	@$(INSTALL) --requirements requirements.txt --editable .
+	@$(BIN)/python -c 'import lightgbm' 2>/dev/null || { echo "LightGBM needs OpenMP. Install it" \
+		"with 'brew install libomp' or 'apt install libgomp1', and run make again."; exit 1; }
 	@$(BIN)/python -m compileall -q src
 	@touch $@

@@ -21,11 +21,12 @@ threshold:
   false_alarms: null   # a budget to spend instead: 0.01 of normal records, or 0.1/h in incidents
 
 gate:
+  least_recall: 0.1          # the floor on the share of attacks flagged, less that of normal records
   standard_errors: 1.645     # by which a challenger must cost less than the champion
   more_missed: 0.01          # the most by which its rates may be worse than the champion's
   more_false_alarms: 0.005
   less_class_recall: 0.1
-  far_better: 0.5            # at this share of the champion's cost, false alarms may reach the ceiling
+  far_better: 0.5            # at this share of the champion's cost, more_false_alarms is waived
   most_microseconds: 1000    # for one record
   approval: false            # if true, a winner waits for `roadsentry promote`
 

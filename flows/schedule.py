@@ -8,7 +8,9 @@ from roadsentry import workflow
 
 def schedule() -> None:
     """Register the retraining deployment, and start its runs one at a time."""
-    serve(workflow.apart(deployment), limit=1, print_starting_message=False)
+    serve(
+        workflow.apart(deployment), limit=1, pause_on_shutdown=False, print_starting_message=False
+    )
 
 
 def deployment() -> Any:
@@ -16,6 +18,6 @@ def deployment() -> Any:
 
     return retrain.to_deployment(
         workflow.deployment_name(),
-        cron=workflow.read_params().retraining.schedule,
         entrypoint_type=EntrypointType.MODULE_PATH,
+        **workflow.deployment_settings(),
     )

@@ -106,10 +106,11 @@ services:
     <<: *roadsentry
     command: dask scheduler --host 0.0.0.0 --no-dashboard
 
-  # Tasks write their results into the workspace, so a worker must have it.
+  # Tasks write their results into the workspace, so a worker must have it. By default, Dask
+  # would kill a worker of one thread for using more than one core's share of the memory.
   worker:
     <<: *in-workspace
-    command: dask worker tcp://dask:8786 --nthreads 1 --no-dashboard
+    command: dask worker tcp://dask:8786 --nthreads 1 --memory-limit 0 --no-dashboard
     environment:
       <<: *servers
       PYTHONPATH: /workspace

@@ -11,7 +11,15 @@ from roadsentry.workspace.layout import TEMPLATE
 # A module may import from its own layer's package and from those before it.
 LAYERS = [
     *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
-    *("settings", "workspace.layout", "detection", "preparation", "models", "evaluation"),
+    *(
+        "settings",
+        "workspace.layout",
+        "workspace.inventory",
+        "detection",
+        "preparation",
+        "models",
+        "evaluation",
+    ),
     *("validation", "reports", "pipeline", "registry", "workspace", "service"),
     *("operation", "federation", "studies", "tuning", "workflow", "api", "cli", "__main__"),
 ]

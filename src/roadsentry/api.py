@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.errors import DataError, RoadsentryWarning
+from roadsentry.detection.inputs import on_disk
+from roadsentry.errors import RoadsentryWarning
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.stated import with_stated_mutes
@@ -87,10 +86,10 @@ def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
     --------
     >>> roadsentry.run()[["name", "recipe", "missed_rate"]]
     """
-    from roadsentry.workspace.running import run_pipeline
+    from roadsentry.operation.retraining import bring_up_to_date
 
-    run_pipeline(Workspace.find(workspace), force=force)
-    return versions(workspace=workspace)
+    bring_up_to_date(Workspace.find(workspace), force=force)
+    return _with_warnings(versions(workspace=workspace))
 
 
 def train(
@@ -102,7 +101,7 @@ def train(
     label: str | None = None,
     normal: str | None = None,
     drop: Sequence[str] = (),
-    clean: bool = False,
+    clean: bool | None = None,
     false_alarms: float | str | None = None,
     dbc: Path | str | None = None,
     workspace: Path | str = ".",
@@ -124,7 +123,8 @@ def train(
     drop
         Columns that must never be features.
     clean
-        The files hold no attacks: learn what is normal.
+        The files hold no attacks: learn what is normal. Like every option here, a data set
+        remembers it; `False` takes it back.
     false_alarms
         A budget: `0.01` of normal records, or `"0.1/h"` in incidents.
     dbc
@@ -139,19 +139,19 @@ def train(
     from roadsentry.workspace.adding import add_dataset
     from roadsentry.workspace.running import run_pipeline
 
-    data: dict[str, Any] = {"clean": clean}
+    data: dict[str, Any] = {} if clean is None else {"clean": clean}
     data |= {"label": label} if label else {}
     if options := {key: value for key, value in (("normal", normal), ("drop", [*drop])) if value}:
         data["options"] = options
     entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
-    with _on_disk(files) as own, _on_disk(test, "test-table") as held_out:
+    with on_disk(files) as own, on_disk(test, "test-table") as held_out:
         found = add_dataset(
             Path(workspace), name, own.paths, held_out.paths, entry, Path(dbc) if dbc else None
         )
     run_pipeline(found, name)
-    return versions(name, workspace=found.root)
+    return _with_warnings(versions(name, workspace=found.root))
 
 
 def tune(
@@ -220,7 +220,7 @@ def versions(
 
     columns = "name", "version", "aliases", "recipe", "bundle", "simulated", "injected"
     rows = compare_versions(Workspace.find(workspace), name, every)
-    return _table(rows, [*columns, *SCORES, "bytes"])
+    return _table(rows, [*columns, *SCORES, "bytes", "from_inject", "warnings"])
 
 
 def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
@@ -240,7 +240,7 @@ def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
     """
     from roadsentry.domains.inspection import inspect_files
 
-    with _on_disk(files) as given:
+    with on_disk(files) as given:
         contents = given.renamed(inspect_files(given.paths, label))
     _warn(contents["warnings"])
     return contents
@@ -268,7 +268,7 @@ def inject(
     """
     from roadsentry.pipeline.injecting import inject_file
 
-    with _on_disk([file]) as given:
+    with on_disk([file]) as given:
         return inject_file(given.paths[0], Path(out), attacks, seed)
 
 
@@ -315,14 +315,18 @@ def detect(model: Model, files: Files, mute: Sequence[str | int] = ()) -> Detect
     from roadsentry.detection.summary import Summary
 
     detector, summary, alerts = load(model), Summary(), list[Incident]()
-    with _on_disk(files) as given:
+    with on_disk(files) as given:
         recordings = open_for(detector, given.paths)
         for recording in recordings:
             recording.name = given.renamed(recording.name)
         chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
         verdicts = pl.concat(verdicts for *_, verdicts in chunks)
     _warn(given.renamed(summary.warnings))
-    keys = [{"label": "class"}.get(f.name, f.name) for f in fields(Incident) if f.name != "details"]
+    keys = [
+        {"label": "class"}.get(f.name, f.name)
+        for f in fields(Incident)
+        if f.name not in ("details", "members")
+    ]
     return Detection(
         verdicts.cast({"label": pl.String}).sort("record").to_pandas(),
         _table([alert.as_json() for alert in alerts if alert.status == "closed"], keys),
@@ -375,54 +379,25 @@ def evaluate(
     """
     from roadsentry.evaluation.files import evaluate_files
 
-    with _on_disk(files) as given:
+    with on_disk(files) as given:
         scores = given.renamed(evaluate_files(load(model), given.paths, clean, label))
     _warn(scores["warnings"])
     return scores
-
-
-@dataclass(frozen=True)
-class _Given:
-    """`paths` has the user's own files, and the DataFrames as files in `scratch`."""
-
-    paths: list[Path]
-    scratch: str
-
-    def renamed(self, value: Any) -> Any:
-        """Without the scratch folder's name, which means nothing to the user."""
-        if isinstance(value, dict):
-            return {key: self.renamed(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self.renamed, value))
-        return value.replace(f"{self.scratch}/", "") if isinstance(value, str) else value
-
-
-@contextmanager
-def _on_disk(files: Files, stem: str = "table") -> Iterator[_Given]:
-    """A DataFrame goes through a file, so that it is recognised and checked as one would be."""
-    from roadsentry.detection.tables import write_table
-
-    several = [files] if isinstance(files, Path | str) or hasattr(files, "columns") else files
-    with TemporaryDirectory() as scratch:
-        given = _Given([], scratch)
-        for number, file in enumerate(several, 1):
-            if hasattr(file, "columns"):
-                name = f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv"
-                write_table(file, Path(scratch, name))
-                given.paths.append(Path(scratch, name))
-            else:
-                given.paths.append(Path(file))
-        try:
-            yield given
-        except DataError as error:
-            error.args = (given.renamed(str(error)),)
-            raise
 
 
 def _table(rows: list[dict[str, Any]], columns_if_empty: list[str]) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame(rows, columns=None if rows else columns_if_empty)
+
+
+def _with_warnings(table: pd.DataFrame) -> pd.DataFrame:
+    """Raise what training had to say of each champion, or of the newest version without one."""
+    for name, rows in table.groupby("name"):
+        champions = rows[["champion" in aliases for aliases in rows["aliases"]]]
+        said = (champions if len(champions) else rows)["warnings"].iloc[-1]
+        _warn([f"{name}: {warning}" for warning in said])
+    return table
 
 
 def _warn(messages: list[str]) -> None:

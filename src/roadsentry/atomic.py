@@ -1,12 +1,17 @@
 """Outputs are written whole or not at all."""
 
+import gzip
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from roadsentry.errors import SettingsError
+
 DRAFT, DISPLACED = ".draft-", ".displaced"
+SIGN_BYTES = 4096
 
 
 @contextmanager
@@ -16,6 +21,8 @@ def replacing(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=DRAFT, dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
+        for file in [*draft.rglob("*"), draft] if draft.is_dir() else [draft]:
+            _flush(file)
         try:
             if draft.is_dir() and path.is_dir():
                 shutil.move(path, draft.with_name(path.name + DISPLACED))
@@ -23,6 +30,30 @@ def replacing(path: Path) -> Iterator[Path]:
         except BaseException:
             put_back(path.parent)
             raise
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    """After a power cut, a name must not point at bytes that never reached the disk."""
+    if os.name != "posix" and path.is_dir():
+        return  # Windows cannot open a folder
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def check_replaceable(path: Path, sign: bytes) -> None:
+    """An output may replace only an earlier one of its kind, which has `sign` near its start."""
+    if path.is_dir():
+        raise SettingsError(f"{path} is a folder. Name a file.")
+    if path.is_file() and path.stat().st_size:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            if sign not in file.read(SIGN_BYTES):
+                raise SettingsError(
+                    f"{path} exists, and is not an earlier output of this kind. Name a new file."
+                )
 
 
 def put_back(folder: Path) -> None:

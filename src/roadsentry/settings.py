@@ -119,6 +119,7 @@ class Threshold(Options):
 class Gate(Options):
     """What a challenger must show to take an alias from the version that holds it."""
 
+    least_recall: Annotated[float, Field(ge=-1, le=1)] = 0.1
     standard_errors: NonNegativeFloat = 1.645
     more_missed: NonNegativeFloat = 0.01
     more_false_alarms: NonNegativeFloat = 0.005

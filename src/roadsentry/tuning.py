@@ -8,7 +8,6 @@ from io import StringIO
 from time import monotonic
 from typing import Any
 
-import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.distributions import CategoricalDistribution as OneOf
@@ -19,13 +18,11 @@ from ruamel.yaml import YAML, YAMLError
 from roadsentry.atomic import write_text
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet
-from roadsentry.pipeline.evaluator import score_rows
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.fitting import recode
 from roadsentry.pipeline.preparing import load_processed
 from roadsentry.pipeline.recipes import build_recipe
 from roadsentry.pipeline.results import choose_best
-from roadsentry.pipeline.training import fit_recipe
+from roadsentry.pipeline.training import score_held_out
 from roadsentry.progress import say
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
@@ -141,12 +138,13 @@ def search(
 
     def attempt(number: int, settings: dict[str, Any]) -> Trial:
         changed = plan.model_copy(update={"recipes": {recipe: _changed(original, settings)}})
-        detector = fit_recipe(changed, features, recipe).detector
-        held_out = recode(features.held_out, features.classes, detector.classes)
-        truth = held_out.labels[:, None] == np.arange(len(detector.classes))
-        brier = ((detector.probabilities(held_out.features) - truth) ** 2).sum(axis=1).mean()
-        errors = score_rows(detector, features.held_out, features.classes)["errors"]
-        log(trial := Trial(number, settings, float(brier), errors, len(held_out)))
+        scores = score_held_out(changed, features, recipe)
+        assert scores
+        log(
+            trial := Trial(
+                number, settings, scores["brier_score"], scores["errors"], scores["records"]
+            )
+        )
         return trial
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -7,14 +7,12 @@ a stage then loads only what it uses. For the same reason, the types serve annot
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from roadsentry.atomic import write_text
 from roadsentry.environment import environment
 from roadsentry.errors import RoadsentryError as RoadsentryError
 from roadsentry.progress import say as say
@@ -190,8 +188,9 @@ def collect_results(plan: Plan, folders: dict[str, Path]) -> None:
 
 def trained_datasets() -> list[str]:
     """The names of those that have results."""
-    workspace, names = Workspace.find(), read_params().datasets
-    return [n for n in names if workspace.models(n).exists() and workspace.processed(n).exists()]
+    from roadsentry.registry import comparison
+
+    return comparison.trained_datasets(Workspace.find())
 
 
 def archive_results(name: str) -> None:
@@ -229,12 +228,9 @@ def promote(name: str, versions: dict[str, ModelVersion]) -> list[str]:
 
 def write_report(names: list[str], experiment: bool) -> Path:
     """Write the comparison of these data sets' models."""
-    from roadsentry import reports
-    from roadsentry.registry.comparison import report_section
+    from roadsentry.registry.comparison import publish_report
 
-    workspace = Workspace.find()
-    reports.write_report(workspace.report, [report_section(workspace, name) for name in names])
-    write_text(workspace.receipt, json.dumps({"experiment": experiment}))
+    publish_report(workspace := Workspace.find(), names, experiment)
     return workspace.report
 
 
@@ -246,6 +242,13 @@ def deployment_name() -> str:
     from roadsentry.operation import servers
 
     return servers.deployment_name(Workspace.find())
+
+
+def deployment_settings() -> dict[str, Any]:
+    """Its schedule: that of `params.yaml`, or what Prefect's page has made of it since."""
+    from roadsentry.operation import servers
+
+    return servers.deployment_settings(Workspace.find())
 
 
 def lock_workspace(wait_seconds: float) -> AbstractContextManager[None]:

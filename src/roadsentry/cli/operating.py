@@ -25,13 +25,11 @@ def up(prefect_port: Port = None, mlflow_port: Port = None) -> None:
     """Retrain on a schedule, with Prefect's and MLflow's pages, until Ctrl-C."""
     from roadsentry.operation.servers import stay_up
     from roadsentry.progress import say
-    from roadsentry.settings import read_params
 
     workspace = Workspace.find()
 
     def announce(addresses: dict[str, str]) -> None:
         lines = addresses | {
-            "Schedule": f"{read_params(workspace.params).retraining.schedule} (UTC)",
             "New files": str(workspace.incoming("NAME")),
         }
         print("\n".join(f"{title + ':':<11}{value}" for title, value in lines.items()), flush=True)

@@ -104,6 +104,10 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     lines = []
     if scores["attacks"]:
         lines.append(f"Attacks passed as normal: {scores['missed']:,} of {scores['attacks']:,}")
+    if scores["episodes"]:
+        lines.append(
+            f"Attack episodes with an alert: {scores['episodes_found']:,} of {scores['episodes']:,}"
+        )
     if scores["median_delay_seconds"] is not None:
         lines.append(f"Delay to the first alert: {scores['median_delay_seconds']:.3f} s (median)")
     if normals := scores["records"] - scores["attacks"]:
@@ -116,7 +120,7 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
             f"False incidents: {scores['false_incidents']:,} in {scores['clean_hours']:.3g} clean "
             f"hours (under {scores['false_incidents_per_hour_bound']:,.2f} an hour)"
         )
-    if not scores["attacks"]:
+    if not scores["attacks"] and not scores["episodes"]:
         lines.reverse()
     if scores.get("notices") or scores.get("muted"):
         lines.append(f"Notices: {scores['notices']:,}; muted: {scores['muted']:,}")

@@ -52,8 +52,9 @@ def train(
         list[str] | None, Option(metavar="COLUMN", help="Never use this column as a feature.")
     ] = None,
     clean: Annotated[
-        bool, Option("--clean", help="The files hold no attacks: learn what is normal.")
-    ] = False,
+        bool | None,
+        Option("--clean/--no-clean", help="The files hold no attacks: learn what is normal."),
+    ] = None,
     false_alarms: Annotated[
         str | None,
         Option(metavar="RATE", help="A budget: 0.01 of normal records, or 0.1/h in incidents."),
@@ -67,7 +68,7 @@ def train(
     """Make files a data set of the workspace, and train on it.
 
     Outside a workspace, this lays one out in the current folder. --test, --recipe and --drop may
-    be repeated.
+    be repeated. A data set remembers its options, so they hold when it is trained again.
     """
     from roadsentry import api
 

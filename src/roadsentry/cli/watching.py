@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from roadsentry.atomic import check_replaceable
 from roadsentry.cli.tables import out, show_incidents, show_json, show_notice, show_summary
 from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
@@ -116,6 +117,14 @@ def watch(
 ) -> None:
     """However it ends, all that was read is summed up."""
     summary, stop, failure = Summary(), Stop(), None
+    for path, sign in (
+        (verdicts_path, b"record,label,score"),
+        (report_path, " · Roadsentry</title>".encode()),
+    ):
+        if path:
+            check_replaceable(path, sign)
+            if any(own.resolve() == path.resolve() for own in source.paths):
+                raise SettingsError(f"{path} is one of the inputs. Name a new file.")
     if source.is_live:
         warm_up(detector)
     try:
@@ -123,8 +132,6 @@ def watch(
             recordings = source.open(stop)
             for recording in recordings:
                 check_domain(detector, recording)
-            for path in filter(None, (verdicts_path, report_path)):
-                _check_output(path, recordings)
             file = verdicts_path and stack.enter_context(
                 writing_verdicts(verdicts_path, detector.labels, source.is_live)
             )
@@ -172,9 +179,3 @@ def _is_pipe(path: Path) -> bool:
 
 def _warn(warning: str) -> None:
     say(f"Warning: {warning}", "yellow")
-
-
-def _check_output(path: Path, recordings: list[Recording]) -> None:
-    inputs = (Path(source.name).resolve() for r in recordings for source in r.sources)
-    if path.is_dir() or any(file.is_relative_to(path.resolve()) for file in inputs):
-        raise SettingsError(f"{path} is a folder, or one of the inputs. Name a new file.")

@@ -48,6 +48,7 @@ def watch_recordings(
     names: Path | None = None,
     warn: Callable[[str], None] = lambda warning: None,
     notify: Callable[[dict[str, Any]], None] = lambda notice: None,
+    list_members: bool = False,
 ) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
     """Each chunk of records with its verdicts. `summary` is whole once all are taken.
 
@@ -56,7 +57,7 @@ def watch_recordings(
     notice when it arises.
     """
     for recording in recordings:
-        watch = Watch(detector, recording.name, alert, mute, summary)
+        watch = Watch(detector, recording.name, alert, mute, summary, list_members)
         if names:
             watch.tracker.name_with(names)
         chunks, before = _arrivals(recording, watch, warn, notify), summary.records

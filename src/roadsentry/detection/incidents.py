@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
 
-import polars as pl
+import numpy as np
 
-from roadsentry.detection.runs import Coded, Run, find_runs
-from roadsentry.domains.contract import Finding, IncidentRule
+from roadsentry.detection.runs import Run
+from roadsentry.domains.contract import Finding
 from roadsentry.reading.recordings import UNKNOWN
 
 NAMED_SUBJECTS = 10
@@ -26,7 +26,10 @@ URGENT_CONFIDENCE = 0.9
 
 @dataclass(frozen=True)
 class Incident:
-    """Times are the recording's own, in seconds. `opened` is when there was enough to alert."""
+    """Times are the recording's own, in seconds. `opened` is when there was enough to alert.
+
+    For an evaluation, `members` has the numbers of its flagged records.
+    """
 
     source: str
     status: str  # open, closed or notice
@@ -43,6 +46,7 @@ class Incident:
     opened_record: int | None = None
     checks: list[str] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)
+    members: list[np.ndarray] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, run: Run, source: str, status: str, classes: Collection[str] | None = None) -> Self:
@@ -77,10 +81,12 @@ class Incident:
             run.last_record,
             opened_record,
             list(dict.fromkeys(check for finding in findings for check in finding.checks)),
+            members=run.members,
         )
 
     def as_json(self) -> dict[str, Any]:
         fields = {("class" if key == "label" else key): value for key, value in vars(self).items()}
+        del fields["members"]
         return {**fields.pop("details"), **fields}
 
     def as_eve(self) -> dict[str, Any]:
@@ -106,14 +112,6 @@ class Incident:
             },
         }
         return {**event, "alert": alert}
-
-
-def number_runs(flagged: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
-    """Sort rows of `thread`, `time` and `record` by thread, and add the `run` that each is in."""
-    times, numbers = flagged["time"].cast(pl.Float64), flagged["record"].cast(pl.Int64)
-    threads = Coded.of(flagged["thread"]).codes
-    order, starts = find_runs(threads, times.to_numpy(), numbers.to_numpy(), rule)
-    return flagged[order].with_columns(run=starts.cumsum())
 
 
 def _known(time: float) -> float | None:

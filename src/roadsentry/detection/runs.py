@@ -5,7 +5,6 @@ than scoring them.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -18,6 +17,11 @@ EVIDENCE_RECORDS = 32
 COUNTED_SUBJECTS = 1000
 KEPT_FINDINGS = 64
 FEW = 256  # texts, for which a dictionary is quicker than a query
+
+# An open incident must not hide what comes later. It gives way to a new one after an hour, or when
+# one minute brings ten times the records of its first, and a hundred at the least.
+LONGEST_MINUTES = 60
+SURGE_FACTOR, SURGE_RECORDS = 10, 100
 
 
 class Coded(NamedTuple):
@@ -61,11 +65,35 @@ class Flagged(NamedTuple):
 
 
 @dataclass
+class Rate:
+    """A run's records in its first minute, and in its latest."""
+
+    start: float | None = None
+    minute: float = 0
+    in_first: int = 0
+    in_latest: int = 0
+
+    def admit(self, clock: np.ndarray) -> int:
+        """Count records at these times, up to a surge or the age limit. Return how many fit."""
+        self.start = clock[0] if self.start is None else self.start
+        minutes = np.maximum.accumulate(np.maximum((clock - self.start) // 60, self.minute))
+        if not minutes[-1]:
+            self.in_first += len(clock)
+            return len(clock)
+        self.in_first += int(np.count_nonzero(minutes == 0))
+        counts = np.arange(1, len(clock) + 1) - minutes.searchsorted(minutes)
+        counts[minutes == self.minute] += self.in_latest
+        self.minute, self.in_latest = minutes[-1], counts[-1]
+        surge = (minutes > 0) & (counts >= max(SURGE_FACTOR * self.in_first, SURGE_RECORDS))
+        return int(np.append(surge | (minutes >= LONGEST_MINUTES), True).argmax())
+
+
+@dataclass
 class Run:
     """The flagged records and findings of one thread, while they keep coming.
 
     `evidence` has the first few records, which `reason` is about. `findings` has the first of each
-    kind on each subject. More may come until the time `until`.
+    kind on each subject. More may come until the time `until`. `members` may list all records.
     """
 
     start: float = np.nan
@@ -84,13 +112,16 @@ class Run:
     findings: dict[tuple[str, tuple[str, ...]], Finding] = field(default_factory=dict)
     evidence: list[tuple[pl.DataFrame, np.ndarray]] = field(default_factory=list)
     reason: str | None = None
+    members: list[np.ndarray] | None = None
+    rate: Rate = field(default_factory=Rate)
 
-    def add(self, flagged: Flagged, rows: np.ndarray, early: pl.DataFrame) -> None:
-        """`early` begins with the records of the first `rows`, as many as evidence can need."""
+    def add(self, flagged: Flagged, rows: np.ndarray) -> None:
         if self.count < EVIDENCE_RECORDS:
             first = rows[: EVIDENCE_RECORDS - self.count]
-            self.evidence.append((early.slice(0, len(first)), flagged.features[first]))
+            self.evidence.append((take(flagged.records, first), flagged.features[first]))
             self.reason = None
+        if self.members is not None:
+            self.members.append(flagged.numbers[rows])
         if not self.count:
             self.first_record = int(flagged.numbers[rows[0]])
             self.start = float(np.fmin(self.start, flagged.times[rows[0]]))
@@ -143,123 +174,7 @@ def find_runs(
     return order, starts
 
 
-class Gatherer:
-    """Keeps the runs that are still going, and reports each as `open`, `closed` or a `notice`.
-
-    A strong finding opens a run. So do enough records that the model flagged, if `model_alerts`.
-    """
-
-    def __init__(
-        self,
-        rule: IncidentRule,
-        explain: Callable[[pl.DataFrame, np.ndarray], str],
-        report: Callable[[Run, str], None],
-        model_alerts: bool = True,
-    ) -> None:
-        self.rule, self.explain, self.report = rule, explain, report
-        self.model_alerts = model_alerts
-        self.runs: dict[str, Run] = {}
-
-    def add(self, flagged: Flagged | None, findings: Sequence[Finding] = ()) -> None:
-        """Each finding's `row` is the number of its record, and they are in that order."""
-        if not flagged:
-            for finding in findings:
-                self._extend(finding.thread, None, [finding])
-            return
-        count, threads = len(flagged.numbers), {n: i for i, n in enumerate(flagged.threads.names)}
-        codes, times, numbers = flagged.threads.codes, flagged.times, flagged.numbers
-        items = np.arange(count + len(findings))
-        if findings:
-            codes = np.append(codes, [threads.setdefault(f.thread, len(threads)) for f in findings])
-            times = np.append(times, [finding.time for finding in findings])
-            numbers = np.append(numbers, [finding.row for finding in findings])
-            items = numbers.argsort(kind="stable")
-            codes, times, numbers = codes[items], times[items], numbers[items]
-        order, starts = find_runs(codes, times, numbers, self.rule)
-        firsts, names = starts.nonzero()[0], list(threads)
-        ends, owners = np.append(firsts[1:], len(order)), codes[order[firsts]]
-        # Too short for an incident, and with no run before or after it in another chunk to join.
-        idle = ends - firsts < self.rule.least_records
-        idle[1:-1] &= owners[:-2] == owners[2:]
-        idle[[0, -1]] = False
-        idle &= not (findings or any(run.findings for run in self.runs.values()))
-        pieces = zip(
-            firsts[~idle].tolist(), ends[~idle].tolist(), owners[~idle].tolist(), strict=True
-        )
-        # One gather for the evidence of all runs, since a slice costs a fraction of a gather.
-        items, is_record = items[order], items[order] < count
-        before = is_record.cumsum() - is_record
-        is_early = is_record & (
-            before - np.repeat(before[firsts], ends - firsts) < EVIDENCE_RECORDS
-        )
-        early = flagged.records if len(firsts) == 1 else flagged.records[items[is_early]]
-        places = is_early.cumsum() - is_early
-        for first, end, owner in sorted(pieces, key=lambda piece: order[piece[0]]):
-            own = items[first:end]
-            rows, found = own[own < count], [findings[i - count] for i in own[own >= count]]
-            records = (flagged, rows, early.slice(places[first])) if len(rows) else None
-            self._extend(names[owner], records, found)
-
-    def close(self, time_of: Callable[[str], float], record: int) -> None:
-        """Close the runs that have been quiet for too long, each by its own thread's clock."""
-        rule = self.rule
-        for thread, run in list(self.runs.items()):
-            time = time_of(thread)
-            seconds, records = time - run.end, record - run.latest_record
-            # An old time alone is no clock step: Zeek logs a long connection when it ends.
-            stepped = not seconds >= -rule.quiet_seconds and records > rule.quiet_records
-            if (seconds > rule.quiet_seconds and time > run.until) or stepped:
-                self._close(thread)
-
-    def close_all(self, quiet_seconds: float = np.inf) -> None:
-        for thread, run in list(self.runs.items()):
-            if not run.end + quiet_seconds < run.until:
-                self._close(thread)
-
-    def _extend(
-        self,
-        thread: str,
-        records: tuple[Flagged, np.ndarray, pl.DataFrame] | None,
-        findings: Sequence[Finding],
-    ) -> None:
-        def moment(row: int) -> tuple[int, float]:
-            return int(flagged.numbers[row]), float(flagged.times[row])
-
-        firsts = [(finding.row, finding.time) for finding in findings[:1]]
-        openings = [(finding.row, finding.time) for finding in findings if finding.strong][:1]
-        if records:
-            flagged, rows, _ = records
-            firsts.append(moment(rows[0]))
-        record, time = min(firsts, key=lambda first: first[0])
-        if thread in self.runs and self.runs[thread].has_ended(time, record, self.rule):
-            self._close(thread)
-        run = self.runs.setdefault(thread, Run())
-        if records:
-            if self.model_alerts and run.opened_record is None:
-                lacking, own = self.rule.least_records - run.by_model, rows[flagged.by_model[rows]]
-                openings += map(moment, own[lacking - 1 : lacking])
-            run.add(*records)
-        for finding in findings:
-            run.note(finding)
-        if run.count >= EVIDENCE_RECORDS:
-            self._explain(run)  # now, since a tracker forgets what it knew of old records
-        if openings and run.opened_record is None:
-            run.opened_record, run.opened = min(openings, key=lambda opening: opening[0])
-            self._explain(run)
-            self.report(run, "open")
-
-    def _close(self, thread: str) -> None:
-        run = self.runs.pop(thread)
-        if run.opened_record is not None:
-            self._explain(run)
-            self.report(run, "closed")
-        elif run.findings:
-            self.report(run, "notice")
-
-    def _explain(self, run: Run) -> None:
-        if run.reason is None and run.evidence:
-            records, features = zip(*run.evidence, strict=True)
-            # A caller's tables may differ in their columns and types from one to the next.
-            alike = all(piece.schema == records[0].schema for piece in records[1:])
-            joined = pl.concat(records, how="vertical" if alike else "diagonal_relaxed")
-            run.reason = self.explain(joined, np.concatenate(features))
+def take(records: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    """The ascending `rows`. A slice costs a fraction of a gather."""
+    first, last = int(rows[0]), int(rows[-1])
+    return records.slice(first, len(rows)) if last - first < len(rows) else records[rows]

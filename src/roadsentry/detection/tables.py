@@ -1,5 +1,6 @@
 """Raw records in a pandas table, where the commands have a file."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import polars as pl
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain
+from roadsentry.domains.contract import Domain
 from roadsentry.reading.delimited import plain_name
 
 if TYPE_CHECKING:
@@ -21,7 +23,8 @@ def score_table(
     """A `label` and a `score` for each row, taken as one recording. `warnings` is added to."""
     import pandas as pd
 
-    records = get_domain(detector.domain).from_table(_to_polars(table))
+    domain = get_domain(detector.domain)
+    records = domain.from_table(_to_polars(table, domain))
     watch = Watch(detector, "the table", alert=None)
     codes, scores = watch.judge(records)
     if warnings is not None:
@@ -32,33 +35,36 @@ def score_table(
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """As CSV, which every domain reads, with the values that `score_table` would see."""
-    typed = _to_polars(table)
+    has_frames = {"id", "data"} <= {plain_name(str(name)) for name in table.columns}
+    typed = _to_polars(table, domain := get_domain("can" if has_frames else "flow"))
     columns = {plain_name(column.name): column for column in typed}
-    if "id" in columns and "data" in columns and not columns["data"].dtype.is_numeric():
+    if has_frames and not columns["data"].dtype.is_numeric():
         # A log spells a frame's id in hex, and its time in seconds.
         if (ids := columns["id"]).dtype.is_numeric():
-            spelt = {n: f"0x{int(n):X}" for n in ids.drop_nulls().unique()}
+            spelt = {n: domain.cell_as_text("id", n) for n in ids.drop_nulls().unique()}
             typed = typed.with_columns(ids.replace_strict(spelt, return_dtype=pl.String))
         typed = typed.with_columns(pl.col(pl.Datetime).dt.epoch("us") / 1e6)
     typed.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_csv(path)
 
 
-def _to_polars(table: "pd.DataFrame") -> pl.DataFrame:
+def _to_polars(table: "pd.DataFrame", domain: Domain) -> pl.DataFrame:
     # By place, since names may repeat. Spaces set a repeat apart, and no domain heeds them.
     columns: dict[str, pl.Series] = {}
     for name, column in table.items():
         name = str(name)
         while name in columns:
             name += " "
-        columns[name] = _series(column)
+        columns[name] = _series(name, column, domain)
     return pl.DataFrame(columns)
 
 
-def _series(column: "pd.Series") -> pl.Series:
+def _series(name: str, column: "pd.Series", domain: Domain) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         values = column.to_numpy()
         return pl.Series(values, nan_to_null=bool(np.isnan(values).any()))
     try:
         return pl.Series(column)
     except (TypeError, ValueError, OverflowError):  # cells of mixed kinds
-        return pl.Series(column.astype("str"))
+        return pl.Series(
+            column.map(partial(domain.cell_as_text, name), na_action="ignore").astype("str")
+        )

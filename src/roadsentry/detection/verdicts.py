@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.reading.delimited import as_text
 from roadsentry.reading.waiting import SPAN_ROWS, Waiting
+from roadsentry.reading.writing import as_text
 
 
 class VerdictFile:
@@ -19,7 +19,8 @@ class VerdictFile:
     def __init__(self, file: IO[bytes], labels: Sequence[str], early: Waiting) -> None:
         self._file, self._early = file, early
         self._in_turn = self._spans = 0  # how many records came in turn, and spans since
-        self._quoted = {label: as_text(label) for label in labels if as_text(label) != label}
+        quoted = pl.select(as_text(pl.lit(pl.Series(labels)))).to_series()
+        self._quoted = {a: b for a, b in zip(labels, quoted, strict=True) if a != b}
         file.write(b"record,label,score\n")
 
     def write(self, verdicts: pl.DataFrame) -> None:

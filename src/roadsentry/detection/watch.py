@@ -9,9 +9,10 @@ import polars as pl
 
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
+from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.mutes import Mute, Mutes
-from roadsentry.detection.runs import Coded, Flagged, Gatherer, Run
+from roadsentry.detection.runs import Coded, Flagged, Run, take
 from roadsentry.detection.summary import NOTICES_KEPT, Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Finding
@@ -34,6 +35,7 @@ class Watch:
         alert: Callable[[Incident], None] | None,
         mute: Sequence[Mute] = (),
         summary: Summary | None = None,
+        list_members: bool = False,
     ) -> None:
         self.detector, self.source, self.alert = detector, source, alert
         self.summary = summary or Summary()
@@ -42,7 +44,9 @@ class Watch:
         self.rule = self.domain.incident_rule
         if least := detector.profile.least_records:
             self.rule = replace(self.rule, least_records=least)
-        self._gatherer = Gatherer(self.rule, self._explain, self._report, detector.model_alerts)
+        self._gatherer = Gatherer(
+            self.rule, self._explain, self._report, detector.model_alerts, list_members
+        )
         self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
         self._noticed: dict[tuple[str, tuple[str, ...]], dict[str, Any]] = {}
         self._mismatch: str | None = None
@@ -59,7 +63,7 @@ class Watch:
     @property
     def warnings(self) -> list[str]:
         """That, and whatever large share has gone unwatched so far."""
-        summary = Summary(warnings=[self.warning] if self.warning else [])
+        summary = Summary(warnings=self._doubts())
         summary.add_unwatched(self.source, self.tracker.unwatched())
         return summary.warnings
 
@@ -106,11 +110,17 @@ class Watch:
         if self._unchecked:
             self._mismatch = self.tracker.mismatch()
         self.rest(np.inf)
-        summary.warnings += filter(None, [self.warning])
+        summary.warnings += self._doubts()
         summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
         summary.add_unwatched(self.source, self.tracker.unwatched())
         summary.mutes |= {m: summary.mutes.get(m) or m in mutes.used for m in sorted(mutes.spelt)}
         return summary
+
+    def _doubts(self) -> list[str]:
+        lacking = self.tracker.without_context()
+        return list(
+            filter(None, [self.warning, lacking and f"{self.source} lacks context: {lacking}"])
+        )
 
     def _count_on(self, records: pl.DataFrame) -> np.ndarray:
         return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
@@ -159,7 +169,7 @@ class Watch:
     ) -> Flagged | None:
         if not len(rows):
             return None
-        chosen = _take(records, rows)
+        chosen = take(records, rows)
         subjects = Coded.of(self.domain.subjects(chosen))
         if self._mutes.spelt and any(muted := list(map(self._mutes.hides, subjects.names))):
             heard = rows[~np.array(muted)[subjects.codes]]
@@ -203,9 +213,3 @@ class Watch:
 
 def _numbered(findings: list[Finding], numbers: np.ndarray) -> list[Finding]:
     return [finding._replace(row=int(numbers[finding.row])) for finding in findings]
-
-
-def _take(records: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
-    """The ascending `rows`. A slice costs a fraction of a gather."""
-    first, last = int(rows[0]), int(rows[-1])
-    return records.slice(first, len(rows)) if last - first < len(rows) else records[rows]

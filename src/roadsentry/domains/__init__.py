@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 from roadsentry.domains.contract import Domain
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source, find_sources
 
@@ -75,7 +76,9 @@ def open_recordings(paths: Iterable[Path | str], label: str | None = None) -> li
             passed_over.append(source)
             continue
         name = format.group(source) if format.group else source.name
-        recording = recordings.setdefault(name, Recording(name, domain, format, [], label))
+        recording = recordings.setdefault(
+            name, Recording(name, domain, format, [], ReadOptions(label))
+        )
         recording.sources.append(source)
     if not recordings:
         raise DataError(

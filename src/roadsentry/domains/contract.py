@@ -88,6 +88,10 @@ class Tracker(ABC):
         """What could not be watched so far, and why, with its share."""
         return {}
 
+    def without_context(self) -> str | None:
+        """Why most records so far were judged with nothing to compare them to, if they were."""
+        return None
+
     def mismatch(self) -> str | None:
         """Why the input so far is not the kind of traffic that was learned, if it is not."""
         return None
@@ -179,6 +183,17 @@ def recordings_of(records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
         start += length
 
 
+class Burst(NamedTuple):
+    """Threads that each begin within `seconds` of the last share an incident, `after` so many.
+
+    Unless the burst `keeps` them, it takes only the first record of each.
+    """
+
+    seconds: float
+    after: int
+    keeps: bool
+
+
 @dataclass(frozen=True)
 class IncidentRule:
     """How flagged records gather into incidents.
@@ -190,6 +205,11 @@ class IncidentRule:
     quiet_seconds: float
     quiet_records: int
     least_records: int
+    burst: Burst | None = None
+
+    def clock(self, times: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The times, or where there are none, the records' numbers as seconds."""
+        return np.where(np.isnan(times), numbers * (self.quiet_seconds / self.quiet_records), times)
 
 
 class Domain(ABC):
@@ -203,6 +223,8 @@ class Domain(ABC):
     false_alarm_ceiling: ClassVar[float]  # the most that the default threshold may flag of normal
     incident_rule: ClassVar[IncidentRule]
     injections: ClassVar[Sequence[str]] = ()
+    # Attacks that only take records away. Their label is on the genuine records of that time.
+    silences: ClassVar[Sequence[str]] = ()
     leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
 
     def family(self, label: str) -> str:
@@ -243,6 +265,10 @@ class Domain(ABC):
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         """For flagged records and their verdicts, a text that is equal within one attack."""
 
+    def cell_as_text(self, column: str, value: Any) -> str:
+        """For a caller's column that mixes numbers and text."""
+        return str(value)
+
     def victims(self, records: pl.DataFrame) -> np.ndarray | None:
         """A number for what each record attacks, where classes may differ by nothing else."""
         return None
@@ -278,8 +304,8 @@ class Domain(ABC):
         """A labelled copy of one clean recording, with attacks of `kinds` added."""
         raise self._cannot_inject()
 
-    def write(self, records: pl.DataFrame, path: Path) -> None:
-        """Write labelled records in a format that the domain reads back."""
+    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
+        """Write labelled records in a format that the domain reads back, with a note at the top."""
         raise self._cannot_inject()
 
     def rehearse(

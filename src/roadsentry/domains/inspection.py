@@ -7,7 +7,7 @@ from typing import Any
 
 from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError
-from roadsentry.reading.recordings import Recording, is_simulated, list_problems
+from roadsentry.reading.recordings import Recording, list_problems
 
 PROBLEMS_SHOWN = 3
 
@@ -47,7 +47,8 @@ def _inspect(recording: Recording) -> dict[str, Any]:
         "name": recording.name,
         "domain": recording.domain,
         "format": recording.format.name,
-        "simulated": is_simulated(recording.name),
+        "simulated": recording.simulated,
+        "injected": recording.injected,
         "records": records,
         "skipped": skipped,
         "seconds": max(times) - min(times) if times else None,

@@ -1,50 +1,152 @@
-"""False incidents and notices, counted from the alerts that `detect` itself would raise."""
+"""The incidents that `detect` would raise, against the attacks that were really there.
 
-from collections.abc import Iterable
+Alerts are closed incidents that list their `members`, and whose `source` is their recording.
+Attacks are a table of `recording`, `record`, `time` and `episode`, a row for each attack record.
+"""
 
+from typing import Any
+
+import numpy as np
 import polars as pl
+from scipy.stats import gamma
 
+from roadsentry.detection.bursts import Bursts
 from roadsentry.detection.detector import Detector
+from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.runs import Coded, Flagged, Run, find_runs
 from roadsentry.detection.watch import Watch
-from roadsentry.domains.contract import CHUNK_RECORDS, IncidentRule
+from roadsentry.domains.contract import CHUNK_RECORDS, Domain, IncidentRule
+from roadsentry.evaluation.intervals import CONFIDENCE
+from roadsentry.evaluation.scores import IncidentScores
 from roadsentry.reading.recordings import NORMAL
 
 
-def is_false(incident: Incident, attacks: pl.DataFrame, rule: IncidentRule) -> bool:
-    """Whether none of its recording's `attacks` (by `record` and `time`) is in it or just before.
+def alerts_of_verdicts(
+    records: pl.DataFrame, verdicts: pl.Series, domain: Domain
+) -> list[Incident]:
+    """From a model's verdicts alone, on records with their numbers in `record`."""
+    alerts: list[Incident] = []
+    records = records.with_columns(verdict_=verdicts.cast(pl.String))
+    for (name,), own in records.filter(pl.col("verdict_") != NORMAL).group_by("recording"):
 
-    A check may only fire once an attack is over, as when a silenced id comes back.
-    """
-    if incident.start is None or incident.end is None:
-        opened = incident.opened_record or 0
-        first, last = min(incident.first_record or opened, opened), incident.last_record or opened
-        during = pl.col("record").is_between(first - rule.quiet_records, max(last, opened))
-    else:
-        during = pl.col("time").is_between(incident.start - rule.quiet_seconds, incident.end)
-    return attacks.filter(during).is_empty()
+        def report(run: Run, status: str, name: str = str(name)) -> None:
+            alerts.extend([Incident.of(run, name, status)] if status == "closed" else [])
 
-
-def count_false_alerts(
-    detector: Detector, recordings: Iterable[pl.DataFrame], scored: pl.Expr
-) -> tuple[int, int]:
-    """The false incidents that open on `scored` records, and the notices that begin on them."""
-    incidents = notices = 0
-    for recording in recordings:
-        counts = recording.select(scored).to_series()
-        if not counts.any():
-            continue
-        alerts: list[Incident] = []
-        watch = Watch(detector, "", alerts.append)
-        for chunk in recording.iter_slices(CHUNK_RECORDS):
-            watch.judge(chunk)
-        summary = watch.finish()
-        attacks = recording.select("time", "label").with_row_index("record", 1)
-        attacks = attacks.filter(pl.col("label") != NORMAL)
-        incidents += sum(
-            counts[alert.opened_record - 1] and is_false(alert, attacks, watch.rule)
-            for alert in alerts
-            if alert.status == "closed" and alert.opened_record
+        ones, labels = np.ones(len(own), bool), Coded.of(own["verdict_"])
+        gatherer = Gatherer(domain.incident_rule, None, report, list_members=True)
+        gatherer.add(
+            Flagged(
+                *(own.select("record"), ones, *_places(own), ones, ones, labels, labels),
+                Coded.of(domain.threads(own, own["verdict_"])),
+            )
         )
-        notices += sum(counts[notice["opened_record"] - 1] for notice in summary.notices)
-    return incidents, notices
+        gatherer.close_all()
+    return alerts
+
+
+def alerts_of_watch(
+    detector: Detector, recording: pl.DataFrame
+) -> tuple[list[Incident], list[int]]:
+    """With the checks too. Also returns the record on which each notice began."""
+    alerts: list[Incident] = []
+    watch = Watch(detector, recording["recording"][0], alerts.append, list_members=True)
+    for chunk in recording.iter_slices(CHUNK_RECORDS):
+        watch.judge(chunk, chunk["record"].to_numpy())
+    notices = [notice["opened_record"] for notice in watch.finish().notices]
+    return [alert for alert in alerts if alert.status == "closed"], notices
+
+
+def attack_records(records: pl.DataFrame, domain: Domain) -> pl.DataFrame:
+    """What `number_episodes` needs of the records that are labelled as an attack."""
+    attacks = records.filter(pl.col("label") != NORMAL)
+    threads = domain.threads(attacks, attacks["label"]).cast(pl.String)
+    return attacks.select(
+        pl.col("recording").cast(pl.String), "record", "time", "label", thread=threads
+    )
+
+
+def number_episodes(attacks: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
+    """An episode is a run of attack records. It follows from the labels, whatever the detector."""
+    numbered, count = [attacks.clear().with_columns(episode=pl.lit(0, pl.Int64))], 0
+    for own in attacks.partition_by("recording"):
+        (numbers, times), threads = _places(own), Coded.of(own["thread"])
+        if rule.burst:
+            threads = Bursts(rule, rule.burst).join(threads, Coded.of(own["label"]), times, numbers)
+        order, starts = find_runs(threads.codes, times, numbers, rule)
+        numbered.append(own[order].with_columns(episode=starts.cumsum() + count))
+        count += int(starts.sum())
+    return pl.concat(numbered)
+
+
+def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
+    """A row for each `alert` (by its index) and `episode` that it is about, with the time `at`.
+
+    An alert is about the attacks among its records. One from a check is also about those during it
+    or just before, since a check may flag no record, or fire once an attack is over.
+    """
+    schema: Any = {"alert": pl.Int64, "recording": pl.String, "record": attacks.schema["record"]}
+    members = [np.concatenate([np.zeros(0, int), *(a.members or [])]) for a in alerts]
+    owners = np.repeat(np.arange(len(alerts)), list(map(len, members)))
+    sources = pl.Series([alert.source for alert in alerts], dtype=pl.String)
+    flagged = pl.DataFrame(
+        [owners, sources[owners], np.concatenate([owners[:0], *members])], schema
+    )
+    matches = [flagged.join(attacks, ["recording", "record"]).select("alert", "episode", "time")]
+    for number, alert in enumerate(alerts):
+        if alert.checks:
+            near = attacks.filter(pl.col("recording") == alert.source, _during(alert, rule))
+            matches.append(near.select(pl.lit(number, pl.Int64).alias("alert"), "episode", "time"))
+    opened = pl.Series([alert.opened for alert in alerts], dtype=pl.Float64)
+    firsts = pl.concat(matches).group_by("alert", "episode").agg(pl.min("time"))
+    return firsts.select("alert", "episode", at=pl.max_horizontal("time", opened[firsts["alert"]]))
+
+
+def score_alerts(
+    alerts: list[Incident],
+    attacks: pl.DataFrame,
+    rule: IncidentRule,
+    hours: float,
+    scored: pl.Series | None = None,
+) -> IncidentScores:
+    """If only some records are `scored`, only the alerts and episodes that begin on those count."""
+    matches = match_alerts(alerts, attacks, rule)
+    episodes = attacks.group_by("episode").agg(pl.first("record"), pl.min("time"))
+    opened = pl.Series([alert.opened_record for alert in alerts], dtype=attacks.schema["record"])
+    false = opened.filter(~np.isin(np.arange(len(alerts)), matches["alert"]))
+    if scored is not None:
+        false = false.filter(false.is_in(scored.implode()))
+        episodes = episodes.filter(pl.col("record").is_in(scored.implode()))
+    found = episodes.join(matches.group_by("episode").agg(pl.min("at")), "episode")
+    delays = found["at"] - found["time"]
+    median, longest = pl.select(median=delays.median(), longest=delays.max()).row(0)
+    return {
+        **hourly(len(false), hours),
+        "episodes": len(episodes),
+        "episodes_found": len(found),
+        "median_delay_seconds": median,
+        "longest_delay_seconds": longest,
+    }
+
+
+def hourly(false_incidents: int, hours: float | None) -> IncidentScores:
+    """The rate of false incidents, and the upper bound that so many clean hours support."""
+    bound = float(gamma.ppf(CONFIDENCE, false_incidents + 1))
+    return {
+        "false_incidents": false_incidents,
+        "clean_hours": hours or None,
+        "false_incidents_per_hour": false_incidents / hours if hours else None,
+        "false_incidents_per_hour_bound": bound / hours if hours else None,
+    }
+
+
+def _during(alert: Incident, rule: IncidentRule) -> pl.Expr:
+    if alert.start is not None and alert.end is not None:
+        return pl.col("time").is_between(alert.start - rule.quiet_seconds, alert.end)
+    opened = alert.opened_record or 0
+    first, last = min(alert.first_record or opened, opened), alert.last_record or opened
+    return pl.col("record").cast(pl.Int64).is_between(first - rule.quiet_records, max(last, opened))
+
+
+def _places(records: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return records["record"].cast(pl.Int64).to_numpy(), records["time"].cast(pl.Float64).to_numpy()

@@ -33,37 +33,29 @@ def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: 
     return float(tied[np.abs(_logit(tied) - _logit(ideal)).argmin()])
 
 
-def blinds(scores: np.ndarray, attack: np.ndarray, threshold: float, lower: float) -> bool:
-    """Whether `threshold` passes the attacks that `lower` finds, for little gain.
-
-    It does if it passes a twentieth of them and spares a fifth as many false alarms, or all but a
-    twentieth and spares fewer, as when a small validation part holds one mislabelled burst.
-    """
-    between = (scores >= lower) & (scores < threshold)
-    lost, spared = (between & attack).sum(), (between & ~attack).sum()
-    found = (scores[attack] >= lower).sum()
-    return bool(lost > max(found / 20, 5 * spared) or lost > max(found - found / 20, spared))
-
-
 def within_share(normal_scores: np.ndarray, share: float) -> float:
-    """The lowest threshold that flags at most `share` of the normal records."""
+    """The lowest threshold that can be expected to flag at most `share` of new normal records.
+
+    Of n scores, a new one passes the k-th highest with a chance of k / (n + 1).
+    """
     if not len(normal_scores):
         return EDGE
-    highest_passed = np.sort(normal_scores)[-1 - int(share * len(normal_scores))]
+    highest_passed = np.sort(normal_scores)[-max(int(share * (len(normal_scores) + 1)), 1)]
     return float(np.clip(highest_passed + max(highest_passed * 1e-6, EDGE), EDGE, 1))
 
 
 def within_incidents(
     normal_scores: np.ndarray, count_incidents: Callable[[float], int], allowed: float
 ) -> float:
-    """The lowest threshold down to which there are never more than `allowed` false incidents.
+    """The lowest threshold down to which new traffic can be expected to raise `allowed` incidents.
 
-    The count is not monotone, since at a very low threshold all incidents merge into one.
+    That is one more than it raises here, since the search stops just short of the next. The count
+    is not monotone, since at a very low threshold all incidents merge into one.
     """
     chosen = within_share(normal_scores, 0)
     for share in np.geomspace(1 / max(len(normal_scores), 100), 0.01, 30):
         threshold = within_share(normal_scores, share)
-        if count_incidents(threshold) > allowed:
+        if count_incidents(threshold) + 1 > allowed:
             break
         chosen = threshold
     return chosen

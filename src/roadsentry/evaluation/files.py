@@ -12,83 +12,97 @@ from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
-from roadsentry.evaluation.alerts import is_false
-from roadsentry.evaluation.metrics import GROUPS
-from roadsentry.evaluation.outcomes import (
-    count_false_incidents,
-    hourly,
-    make_outcomes,
-    score_outcomes,
-)
+from roadsentry.evaluation.alerts import attack_records, number_episodes, score_alerts
+from roadsentry.evaluation.metrics import score_verdicts
+from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import Evaluation
-from roadsentry.reading.recordings import NORMAL, is_simulated
+from roadsentry.reading.recordings import NORMAL
 
 
 def evaluate_files(
     detector: Detector, paths: Iterable[Path | str], clean: bool = False, label: str | None = None
 ) -> Evaluation:
     """With `clean`, unlabelled records are normal. Otherwise they are counted and left out."""
-    domain, summary = get_domain(detector.domain), Summary()
+    domain, summary, alerts = get_domain(detector.domain), Summary(), list[Incident]()
     recordings = open_for(detector, paths, label or detector.about.get("label"))
     options = domain.options(**detector.about.get("options", {}))
-    chunks, alerts = [], list[Incident]()
+    chunks, numbers, attacks, unreadable_attacks = [], [], [], 0
     for recording, records, verdicts in watch_recordings(
-        detector, recordings, alerts.append, summary
+        detector, recordings, alerts.append, summary, list_members=True
     ):
         labels = domain.relabel(records["label"], options)
         labels = labels.fill_null(NORMAL) if clean else labels
         if clean and (labels != NORMAL).any():
             raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
-        kept = labels.is_not_null() & records["problem"].is_null()
+        sound, silent = records["problem"].is_null(), labels.is_in(domain.silences)
+        unreadable_attacks += int((labels.filter(~sound) != NORMAL).sum())
+        if not sound.any():
+            continue
         records = records.with_columns(
             label=to_classes(labels, domain, detector.about["classes"], detector.classes),
             recording=pl.lit(recording.name, pl.Categorical),
             record=verdicts["record"],
-            unit=pl.lit(0),
-            injected=False,
-        ).filter(kept)
-        verdicts = verdicts.filter(kept)
-        outcomes = make_outcomes(records, verdicts["label"], verdicts["score"].to_numpy(), domain)
-        muted = pl.lit(False)
-        if detector.mutes and len(records):
-            muted = pl.lit(domain.subjects(records).is_in(detector.mutes).fill_null(False))
-        chunks.append(outcomes.with_columns(muted=muted))
-    # Stretches of the input stand in for units in the intervals.
-    outcomes = pl.concat(chunks).with_columns(unit=pl.int_range(pl.len()) * GROUPS // pl.len())
-    if outcomes.is_empty():
-        raise DataError(
-            f"{recordings[0].name} has no labels. Name their column with --label, "
-            "or add --clean to count false alarms on ordinary traffic."
-            + "".join(f"\n{warning}" for warning in summary.warnings)
+        ).filter(sound)
+        numbers.append(records["record"])
+        attacks.append(attack_records(records, domain))
+        chunks.append(
+            records.select("recording", "time", "label").with_columns(
+                *verdicts.filter(sound).select("score", verdict="label"),
+                silent=silent.filter(sound),
+                unit=domain.units(records.drop("record"), domain.options()),
+            )
         )
-    if (count := outcomes["truth"].n_unique()) > MAX_CLASSES:
-        raise DataError(
-            f"{recordings[0].name} has {count:,} classes, and the limit is {MAX_CLASSES}. "
-            "Name the right label column with --label."
-        )
-    scores = score_outcomes(outcomes, detector.classes, domain.incident_rule)
-    false_incidents = summary.incidents if clean else _count_false(detector, outcomes, alerts)
+    outcomes = numbered(pl.concat(chunks), domain).with_columns(record=pl.concat(numbers))
+    scored = outcomes.filter(pl.col("label").is_not_null(), ~pl.col("silent"))
+    _check_labels(scored["label"], recordings[0].name, summary)
+    # Every file counts in full here, as its incidents do, whatever it shares with another.
+    hours = clean_hours(scored.with_columns(injected=False, unit="recording"))
+    given = (
+        scored["label"],
+        scored["verdict"],
+        scored["score"].to_numpy(),
+        scored["unit"].to_numpy(),
+    )
+    closed, rule = [alert for alert in alerts if alert.status == "closed"], domain.incident_rule
+    unlabelled = outcomes["label"].null_count()
+    labelled = outcomes.drop_nulls("label")["record"] if unlabelled else None
     return {
-        **scores,
-        **hourly(false_incidents, scores["clean_hours"]),
+        **score_verdicts(*given, detector.classes),
+        **score_alerts(closed, number_episodes(pl.concat(attacks), rule), rule, hours, labelled),
         "incidents": summary.incidents,
         "notices": len(summary.notices),
         "muted": summary.muted,
         "unwatched": summary.unwatched,
         "unreadable": summary.unreadable,
-        "unlabelled": summary.records - summary.unreadable - len(outcomes),
-        "simulated": any(is_simulated(recording.name) for recording in recordings),
-        "warnings": summary.warnings + summary.problems,
+        "unreadable_attacks": unreadable_attacks,
+        "unlabelled": unlabelled,
+        "simulated": any(recording.simulated for recording in recordings),
+        "injected": any(recording.injected for recording in recordings),
+        "warnings": [
+            *summary.warnings,
+            *_left_out(summary.unreadable, unreadable_attacks, unlabelled),
+            *summary.problems,
+        ],
     }
 
 
-def _count_false(detector: Detector, outcomes: pl.DataFrame, alerts: list[Incident]) -> int:
-    rule = get_domain(detector.domain).incident_rule
-    if not detector.profile.checks:
-        return count_false_incidents(outcomes.filter(~pl.col("muted")), rule)
-    attacks = outcomes.filter(pl.col("truth") != NORMAL)
-    return sum(
-        is_false(alert, attacks.filter(pl.col("recording") == alert.source), rule)
-        for alert in alerts
-        if alert.status == "closed"
-    )
+def _check_labels(labels: pl.Series, name: str, summary: Summary) -> None:
+    if labels.is_empty():
+        raise DataError(
+            f"{name} has no labels. Name their column with --label, "
+            "or add --clean to count false alarms on ordinary traffic."
+            + "".join(f"\n{warning}" for warning in summary.warnings)
+        )
+    if (count := labels.n_unique()) > MAX_CLASSES:
+        raise DataError(
+            f"{name} has {count:,} classes, and the limit is {MAX_CLASSES}. "
+            "Name the right label column with --label."
+        )
+
+
+def _left_out(unreadable: int, attacks: int, unlabelled: int) -> list[str]:
+    said = {
+        f"{unreadable:,} unreadable records, {attacks:,} of them labelled as attacks": unreadable,
+        f"{unlabelled:,} records without a label": unlabelled,
+    }
+    return [f"The scores leave out {what}." for what, count in said.items() if count]

@@ -5,17 +5,15 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
-from scipy.stats import beta
 
+from roadsentry.evaluation.intervals import TAILS, interval, unit_size, upper_bound
 from roadsentry.evaluation.scores import ClassScores, Curve, Scores
 from roadsentry.reading.recordings import UNKNOWN
 
-# Intervals come from redrawing whole groups of units, since one unit's records rise and fall
-# together.
+# For the measures that are no plain share, units are put into so many groups, and weighted anew.
 GROUPS = 200
-DRAWS = 500
+DRAWS = 1000
 CURVE_POINTS = 150
-CONFIDENCE = 0.95
 
 
 def encode(
@@ -23,7 +21,8 @@ def encode(
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Truth and verdicts as codes, and the codes' names.
 
-    `unknown` is the right verdict for a class that is not among the `learned` ones.
+    A detector has no name for a class that is not among the `learned` ones. For that, any verdict
+    but normal is right.
     """
     unlearned = sorted(set(truth.unique()) - set(learned))
     names = list(dict.fromkeys([*learned, *unlearned, UNKNOWN]))
@@ -31,8 +30,7 @@ def encode(
         side.cast(pl.String).cast(pl.Enum(names)).to_physical().to_numpy().astype(int)
         for side in (truth, verdicts)
     )
-    rightly_unknown = (called == names.index(UNKNOWN)) & (true >= len(learned))
-    return true, np.where(rightly_unknown, true, called), names
+    return true, np.where((called > 0) & (true >= len(learned)), true, called), names
 
 
 def score_verdicts(
@@ -40,27 +38,30 @@ def score_verdicts(
 ) -> Scores:
     """The one scorer. `truth` and `verdicts` are names, and `scores` are higher for an attack."""
     true, called, names = encode(truth, verdicts, learned)
-    groups = np.unique(units, return_inverse=True)[1] % GROUPS
-    count, size = groups.max() + 1, len(names)
+    units = np.unique(units, return_inverse=True)[1]
+    groups, size = units % GROUPS, len(names)
     cells = (groups * size + true) * size + called
-    by_group = np.bincount(cells, minlength=count * size**2).reshape(count, size, size)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS)
-    redrawn = fractions(np.tensordot(draws.astype(float), by_group, 1))
-    auc, redrawn["auc"] = _auc(true > 0, scores, groups, draws)
-    confusion = by_group.sum(axis=0)
-    passed, alarms = confusion[0, 0], confusion[0, 1:].sum()
-    bound = beta.ppf(CONFIDENCE, alarms + 1, passed) if passed else 1
+    by_group = np.bincount(cells, minlength=GROUPS * size**2).reshape(GROUPS, size, size)
+    # Rubin's Bayesian bootstrap. The last two weights are for the units that are added.
+    weights = np.random.default_rng(0).standard_exponential((DRAWS, GROUPS + 2))
+    auc, auc_interval = _auc(true > 0, scores, units, weights)
+    bound = upper_bound(*_by_unit(units, true == 0, called > 0))
+    intervals = _share_intervals(true, called, units) | _class_intervals(
+        by_group, true, units, weights
+    )
     return _scores(
-        confusion,
+        by_group.sum(axis=0),
         names,
         auc=_number(auc),
-        false_alarm_rate_bound=float(bound),
+        false_alarm_rate_bound=bound,
         unknown_rate=int((verdicts.filter(true > 0) == UNKNOWN).sum())
         / max(int((true > 0).sum()), 1),
         intervals={
-            name: np.nanquantile(values, [0.025, 0.975]).tolist()
-            for name, values in redrawn.items()
-            if not np.isnan(values).all()
+            name: ends
+            for name, ends in (
+                intervals | {"false_alarm_rate": [0, bound], "auc": auc_interval}
+            ).items()
+            if not np.isnan(ends).any()
         },
     )
 
@@ -160,6 +161,13 @@ def costs(
     return spent
 
 
+def brier_scores(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Each record's squared error. This proper score varies less than a count of errors."""
+    return ((probabilities - (truth[:, None] == np.arange(probabilities.shape[1]))) ** 2).sum(
+        axis=1
+    )
+
+
 def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = None) -> float:
     """By how many standard errors `ours` costs less on the same records, or the same `units`."""
     saved = theirs.astype(float) - ours
@@ -199,10 +207,52 @@ def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, ClassScores]
     }
 
 
+def _by_unit(
+    units: np.ndarray, among: np.ndarray, hit: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return np.bincount(units, among & hit), np.bincount(units, among)
+
+
+def _share_intervals(
+    true: np.ndarray, called: np.ndarray, units: np.ndarray
+) -> dict[str, list[float]]:
+    attack, flagged, every = true > 0, called > 0, np.ones(len(true), bool)
+    shares = {
+        "missed_rate": (attack, ~flagged),
+        "accuracy": (every, true == called),
+        "two_class_accuracy": (every, attack == flagged),
+        "precision": (flagged, attack),
+        "recall": (attack, flagged),
+        "f1": (attack | flagged, attack & flagged),  # Jaccard's index, from which F1 follows
+    }
+    found = {n: interval(*_by_unit(units, *rows)) for n, rows in shares.items() if rows[0].any()}
+    return found | {"f1": [2 * end / (1 + end) for end in found.get("f1", [np.nan])]}
+
+
+def _class_intervals(
+    by_group: np.ndarray, true: np.ndarray, units: np.ndarray, weights: np.ndarray
+) -> dict[str, list[float]]:
+    """The added units are a normal one, and one of the rarest attack, which weighs most."""
+    sizes = np.bincount(true, minlength=2)
+    rarest = 1 + np.where(sizes[1:], sizes[1:], np.inf).argmin()
+    normal, attack = (unit_size(np.bincount(units, true == code)) for code in (0, rarest))
+    wrong, right = np.zeros((2, 2, *by_group.shape[1:]))
+    wrong[0, 0, rarest], wrong[1, rarest, 0] = normal, attack
+    right[0, 0, 0], right[1, rarest, rarest] = normal, attack
+    ends = [
+        fractions(np.tensordot(weights, np.vstack([by_group, added]), 1))
+        for added in (wrong, right)
+    ]
+    return {
+        name: [float(np.quantile(end[name], tail)) for end, tail in zip(ends, TAILS, strict=True)]
+        for name in ("macro_precision", "macro_recall", "macro_f1", "mcc")
+    }
+
+
 def _auc(
-    attack: np.ndarray, scores: np.ndarray, groups: np.ndarray, draws: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The exact area, and its value in each draw with the scores in 2,000 bins of rank."""
+    attack: np.ndarray, scores: np.ndarray, units: np.ndarray, weights: np.ndarray
+) -> tuple[float, list[float]]:
+    """The exact area, and its interval with the scores in 2,000 bins of rank."""
     levels, ranks = np.unique(scores, return_inverse=True)
 
     def area(normals: np.ndarray, attacks: np.ndarray) -> Any:
@@ -210,11 +260,19 @@ def _auc(
         with np.errstate(invalid="ignore"):
             return (attacks * beaten).sum(axis=-1) / (attacks.sum(axis=-1) * normals.sum(axis=-1))
 
-    bins = min(len(levels), 2000)
-    cells = groups * bins + ranks * bins // len(levels)
-    sides = ~attack, attack
-    binned = (np.bincount(cells, side, draws.shape[1] * bins).reshape(-1, bins) for side in sides)
-    return area(*(np.bincount(ranks, side) for side in sides)), area(*(draws @ b for b in binned))
+    bins, sides = min(len(levels), 2000), (~attack, attack)
+    cells = units % GROUPS * bins + ranks * bins // len(levels)
+    normals, attacks = (
+        weights[:, :GROUPS] @ np.bincount(cells, side, GROUPS * bins).reshape(-1, bins)
+        for side in sides
+    )
+    drawn = area(normals, attacks)
+    added = weights[:, GROUPS:] * [unit_size(np.bincount(units, side)) for side in sides]
+    seen = np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
+    with np.errstate(invalid="ignore"):
+        pairs = (seen / (seen + added)).prod(axis=1)  # the share without an added unit
+    ends = np.quantile(drawn * pairs, TAILS[0]), np.quantile(1 - (1 - drawn) * pairs, TAILS[1])
+    return area(*(np.bincount(ranks, side) for side in sides)), list(map(float, ends))
 
 
 def _number(value: Any) -> float | None:

@@ -81,6 +81,8 @@ class Scores(IncidentScores):
     confusion: Confusion
     unknown_rate: NotRequired[float]  # of attacks; not every stored result has it
     cost: NotRequired[float]  # the mean of `metrics.costs`
+    brier_score: NotRequired[float]
+    over_budget: NotRequired[str | None]  # how its false alarms pass the ceiling or the budget
     microseconds_per_record: NotRequired[float]
     curve: NotRequired[Curve]
 
@@ -95,6 +97,7 @@ class Evaluation(Scores):
     muted: NotRequired[int]
     unwatched: NotRequired[list[dict[str, Any]]]
     unreadable: NotRequired[int]
+    unreadable_attacks: NotRequired[int]
     unlabelled: NotRequired[int]
 
 
@@ -109,6 +112,7 @@ class TrainingFacts(TypedDict, total=False):
     threshold: float
     validation_trade_off: Curve
     first_stage_clears: float | None
+    warnings: list[str]
 
 
 class Result(TrainingFacts):

@@ -12,12 +12,14 @@ from pathlib import Path
 
 from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
+from roadsentry.registry.decisions import read_decisions
 from roadsentry.settings import choose, read_params
+from roadsentry.workspace import inventory
 from roadsentry.workspace.fingerprints import write_fingerprints
+from roadsentry.workspace.inventory import files_under
 from roadsentry.workspace.layout import FILES, TAKEN_IN, Workspace
 from roadsentry.workspace.running import dvc_repository
 
-# Files go into a folder named for the time, since DVC does not keep their own times.
 STAMP = f"{TAKEN_IN}%Y-%m-%d-%H%M%S"
 # A file that has not changed for this long is taken to be whole.
 QUIET_SECONDS = 3.0
@@ -36,10 +38,6 @@ def entries(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.]*"))
 
 
-def files_under(path: Path) -> list[Path]:
-    return [path] if path.is_file() else sorted(f for f in path.rglob("[!.]*") if f.is_file())
-
-
 def move(path: Path, folder: Path) -> Path:
     """Where the name is taken, into a numbered folder: a file's name may hold its class."""
     places = (folder / (str(number) if number > 1 else "") / path.name for number in count(1))
@@ -51,7 +49,7 @@ def move(path: Path, folder: Path) -> Path:
 def find_arrivals(workspace: Workspace, name: str) -> list[Path]:
     """The files and folders that have come in whole."""
     incoming = make_folder(workspace.incoming(name))
-    for stray in _strays(workspace, name):
+    for stray in find_strays(workspace, name):
         move(stray, incoming / stray.parent.relative_to(workspace.raw(name) / FILES))
     before = {path: _state(path) for path in entries(incoming) if path.suffix not in UNFINISHED}
     if any(before.values()):
@@ -62,19 +60,37 @@ def find_arrivals(workspace: Workspace, name: str) -> list[Path]:
 def find_copy(workspace: Workspace, name: str, path: Path) -> Path | None:
     """The file of the data set that has the same content."""
     own = files_under(workspace.raw(name)) if path.is_file() else []
-    return next((file for file in own if filecmp.cmp(file, path, shallow=False)), None)
+    return next((f for f in own if f != path and filecmp.cmp(f, path, shallow=False)), None)
 
 
 def take_in(workspace: Workspace, name: str, paths: Sequence[Path]) -> list[Path]:
     """Move files into the data set, and return their new places."""
     stamp = datetime.now().strftime(STAMP)
     taken = [move(path, workspace.raw(name) / FILES / stamp) for path in paths]
-    record_files(workspace, name)
+    record_files(workspace, name, taken)
     return taken
 
 
-def record_files(workspace: Workspace, name: str) -> None:
-    """Have DVC version the data set's folder as it is now."""
+def added_times(workspace: Workspace, name: str) -> dict[Path, datetime]:
+    """When each of the data set's files came in, the oldest first."""
+    raw, decisions = workspace.raw(name), read_decisions(workspace, name)
+    times = inventory.added_times(raw) | inventory.now(inventory.unlisted(raw))
+    # A data set from 0.1.0 has no inventory. Its first files came before its first decision.
+    first = (
+        datetime.fromisoformat(decisions[0]["time"]).astimezone() if decisions else datetime.now()
+    )
+    for file in set(files_under(raw / FILES)) - times.keys():
+        times[file] = first.replace(tzinfo=None)
+        with suppress(ValueError):
+            times[file] = datetime.strptime(file.relative_to(raw / FILES).parts[0], STAMP)
+    return dict(sorted(times.items(), key=lambda item: (item[1], item[0])))
+
+
+def record_files(workspace: Workspace, name: str, new: Sequence[Path] = ()) -> None:
+    """Have DVC version the data set's folder as it is now, with the `new` files as screened."""
+    raw, unscreened = workspace.raw(name), set(find_strays(workspace, name))
+    times = {f: time for f, time in added_times(workspace, name).items() if f not in unscreened}
+    inventory.enter(raw, times | inventory.now(new))
     for folder in sorted((workspace.raw(name) / FILES).rglob("*/"), reverse=True):
         with suppress(OSError):
             folder.rmdir()  # only if it is empty
@@ -106,11 +122,16 @@ def _state(path: Path) -> list[tuple[Path, int, int]]:
     return []
 
 
-def _strays(workspace: Workspace, name: str) -> list[Path]:
+def find_strays(workspace: Workspace, name: str) -> list[Path]:
     """Files that were put straight into the data set's folder. They are screened like the rest."""
     raw = workspace.raw(name)
     with dvc_repository(workspace) as repository:
         (folder,) = repository.find_outs_by_path(str(raw))
         listing = folder.get_obj()
     known = {raw.joinpath(*parts) for parts, *_ in listing or []}
-    return [file for file in files_under(raw / FILES) if file not in known] if known else []
+    strays = {file for file in files_under(raw / FILES) if known and file not in known}
+    # DVC takes in whatever `dvc repro` finds there, and clean data needs more than that.
+    is_clean = read_params(workspace.params).plan(name).data.clean
+    return sorted(
+        strays.union(inventory.unlisted(raw) * is_clean) - inventory.added_times(raw).keys()
+    )

@@ -20,7 +20,7 @@ from roadsentry.pipeline.results import RESULT, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
 from roadsentry.registry.promotion import earlier_champions, reconcile, waiting_version
-from roadsentry.registry.store import aliases, connect, versions_by_bundle
+from roadsentry.registry.store import aliases, connect, versions_of
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
@@ -36,7 +36,10 @@ class Pruned:
 
 
 def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pruned:
-    """Keep the versions with an alias, the latest results, and `rollbacks` earlier champions."""
+    """Keep the versions with an alias, the latest results, and `rollbacks` earlier champions.
+
+    In a shared registry, only the versions that this workspace made can go.
+    """
     pruned, needed, doomed = Pruned(), set(), []
     names = read_params(workspace.params).datasets
     with dvc_repository(workspace) as repository, deciding(workspace):
@@ -45,11 +48,10 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
             reconcile(client, workspace, name)
             needed |= (kept := _needed(client, workspace, name, rollbacks))
             doomed += _unneeded_archive(workspace, name, kept)
-            for bundle, version in versions_by_bundle(client, name).items():
-                (pruned.kept if bundle in kept else pruned.versions).append(
-                    f"{name}@{version.version}"
-                )
-                if bundle not in kept and not dry_run:
+            for version in versions_of(client, name):
+                stays = version.tags["bundle"] in kept
+                (pruned.kept if stays else pruned.versions).append(f"{name}@{version.version}")
+                if not stays and not dry_run:
                     _delete_version(client, version)
         raw = [
             archive.origin(folder)["raw"]
@@ -66,22 +68,27 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
 
 
 def _needed(client: MlflowClient, workspace: Workspace, name: str, rollbacks: int) -> set[str]:
-    held = aliases(client, name).values()
-    waiting = waiting_version(client, workspace, name)
-    return {
-        *([waiting.tags["bundle"]] if waiting else []),
-        *(b for b, v in versions_by_bundle(client, name).items() if str(v.version) in held),
-        *(v.tags["bundle"] for v in earlier_champions(client, workspace, name)[:rollbacks]),
-        *(result["bundle"] for result in load_results(workspace.models(name)).values()),
-    }
+    held, waiting = aliases(client, name).values(), waiting_version(client, workspace, name)
+    own, is_shared = versions_of(client, name), bool(os.environ.get("MLFLOW_TRACKING_URI"))
+    needed = [
+        *filter(None, [waiting]),
+        *(version for version in own if str(version.version) in held),
+        *earlier_champions(client, workspace, name)[:rollbacks],
+        *(v for v in own if is_shared and v.tags.get("workspace") != workspace.identity),
+        # A copy that "Promote model" made has no files of its own.
+        *(version for version in versions_of(client, None) if version.name != name),
+    ]
+    latest = load_results(workspace.models(name)).values()
+    return {v.tags["bundle"] for v in needed} | {result["bundle"] for result in latest}
 
 
 def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
     """Its run keeps the settings and the scores."""
-    model = client.get_logged_model(str(version.source).removeprefix("models:/"))
-    run = client.get_run(str(version.run_id))
     client.delete_model_version(version.name, version.version)
-    client.delete_logged_model(model.model_id)
+    if "/" in (model_id := str(version.source).removeprefix("models:/")):
+        return  # a copy of another version
+    model, run = client.get_logged_model(model_id), client.get_run(str(version.run_id))
+    client.delete_logged_model(model_id)
     # MLflow's client deletes no artifacts, and `mlflow gc` only those of a run that goes too.
     for place in model.artifact_location, run.info.artifact_uri:
         get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()

@@ -1,7 +1,6 @@
 """Running the pipeline for one data set, and telling what came of it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +12,14 @@ from roadsentry.operation import folders
 from roadsentry.operation.changes import profile_changes
 from roadsentry.pipeline.dataset import read_files, split_data
 from roadsentry.pipeline.results import BUNDLE, choose_best
+from roadsentry.progress import say
 from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.decisions import GATE, Decision, read_decisions
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.settings import read_params
+from roadsentry.settings import Params, read_params
+from roadsentry.workspace.inventory import files_under
 from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
+from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.running import exclusively, run_pipeline
 
 
@@ -28,10 +30,36 @@ class Retrained(NamedTuple):
     changes: list[str]
 
 
+def bring_up_to_date(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
+    """Screen the files that were put into a clean data set by hand, and run the stale stages."""
+    with exclusively(workspace):
+        migrate(workspace)
+        params = read_params(workspace.params)
+        for each in [name] if name else params.datasets:
+            if params.plan(each).data.clean and workspace.raw(each).with_suffix(".dvc").exists():
+                _screen_strays(workspace, params, each)
+        run_pipeline(workspace, name, force)
+
+
+def _screen_strays(workspace: Workspace, params: Params, name: str) -> None:
+    if not (strays := folders.find_strays(workspace, name)):
+        return
+    from roadsentry.operation.intake import SOUND, Arrival, Intake
+
+    intake = Intake(workspace, params, name)
+    arrivals = intake.screen(intake.validate([*map(Arrival, strays)]))
+    for arrival in arrivals:
+        if arrival.status != SOUND:
+            say(f"{name}: {arrival}. It is now in {arrival.path.parent}.", "yellow")
+    if any(arrival.path.is_relative_to(workspace.waiting(name)) for arrival in arrivals):
+        say(f"If that traffic is ordinary, take it in with `roadsentry accept {name}`.", "yellow")
+    folders.record_files(workspace, name, [a.path for a in arrivals if a.status == SOUND])
+
+
 def retrain(workspace: Workspace, name: str) -> Retrained:
     """DVC decides whether there is anything to do."""
     earlier = len(read_decisions(workspace, name))
-    run_pipeline(workspace, name)
+    bring_up_to_date(workspace, name)
     new = read_decisions(workspace, name)[earlier:]
     decisions = [d for d in new if (d["alias"], d["by"]) == (CHAMPION, GATE)]
     old = archived_versions(workspace, name).get(decisions[-1]["holder"]) if decisions else None
@@ -61,15 +89,16 @@ def restrict(
     with exclusively(workspace):
         read_params(workspace.params).plan(name)
         own = workspace.raw(name) / FILES
-        files = [file for file in folders.files_under(own) if file.name not in companions()]
-        files.sort(key=_added)
+        added = folders.added_times(workspace, name)
+        files = [file for file in added if file.name not in companions()]
         kept = [f for f in files if not patterns or folders.matches(f, patterns)]
-        kept = [f for f in kept if not since or _added(f) >= since][-(last or 0) :]
+        kept = [f for f in kept if not since or added[f] >= since][-(last or 0) :]
         if not kept:
-            listed = ", ".join(f"{f.name} ({_added(f):%Y-%m-%d})" for f in files[-10:])
+            listed = ", ".join(f"{f.name} ({added[f]:%Y-%m-%d})" for f in files[-10:])
             raise WorkspaceError(f"That leaves {name} no file. Its newest are: {listed}.")
         _try_with(workspace, name, kept)
         retired = folders.make_folder(workspace.retired(name))
+        folders.record_files(workspace, name)  # so that `reinstate` finds their times
         old = [file for file in files if file not in kept]
         moved = [folders.move(file, retired / file.parent.relative_to(own)) for file in old]
         folders.record_files(workspace, name)
@@ -81,7 +110,7 @@ def reinstate(workspace: Workspace, name: str) -> list[Path]:
     with exclusively(workspace):
         read_params(workspace.params).plan(name)
         retired, own = workspace.retired(name), workspace.raw(name) / FILES
-        if not (files := folders.files_under(retired)):
+        if not (files := files_under(retired)):
             raise WorkspaceError(f"{name} has no retired files in {retired}.")
         moved = [folders.move(file, own / file.parent.relative_to(retired)) for file in files]
         folders.record_files(workspace, name)
@@ -92,10 +121,3 @@ def _try_with(workspace: Workspace, name: str, paths: list[Path]) -> None:
     """Fail before a file is moved, if these would make no data set."""
     plan, held_out = read_params(workspace.params).plan(name), workspace.raw(name).glob(HELD_OUT)
     split_data(plan, read_files(plan, paths) + read_files(plan, list(held_out), held_out=True))
-
-
-def _added(file: Path) -> datetime:
-    for folder in file.parents:
-        with suppress(ValueError):
-            return datetime.strptime(folder.name, folders.STAMP)
-    return datetime.fromtimestamp(file.stat().st_mtime)

@@ -5,22 +5,32 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
+from mlflow import MlflowException
 from prefect import get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from roadsentry.errors import SettingsError
+from roadsentry.errors import RoadsentryError, SettingsError
+from roadsentry.operation.folders import make_folder
+from roadsentry.progress import say
+from roadsentry.registry.comparison import refresh_report
+from roadsentry.registry.promotion import reconcile
+from roadsentry.registry.store import aliases, connect, is_served
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import standing_server
-from roadsentry.workspace.processes import Server, answers, apart, choose_port, running
+from roadsentry.workspace.processes import Server, answers, choose_port, running
 
 FLOW = "retrain"
 PREFECT_PORT, MLFLOW_PORT = 4200, 5000  # the tools' own defaults
+WATCH_SECONDS = 1.0  # a person takes longer than this between two moves of an alias
 
 
 def deployment_name(workspace: Workspace) -> str:
@@ -46,11 +56,58 @@ def stay_up(
         scheduler.wait_until(lambda: _is_deployed(workspace, api, started))
         if mlflow:
             mlflow.wait_until(lambda: answers(f"{page}/health"))
-        announce({"Prefect": api.removesuffix("/api"), "MLflow": page})
+        addresses = {"Prefect": api.removesuffix("/api"), "MLflow": f"{page}/#/models"}
+        announce(addresses | {"Schedule": _schedule_in_words(_deployment(workspace, api))})
+        reporter = stack.enter_context(ThreadPoolExecutor(1))  # drawing takes seconds
+        reporter.submit(_refresh_report, workspace)
         while True:
             for server in filter(None, (prefect, mlflow, scheduler)):
                 server.check()
-            time.sleep(1)
+            if _record_moves(workspace):
+                reporter.submit(_refresh_report, workspace)
+            time.sleep(WATCH_SECONDS)
+
+
+def deployment_settings(workspace: Workspace) -> dict[str, Any]:
+    """A change on Prefect's page holds until `retraining.schedule` is changed in its turn."""
+    cron = read_params(workspace.params).retraining.schedule
+    description = f"Retrains on new files. params.yaml last set its schedule to `{cron}`."
+    earlier = _deployment(workspace, os.environ["PREFECT_API_URL"])
+    if not earlier or earlier.description != description:
+        return {"description": description, "cron": cron, "paused": False}
+    schedules = [
+        DeploymentScheduleCreate(
+            schedule=own.schedule, active=own.active, parameters=own.parameters
+        )
+        for own in earlier.schedules
+    ]
+    return {"description": description, "schedules": schedules, "paused": earlier.paused}
+
+
+def _schedule_in_words(deployment: Any) -> str:
+    active = [own.schedule for own in deployment.schedules if own.active and not deployment.paused]
+    words = [
+        f"{own.cron} ({own.timezone or 'UTC'})" if hasattr(own, "cron") else str(own)
+        for own in active
+    ]
+    return ", ".join(words) or "paused on Prefect's page"
+
+
+def _record_moves(workspace: Workspace) -> bool:
+    """MLflow keeps no history of an alias, so each move on its page is recorded as it is made."""
+    try:
+        client, names = connect(workspace), read_params(workspace.params).datasets
+        moved = [reconcile(client, workspace, n, watched=True) for n in names if aliases(client, n)]
+    except (RoadsentryError, MlflowException):
+        return False  # params.yaml is being edited, or the store is away for a moment
+    return any(moved)
+
+
+def _refresh_report(workspace: Workspace) -> None:
+    try:
+        refresh_report(workspace)
+    except Exception as error:  # nothing else would hear of it from this thread
+        say(f"Warning: {workspace.report} may name an old champion: {error}", "yellow")
 
 
 def _check_schedule(schedule: str) -> None:
@@ -65,16 +122,19 @@ def _check_schedule(schedule: str) -> None:
 
 @contextmanager
 def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, Server | None]]:
-    store, served = apart(_make_ready, workspace)
-    if served:
-        yield store, None
+    client = connect(workspace)
+    for name in read_params(workspace.params).datasets:
+        make_folder(workspace.incoming(name))
+        reconcile(client, workspace, name)
+    if is_served(client):
+        yield client.tracking_uri.rstrip("/"), None
         return
     port = choose_port(port, MLFLOW_PORT)
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     # With its defaults the server is 16 processes and 2.8 GB. The store's address may hold a
     # password, which a command line would show to every user.
     settings = {
-        "MLFLOW_BACKEND_STORE_URI": store,
+        "MLFLOW_BACKEND_STORE_URI": client.tracking_uri,
         "MLFLOW_ARTIFACTS_DESTINATION": (workspace.mlruns / "artifacts").as_uri(),
         "MLFLOW_LOGGING_LEVEL": "ERROR",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
@@ -83,27 +143,18 @@ def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, 
         yield f"http://127.0.0.1:{port}", server
 
 
-def _make_ready(workspace: Workspace) -> tuple[str, bool]:
-    """Return the address of MLflow's store, and whether that is a server with a page already."""
-    from roadsentry.operation.folders import make_folder
-    from roadsentry.registry.promotion import reconcile
-    from roadsentry.registry.store import connect, is_served
-
-    client = connect(workspace)
-    for name in read_params(workspace.params).datasets:
-        make_folder(workspace.incoming(name))
-        reconcile(client, workspace, name)
-    return client.tracking_uri, is_served(client)
+def _deployment(workspace: Workspace, api: str) -> Any:
+    with temporary_settings({PREFECT_API_URL: api}), get_client(sync_client=True) as client:
+        try:
+            return client.read_deployment_by_name(f"{FLOW}/{deployment_name(workspace)}")
+        except ObjectNotFound:
+            return None
 
 
 def _is_deployed(workspace: Workspace, api: str, since: float) -> bool:
     """An earlier `up` leaves its deployment behind, so this asks when it was last polled for."""
-    with temporary_settings({PREFECT_API_URL: api}), get_client(sync_client=True) as client:
-        try:
-            deployment = client.read_deployment_by_name(f"{FLOW}/{deployment_name(workspace)}")
-        except ObjectNotFound:
-            return False
-    return bool(deployment.last_polled and deployment.last_polled.timestamp() > since)
+    polled = (deployment := _deployment(workspace, api)) and deployment.last_polled
+    return bool(polled and polled.timestamp() > since)
 
 
 @contextmanager

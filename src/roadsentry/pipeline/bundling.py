@@ -27,13 +27,12 @@ def save_result(
     unseen: dict[str, Scores | None],
 ) -> None:
     """Write the bundle, read it back, and score what was read."""
-    about = {"dataset": plan.name, "recipe": recipe, "simulated": data.simulated}
+    about = {"dataset": plan.name, "recipe": recipe, **data.origin}
     with replacing(folder) as draft:
         save_bundle(replace(fitted.detector, about=fitted.detector.about | about), draft / BUNDLE)
         detector = load_bundle(draft / BUNDLE)
         selection, test = (
-            score_part(detector, data.records, part, plan.threshold.miss_cost)
-            for part in ("selection", "test")
+            score_part(detector, data.records, part, plan) for part in ("selection", "test")
         )
         result = {
             **detector.about,
@@ -50,7 +49,7 @@ def save_result(
             "test": test.scores,
         }
         (draft / RESULT).write_text(json.dumps(result, indent=1))
-        np.savez_compressed(draft / COSTS, costs=selection.costs)
+        np.savez_compressed(draft / COSTS, costs=selection.costs, briers=selection.briers)
 
 
 def _sampling_notes(plan: Plan, data: DataSet) -> list[str]:

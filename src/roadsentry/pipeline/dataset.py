@@ -13,7 +13,7 @@ from roadsentry.domains import open_recordings
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
-from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, is_simulated, list_problems
+from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, list_problems
 from roadsentry.settings import Plan
 
 
@@ -33,6 +33,12 @@ class DataSet:
     classes: list[str]
     simulated: bool
     notes: list[str] = field(default_factory=list)
+    from_inject: bool = False  # whether `inject` wrote one of its files
+
+    @property
+    def origin(self) -> dict[str, bool]:
+        """What a caveat is made of."""
+        return {"simulated": self.simulated, "from_inject": self.from_inject}
 
 
 def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:
@@ -76,8 +82,9 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
             "are in units that the other files have too."
         )
     records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
-    simulated = any(is_simulated(read.recording.name) for read in reads)
-    return _with_classes(DataSet(records, [], simulated, notes), plan)
+    simulated = any(read.recording.simulated for read in reads)
+    from_inject = any(read.recording.injected for read in reads)
+    return _with_classes(DataSet(records, [], simulated, notes, from_inject), plan)
 
 
 def usable(part: str) -> pl.Expr:
@@ -95,8 +102,10 @@ def _sound(plan: Plan, read: Read) -> pl.DataFrame:
         if not read.held_out and len(attacks := records.filter(pl.col("label") != NORMAL)):
             raise DataError(
                 f"{read.recording.name} is not clean: line {attacks['line'][0]} is labelled "
-                f"{attacks['label'][0]!r}. Leave out --clean, or give a recording without attacks."
+                f"{attacks['label'][0]!r}. Give --no-clean, or a recording without attacks."
             )
+    # A record that only marks a silence is genuine, and its time is not clean.
+    records = records.with_columns(pl.col("label").replace(dict.fromkeys(plan.domain.silences)))
     return records.with_columns(recording=pl.lit(read.recording.name), injected=False)
 
 

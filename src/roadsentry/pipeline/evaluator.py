@@ -7,29 +7,33 @@ from time import thread_time
 import numpy as np
 import polars as pl
 
-from roadsentry.detection.detector import Detector, attack_scores
-from roadsentry.domains import get_domain
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.incidents import Incident
 from roadsentry.domains.contract import Domain, Profile, recordings_of
-from roadsentry.evaluation.alerts import count_false_alerts
-from roadsentry.evaluation.metrics import costs, encode, score_verdicts, trade_off
-from roadsentry.evaluation.outcomes import hourly, make_outcomes, score_outcomes
-from roadsentry.evaluation.scores import Scores
+from roadsentry.evaluation.alerts import (
+    alerts_of_watch,
+    attack_records,
+    number_episodes,
+    score_alerts,
+)
+from roadsentry.evaluation.metrics import brier_scores, costs, encode, score_verdicts, trade_off
+from roadsentry.evaluation.outcomes import clean_hours, numbered, score_incidents
+from roadsentry.evaluation.scores import IncidentScores, Scores
 from roadsentry.pipeline.dataset import usable
+from roadsentry.pipeline.fitting import recode
+from roadsentry.pipeline.thresholds import over_budget
 from roadsentry.preparation.sample import Sample
 from roadsentry.reading.recordings import UNKNOWN
-
-# An early stop or a first stage blurs the scores far from the threshold, so curves come from the
-# whole model, on this many records at the most.
-CURVE_ROWS = 100_000
+from roadsentry.settings import Plan
 
 
 @dataclass(frozen=True)
 class ScoredPart:
-    """`costs` has what each verdict cost, for comparing two detectors record by record."""
+    """`costs` and `briers` have each unit's losses, for comparing two detectors unit by unit."""
 
     scores: Scores
     costs: np.ndarray
-    units: np.ndarray
+    briers: np.ndarray
 
 
 def score_rows(
@@ -46,29 +50,35 @@ def score_rows(
     }
 
 
-def score_part(
-    detector: Detector, records: pl.DataFrame, part: str, miss_cost: float
-) -> ScoredPart:
+def brier_score(detector: Detector, rows: Sample, classes: list[str]) -> float:
+    truth = recode(rows, classes, detector.classes).labels
+    return float(brier_scores(truth, detector.probabilities(rows.features)).mean())
+
+
+def score_part(detector: Detector, records: pl.DataFrame, part: str, plan: Plan) -> ScoredPart:
     """Run the detector over whole recordings, and score the usable records of one part."""
-    domain = get_domain(detector.domain)
+    domain, records = plan.domain, numbered(records, plan.domain)
     scored, features = features_of_part(detector.profile, records, part)
     verdicts, scores, microseconds = _predict(detector, features, domain.victims(scored))
-    outcomes = make_outcomes(scored, verdicts, scores, domain)
     true, called, _ = encode(scored["label"], verdicts, detector.classes)
-    spent = costs(true, called, miss_cost, detector.about.get("budget", 0))
-    rows = np.random.default_rng(0).permutation(len(true))[:CURVE_ROWS]
+    spent = costs(true, called, plan.threshold.miss_cost, detector.about.get("budget", 0))
+    briers = brier_scores(true, detector.probabilities(features))
+    units = np.unique(scored["unit"], return_inverse=True)[1]
     result: Scores = {
-        **score_outcomes(outcomes, detector.classes, domain.incident_rule),
+        **score_verdicts(scored["label"], verdicts, scores, units, detector.classes),
+        **(
+            _score_checks(detector, records, scored, part, domain)
+            if detector.profile.checks
+            else score_incidents(scored, verdicts, domain)
+        ),
         "cost": float(spent.mean()),
+        "brier_score": float(briers.mean()),
         "microseconds_per_record": microseconds,
-        "curve": trade_off(true[rows] > 0, attack_scores(detector.probabilities(features[rows]))),
+        "curve": trade_off(true > 0, scores),
     }
-    if detector.profile.checks:
-        # Injected copies add neither incidents nor hours.
-        originals = (own for own in _with_context(records, part) if not own["injected"].any())
-        incidents, result["notices"] = count_false_alerts(detector, originals, usable(part))
-        result = {**result, **hourly(incidents, result["clean_hours"])}
-    return ScoredPart(result, spent.astype(np.float32), outcomes["unit"].to_numpy())
+    alarms, normals = (np.bincount(units, (true == 0) & rows) for rows in (called > 0, True))
+    result["over_budget"] = over_budget(plan, result, alarms, normals)
+    return ScoredPart(result, np.bincount(units, spent), np.bincount(units, briers))
 
 
 def rows_of_part(
@@ -85,13 +95,29 @@ def features_of_part(
     profile: Profile, records: pl.DataFrame, part: str
 ) -> tuple[pl.DataFrame, np.ndarray]:
     """A part's usable records and their features."""
-    scored = records.with_row_index("record").filter(usable(part))
+    scored = records.filter(usable(part))
     features, filled = np.empty((len(scored), len(profile.names)), np.float32), 0
     for recording in _with_context(records, part):
         if count := (keep := recording.select(usable(part)).to_series().to_numpy()).sum():
             features[filled : filled + count] = profile.extract(recording, keep)
             filled += count
     return scored, features
+
+
+def _score_checks(
+    detector: Detector, records: pl.DataFrame, scored: pl.DataFrame, part: str, domain: Domain
+) -> IncidentScores:
+    """Checks need whole recordings. What is injected into copies comes too densely to be timed."""
+    alerts, notices, rule = list[Incident](), list[int](), domain.incident_rule
+    for recording in _with_context(records, part):
+        if recording.select((usable(part) & ~pl.col("injected")).any()).item():
+            raised, noticed = alerts_of_watch(detector, recording)
+            alerts, notices = alerts + raised, notices + noticed
+    attacks = number_episodes(attack_records(records.filter(~pl.col("injected")), domain), rule)
+    return {
+        **score_alerts(alerts, attacks, rule, clean_hours(scored), scored["record"]),
+        "notices": int(np.isin(notices, scored["record"]).sum()),
+    }
 
 
 def _predict(

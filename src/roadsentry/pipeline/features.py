@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Profile
+from roadsentry.evaluation.outcomes import numbered
 from roadsentry.evaluation.splitting import assign_folds, hash_positions
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.preparation.sample import Sample, downsample
@@ -53,7 +54,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
     rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
     most_records = MOST_RECORDS if fold is None else MOST_FOLD_RECORDS
-    records, notes = _outside_test(data.records, most_records, plan.seed)
+    records, notes = _outside_test(numbered(data.records, plan.domain), most_records, plan.seed)
     codes = {name: code for code, name in enumerate(data.classes)}
     labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
     learn = (records["part"] == "train").to_numpy(writable=True)
@@ -82,7 +83,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     keep = np.zeros(len(records), bool)
     keep[np.concatenate([train, validation, held_out])] = True
     profile, features = profile_type.learn_and_extract(
-        records.drop("record"), learn, keep, plan.options
+        records.drop("record", "wait_"), learn, keep, plan.options
     )
     units = records["unit"].to_numpy()
     kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
@@ -92,15 +93,14 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     train_rows, validation_rows, held_out_rows = (
         kept.take(place[rows]) for rows in (train, validation, held_out)
     )
-    by_incidents = plan.data.clean or isinstance(plan.threshold.false_alarms, str)
-    context = records[validation] if by_incidents and fold is None else None
+    context = records[validation] if fold is None else None
     return Features(
         profile, data.classes, train_rows, validation_rows, held_out_rows, context, notes
     )
 
 
 def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
-    """The numbered records outside the test part. Of too many, whole units are drawn."""
+    """The records outside the test part. Of too many, whole units are drawn."""
     rows = (records["part"] != "test").arg_true()
     notes = []
     if len(rows) > most:
@@ -115,4 +115,4 @@ def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataF
         )
         notes.append(f"It drew on {drawn.sum():,} of {len(rows):,} records, in whole units.")
         rows = rows.filter(drawn)
-    return records[rows].with_columns(record=rows), notes
+    return records[rows], notes

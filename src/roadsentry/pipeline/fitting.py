@@ -5,17 +5,16 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from roadsentry.detection.detector import Detector, FirstStage, attack_scores
 from roadsentry.detection.mutes import spell
 from roadsentry.domains.labels import ATTACK
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.metrics import trade_off
-from roadsentry.evaluation.outcomes import clean_seconds, count_false_incidents, make_outcomes
 from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import STOPPING_ROWS, Model
 from roadsentry.pipeline.features import Features
+from roadsentry.pipeline.thresholds import choose_threshold
 from roadsentry.preparation.sample import Sample
 from roadsentry.preparation.steps import Prepared
 from roadsentry.scoring.transforms import apply_all
@@ -25,9 +24,6 @@ FIRST_STAGE_ROWS = 100_000
 # Below this share of all records cleared, a first stage costs about as much as it saves.
 LEAST_CLEARED_SHARE = 0.2
 FEATURE_SCORES_SHOWN = 25
-# Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.
-# On the first 107 s of DAGA's Volvo, any weight from 0.15 to 0.3 was as good.
-INJECTED_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,8 @@ def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool)
         for sample in (features.train, features.validation)
     )
     scores = attack_scores(detector.probabilities(validation.features))
-    threshold, notes = _threshold(plan, features, scores)
+    failed = detector.failed_checks(validation.features)
+    threshold, warnings = choose_threshold(plan, features, scores, failed)
     budget = plan.threshold.false_alarms
     about = detector.about | ({"budget": budget} if isinstance(budget, float) else {})
     detector = replace(detector, threshold=threshold, about=about)
@@ -100,64 +97,15 @@ def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool)
         "threshold": threshold,
         "validation_trade_off": trade_off(validation.labels > 0, scores),
         "first_stage_clears": detector.first_stage and detector.first_stage.cleared_share,
+        "warnings": warnings,
     }
-    return Fitted(detector, fitted.facts | facts, fitted.notes + notes)
+    return Fitted(detector, fitted.facts | facts, fitted.notes + warnings)
 
 
 def recode(sample: Sample, classes: list[str], known: list[str]) -> Sample:
     """Labels that index `classes` as indexes of `known`, with one past its last for the rest."""
     codes = np.array([known.index(c) if c in known else len(known) for c in [*classes, None]])
     return replace(sample, labels=codes[sample.labels])
-
-
-def _threshold(plan: Plan, features: Features, scores: np.ndarray) -> tuple[float, list[str]]:
-    settings, attack = plan.threshold, features.validation.labels > 0
-    budget, records = settings.false_alarms, features.validation_records
-    share = budget if isinstance(budget, float) else None
-    ceiling = settings.ceiling or plan.domain.false_alarm_ceiling
-    verdicts_only = plan.data.clean and bool(features.profile.checks)
-    miss_cost, notes = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1), []
-    if share is None:
-        threshold = calibration.cheapest(scores, attack, miss_cost, ceiling)
-        # A few attacks that are labelled normal, as in the Survival data set, can only be kept
-        # under the ceiling by passing the rest. A ceiling that the user set holds regardless.
-        free = calibration.cheapest(scores, attack, miss_cost, ceiling=0.1)
-        if not settings.ceiling and calibration.blinds(scores, attack, threshold, free):
-            threshold = free
-        if verdicts_only and records is not None and not budget:
-            quiet = _within_incidents(plan, records.filter(~attack), scores[~attack], allowed=0)
-            threshold = max(threshold, quiet)
-    else:
-        threshold = calibration.within_share(scores[~attack], share)
-    if isinstance(budget, str) and records is not None:
-        hours = float(clean_seconds(records).sum()) / 3600
-        allowed = float(budget.removesuffix("/h")) * hours
-        spent = _within_incidents(plan, records.filter(~attack), scores[~attack], allowed)
-        # Where one incident would already break the budget, seeing none proves nothing.
-        threshold = spent if allowed >= 1 else max(spent, threshold)
-        if allowed < 1:
-            notes.append(
-                f"Validation has {hours:.3g} clean hours, too few to show {budget}. The threshold "
-                "is the default one, or higher if that raised a false incident there."
-            )
-    elif (scores[~attack] >= threshold).sum() > (share or ceiling) * (~attack).sum():
-        notes.append(
-            "False alarms on validation pass their limit: some normal records there score as high "
-            "as the attacks. Check their labels."
-        )
-    return threshold, notes
-
-
-def _within_incidents(
-    plan: Plan, normal: pl.DataFrame, scores: np.ndarray, allowed: float
-) -> float:
-    def count(threshold: float) -> int:
-        flagged = normal.filter(scores >= threshold)
-        verdicts = pl.repeat(ATTACK, len(flagged), eager=True)
-        outcomes = make_outcomes(flagged, verdicts, scores[scores >= threshold], plan.domain)
-        return count_false_incidents(outcomes, plan.domain.incident_rule)
-
-    return calibration.within_incidents(scores, count, allowed)
 
 
 def _first_stage(

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from roadsentry.atomic import replacing
+from roadsentry.atomic import check_replaceable
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
-from roadsentry.reading.recordings import NORMAL
+from roadsentry.reading.recordings import INJECTED, NORMAL
 from roadsentry.settings import choose
 
 
@@ -18,8 +18,9 @@ def inject_file(path: Path, out: Path, kinds: Sequence[str], seed: int) -> dict[
     recording, *others = open_recordings([path])
     if others:
         raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
-    if out.is_dir() or (out.exists() and out.samefile(path)):
-        raise DataError(f"{out} is a folder, or the recording itself. Name a new file.")
+    if out.exists() and out.samefile(path):
+        raise DataError(f"{out} is the recording itself. Name a new file.")
+    check_replaceable(out, INJECTED.encode())
     domain = get_domain(recording.domain)
     known = {kind.casefold(): kind for kind in domain.injections}
     kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds if known]
@@ -28,6 +29,7 @@ def inject_file(path: Path, out: Path, kinds: Sequence[str], seed: int) -> dict[
         raise DataError(f"{path} is empty or has labelled attacks. Give a clean recording.")
     records = records.with_columns(label=pl.lit(NORMAL))
     attacked = domain.inject(records, kinds or domain.injections, np.random.default_rng(seed))
-    with replacing(out) as draft:
-        domain.write(attacked, draft)
+    domain.write(
+        attacked, out, f"{INJECTED} {'simulated' if recording.simulated else 'recorded'} traffic"
+    )
     return dict(attacked["label"].value_counts(sort=True).iter_rows())

@@ -11,6 +11,7 @@ from roadsentry.atomic import replacing
 from roadsentry.errors import DataError
 from roadsentry.pipeline.dataset import DataSet, Read, read_files
 from roadsentry.settings import Plan
+from roadsentry.workspace.inventory import unlisted
 from roadsentry.workspace.layout import FILES, HELD_OUT
 
 RECORDS, FACTS = "records.parquet", "dataset.json"
@@ -21,6 +22,11 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
     """Recordings are named from the folder, so that results do not depend on where it is."""
     if not any((folder / FILES).glob("[!.]*")):
         raise DataError(f"{folder / FILES} holds no files. Run `dvc pull`, or `roadsentry train`.")
+    if plan.data.clean and (strays := unlisted(folder)):
+        raise DataError(
+            f"{strays[0]} was put there by hand, and all of it would be learned as normal. "
+            "Give `roadsentry run`, which checks it for attacks first."
+        )
     reads = read_files(plan, [folder / FILES])
     reads += read_files(plan, list(folder.glob(HELD_OUT)), held_out=True)
     for read in reads:
@@ -66,7 +72,7 @@ def save_data(
             "domain": plan.data.domain,
             "hash": digest.hexdigest(),
             "classes": data.classes,
-            "simulated": data.simulated,
+            **data.origin,
             "injected": plan.data.clean,
             "notes": data.notes,
             "checks": checks,
@@ -82,9 +88,10 @@ def load_facts(folder: Path) -> dict[str, Any]:
 
 def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
-    return DataSet(
-        pl.read_parquet(folder / RECORDS), facts["classes"], facts["simulated"], facts["notes"]
-    )
+    known = {
+        key: facts[key] for key in ("classes", "simulated", "notes", "from_inject") if key in facts
+    }
+    return DataSet(pl.read_parquet(folder / RECORDS), **known)
 
 
 def _describe_failure(check: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """A recipe's settings as an imbalanced-learn Pipeline."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,6 +23,8 @@ from roadsentry.workspace.layout import TEMPLATE, Workspace
 # With attack types held out of NSL-KDD's training file, a budget of 1% caught 74% of them with
 # boosting alone, and 82% with this forest beside it.
 BUDGET_FOREST_TREES = 100
+# MLflow keeps `latest` and `v2` for itself, and NAME@2 is a version.
+RESERVED_ALIASES = r"(?i)latest|v?\d+|champion|federated"
 
 
 def make_estimator(recipe: str | Mapping[str, Any] = "boosted", seed: int = 0) -> Pipeline:
@@ -97,6 +100,11 @@ def check_plan(plan: Plan, root: Path | None = None) -> None:
     """Find every misspelt setting before any work starts."""
     _ = plan.options
     for name in plan.recipes:
+        if re.fullmatch(RESERVED_ALIASES, name):
+            raise SettingsError(
+                f"recipes.{name}: a recipe's name becomes an alias in the registry, where this one "
+                f"means something else. Rename it in params.yaml, such as to recipe-{name}."
+            )
         build_recipe(plan, name, root)
 
 

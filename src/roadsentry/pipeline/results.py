@@ -1,9 +1,10 @@
-"""A recipe's result on disk: `bundle/`, `result.json`, and what each selection record cost."""
+"""A recipe's result on disk: `bundle/`, `result.json`, and what each selection unit cost."""
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,8 @@ LIBRARIES = (
     "keras",
 )
 
-# Recipes within this many standard errors of the best are tied with it.
-TIE = 1.0
-# The same for the mean over folds: Student's t for 95%, one-sided, with five of them.
-TIE_IN_FOLDS = 2.13
+# Recipes within this many standard errors of the best are tied with it: 95%, one-sided.
+TIE = 1.645
 
 
 def settings_of(plan: Plan, recipe: str) -> dict[str, Any]:
@@ -57,30 +56,32 @@ def load_results(models: Path) -> dict[str, dict[str, Any]]:
 def choose_best(models: Path) -> str:
     """The recipe that costs least on the selection part, or a faster one that ties with it.
 
-    After training on clean traffic, only those with the fewest false incidents there compete.
-    Under a false-alarm budget, a tie goes first to the one that catches more unseen attacks.
-    Otherwise the folds have a say first, since they hold out many more records.
+    A small part leaves many tied. The Brier score then tells them apart, in the folds and on that
+    part, before speed does.
     """
     results = load_results(models)
-    false = {r: own["selection"]["false_incidents"] * own["injected"] for r, own in results.items()}
-    results = {r: own for r, own in results.items() if false[r] == min(false.values())}
-    costs = {recipe: np.load(models / recipe / COSTS)["costs"] for recipe in results}
-    least = min(costs.values(), key=np.sum)
-    tied = [recipe for recipe in results if advantage(least, costs[recipe]) < TIE]
-    beaten = {r: any(_beats_in_folds(results[other], results[r]) for other in tied) for r in tied}
-    return min(tied, key=lambda r: (-_unseen_recall(results[r]), beaten[r], results[r]["work"]))
+    selection = {recipe: dict(np.load(models / recipe / COSTS)) for recipe in results}
+    tied = list(results)
 
+    def keep_least(rank: Callable[[dict[str, Any]], Any]) -> None:
+        least = min(rank(results[recipe]) for recipe in tied)
+        tied[:] = [recipe for recipe in tied if rank(results[recipe]) == least]
 
-def _beats_in_folds(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """After training on clean traffic, folds hold only injected attacks, and decide nothing."""
-    if ours["injected"] or len(ours["folds"]) < 2 or len(ours["folds"]) != len(theirs["folds"]):
-        return False
-    pairs = zip(ours["folds"], theirs["folds"], strict=True)
-    gains = [own["accuracy"] - other["accuracy"] for own, other in pairs]
-    return fmean(gains) > TIE_IN_FOLDS * stdev(gains) / len(gains) ** 0.5
+    def keep_tied(losses: Callable[[str], Any]) -> None:
+        least = np.array(min(map(losses, tied), key=np.sum))
+        tied[:] = [recipe for recipe in tied if advantage(least, np.array(losses(recipe))) < TIE]
+
+    keep_least(lambda result: bool(result["selection"].get("over_budget")))
+    keep_least(lambda result: result["selection"]["false_incidents"] * result["injected"])
+    keep_tied(lambda recipe: selection[recipe]["costs"])
+    keep_least(lambda result: -_unseen_recall(result))
+    keep_tied(lambda recipe: [fold.get("brier_score", 0) for fold in results[recipe]["folds"]])
+    keep_tied(lambda recipe: selection[recipe].get("briers", []))
+    return min(tied, key=lambda recipe: results[recipe]["work"])
 
 
 def _unseen_recall(result: dict[str, Any]) -> float:
+    """A budget of false alarms is spent to catch attacks that nobody labelled."""
     recalls = [scores["recall"] for scores in result["unseen_attacks"].values()]
     budget = result["settings"]["threshold"]["false_alarms"]
     return round(fmean(recalls), 2) if recalls and budget is not None else 0

@@ -10,7 +10,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.domains import open_recordings
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.dataset import DataSet, read_files, split_data
-from roadsentry.pipeline.evaluator import score_rows
+from roadsentry.pipeline.evaluator import brier_score, score_rows
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
 from roadsentry.pipeline.recipes import as_model, build_recipe
@@ -42,8 +42,8 @@ def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
     labels = features.train.labels
     if not len(features.held_out) or labels.all() or not labels.any():
         return None
-    detector = fit_recipe(plan, features, name).detector
-    return score_rows(detector, features.held_out, features.classes)
+    given = fit_recipe(plan, features, name).detector, features.held_out, features.classes
+    return {**score_rows(*given), "brier_score": brier_score(*given)}
 
 
 def score_unseen_attacks(plan: Plan, features: Features, name: str) -> dict[str, Scores | None]:

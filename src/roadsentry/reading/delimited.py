@@ -38,11 +38,6 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
 
 
-def as_text(cell: str) -> str:
-    """For writing: a cell that a spreadsheet will show, where it would have run it."""
-    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell
-
-
 @dataclass(frozen=True)
 class Layout:
     """Where a table starts. `cells` is its first row: the header, if it has one."""

@@ -12,12 +12,15 @@ from typing import Any
 import polars as pl
 
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.sources import Source
 
 NORMAL = "normal"
 UNKNOWN = "unknown"
 UNREADABLE = "unreadable"
 RECORD = "record"
+# `inject` writes this into the first lines of a file.
+INJECTED = "Roadsentry injected attacks into"
 
 COMMON = pl.Schema(
     {
@@ -33,7 +36,8 @@ COMMON = pl.Schema(
 class Format:
     """`group` joins the sources for which it gives the same name into one recording.
 
-    `companion` names a file that the reader looks for beside a source.
+    `companion` names a file that the reader looks for beside a source. `takes` names the
+    `ReadOptions` that it heeds, of `label`, `columns`, `time_unit` and `id_base`.
     """
 
     name: str
@@ -41,6 +45,7 @@ class Format:
     read: Callable[["Recording"], Iterator[pl.DataFrame]]
     group: Callable[[Source], str] | None = None
     companion: str | None = None
+    takes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -51,12 +56,22 @@ class Recording:
     domain: str
     format: Format
     sources: list[Source]
-    label_column: str | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def source(self) -> Source:
         return self.sources[0]
+
+    @property
+    def injected(self) -> bool:
+        return bool(self.sources) and INJECTED.encode() in self.source.head
+
+    @property
+    def simulated(self) -> bool:
+        return is_simulated(self.name) or (
+            self.injected and f"{INJECTED} simulated".encode() in self.source.head
+        )
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -85,5 +100,6 @@ def is_simulated(name: str) -> bool:
 
 def caveat(facts: Mapping[str, Any]) -> str:
     """What must be said beside every figure that comes from such data."""
-    kinds = {"simulated": "simulated traffic", "injected": "injected attacks"}
-    return ", ".join(words for key, words in kinds.items() if facts.get(key))
+    injected = facts.get("injected") or facts.get("from_inject")
+    said = {"simulated traffic": facts.get("simulated"), "injected attacks": injected}
+    return ", ".join(words for words, applies in said.items() if applies)

@@ -23,6 +23,8 @@ HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 1 << 37
+# Logs shrink 5 to 50 times. Past this factor, only a small file is unpacked.
+MAX_PACKING, SMALL_BYTES = 200, 1 << 28
 MAX_PACKED_FILES = 200_000  # VeReMi has a log for each vehicle, some thousands in a scenario
 MAX_DEPTH = 4  # VeReMi nests archives two deep; the limit stops an archive that holds itself
 
@@ -133,7 +135,7 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
         for file in files:
             if file == path or not _is_hidden(file.relative_to(path).as_posix()):
                 source = Source(_name_of(file), partial(_open, file), file == path)
-                sources += _unpack(source, _Contents(source.name))
+                sources += _unpack(source, _Contents(source.name, file.stat().st_size))
     for source in sources:
         source.neighbours = sources
     return sources
@@ -155,17 +157,38 @@ class _Contents:
     """What one file on disk has listed so far, in all the archives within it."""
 
     name: str
+    packed: int
     files: int = 0
     size: int = 0
 
     def add(self, entries: list[zipfile.ZipInfo]) -> None:
         self.files += len(entries)
         self.size += sum(entry.file_size for entry in entries)
-        if self.files > MAX_PACKED_FILES or self.size > MAX_UNPACKED_BYTES:
+        if self.files > MAX_PACKED_FILES:
             raise DataError(
-                f"{self.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB or "
-                f"{MAX_PACKED_FILES:,} files. Give a part of it."
+                f"{self.name} unpacks to over {MAX_PACKED_FILES:,} files. Give a part of it."
             )
+        self.check(self.size)
+
+    def check(self, size: int) -> None:
+        if size > (most := min(max(MAX_PACKING * self.packed, SMALL_BYTES), MAX_UNPACKED_BYTES)):
+            raise DataError(
+                f"{self.name} unpacks to over {most >> 20:,} MB, the limit for its size. "
+                "If it is a real recording, unpack it first."
+            )
+
+
+class _LimitedGzip(gzip.GzipFile):
+    """A gzip does not say truly how large it is, so it is checked as it is read."""
+
+    contents: _Contents
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(partial(self.read, BLOCK_BYTES), b""))
+        piece = super().read(size)
+        self.contents.check(self.tell())
+        return piece
 
 
 def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]:
@@ -176,7 +199,7 @@ def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]
     if depth == MAX_DEPTH:
         raise DataError(f"{source.name} is packed over {MAX_DEPTH} times. Unpack it first.")
     if magic.startswith(_GZIP):
-        unpacked = Source(source.name, partial(_gunzip, source), source.named)
+        unpacked = Source(source.name, partial(_gunzip, source, contents), source.named)
         return _unpack(unpacked, contents, depth + 1)
     with _explained(source):
         entries = _archive(source).infolist()
@@ -208,9 +231,10 @@ def _open(file: Path) -> IO[bytes]:
     return file.open("rb")
 
 
-def _gunzip(source: Source) -> IO[bytes]:
+def _gunzip(source: Source, contents: _Contents) -> IO[bytes]:
     packed = source.opener()
-    stream = gzip.GzipFile(fileobj=packed, mode="rb")
+    stream = _LimitedGzip(fileobj=packed, mode="rb")
+    stream.contents = contents
     weakref.finalize(stream, packed.close)
     return cast(IO[bytes], stream)
 

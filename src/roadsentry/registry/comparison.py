@@ -1,18 +1,24 @@
 """The registry's versions, side by side."""
 
 import json
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from roadsentry.environment import environment
-from roadsentry.evaluation.scores import Result
+from roadsentry.atomic import write_text
 from roadsentry.pipeline.preparing import load_facts
-from roadsentry.pipeline.results import RESULT, choose_best, load_results
+from roadsentry.pipeline.results import choose_best, load_results
 from roadsentry.registry.decisions import read_decisions
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.registry.store import aliases, connect, versions_by_bundle
-from roadsentry.settings import choose
+from roadsentry.registry.store import (
+    aliases,
+    connect,
+    has_model,
+    model_names,
+    versions_by_bundle,
+    versions_of,
+)
+from roadsentry.registry.tracking import read_result
+from roadsentry.reports import write_report
+from roadsentry.settings import choose, read_params
 from roadsentry.workspace.layout import Workspace
 
 SCORES = (
@@ -27,28 +33,50 @@ def compare_versions(
 ) -> list[dict[str, Any]]:
     """Test scores of the versions with an alias and each recipe's newest, or of `every` one."""
     client = connect(workspace)
-    names = {model.name: model.name for model in client.search_registered_models()}
+    if name and not has_model(client, name):
+        choose(dict.fromkeys(model_names(client)), name, "models")
     rows = []
-    for model in [choose(names, name, "models")] if name else sorted(names):
+    for model in [name] if name else sorted(model_names(client)):
         held = aliases(client, model)
-        versions = versions_by_bundle(client, model).values()
-        newest = {version.tags["recipe"]: version for version in versions}
-        for version in versions:
+        newest = {v.tags["recipe"]: v.version for v in versions_by_bundle(client, model).values()}
+        for version in versions_of(client, model):
             names_of = sorted(
                 alias for alias, number in held.items() if number == str(version.version)
             )
-            if every or names_of or version is newest[version.tags["recipe"]]:
-                quietly = environment(MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
-                with TemporaryDirectory() as scratch, quietly:
-                    file = client.download_artifacts(str(version.run_id), RESULT, scratch)
-                    result: Result = json.loads(Path(file).read_bytes())
+            if every or names_of or version.version in newest.values():
+                result: Any = read_result(client, version)
                 rows.append(
                     {"name": model, "version": int(version.version), "aliases": names_of}
                     | {key: result[key] for key in ("recipe", "bundle", "simulated", "injected")}
                     | {key: result["test"].get(key) for key in SCORES}
-                    | {"bytes": result["bytes"]}
+                    | {"bytes": result["bytes"], "from_inject": result.get("from_inject", False)}
+                    | {"warnings": result.get("warnings", [])}
                 )
     return rows
+
+
+def publish_report(workspace: Workspace, names: list[str], experiment: bool) -> None:
+    """Write the report on these data sets, and a receipt of what it shows."""
+    shown = {name: _champion(workspace, name) for name in names}
+    write_report(workspace.report, [report_section(workspace, name) for name in names])
+    write_text(workspace.receipt, json.dumps({"experiment": experiment, "champions": shown}))
+
+
+def refresh_report(workspace: Workspace) -> None:
+    """Write it again if a champion has changed since."""
+    receipt = json.loads(workspace.receipt.read_bytes()) if workspace.receipt.exists() else {}
+    names = trained_datasets(workspace)
+    if receipt and receipt.get("champions") != {n: _champion(workspace, n) for n in names}:
+        publish_report(workspace, names, receipt["experiment"])
+
+
+def trained_datasets(workspace: Workspace) -> list[str]:
+    names = read_params(workspace.params).datasets
+    return [n for n in names if workspace.models(n).exists() and workspace.processed(n).exists()]
+
+
+def _champion(workspace: Workspace, name: str) -> list[Any]:
+    return [aliases(connect(workspace), name).get(CHAMPION), len(read_decisions(workspace, name))]
 
 
 def report_section(workspace: Workspace, name: str) -> dict[str, Any]:
@@ -57,7 +85,7 @@ def report_section(workspace: Workspace, name: str) -> dict[str, Any]:
     `best` is the recipe that won the selection part. `champion` is the registry's, as a row of
     `compare_versions`: it may be an earlier version, or None after a first experiment.
     """
-    rows = compare_versions(workspace, name)
+    rows = compare_versions(workspace, name) if has_model(connect(workspace), name) else []
     return {
         "name": name,
         "facts": load_facts(workspace.processed(name)),

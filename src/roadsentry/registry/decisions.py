@@ -5,7 +5,8 @@ Each line of `decisions/NAME.jsonl` has these keys, and the gate's have its evid
     time, alias   when, and about which alias
     bundle        the hash of the version that was considered, with its `version` and `recipe`
     by            gate, promote, rollback, or mlflow for a move that was made on MLflow's page
-    outcome       promoted, refused or waiting; `promoted` says the first as true or false
+    outcome       promoted; or else waiting for @champion, and refused for another alias
+    promoted      true for the first of those
     holder        the bundle that held the alias until then, if any
     reason        in plain words
 """

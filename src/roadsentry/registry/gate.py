@@ -1,7 +1,11 @@
 """Whether a challenger takes an alias."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,9 +13,12 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from roadsentry.detection.bundle import load_bundle
-from roadsentry.errors import BundleError
+from roadsentry.domains.contract import recordings_of
+from roadsentry.errors import BundleError, DataError
+from roadsentry.evaluation.scores import Result
 from roadsentry.pipeline.preparing import load_facts, load_processed
-from roadsentry.pipeline.results import LEARNED
+from roadsentry.pipeline.results import LEARNED, settings_of
+from roadsentry.reading.recordings import NORMAL
 from roadsentry.registry.archive import archived_data
 from roadsentry.registry.decisions import (
     GATE,
@@ -25,11 +32,12 @@ from roadsentry.registry.decisions import (
     record,
 )
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle
-from roadsentry.registry.paired import Candidate
-from roadsentry.registry.rules import GateResult, judge
+from roadsentry.registry.paired import Candidate, compare_on
+from roadsentry.registry.rules import GateResult, below_floor, judge
 from roadsentry.registry.store import aliases
-from roadsentry.settings import Gate, Params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.registry.tracking import read_result
+from roadsentry.settings import Params, Plan
+from roadsentry.workspace.layout import FILES, Workspace
 
 
 def run_gate(
@@ -45,28 +53,30 @@ def run_gate(
         held, decisions = aliases(client, name).get(alias), read_decisions(workspace, name)
         earlier = [d for d in decisions if (d["alias"], d["bundle"]) == (alias, bundle)]
         lost = earlier and not earlier[-1]["promoted"] and earlier[-1].get("gate") == dict(gate)
-        if held == str(challenger.version) or (
-            held and (lost or bundle in demoted(decisions, alias))
-        ):
+        if held and (lost or bundle in demoted(decisions, alias)):
             return None
         holder = client.get_model_version(name, held) if held else None
+        if holder and holder.tags.get("bundle") == bundle:
+            return None
+        result = GateResult([], ["no version held the alias"])
         if holder:
             result = _compare(client, workspace, params, challenger, holder)
-        else:
-            result = GateResult(PROMOTED, ["no version held the alias"])
-        if alias == CHAMPION:
-            result = _fit_for_service(client, challenger, gate, result)
-        if result.outcome == PROMOTED:
+        faults = result.faults
+        if alias == CHAMPION:  # the other aliases do not go live
+            floor = below_floor(read_result(client, challenger)["selection"], gate)
+            faults = [*floor, *faults] or ["gate.approval is set"] * gate.approval
+        outcome = PROMOTED if not faults else WAITING if alias == CHAMPION else REFUSED
+        if not faults:
             client.set_registered_model_alias(name, alias, challenger.version)
         elif lost:
             return None
-        reason = "; ".join(result.reasons)
+        reason = ", but ".join("; ".join(said) for said in (result.merits, faults) if said)
         client.set_model_version_tag(
-            name, challenger.version, f"gate.{alias}", f"{result.outcome}: {reason:.4000}"
+            name, challenger.version, f"gate.{alias}", f"{outcome}: {reason:.4000}"
         )
         return record(
             *(workspace, alias, challenger, holder.tags.get("bundle") if holder else None),
-            *(GATE, result.outcome, reason),
+            *(GATE, outcome, reason),
             contradicts=result.contradicts,
             figures=result.figures,
             gate=dict(gate),
@@ -82,6 +92,34 @@ def data_of(workspace: Workspace, version: ModelVersion) -> pl.DataFrame | None:
     return None
 
 
+def compare(challenger: Candidate, champion: Candidate, params: Params, plan: Plan) -> GateResult:
+    """Each is judged on records that neither learned from."""
+    title, options = champion.title, plan.options
+    if champion.records is None:
+        return GateResult([f"the data of {title} is not in this workspace"])
+    # Under another budget, more misses or more false alarms are what the user asked for.
+    moved = champion.result["settings"]["threshold"] != challenger.result["settings"]["threshold"]
+    try:
+        past = present = compare_on(challenger, champion, champion, options, moved)
+    except DataError as error:
+        return GateResult(
+            [f"it cannot score the data of {title} ({str(error).partition('. ')[0]})"]
+        )
+    if champion.records is not challenger.records:
+        with suppress(DataError):  # the champion needs a column that was dropped
+            present = compare_on(challenger, champion, challenger, options, moved) or past
+    if not present:
+        return GateResult([f"no selection record is left that neither it nor {title} learned from"])
+    change = None
+    if _settings_changed(champion.result, params, plan):
+        change = "it has the settings that are now in params.yaml"
+    elif _clean_records(challenger.records) > _clean_records(champion.records):
+        change = "it has more clean data"
+    result = judge(present, past, change, title, params.gate, plan.threshold)
+    same_data = champion.records is challenger.records
+    return replace(result, contradicts=result.contradicts and not same_data)
+
+
 def _compare(
     client: MlflowClient,
     workspace: Workspace,
@@ -90,17 +128,17 @@ def _compare(
     holder: ModelVersion,
 ) -> GateResult:
     if "bundle" not in holder.tags:
-        return GateResult(WAITING, [f"version {holder.version} is not a Roadsentry bundle"])
-    present = load_processed(workspace.processed(challenger.name)).records
-    same = holder.tags["data_hash"] == load_facts(workspace.processed(challenger.name))["hash"]
+        return GateResult([f"version {holder.version} is not a Roadsentry bundle"])
+    name = challenger.name
+    present = earlier = load_processed(workspace.processed(name)).records
+    if holder.tags["data_hash"] != load_facts(workspace.processed(name))["hash"]:
+        earlier = _without_retired(data_of(workspace, holder), workspace.retired(name))
     ours = _candidate(client, workspace, challenger, present)
     try:
-        theirs = _candidate(
-            client, workspace, holder, present if same else data_of(workspace, holder)
-        )
+        theirs = _candidate(client, workspace, holder, earlier)
     except BundleError as error:
-        return GateResult(WAITING, [f"version {holder.version} does not load: {error}"])
-    return judge(ours, theirs, params.gate, params.plan(challenger.name))
+        return GateResult([f"version {holder.version} does not load: {error}"])
+    return compare(ours, theirs, params, params.plan(name))
 
 
 def _candidate(
@@ -109,19 +147,30 @@ def _candidate(
     with TemporaryDirectory() as scratch:
         file = client.download_artifacts(str(version.run_id), LEARNED, scratch)
         learned = pl.Series(np.load(file))
-    detector = load_bundle(fetch_bundle(workspace, version))
-    return Candidate(f"version {version.version}", detector, learned, records)
+    detector, result = load_bundle(fetch_bundle(workspace, version)), read_result(client, version)
+    return Candidate(f"version {version.version}", detector, learned, records, result)
 
 
-def _fit_for_service(
-    client: MlflowClient, challenger: ModelVersion, gate: Gate, result: GateResult
-) -> GateResult:
-    """What only the champion must pass. The other aliases do not go live."""
-    metrics = client.get_run(str(challenger.run_id)).data.metrics
-    took = metrics["selection.microseconds_per_record"]
-    if took > gate.most_microseconds:
-        slow = f"it takes {took:.3g} µs a record, and the limit is {gate.most_microseconds:g}"
-        return replace(result, outcome=REFUSED, reasons=[*result.reasons, slow])
-    if gate.approval and result.outcome == PROMOTED:
-        return replace(result, outcome=WAITING, reasons=[*result.reasons, "gate.approval is set"])
-    return result
+def _without_retired(records: Any, retired: Path) -> Any:
+    """With `restrict`, a person has said that those files no longer show the traffic."""
+    files = [file.relative_to(retired).as_posix() for file in retired.rglob("*") if file.is_file()]
+    if records is None or not files:
+        return records
+    # A recording is named after its file, its archive, or the recording that it is a copy of.
+    pattern = f"^{FILES}/({'|'.join(map(pl.escape_regex, files))})($|/| \\(injected)"
+    return records.filter(~pl.col("recording").cast(pl.String).str.contains(pattern))
+
+
+def _settings_changed(champion: Result, params: Params, plan: Plan) -> bool:
+    """Whether the champion's recipe would be trained otherwise today, or not at all."""
+    if (recipe := champion["recipe"]) not in plan.recipes:
+        return recipe in params.recipes
+    now = json.loads(json.dumps(settings_of(plan, recipe)))
+    return any((champion["settings"].get(key) or None) != (now[key] or None) for key in now)
+
+
+def _clean_records(records: pl.DataFrame | None) -> int:
+    """Those of the recordings that hold no attack."""
+    assert records is not None
+    recordings = (own for _, own in recordings_of(records) if not own["injected"][0])
+    return sum(own["label"].count() for own in recordings if (own["label"] == NORMAL).all())

@@ -4,27 +4,25 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from roadsentry.atomic import replacing, write_text
+from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import MANIFEST
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
 
 CHAMPION = "champion"
 
 
 def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
-    """The alias in MLflow is the truth."""
+    """The alias in MLflow is the truth. It goes before a folder of that name, which is `./NAME`."""
     path = Path(model)
-    if (path / MANIFEST).is_file() or isinstance(model, Path) or len(path.parts) > 1:
+    if isinstance(model, Path) or path.name != model:
+        return path
+    if (path / MANIFEST).is_file() and not _is_registered(Workspace.around(folder), model):
         return path
     workspace = Workspace.find(folder)
     return _find_locally(workspace, model) or fetch_bundle(
@@ -34,17 +32,24 @@ def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
 
 def find_version(workspace: Workspace, model: str) -> Any:
     """The model version that `NAME`, `NAME@ALIAS` or `NAME@VERSION` names."""
-    from roadsentry.registry.store import aliases, connect
+    from roadsentry.registry.store import aliases, connect, has_model, model_names, versions_of
     from roadsentry.settings import choose
 
     name, _, alias = model.partition("@")
     client = connect(workspace)
-    models = {registered.name: registered for registered in client.search_registered_models()}
-    if not models:
-        raise WorkspaceError(f"There is no model {name!r} yet. Train it with `roadsentry run`.")
-    choose(models, name, "models")
-    versions = {str(v.version): v for v in client.search_model_versions(f"name = '{name}'")}
-    named = {alias: versions[version] for alias, version in aliases(client, name).items()}
+    if not has_model(client, name):
+        if not (names := model_names(client)):
+            raise WorkspaceError(f"There is no model {name!r} yet. Train it with `roadsentry run`.")
+        choose(dict.fromkeys(names), name, "models")
+    versions = {str(version.version): version for version in versions_of(client, name)}
+    named = {
+        a: versions[number] for a, number in aliases(client, name).items() if number in versions
+    }
+    if alias in ("", CHAMPION) and CHAMPION not in named:
+        raise WorkspaceError(
+            f"{name} has no champion yet, and `roadsentry decisions {name}` says why. Name one of "
+            f"`roadsentry models {name}` as {name}@VERSION, or give that to `roadsentry promote`."
+        )
     return versions.get(alias) or choose(named, alias or CHAMPION, f"aliases of {name}")
 
 
@@ -66,25 +71,8 @@ def fetch_bundle(workspace: Workspace, version: Any) -> Path:
     return bundle
 
 
-def cache_aliases(client: "MlflowClient", workspace: Workspace) -> dict[str, str]:
-    """The bundle of each `NAME@ALIAS`, which is kept for as long as the database is unchanged."""
-    state = _database_state(workspace)
-    if (bundles := _cached_aliases(workspace, state)) is not None:
-        return bundles
-    # Two writes within one tick of the file system's clock leave the same time, so the tick of the
-    # last one must be over before the aliases are read. Some file systems count in two seconds.
-    written = workspace.database.stat().st_mtime
-    tick = 2 if written.is_integer() else 0.02
-    time.sleep(min(max(written + tick - time.time(), 0), tick))
-    bundles = {
-        f"{model.name}@{alias}": bundle
-        for model in client.search_registered_models()
-        for alias in client.get_registered_model(model.name).aliases
-        if (bundle := client.get_model_version_by_alias(model.name, alias).tags.get("bundle"))
-    }
-    with suppress(OSError):  # the workspace may be read-only
-        write_text(workspace.alias_cache, json.dumps({"state": state, "bundles": bundles}))
-    return bundles
+def _is_registered(workspace: Workspace | None, model: str) -> bool:
+    return bool(workspace and workspace.decisions(model.partition("@")[0]).exists())
 
 
 def _find_locally(workspace: Workspace, model: str) -> Path | None:
@@ -94,8 +82,8 @@ def _find_locally(workspace: Workspace, model: str) -> Path | None:
     name, _, alias = model.partition("@")
     if alias.isdigit():
         return None
-    state = _database_state(workspace)
-    if (bundles := _cached_aliases(workspace, state)) is None:
+    state = database_state(workspace)
+    if (bundles := cached_aliases(workspace, state)) is None:
         try:
             bundles = _ask_mlflow(workspace, state)
         except subprocess.CalledProcessError:
@@ -105,7 +93,7 @@ def _find_locally(workspace: Workspace, model: str) -> Path | None:
     return next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
 
 
-def _database_state(workspace: Workspace) -> str:
+def database_state(workspace: Workspace) -> str:
     """It changes with every write, whoever makes it. The files are not opened."""
     found = []
     for ending in "", "-wal":
@@ -115,7 +103,7 @@ def _database_state(workspace: Workspace) -> str:
     return ", ".join(found)
 
 
-def _cached_aliases(workspace: Workspace, state: str) -> dict[str, str] | None:
+def cached_aliases(workspace: Workspace, state: str) -> dict[str, str] | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         if (cached := json.loads(workspace.alias_cache.read_bytes()))["state"] == state:
             return cached["bundles"]

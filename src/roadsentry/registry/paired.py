@@ -1,15 +1,18 @@
 """Two detectors' verdicts on the same records, which neither learned from."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadsentry.detection.detector import Detector
+from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.domains import get_domain
 from roadsentry.errors import DataError
+from roadsentry.evaluation.calibration import within_share
+from roadsentry.evaluation.intervals import upper_bound
 from roadsentry.evaluation.metrics import advantage, costs, encode
+from roadsentry.evaluation.scores import Result
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.evaluator import features_of_part
 from roadsentry.reading.recordings import NORMAL
@@ -30,6 +33,7 @@ class Candidate:
     detector: Detector
     learned: pl.Series
     records: pl.DataFrame | None
+    result: Result
 
 
 class Errors(NamedTuple):
@@ -44,19 +48,16 @@ class Errors(NamedTuple):
 class PairedComparison:
     """`table` has `unit`, `truth`, and the verdicts: `ours` (the challenger's) and `theirs`.
 
-    `learned` has the classes that either side knows. For any other, `unknown` is the right verdict.
+    `learned` has the classes that either side knows. For any other, every attack verdict is right.
+    `named` has the challenger's.
     """
 
     table: pl.DataFrame
     learned: list[str]
+    named: list[str]
 
     def __len__(self) -> int:
         return len(self.table)
-
-    def excusing(self, excused: pl.Expr) -> Self:
-        """As if the challenger had been right on these records."""
-        ours = pl.when(excused).then(TRUTH).otherwise(OURS)
-        return replace(self, table=self.table.with_columns(ours=ours))
 
     def attacks(self) -> list[str]:
         return sorted(set(self.table["truth"].unique()) - {NORMAL})
@@ -77,14 +78,11 @@ class PairedComparison:
         among = TRUTH.eq(attack) if attack else TRUTH != NORMAL
         return self._share(among, OURS == NORMAL, THEIRS == NORMAL)
 
-    def misnamed(self, attack: str) -> Errors:
-        """Missed, or taken for another attack."""
+    def lost(self, attack: str) -> Errors:
+        """Missed, or taken for another attack where the challenger knows this one's name."""
+        if attack not in self.named:
+            return self.missed(attack)
         return self._share(TRUTH.eq(attack), OURS.ne(attack), THEIRS.ne(attack))
-
-    def skill(self) -> tuple[float, float]:
-        """Each side's recall less its false-alarm rate: 1 is perfect, and 0 is guessing."""
-        missed, alarms = self.missed(), self.false_alarms()
-        return 1 - missed.ours - alarms.ours, 1 - missed.theirs - alarms.theirs
 
     def _share(self, among: pl.Expr, ours: pl.Expr, theirs: pl.Expr) -> Errors:
         rows, *wrong = (side.to_numpy() for side in self.table.select(among, ours, theirs))
@@ -97,44 +95,59 @@ class PairedComparison:
 
 
 def compare_on(
-    challenger: Candidate, champion: Candidate, owner: Candidate, options: Any
+    challenger: Candidate,
+    champion: Candidate,
+    owner: Candidate,
+    options: Any,
+    same_alarms: bool = False,
 ) -> PairedComparison | None:
     """On the selection part of the data of `owner`, one of the two. None if nothing is left of it.
 
-    Raises a DataError if the other cannot read that data.
+    With `same_alarms`, the challenger's threshold is moved until it raises the champion's false
+    alarms, give or take their noise. Raises a DataError if the other cannot read that data.
     """
     if owner.records is None:
         return None
     other = champion if owner is challenger else challenger
     known = _units_for(other, owner.records, options).is_in(other.learned.implode())
     records = owner.records.with_columns(spare=pl.col("spare") | known)
-    return _judge(records, challenger.detector, champion.detector)
+    return _judge(records, challenger.detector, champion.detector, same_alarms)
 
 
-def own_skill(candidate: Candidate) -> float | None:
-    """How well a detector fits the labels of its own selection part."""
-    if candidate.records is None:
-        return None
-    pair = _judge(candidate.records, candidate.detector, candidate.detector)
-    return pair.skill()[0] if pair else None
-
-
-def _judge(records: pl.DataFrame, ours: Detector, theirs: Detector) -> PairedComparison | None:
-    table = records.select("unit", truth="label").filter(
-        records.select(usable("selection")).to_series()
-    )
+def _judge(
+    records: pl.DataFrame, ours: Detector, theirs: Detector, same_alarms: bool
+) -> PairedComparison | None:
+    table = records.filter(usable("selection")).select("unit", truth="label")
     if table.is_empty():
         return None
     if ours.domain != theirs.domain:
         raise DataError(f"one is for {ours.domain} records, and the other for {theirs.domain}")
-    for side, detector in ("ours", ours), ("theirs", theirs):
-        scored, features = features_of_part(detector.profile, records, "selection")
-        codes = detector.judge(features, get_domain(detector.domain).victims(scored)).codes
-        table = table.with_columns(detector.name(codes).alias(side))
+    normal = (table["truth"] == NORMAL).to_numpy()
+    called = _verdicts(theirs, records)
+    bound = upper_bound((called.filter(normal) != NORMAL).to_numpy(), np.ones(normal.sum()))
+    table = table.with_columns(
+        theirs=called, ours=_verdicts(ours, records, bound if same_alarms else None)
+    )
+    if same_alarms:
+        table = table.with_columns(
+            ours=pl.when(normal).then(THEIRS.cast(pl.String)).otherwise(OURS.cast(pl.String))
+        )
     # Two data sets may spell one class in different letter cases.
     table = table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase())
-    learned = dict.fromkeys(name.lower() for name in (*ours.classes, *theirs.classes))
-    return PairedComparison(table, list(learned))
+    named, known = ([name.lower() for name in side.classes] for side in (ours, theirs))
+    return PairedComparison(table, list(dict.fromkeys(named + known)), named)
+
+
+def _verdicts(detector: Detector, records: pl.DataFrame, alarms: float | None = None) -> pl.Series:
+    """On the selection part. With `alarms`, at the threshold that flags that share of normal."""
+    scored, features = features_of_part(detector.profile, records, "selection")
+    if alarms is not None:
+        normal = features[(scored["label"] == NORMAL).to_numpy()]
+        threshold = within_share(attack_scores(detector.probabilities(normal)), min(alarms, 0.5))
+        detector = replace(detector, threshold=threshold, first_stage=None)
+    return detector.name(
+        detector.judge(features, get_domain(detector.domain).victims(scored)).codes
+    )
 
 
 def _units_for(other: Candidate, records: pl.DataFrame, options: Any) -> pl.Series:

@@ -9,6 +9,7 @@ from roadsentry.detection.bundle import load_bundle
 from roadsentry.errors import WorkspaceError
 from roadsentry.progress import say
 from roadsentry.registry import archive
+from roadsentry.registry.comparison import refresh_report
 from roadsentry.registry.decisions import (
     MLFLOW,
     PROMOTE,
@@ -22,13 +23,17 @@ from roadsentry.registry.decisions import (
     succession,
 )
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle, find_version
-from roadsentry.registry.store import aliases, connect, versions_by_bundle
+from roadsentry.registry.store import aliases, connect, versions_by_bundle, versions_of
 from roadsentry.settings import choose, read_params
 from roadsentry.workspace.layout import Workspace
 
 
-def reconcile(client: MlflowClient, workspace: Workspace, name: str) -> None:
-    """Give the registry back what it has lost, and record the moves that were made in it."""
+def reconcile(client: MlflowClient, workspace: Workspace, name: str, watched: bool = False) -> bool:
+    """Give the registry back what it has lost, and record the moves that were made in it.
+
+    MLflow keeps no history of an alias. Unless it was `watched`, only its last move shows.
+    Returns whether there was one.
+    """
     with deciding(workspace):
         archive.check_out(workspace, name)
         held, decisions = aliases(client, name), read_decisions(workspace, name)
@@ -36,7 +41,7 @@ def reconcile(client: MlflowClient, workspace: Workspace, name: str) -> None:
             say(f"Rebuilding the registry of {name}")
             archive.register_archived(client, workspace, name)
         versions = versions_by_bundle(client, name)
-        numbered = {str(version.version): version for version in versions.values()}
+        numbered = {str(version.version): version for version in versions_of(client, name)}
         for alias in dict.fromkeys([*held, *(decision["alias"] for decision in decisions)]):
             line = succession(decisions, alias)
             recorded = line[-1] if line else None
@@ -45,7 +50,10 @@ def reconcile(client: MlflowClient, workspace: Workspace, name: str) -> None:
                     client.set_registered_model_alias(name, alias, versions[recorded].version)
             elif (holder := numbered.get(held[alias])) and holder.tags["bundle"] != recorded:
                 reason = "the alias was moved in MLflow"
-                record(workspace, alias, holder, recorded, MLFLOW, PROMOTED, reason)
+                record(
+                    workspace, alias, holder, recorded, MLFLOW, PROMOTED, reason, watched=watched
+                )
+        return len(read_decisions(workspace, name)) > len(decisions)
 
 
 def promote(workspace: Workspace, model: str, reason: str | None = None) -> Decision:
@@ -58,7 +66,7 @@ def promote(workspace: Workspace, model: str, reason: str | None = None) -> Deci
         )
         if version is None:
             raise WorkspaceError(
-                f"No version of {name} waits for approval. Name one, as in `roadsentry promote "
+                f"No version of {name} waits for a person. Name one, as in `roadsentry promote "
                 f"{name}@VERSION`; `roadsentry models {name} --all` lists them."
             )
         if aliases(client, name).get(CHAMPION) == str(version.version):
@@ -74,6 +82,15 @@ def rollback(workspace: Workspace, name: str, reason: str | None = None) -> Deci
             raise WorkspaceError(
                 f"{name} has no earlier champion to go back to. `roadsentry models {name} --all` "
                 f"lists its versions, and `roadsentry promote {name}@VERSION` takes any of them."
+            )
+        moves = [
+            d for d in read_decisions(workspace, name) if d["alias"] == CHAMPION and d["promoted"]
+        ]
+        if moves[-1]["by"] == MLFLOW and not moves[-1].get("watched"):
+            say(
+                "Warning: @champion was last moved in MLflow while `roadsentry up` was not running."
+                " If it was moved several times then, the versions in between are not on record.",
+                "yellow",
             )
         return _set_champion(
             client, workspace, earlier[0], ROLLBACK, reason or "rolled back by hand"
@@ -110,4 +127,8 @@ def _set_champion(
     load_bundle(fetch_bundle(workspace, version))  # one that does not load never goes live
     line = succession(read_decisions(workspace, version.name), CHAMPION)
     client.set_registered_model_alias(version.name, CHAMPION, version.version)
-    return record(workspace, CHAMPION, version, line[-1] if line else None, by, PROMOTED, reason)
+    decision = record(
+        workspace, CHAMPION, version, line[-1] if line else None, by, PROMOTED, reason
+    )
+    refresh_report(workspace)
+    return decision

@@ -6,9 +6,12 @@ import os
 import re
 import sqlite3
 import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
@@ -16,10 +19,10 @@ from mlflow.entities import ViewType
 from mlflow.entities.model_registry import ModelVersion
 from sqlalchemy.exc import SQLAlchemyError
 
-from roadsentry.atomic import first_use
+from roadsentry.atomic import first_use, write_text
 from roadsentry.errors import WorkspaceError
-from roadsentry.registry.lookup import cache_aliases
-from roadsentry.workspace.layout import Workspace
+from roadsentry.registry.lookup import cached_aliases, database_state
+from roadsentry.workspace.layout import Workspace, sqlite_address
 
 # MLflow keeps the absolute address of artifacts in these columns, and has no call that changes one.
 # This is why pyproject.toml allows one minor release of it.
@@ -35,7 +38,7 @@ ADDRESSES = (
 def connect(workspace: Workspace) -> MlflowClient:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return _connect_elsewhere(uri)
-    uri = f"sqlite:///{workspace.database.as_posix()}"
+    uri = sqlite_address(workspace.database)
     if workspace.database.exists() and not os.access(workspace.database, os.W_OK):
         return MlflowClient(uri, uri)
     with FileLock(workspace.cache / "registry.lock"), first_use(workspace.database):
@@ -59,19 +62,64 @@ def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
     return client.create_experiment(name, place)
 
 
+def model_names(client: MlflowClient) -> list[str]:
+    return [model.name for model in _every(client.search_registered_models)]
+
+
+def has_model(client: MlflowClient, name: str) -> bool:
+    return bool(client.search_registered_models(_named(name)))
+
+
 def aliases(client: MlflowClient, name: str) -> dict[str, str]:
     """Each alias of a data set's model, with the version that it names."""
-    models = client.search_registered_models(f"name = '{name}'")
-    found = client.get_registered_model(name).aliases if models else {}
+    found = client.get_registered_model(name).aliases if has_model(client, name) else {}
     return {alias: str(version) for alias, version in found.items()}
 
 
+def versions_of(client: MlflowClient, name: str | None) -> list[ModelVersion]:
+    """Those that hold a bundle, oldest first. Without a name, those of every model."""
+    versions = _every(partial(client.search_model_versions, name and _named(name)))
+    return sorted((v for v in versions if "bundle" in v.tags), key=lambda v: int(v.version))
+
+
 def versions_by_bundle(client: MlflowClient, name: str) -> dict[str, ModelVersion]:
-    """A data set's versions, oldest first."""
-    versions = sorted(
-        client.search_model_versions(f"name = '{name}'"), key=lambda v: int(v.version)
-    )
-    return {version.tags["bundle"]: version for version in versions if "bundle" in version.tags}
+    """Each bundle's first version. "Promote model" on MLflow's page makes further ones."""
+    firsts: dict[str, ModelVersion] = {}
+    for version in versions_of(client, name):
+        firsts.setdefault(version.tags["bundle"], version)
+    return firsts
+
+
+def cache_aliases(client: MlflowClient, workspace: Workspace) -> dict[str, str]:
+    """The bundle of each `NAME@ALIAS`, which is kept for as long as the database is unchanged."""
+    state = database_state(workspace)
+    if (bundles := cached_aliases(workspace, state)) is not None:
+        return bundles
+    # Two writes within one tick of the file system's clock leave the same time, so the tick of the
+    # last one must be over before the aliases are read. Some file systems count in two seconds.
+    written = workspace.database.stat().st_mtime
+    tick = 2 if written.is_integer() else 0.02
+    time.sleep(min(max(written + tick - time.time(), 0), tick))
+    bundles = {
+        f"{name}@{alias}": bundle
+        for name in model_names(client)
+        for alias in client.get_registered_model(name).aliases
+        if (bundle := client.get_model_version_by_alias(name, alias).tags.get("bundle"))
+    }
+    with suppress(OSError):  # the workspace may be read-only
+        write_text(workspace.alias_cache, json.dumps({"state": state, "bundles": bundles}))
+    return bundles
+
+
+def _every(search: Callable[..., Any]) -> Iterator[Any]:
+    """MLflow answers a search one page at a time."""
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
+
+
+def _named(name: str) -> str:
+    return f'name = "{name}"' if "'" in name else f"name = '{name}'"
 
 
 def _connect_elsewhere(uri: str) -> MlflowClient:
@@ -110,7 +158,7 @@ def _cache_aliases_at_exit(workspace: Workspace, uri: str) -> None:
 def _follow_move(client: MlflowClient, workspace: Workspace) -> None:
     """Point the database at the artifacts beside it, wherever the workspace was before."""
     here = _artifacts(workspace)
-    experiments = client.search_experiments(ViewType.ALL)
+    experiments = _every(partial(client.search_experiments, ViewType.ALL))
     roots = {experiment.artifact_location.rpartition("/")[0] for experiment in experiments}
     for old in {root for root in roots if root.endswith("/mlruns/artifacts")} - {here}:
         with closing(sqlite3.connect(workspace.database, timeout=60)) as database, database:

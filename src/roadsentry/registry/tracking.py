@@ -1,16 +1,19 @@
 """The one way to log an MLflow run, and a recipe's result as a run and a model version."""
 
 import json
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean, stdev
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
@@ -20,7 +23,7 @@ from roadsentry.detection.bundle import MANIFEST
 from roadsentry.environment import environment
 from roadsentry.evaluation.scores import Result, Scores
 from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT
-from roadsentry.registry.store import experiment_id
+from roadsentry.registry.store import experiment_id, has_model, versions_by_bundle
 from roadsentry.reports import recipe_figures
 from roadsentry.workspace.layout import Workspace
 
@@ -60,10 +63,22 @@ def logged_run(
             yield run.info.run_id
 
 
-def series(rounds: list[Scores]) -> dict[str, list[Any]]:
-    """Each measure of several folds or seeds, as the steps of one metric."""
-    keys = dict.fromkeys(key for scores in rounds for key in scores)
-    return {key: [scores.get(key) for scores in rounds] for key in keys}
+def summarise(rounds: list[Scores]) -> dict[str, float]:
+    """Each measure's mean over folds or seeds, and under `MEASURE_std` its standard deviation.
+
+    They are not a metric's steps, since MLflow's tables show only the last step.
+    """
+    summary: dict[str, float] = {}
+    for key in dict.fromkeys(key for scores in rounds for key in scores):
+        if values := [v for scores in rounds if isinstance(v := scores.get(key), int | float)]:
+            summary |= {key: fmean(values)} | ({f"{key}_std": stdev(values)} if values[1:] else {})
+    return summary
+
+
+def read_result(client: MlflowClient, version: ModelVersion) -> Result:
+    with TemporaryDirectory() as scratch, environment(MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false"):
+        file = client.download_artifacts(str(version.run_id), RESULT, scratch)
+        return json.loads(Path(file).read_bytes())
 
 
 def register(
@@ -71,27 +86,32 @@ def register(
 ) -> ModelVersion:
     """The version that holds the bundle of the result in `folder`, made now if there is none."""
     result: Result = json.loads((folder / RESULT).read_bytes())
-    same = f"name = '{name}' and tags.bundle = '{result['bundle']}'"
-    if versions := client.search_model_versions(same):
-        return versions[0]
+    if version := versions_by_bundle(client, name).get(result["bundle"]):
+        return version
     tags = {key: str(result[key]) for key in ("recipe", "bundle", "simulated", "injected")}
     tags |= {"data_hash": data_hash, **{f"version.{k}": v for k, v in result["versions"].items()}}
+    tags |= {"workspace": workspace.identity}
+    if experiment := os.environ.get("DVC_EXP_NAME"):  # `dvc exp run` sets it
+        tags |= {"dvc.experiment": experiment}
     metrics = {
         **{key: result[key] for key in ("test", "selection", "history")},
         **{key: result[key] for key in ("bytes", "features", "fit_seconds", "threshold")},
         "unseen": result["unseen_attacks"],
-        "fold": series(result["folds"]),
+        "fold": summarise(result["folds"]),
     }
-    recipe, settings = result["recipe"], result["settings"]
+    title = result["recipe"] + f" ({experiment})" * bool(experiment)
     with logged_run(
-        client, workspace, name, recipe, tags=tags, params=settings, metrics=metrics
+        client, workspace, name, title, tags=tags, params=result["settings"], metrics=metrics
     ) as run:
+        source = json.dumps({"uri": workspace.raw(name).relative_to(workspace.root).as_posix()})
+        data = Dataset(name, data_hash[:16], "local", source)
+        client.log_inputs(run, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
         client.log_artifact(run, str(folder / RESULT))
         client.log_artifact(run, str(folder.with_name(LEARNED)))
-        for title, figure in recipe_figures(result).items():
-            client.log_text(run, figure, f"figures/{title}.svg")
+        for caption, figure in recipe_figures(result).items():
+            client.log_text(run, figure, f"figures/{caption}.svg")
         model = mlflow.pyfunc.log_model(name="detector", **as_pyfunc(folder / BUNDLE))
-    if not client.search_registered_models(f"name = '{name}'"):
+    if not has_model(client, name):
         client.create_registered_model(name)
     return client.create_model_version(name, model.model_uri, run, tags, model_id=model.model_id)
 

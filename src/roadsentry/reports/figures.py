@@ -38,7 +38,7 @@ def recipe_figures(result: Result) -> dict[str, str]:
 def intervals(results: Coloured) -> Iterator[Chart]:
     for measure, title in MEASURES.items():
         rows = [
-            Dots(result["recipe"], colour, [value], _interval(result["test"], measure))
+            Dots(result["recipe"], colour, [value], result["test"]["intervals"].get(measure, []))
             for result, colour in results
             if (value := result["test"][measure]) is not None
         ]
@@ -118,13 +118,6 @@ def training(result: TrainingFacts, colour: str) -> Iterator[Chart]:
         x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
         y = axes.linear("", _coordinates(series, 1))
         yield charts.lines(f"Training: {name}", series, x, y)
-
-
-def _interval(test: Scores, measure: Fraction) -> list[float]:
-    """Redrawing a sample with no false alarm finds none, so there the exact bound stands in."""
-    if measure == "false_alarm_rate" and not test["false_alarms"]:
-        return [0, test["false_alarm_rate_bound"]]
-    return test["intervals"].get(measure, [])
 
 
 def _dots(title: str, measure: str, rows: list[Dots]) -> Iterator[Chart]:

@@ -30,10 +30,10 @@ class Body(Source):
 
 def read_records(body: bytes, media_type: str, domain: Domain) -> pl.DataFrame:
     is_json = media_type.partition(";")[0].strip().lower() == "application/json"
-    return domain.from_table(_table(body)) if is_json else _recording(body, domain)
+    return domain.from_table(_table(body, domain)) if is_json else _recording(body, domain)
 
 
-def _table(body: bytes) -> pl.DataFrame:
+def _table(body: bytes, domain: Domain) -> pl.DataFrame:
     try:
         document = from_json(body)
     except ValueError as error:
@@ -51,7 +51,9 @@ def _table(body: bytes) -> pl.DataFrame:
                 'The body holds no table. Send {"records": [{column: value}]}, or {"columns": '
                 '[name], "data": [[value]]} with distinct names and a value for each in every row.'
             )
-    return pl.DataFrame(dict(zip(names, map(_column, names, columns), strict=True)))
+    return pl.DataFrame(
+        {name: _column(name, values, domain) for name, values in zip(names, columns, strict=True)}
+    )
 
 
 def _kinds(values: Iterable[Any]) -> set[type]:
@@ -64,7 +66,7 @@ def _is_regular(names: list[Any], rows: list[Any]) -> bool:
     return set(map(len, rows)) == {len(names)} == {len(set(names))}
 
 
-def _column(name: str, values: Sequence[Any]) -> pl.Series:
+def _column(name: str, values: Sequence[Any], domain: Domain) -> pl.Series:
     """A column of mixed kinds becomes text, so that a bad cell spoils only its own row."""
     first = next((value for value in values if value is not None), 0.0)
     for dtype in DTYPES.get(type(first), ()):
@@ -72,7 +74,11 @@ def _column(name: str, values: Sequence[Any]) -> pl.Series:
             return pl.Series(name, values, dtype)
         except (TypeError, OverflowError):
             continue
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    return pl.Series(
+        name,
+        [None if value is None else domain.cell_as_text(name, value) for value in values],
+        pl.String,
+    )
 
 
 def _recording(body: bytes, domain: Domain) -> pl.DataFrame:

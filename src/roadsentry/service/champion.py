@@ -6,6 +6,7 @@ from typing import NamedTuple
 from roadsentry.detection.bundle import bundle_hash, load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.warming import warm_up
+from roadsentry.errors import BundleError
 from roadsentry.progress import say
 from roadsentry.registry.lookup import find_bundle
 
@@ -28,7 +29,7 @@ class Champion:
         try:
             path = find_bundle(self.model)
             if bundle_hash(path) != self.current.bundle:
-                self.current = _load(path)
+                self.current = _load(path, self.current.detector.domain)
                 self.changes += 1
                 say(f"{self.model} is now the bundle {self.current.bundle}.")
             self.problem = None
@@ -40,7 +41,12 @@ class Champion:
             self.problem = str(error)
 
 
-def _load(path: Path) -> Loaded:
+def _load(path: Path, domain: str | None = None) -> Loaded:
     detector = load_bundle(path)
+    if domain not in (None, detector.domain):
+        raise BundleError(
+            f"the new bundle is for {detector.domain} records, and callers send {domain} records. "
+            "Start the service again if that is meant."
+        )
     warm_up(detector)
     return Loaded(detector, bundle_hash(path))

@@ -40,7 +40,9 @@ class Answer(BaseModel):
     incidents: list[Incident] = Field(description="Opened or closed since the last answer.")
     notices: list[dict[str, Any]] = Field(description="New since the last answer.")
     problems: list[str] = Field(description="The first unreadable records, with their causes.")
-    warnings: list[str] = Field(description="Says when the input is unlike the training data.")
+    warnings: list[str] = Field(
+        description="Says when the input is unlike the training data, or lacks context."
+    )
 
 
 class SourceSummary(BaseModel):

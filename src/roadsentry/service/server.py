@@ -11,10 +11,10 @@ from fastapi import FastAPI
 
 from roadsentry.errors import SettingsError
 from roadsentry.progress import say
+from roadsentry.service.connections import MOST_CONNECTIONS, QUIET_SECONDS, Connection
 
 TOKEN = "ROADSENTRY_TOKEN"
 SHORTEST_TOKEN = 16
-MOST_CONNECTIONS = 1024
 
 
 def find_token(host: str) -> str | None:
@@ -51,8 +51,9 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         log_level="warning",
         access_log=False,
         proxy_headers=False,
-        limit_concurrency=MOST_CONNECTIONS,
-        timeout_keep_alive=75,
+        http=Connection,
+        backlog=MOST_CONNECTIONS // 4,  # so many are accepted at once, before any can be closed
+        timeout_keep_alive=QUIET_SECONDS,
         timeout_graceful_shutdown=10,
     )
     # Each large request sets off the collector, which need not walk the libraries again.

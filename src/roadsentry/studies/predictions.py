@@ -12,8 +12,8 @@ import polars as pl
 from roadsentry.atomic import replacing
 from roadsentry.errors import DataError
 from roadsentry.evaluation.metrics import trade_off
-from roadsentry.evaluation.outcomes import make_outcomes, score_outcomes
-from roadsentry.evaluation.scores import Evaluation
+from roadsentry.evaluation.outcomes import numbered, score_records
+from roadsentry.evaluation.scores import Evaluation, Scores
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.reading.delimited import find_layout, read_rows
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
@@ -49,12 +49,9 @@ def score_predictions(data: StudyData, path: Path, seeds: int) -> list[Trial]:
     table, trials = _read(path), list[Trial]()
     for seed in range(seeds):
         split = data.pipeline_split(seed)
-        outcomes = _outcomes(path, table, data, seed, split)
-        test = score_outcomes(outcomes, split.classes, data.plan.domain.incident_rule)
-        attack = (outcomes["truth"] != NORMAL).to_numpy()
-        test["curve"] = trade_off(attack, outcomes["score"].to_numpy())
+        test = _score(_judged(path, table, data, seed, split), split.classes, data)
         learned = split.records.select(usable("train").sum()).item()
-        trials.append({"test": test, "notes": [], "test_to_train": len(outcomes) / learned})
+        trials.append({"test": test, "notes": [], "test_to_train": test["records"] / learned})
     return trials
 
 
@@ -67,17 +64,18 @@ def evaluate_predictions(data: StudyData, paths: list[Path]) -> Evaluation:
         for seed in table["seed"].unique().sort():
             split = data.pipeline_split(seed)
             copy = pl.format("{} ({})", "recording", pl.lit(len(judged)))
-            judged.append(_outcomes(path, table, data, seed, split).with_columns(recording=copy))
+            judged.append(_judged(path, table, data, seed, split).with_columns(recording=copy))
             classes |= dict.fromkeys(split.classes)
     together = [f"These are the test parts of {len(judged)} seeds together."] * (len(judged) > 1)
     scores, *each = (
-        dict[str, Any](score_outcomes(outcomes, list(classes), data.plan.domain.incident_rule))
-        for outcomes in (pl.concat(judged), *judged)
+        dict[str, Any](_score(records, list(classes), data))
+        for records in (pl.concat(judged), *judged)
     )
+    del scores["curve"]
     # Seeds share test records, so together they support no tighter a bound than each does.
     for key in "false_alarm_rate_bound", "false_incidents_per_hour_bound":
         scores[key] = max((own[key] for own in each if own[key]), default=None)
-    facts = {"simulated": data.dataset.simulated, "injected": data.plan.data.clean}
+    facts = data.dataset.origin | {"injected": data.plan.data.clean}
     return cast(Evaluation, scores | facts | {"warnings": together})
 
 
@@ -112,11 +110,19 @@ def _read(path: Path) -> pl.DataFrame:
     return table.select(places.cast(pl.UInt32), "line", "label", "score")
 
 
-def _outcomes(
+def _score(records: pl.DataFrame, classes: list[str], data: StudyData) -> Scores:
+    scores = records["score_"].to_numpy()
+    return {
+        **score_records(records, records["verdict_"], scores, classes, data.plan.domain),
+        "curve": trade_off((records["label"] != NORMAL).to_numpy(), scores),
+    }
+
+
+def _judged(
     path: Path, table: pl.DataFrame, data: StudyData, seed: int, split: DataSet
 ) -> pl.DataFrame:
-    """One seed's outcomes. There must be one prediction for each test record, and no other."""
-    test = split.records.with_row_index("record").filter(usable("test"))
+    """One seed's test records with their predictions. Each must have one, and no other record."""
+    test = numbered(split.records, data.plan.domain).filter(usable("test"))
     given = table.filter(pl.col("seed") == seed).sort("record")
     if given.is_empty():
         raise DataError(f"{path} has no predictions for seed {seed}. Add them, or lower --seeds.")
@@ -134,5 +140,4 @@ def _outcomes(
             f"{path}, line {odd['line'][0]}: there is no class {odd['label'][0]!r}. "
             f"Use one of: {', '.join(classes.values())}."
         )
-    verdicts, scores = given["label"].replace_strict(classes), given["score"].to_numpy()
-    return make_outcomes(test, verdicts, scores, data.plan.domain)
+    return test.with_columns(verdict_=given["label"].replace_strict(classes), score_=given["score"])

@@ -13,7 +13,6 @@ import polars as pl
 from roadsentry.domains.flow.profile import ColumnProfile
 from roadsentry.domains.labels import Level, to_classes
 from roadsentry.evaluation.splitting import PART, assign_folds, split_units
-from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.evaluator import rows_of_part
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.recipes import build_pipeline
@@ -136,7 +135,7 @@ class Protocol:
         if self.features == PAPERS:
             table = self._inputs.hstack(records.select("unit", "part", "spare"))
             return self._from_table(table.filter(~pl.col("spare")).drop_nulls("label"), number)
-        data = DataSet(records, _classes(records), self.data.dataset.simulated)
+        data = replace(self.data.dataset, records=records, classes=_classes(records), notes=[])
         features = extract_features(self.data.seeded(number), data, self.features)
         test = rows_of_part(features.profile, self.data.plan.domain, records, "test", data.classes)
         return replace(features, held_out=test)

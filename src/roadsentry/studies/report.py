@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.reading.delimited import as_text
+from roadsentry.reading.writing import write_table
 from roadsentry.registry.store import connect, experiment_id
-from roadsentry.registry.tracking import logged_run, series
+from roadsentry.registry.tracking import logged_run, summarise
 from roadsentry.reports.page import write_page
 from roadsentry.studies.design import Study
 from roadsentry.studies.figures import figures_of
@@ -43,7 +43,7 @@ def write_study(folder: Path, study: Study, sections: list[Section]) -> None:
         draft.mkdir()
         write_page(draft / PAGE, "study.html", study=study, parts=parts)
         (draft / FINDINGS).write_text(json.dumps(findings, indent=1, allow_nan=False))
-        pl.DataFrame(flat, infer_schema_length=None).write_csv(draft / "results.csv")
+        write_table(pl.LazyFrame(flat, infer_schema_length=None), draft / "results.csv")
         latex = [*(f"% {warning}" for warning in warnings), *(t.as_latex() for t in tables)]
         (draft / "tables.tex").write_text("\n".join(latex), encoding="utf-8")
 
@@ -64,11 +64,10 @@ def track_study(workspace: Workspace, name: str, sections: list[Section]) -> Non
                 | {"row": digest, "data_hash": section.data.digest},
                 params=finding.line.entry.recipe.model_dump()
                 | {key: row[key] for key in ("leaks", "notes")},
-                metrics=row | {"round": series(finding.rounds)},
+                metrics=row | {"round": summarise(finding.rounds)},
             ):
                 pass
 
 
 def _cell(value: Any) -> Any:
-    value = "; ".join(value) if isinstance(value, list) else value
-    return as_text(value) if isinstance(value, str) else value
+    return "; ".join(value) if isinstance(value, list) else value

@@ -3,6 +3,7 @@
 import filecmp
 import shutil
 from collections.abc import Sequence
+from copy import deepcopy
 from datetime import datetime
 from io import StringIO
 from pathlib import Path
@@ -18,6 +19,7 @@ from roadsentry.pipeline.preparing import validate
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.progress import say
 from roadsentry.settings import Name, Params, check, merge, read_document
+from roadsentry.workspace import inventory
 from roadsentry.workspace.creation import create_workspace, fresh_params
 from roadsentry.workspace.defaults import spell_out_dataset
 from roadsentry.workspace.layout import FILES, HELD_OUT, TEMPLATE, Workspace
@@ -39,23 +41,15 @@ def add_dataset(
     """
     workspace = Workspace.around(folder)
     document = read_document(workspace.params) if workspace else fresh_params(samples=False)
-    params = check(Params, document)
     name = check(Name, name, "--name")
-    recordings = open_recordings(files)
-    domain = recordings[0].domain
-    _check_name_is_free(params, name, domain)
-    earlier = (
-        params.datasets[name].model_dump(exclude_defaults=True) if name in params.datasets else {}
-    )
-    document["datasets"][name] = merge(merge(earlier, {"data": {"domain": domain}}), entry)
-    document["datasets"].fa.set_block_style()
-    data = document["datasets"][name]["data"]
-    if not dbc and workspace and (earlier_dbc := data.get("options", {}).get("dbc")):
-        dbc = workspace.root / earlier_dbc
+    domain = open_recordings(files)[0].domain
+    options = _enter(document, name, domain, entry)["data"]["options"]
+    if not dbc and workspace and options.get("dbc"):
+        dbc = workspace.root / options["dbc"]
     if dbc and domain != "can":
         raise SettingsError(f"{files[0]} holds no CAN frames. Leave out --dbc.")
     if dbc:
-        data["options"] = data.get("options", {}) | {"dbc": str(dbc := dbc.absolute())}
+        options["dbc"] = str(dbc := dbc.absolute())
     plan = check(Params, document).plan(name)
     check_plan(plan, workspace.root if workspace else None)
 
@@ -67,21 +61,51 @@ def add_dataset(
 
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
+    raw = workspace.raw(name)
     with dvc_repository(workspace) as repository:
         clear_leftovers(workspace)
-        with replacing(workspace.raw(name)) as draft:
-            _copy(files, draft / FILES)
+        with replacing(raw) as draft:
+            _list(raw, draft, _copy(files, draft / FILES))
             _copy(test, draft / HELD_OUT)
             if dbc:
                 shutil.copyfile(dbc, draft / dbc.name)
-                copy = (workspace.raw(name) / dbc.name).relative_to(workspace.root)
-                data["options"]["dbc"] = copy.as_posix()
+                copy = (raw / dbc.name).relative_to(workspace.root).as_posix()
+                entry = merge(entry, {"data": {"options": {"dbc": copy}}})
             _keep_displaced(workspace, name, draft)
-        repository.add(str(workspace.raw(name)))
-        document["datasets"][name] = spell_out_dataset(document["datasets"][name])
+        repository.add(str(raw))
+        document = read_document(workspace.params)  # again, since it may have been edited meanwhile
+        _enter(document, name, domain, entry)
         YAML().dump(document, text := StringIO())
         write_text(workspace.params, text.getvalue())
     return workspace
+
+
+def _enter(document: Any, name: str, domain: str, entry: dict[str, Any]) -> Any:
+    """Merge `entry` into the data set's settings in place, so that their comments stay."""
+
+    def update(old: Any, new: dict[str, Any]) -> None:
+        for key, value in new.items():
+            if isinstance(value, dict) and isinstance(old.get(key), dict):
+                update(old[key], value)
+            elif key not in old or old[key] != value:
+                old[key] = value
+
+    params, datasets = check(Params, document), document["datasets"]
+    _check_name_is_free(params, name, domain)
+    datasets.fa.set_block_style()
+    # A copy, since a YAML anchor may share a part of it with another data set.
+    datasets[name] = own = deepcopy(datasets.get(name, {"data": {"domain": domain}}))
+    update(own, spell_out_dataset(merge(own, entry)))
+    return own
+
+
+def _list(raw: Path, draft: Path, copies: list[Path]) -> None:
+    """A file that the data set had before keeps its time."""
+    earlier = {(f.name, f.stat().st_size): t for f, t in inventory.added_times(raw).items()}
+    times = inventory.now(copies)
+    inventory.enter(
+        draft, {f: earlier.get((f.name, f.stat().st_size), t) for f, t in times.items()}
+    )
 
 
 def _check_name_is_free(params: Params, name: str, domain: str) -> None:
@@ -95,26 +119,29 @@ def _check_name_is_free(params: Params, name: str, domain: str) -> None:
             )
 
 
-def _copy(paths: Sequence[Path], folder: Path) -> None:
+def _copy(paths: Sequence[Path], folder: Path) -> list[Path]:
     """Files keep their names, which may hold their class. Equal names keep their folders too."""
-    names = [path.resolve().name for path in paths]
+    names, copies = [path.resolve().name for path in paths], list[Path]()
     for number, (path, name) in enumerate(zip(paths, names, strict=True), 1):
         target = folder / (f"{number}/{name}" if names.count(name) > 1 else name)
-        for file in [path] if path.is_file() else path.rglob("*"):
+        for file in [path] if path.is_file() else sorted(path.rglob("*")):
             inner = file.relative_to(path)
             if file.is_file() and not any(part.startswith(".") for part in inner.parts):
                 (target / inner).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target / inner)
+                copies.append(shutil.copyfile(file, target / inner))
         for companion in (path.with_name(name) for name in companions() if path.is_file()):
             if companion.is_file():
-                shutil.copyfile(companion, target.with_name(companion.name))
+                copies.append(shutil.copyfile(companion, target.with_name(companion.name)))
+    return copies
 
 
 def _keep_displaced(workspace: Workspace, name: str, new: Path) -> None:
     """A file that the data set had and no longer has may be its owner's only copy."""
     old = workspace.raw(name)
     attic = workspace.root / "data" / "replaced" / name / f"{datetime.now():%Y-%m-%d-%H%M%S}"
-    for file in [file for file in old.rglob("*") if file.is_file()]:
+    for file in [
+        file for file in old.rglob("*") if file.is_file() and file != old / inventory.INVENTORY
+    ]:
         inner = file.relative_to(old)
         if not ((new / inner).is_file() and filecmp.cmp(file, new / inner, shallow=False)):
             (attic / inner).parent.mkdir(parents=True, exist_ok=True)

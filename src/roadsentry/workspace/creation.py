@@ -14,7 +14,14 @@ from roadsentry.workspace.defaults import spell_out_dataset, spell_out_recipes
 from roadsentry.workspace.layout import TEMPLATE, UNFINISHED, Workspace
 
 ENTRIES = ("flows", "tasks", "expectations", "infra", "dvc.yaml", "params.yaml", ".dvcignore")
-IGNORED = ("__pycache__/", "/.cache/", "/.prefect/", "/.venv/", "/mlruns/", "/reports/")
+# Only these, as in pyproject.toml: a checkout is a workspace too, and may hold its owner's secrets.
+SHIPPED = {
+    "flows": ["*.py"],
+    "tasks": ["*.py"],
+    "expectations": ["*.json"],
+    "infra": [".gitignore", "Dockerfile*", "compose.yaml", "env.example", "*.service"],
+}
+IGNORED = ("__pycache__/", ".env", "/.cache/", "/.prefect/", "/.venv/", "/mlruns/", "/reports/")
 IDENTITY = ("-c", "user.name=Roadsentry", "-c", "user.email=", "-c", "commit.gpgsign=false")
 
 
@@ -48,13 +55,16 @@ def _set_up_tools(root: Path) -> None:
 
 
 def _copy_template(entries: list[str], root: Path, samples: bool) -> None:
-    ignore = shutil.ignore_patterns("__pycache__")
     for entry in entries:
         with replacing(root / entry) as copy:
             if entry == "params.yaml":
                 YAML().dump(fresh_params(samples), copy)
             elif (TEMPLATE / entry).is_dir():
-                shutil.copytree(TEMPLATE / entry, copy, False, ignore, shutil.copyfile)
+                copy.mkdir()
+                for file in (
+                    f for pattern in SHIPPED[entry] for f in (TEMPLATE / entry).glob(pattern)
+                ):
+                    shutil.copyfile(file, copy / file.name)
             else:
                 shutil.copyfile(TEMPLATE / entry, copy)
 

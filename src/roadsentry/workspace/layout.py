@@ -1,5 +1,8 @@
 """Where a workspace keeps things."""
 
+import hashlib
+import os
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -16,6 +19,11 @@ FILES, HELD_OUT = "files", "held-out"
 TAKEN_IN = "taken-"
 # Marks a folder in which laying out a workspace was cut short.
 UNFINISHED = ".roadsentry-unfinished"
+
+
+def sqlite_address(database: Path, driver: str = "sqlite") -> str:
+    """SQLAlchemy reads a path as part of a URL, in which % and ? mean something."""
+    return f"{driver}:///{database.as_posix().replace('%', '%25').replace('?', '%3F')}"
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,11 @@ class Workspace:
             f"{Path(folder).resolve()} is not in a workspace. Change to one, or make one with "
             "`roadsentry init` or `roadsentry train FILE --name NAME`."
         )
+
+    @property
+    def identity(self) -> str:
+        """Tells this workspace's versions from teammates' in a shared registry."""
+        return hashlib.sha256(os.fsencode(f"{platform.node()}:{self.root}")).hexdigest()[:16]
 
     @property
     def params(self) -> Path:

@@ -15,7 +15,7 @@ from roadsentry.atomic import first_use, write_text
 from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.progress import say
-from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.layout import Workspace, sqlite_address
 from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
 RECORDS_SECONDS = 30
@@ -126,10 +126,14 @@ def _serving(
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "ERROR"]
+    database = workspace.servers / "prefect.db"
+    if not any(name.endswith("DATABASE_CONNECTION_URL") for name in os.environ):
+        address = sqlite_address(database, "sqlite+aiosqlite")
+        settings = settings | {"PREFECT_SERVER_DATABASE_CONNECTION_URL": address}
     with _pointing_at(workspace, url), ExitStack() as stack:
         with (
             FileLock(workspace.cache / "prefect.lock"),
-            first_use(workspace.servers / "prefect.db"),
+            first_use(database),
         ):
             server = stack.enter_context(running(workspace, "Prefect", command, settings))
             server.wait_until(lambda: answers(f"{url}/health"))

@@ -24,6 +24,4 @@ def promote_versions(
         made.append(describe(name, decision))
         if alias == CHAMPION:
             say(made[-1], None if decision["promoted"] else "yellow")
-            if decision["contradicts"]:
-                say(f"If the new data is right: roadsentry promote {name}@{decision['version']}")
     return made

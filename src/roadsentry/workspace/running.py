@@ -66,6 +66,19 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
             clear_leftovers(workspace)
             # Stages share DVC's process group, which must not be the caller's.
             apart(reproduce, workspace, targets, force)
+        else:
+            _follow_registry(workspace)
+
+
+def _follow_registry(workspace: Workspace) -> None:
+    """Record the aliases that were moved in MLflow, and have the report name each champion."""
+    from roadsentry.registry.comparison import refresh_report
+    from roadsentry.registry.promotion import reconcile
+    from roadsentry.registry.store import connect
+
+    for name in read_params(workspace.params).datasets:
+        reconcile(connect(workspace), workspace, name)
+    refresh_report(workspace)
 
 
 def _is_published(workspace: Workspace, names: Iterable[str]) -> bool:

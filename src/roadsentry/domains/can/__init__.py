@@ -1,8 +1,9 @@
 """The in-vehicle bus. A record is a frame."""
 
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.raw import RawProfile
 from roadsentry.domains.can.traffic import keys_of, name_of
 from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.reading.delimited import plain_name
 
 
 class Can(Domain):
@@ -35,6 +37,7 @@ class Can(Domain):
     false_alarm_ceiling = 0.002
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
+    silences = ("suspension",)
 
     def combine(
         self, recordings: list[pl.DataFrame], options: CanOptions
@@ -55,6 +58,10 @@ class Can(Domain):
 
     def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
         return frames.from_table(table)
+
+    def cell_as_text(self, column: str, value: Any) -> str:
+        is_id = plain_name(column) == "id" and isinstance(value, Real) and value % 1 == 0
+        return f"0x{int(value):X}" if is_id else str(value)
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
         distinct = np.unique(keys := keys_of(records))
@@ -86,8 +93,8 @@ class Can(Domain):
     ) -> pl.DataFrame:
         return injection.inject(records, kinds, rng)
 
-    def write(self, records: pl.DataFrame, path: Path) -> None:
-        formats.write(records, path)
+    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
+        formats.write(records, path, note)
 
     def rehearse(
         self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions

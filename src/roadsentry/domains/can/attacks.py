@@ -150,7 +150,7 @@ def masquerade(scene: Scene, rng: Generator) -> Edit:
 
 
 def suspension(scene: Scene, rng: Generator) -> Edit:
-    """One id falls silent. No frame is left to carry a label."""
+    """One id falls silent."""
     rate = np.unique(scene.frames["key"], return_counts=True)
     busy = set(rate[0][rate[1] >= np.median(rate[1])].tolist())
     return Edit(dropped=scene.victim(rng, busy.__contains__))

@@ -75,6 +75,10 @@ class Stage:
             free = changed[~delayed & (causes[changed["row"]] == len(episodes))]
             traffic["data"][free["row"]], causes[free["row"]] = free["data"], number
             kept[episode.edit.dropped["row"]] = False
+            if len(dropped := episode.edit.dropped):
+                # No frame is left to carry the label, so those of its bus in that time do.
+                during = np.arange(dropped["row"][0], dropped["row"][-1] + 1)
+                causes[during[self.records["bus"][during] == episode.bus]] = number
         added = [episode.edit.added for episode in episodes]
         frames = np.concatenate([traffic[kept], *added])
         causes = np.append(causes[kept], np.repeat(np.arange(len(added)), list(map(len, added))))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can import scanner
-from roadsentry.domains.can.channels import Channel, assign
+from roadsentry.domains.can.channels import TRIAL_FRAMES, Channel, assign
 from roadsentry.domains.can.checks.findings import DELIBERATE, Findings, Found
 from roadsentry.domains.can.checks.reasons import checks_of, reason
 from roadsentry.domains.can.checks.table import C
@@ -122,6 +122,15 @@ class BusTracker(Tracker):
         )
         others = f", and {len(distinct) - 1} more ids are flagged" if len(distinct) > 1 else ""
         return f"{self.glossary.describe(key, any(bus.j1939 for bus in self.buses))} {seen}{others}"
+
+    def without_context(self) -> str | None:
+        if not 0 < self.frames < TRIAL_FRAMES or any(c.matched for c in self.channels.values()):
+            return None
+        return (
+            "a frame is judged by those before it, and most of the bus's ids have not been heard "
+            "yet, so an attack may pass as normal. Give a second of traffic or more, in one piece "
+            "or from one source."
+        )
 
     def mismatch(self) -> str | None:
         watches = [watch for _, watch in self._watches()]

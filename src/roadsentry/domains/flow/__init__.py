@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
 from roadsentry.domains.flow import combining, labels, simulation, units
 from roadsentry.domains.flow.columns import ASIDE, feature_columns
 from roadsentry.domains.flow.combining import FlowOptions
@@ -25,7 +25,12 @@ class Flow(Domain):
     classes = "family"
     false_alarm_ceiling = 0.02
     # One flow can be a whole attack, and a slow one sends a flow every few minutes.
-    incident_rule = IncidentRule(quiet_seconds=600, quiet_records=20_000, least_records=1)
+    incident_rule = IncidentRule(
+        quiet_seconds=600,
+        quiet_records=20_000,
+        least_records=1,
+        burst=Burst(seconds=10, after=0, keeps=True),
+    )
     # Among the FSCB paper's fifteen features of ToN-IoT.
     leaked_identifiers = tuple(ASIDE + name for name in ("src_ip", "src_port", "dst_ip"))
 
@@ -56,8 +61,8 @@ class Flow(Domain):
         return pl.Series(dtype=pl.String).clear(len(records))
 
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
-        # Not the source as well: a flood from a thousand addresses is one attack.
-        return labels.cast(pl.String)
+        labels, sources = labels.cast(pl.String), self.subjects(records)
+        return labels + " " + sources.fill_null("") if sources.count() else labels
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
         return {n: n.removeprefix(ASIDE) for n in records.columns if n.startswith(ASIDE)}

@@ -91,11 +91,11 @@ def find_column(spelling: str, names: Collection[str]) -> str | None:
 
 def find_label(header: Header, sample: pl.DataFrame, recording: Recording | None) -> str | None:
     """The column that holds the labels. Where two might, neither is used: detection needs none."""
-    if recording and recording.label_column:
-        if found := find_column(recording.label_column, header.names):
+    if recording and recording.options.label:
+        if found := find_column(recording.options.label, header.names):
             return found
         raise DataError(
-            f"{recording.name} has no column {recording.label_column!r}. "
+            f"{recording.name} has no column {recording.options.label!r}. "
             f"Give --label one of: {listed(reversed(header.names), 40)}."
         )
     if (own := f"{ASIDE}{header.edition.label}") in header.names:

@@ -38,7 +38,7 @@ def is_json(source: Source) -> bool:
 def read_json(recording: Recording) -> Iterator[pl.DataFrame]:
     # Polars' JSON readers give up a whole block for one torn line, so each key is picked out.
     line = pl.col("text")
-    keys = dict.fromkeys([*KEYS, recording.label_column or "label"])
+    keys = dict.fromkeys([*KEYS, recording.options.label or "label"])
     cells = [
         line.str.extract(rf'"{_key(key)}"\s*:\s*("[^"]*"|[^,}}\s]*)')
         .str.strip_chars('"')

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
 from roadsentry.domains.hashing import digest
 from roadsentry.domains.v2x import flat, injection, sample
 from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
@@ -27,7 +27,13 @@ class V2x(Domain):
     recipes = ("boosted", "cascade", "dfsenet", "forest", "fscb", "cnn", "lstm", "cnn-lstm")
     # One honest vehicle on an unknown street can be half a percent of a validation part.
     false_alarm_ceiling = 0.01
-    incident_rule = IncidentRule(quiet_seconds=15.0, quiet_records=1000, least_records=4)
+    incident_rule = IncidentRule(
+        quiet_seconds=15.0,
+        quiet_records=1000,
+        least_records=4,
+        # A Sybil may take a new pseudonym for each beacon, and sends one a second or more.
+        burst=Burst(seconds=1.5, after=4, keeps=False),
+    )
     injections = MISBEHAVIOURS
     leaked_identifiers = ("pseudonym",)
 
@@ -76,5 +82,5 @@ class V2x(Domain):
     ) -> tuple[pl.DataFrame, list[str]]:
         return injection.rehearse(records, rng)
 
-    def write(self, records: pl.DataFrame, path: Path) -> None:
-        flat.write(records, path)
+    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
+        flat.write(records, path, note)

@@ -9,14 +9,16 @@ from pathlib import Path
 
 import polars as pl
 
-from roadsentry.atomic import replacing
+from roadsentry.domains.labels import ATTACK
 from roadsentry.domains.v2x import order
 from roadsentry.domains.v2x.beacons import CLAIMS, checked
+from roadsentry.domains.v2x.census import NEARLY_ALL
 from roadsentry.domains.v2x.classes import CLASSES, class_named
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import Layout, Schema, find_layout, plain_name, read_rows
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
+from roadsentry.reading.writing import write_table
 
 # For each field, the names of its column as `_bare` gives them, in order of preference.
 SPELLINGS = {
@@ -83,7 +85,7 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     source = recording.source
     layout = find_layout(source)
     assert layout
-    columns = _find_columns(layout.cells, source.name, recording.label_column)
+    columns = _find_columns(layout.cells, source.name, recording.options.label)
     if source.live:
         return order.as_they_arrive(_chunks(source, layout, columns), recording)
     clock = _schema(layout, {"time": columns["time"]})
@@ -108,12 +110,28 @@ def _chunks(source: Source, layout: Layout, columns: dict[str, int]) -> Iterator
     width = len(schema)
     torn = pl.format(f"the row has {{}} of its {width} cells", "fields")
     problem = pl.when(pl.col("fields") < width).then(torn).otherwise("flaw")
+    one: str | None = None
     for table in read_rows(source, layout, schema):
         rows = _fields(table, columns).hstack(table.select("line", problem=problem))
+        if "label" in columns and (one := one or _meaning_of_one(table[:, columns["label"]], rows)):
+            rows = rows.with_columns(pl.col("label").replace(CLASSES[1], one))
         yield checked(rows).with_columns(rows["message"])
 
 
-def write(beacons: pl.DataFrame, path: Path) -> None:
+def _meaning_of_one(cells: pl.Series, rows: pl.DataFrame) -> str | None:
+    """The label 1 is VeReMi's ConstPos, or else any attack in a file of 0 and 1.
+
+    In such a file, it is ConstPos only if those vehicles do keep their position.
+    """
+    if (ones := rows.filter(label=CLASSES[1])).is_empty():
+        return None
+    if not cells.drop_nulls().str.contains(r"^[01](\.0)?$").all():
+        return CLASSES[1]
+    frozen = ones.select((pl.col("posx").diff() == 0).over("pseudonym").mean()).item()
+    return CLASSES[1] if (frozen or 0) >= NEARLY_ALL else ATTACK
+
+
+def write(beacons: pl.DataFrame, path: Path, note: str = "") -> None:
     numbers = {name: str(number) for number, name in enumerate(CLASSES)}
     table = beacons.select(
         pl.col("time").alias("sendTime"),
@@ -123,8 +141,7 @@ def write(beacons: pl.DataFrame, path: Path) -> None:
         pl.col("label").replace(numbers).alias("class"),
         *CLAIMS,
     )
-    with replacing(path) as draft:
-        table.write_csv(draft, compression="gzip" if path.suffix == ".gz" else "uncompressed")
+    write_table(table.lazy(), path, note)
 
 
 FLAT = Format("veremi-csv", recognises, read)

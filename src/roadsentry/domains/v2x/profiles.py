@@ -11,8 +11,8 @@ from numba import njit
 from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
 from roadsentry.domains.v2x import checks
-from roadsentry.domains.v2x.beacons import CLAIMS, claims_of, usual_interval
-from roadsentry.domains.v2x.census import CENSUS, other_map, other_traffic
+from roadsentry.domains.v2x.beacons import CLAIMS, MEMORY_SECONDS, claims_of, usual_interval
+from roadsentry.domains.v2x.census import CENSUS, LEAST_STEPS, NEARLY_ALL, other_map, other_traffic
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
 from roadsentry.domains.v2x.neighbours import empty_ring
 from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, score_outcomes
@@ -130,6 +130,7 @@ class Receiver(Tracker):
         self.tracks, self.contents = Memory(TRACK), Memory(CONTENT)
         self.ring, self.heads = empty_ring()
         self.census = np.zeros(1, CENSUS)
+        self.beacons = self.followed = 0  # all, and those of a pseudonym that was heard before
         reading = np.zeros(1, checks.READING)
         self.scratch = reading, reading.view(float)
 
@@ -165,13 +166,26 @@ class Receiver(Tracker):
                 self.scratch,
                 features,
             )
+        self.beacons += len(features)
+        self.followed += int(np.count_nonzero(features[:, checks.NAMES.index("history")]))
         return features
 
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         return checks.explain(features)
 
+    def without_context(self) -> str | None:
+        if self.followed >= (1 - NEARLY_ALL) * self.beacons or self.mismatch():
+            return None
+        return (
+            "a beacon is judged by the earlier ones of its pseudonym, and nearly none has any. "
+            "Give ten seconds of traffic or more, with times in seconds, in one piece or from one "
+            "source."
+        )
+
     def mismatch(self) -> str | None:
         census, profile = self.census[0], self.profile
+        if not self.followed and self.beacons >= LEAST_STEPS:
+            return f"No pseudonym is heard twice in {MEMORY_SECONDS:.0f} s. Are times in seconds?"
         return other_traffic(census, profile.interval, profile.top_speed) or other_map(census)
 
 

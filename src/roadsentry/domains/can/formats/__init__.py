@@ -47,6 +47,6 @@ FORMATS = [
 ]
 
 
-def write(records: pl.DataFrame, path: Path) -> None:
+def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
     """Write labelled frames: a candump log if the name ends in .log, and otherwise a CSV table."""
-    (candump.write if path.suffix.lower() == ".log" else table.write)(records, path)
+    (candump.write if path.suffix.lower() == ".log" else table.write)(records, path, note)

@@ -91,7 +91,7 @@ LOG = Format("candump", is_log, read_log)
 SCREEN = Format("candump-screen", lambda source: bool(matches(source, _SCREEN)), _read_screen)
 
 
-def write(records: pl.DataFrame, path: Path) -> None:
+def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
     if records["time"].has_nulls():
         raise DataError(
             f"{path} cannot be a candump log, since the frames have no times. End its name in .csv."
@@ -100,4 +100,6 @@ def write(records: pl.DataFrame, path: Path) -> None:
     mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
     data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
     frame = pl.format("({}) {} {}{}{}", spell_time(), bus, spell_id(), mark, data)
-    write_lines(records, pl.concat_str(frame, "label", separator=" ", ignore_nulls=True), path)
+    write_lines(
+        records, pl.concat_str(frame, "label", separator=" ", ignore_nulls=True), path, note
+    )

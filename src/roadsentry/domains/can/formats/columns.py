@@ -166,11 +166,11 @@ class Table:
 
 
 def _label_place(header: Header, recording: Recording) -> int | None:
-    if recording.label_column is None:
+    if recording.options.label is None:
         return header.place("label")
-    if _key(recording.label_column) not in header.names:
+    if _key(recording.options.label) not in header.names:
         raise DataError(
-            f"{recording.name} has no column {recording.label_column!r}. "
+            f"{recording.name} has no column {recording.options.label!r}. "
             f"Choose the label from: {', '.join(header.layout.cells)}."
         )
-    return header.names.index(_key(recording.label_column))
+    return header.names.index(_key(recording.options.label))

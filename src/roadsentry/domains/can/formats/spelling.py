@@ -31,6 +31,8 @@ def spell_data(separator: str) -> pl.Expr:
     return pl.concat_str(*head, tail, separator=separator, ignore_nulls=True)
 
 
-def write_lines(records: pl.DataFrame, line: pl.Expr, path: Path) -> None:
-    with replacing(path) as draft:
-        records.lazy().select(line).sink_csv(draft, include_header=False, quote_style="never")
+def write_lines(records: pl.DataFrame, line: pl.Expr, path: Path, note: str = "") -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(f"# {note}\n".encode() * bool(note))
+        file.flush()
+        records.lazy().select(line).sink_csv(file, include_header=False, quote_style="never")

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
-from roadsentry.atomic import replacing
 from roadsentry.domains.can.formats.columns import Table
 from roadsentry.domains.can.formats.spelling import spell_data, spell_id, spell_time
+from roadsentry.reading.writing import write_table
 
 FORMAT = Table().format("can-csv")
 
 
-def write(records: pl.DataFrame, path: Path) -> None:
+def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
     # The prefix and the spaces keep spreadsheets from taking hex for numbers.
     table = records.lazy().select(
         time=spell_time(),
@@ -24,5 +24,4 @@ def write(records: pl.DataFrame, path: Path) -> None:
         bus=pl.col("bus").cast(pl.String).replace("", None),
         label="label",
     )
-    with replacing(path) as draft:
-        table.sink_csv(draft)
+    write_table(table, path, note)

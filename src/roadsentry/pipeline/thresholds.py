@@ -1,0 +1,123 @@
+"""The threshold that the settings ask for, and whether a detector keeps to them."""
+
+import numpy as np
+import polars as pl
+from scipy.stats import gamma
+
+from roadsentry.domains.labels import ATTACK
+from roadsentry.evaluation import calibration
+from roadsentry.evaluation.alerts import alerts_of_verdicts
+from roadsentry.evaluation.intervals import lower_bound
+from roadsentry.evaluation.outcomes import clean_hours
+from roadsentry.evaluation.scores import Scores
+from roadsentry.pipeline.features import Features
+from roadsentry.settings import Plan
+
+# Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.
+# On the first 107 s of DAGA's Volvo, any weight from 0.15 to 0.3 was as good.
+INJECTED_WEIGHT = 0.2
+# A threshold that is set right at its limit on one small part passes it on another by chance. With
+# this confidence, that is taken for a fault about once in a hundred times.
+OVER_BUDGET_CONFIDENCE = 0.999
+STRETCHES_NAMED = 5
+
+
+def choose_threshold(
+    plan: Plan, features: Features, scores: np.ndarray, failed: np.ndarray
+) -> tuple[float, list[str]]:
+    """From the validation part's `scores`, with warnings.
+
+    The records that `failed` a check are flagged at any threshold, so they have no say in it.
+    """
+    settings, records = plan.threshold, features.validation_records
+    attack, budget, limit = features.validation.labels > 0, settings.false_alarms, _limit(plan)
+    free, normal = ~failed | attack, ~failed & ~attack
+    verdicts_only = plan.data.clean and bool(features.profile.checks)
+    miss_cost = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1)
+    if isinstance(budget, float):
+        threshold = calibration.within_share(scores[normal], budget)
+    else:
+        threshold = calibration.cheapest(scores[free], attack[free], miss_cost, limit)
+    if records is None:
+        return threshold, []
+
+    warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, limit)
+    if isinstance(budget, str) or (verdicts_only and budget is None):
+        hours = clean_hours(records)
+        allowed = _per_hour(budget) * hours if budget else 0
+        spent = _within_incidents(plan, records.filter(normal), scores[normal], allowed)
+        # Where one incident would already break the budget, seeing none proves nothing.
+        threshold = spent if allowed >= 1 else max(spent, threshold)
+        if budget and allowed < 1:
+            warnings.append(
+                f"The validation part has {hours:.3g} clean hours, too few to hold a budget of "
+                f"{budget}: expect up to {1 / max(hours, 1e-9):.2g} false incidents an hour. "
+                "Add ordinary traffic, or raise split.validation."
+                if hours
+                else f"These records have no times, so a budget of {budget} cannot be held. "
+                "Give a share of normal records, such as 0.01."
+            )
+    return threshold, warnings
+
+
+def over_budget(plan: Plan, scores: Scores, alarms: np.ndarray, normals: np.ndarray) -> str | None:
+    """How held-out scores pass the ceiling or the budget beyond noise. Counts are by unit."""
+    budget, hours = plan.threshold.false_alarms, scores["clean_hours"]
+    if isinstance(budget, str):
+        count = scores["false_incidents"]
+        if (
+            count
+            and hours
+            and gamma.ppf(1 - OVER_BUDGET_CONFIDENCE, count) > _per_hour(budget) * hours
+        ):
+            return (
+                f"it raises {count / hours:.3g} false incidents an hour, and the budget is {budget}"
+            )
+    elif lower_bound(alarms, normals, OVER_BUDGET_CONFIDENCE) > _limit(plan):
+        limit = f"{'ceiling' if budget is None else 'budget'} is {_limit(plan):.2%}"
+        return f"it flags {scores['false_alarm_rate']:.2%} of normal records, and the {limit}"
+    return None
+
+
+def _limit(plan: Plan) -> float:
+    """The share of normal records that the settings let a detector flag."""
+    budget = plan.threshold.false_alarms
+    ceiling = plan.threshold.ceiling or plan.domain.false_alarm_ceiling
+    return budget if isinstance(budget, float) else ceiling
+
+
+def _per_hour(budget: float | str) -> float:
+    return float(str(budget).removesuffix("/h"))
+
+
+def _within_incidents(
+    plan: Plan, normal: pl.DataFrame, scores: np.ndarray, allowed: float
+) -> float:
+    def count(threshold: float) -> int:
+        flagged = normal.filter(scores >= threshold, ~pl.col("injected"))
+        verdicts = pl.repeat(ATTACK, len(flagged), eager=True)
+        return len(alerts_of_verdicts(flagged, verdicts, plan.domain))
+
+    return calibration.within_incidents(scores, count, allowed)
+
+
+def _doubtful_labels(
+    records: pl.DataFrame, scores: np.ndarray, attack: np.ndarray, failed: np.ndarray, limit: float
+) -> list[str]:
+    """Normal records that look like attacks, if they alone pass the limit on false alarms."""
+    if not attack.any():
+        return []
+    doubtful = ~attack & (failed | (scores >= max(np.quantile(scores[attack], 0.25), 0.5)))
+    if doubtful.sum() <= max(limit * (~attack).sum(), 1):
+        return []
+    lines = records.filter(doubtful).select("recording", "line").sort("recording", "line")
+    name = str(lines["recording"].mode().min())
+    numbers = lines.filter(recording=name)["line"].to_numpy()
+    stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    spelt = [f"{s[0]}" if len(s) == 1 else f"{s[0]} to {s[-1]}" for s in stretches]
+    more = f", and others up to {numbers[-1]}" * (len(spelt) > STRETCHES_NAMED)
+    return [
+        f"{len(lines):,} of {(~attack).sum():,} validation records that are labelled normal look "
+        f"like attacks, and the limit on false alarms is {limit:.2%}. Keeping to it lets attacks "
+        f"pass. Check their labels: {name}, lines {', '.join(spelt[:STRETCHES_NAMED])}{more}."
+    ]
