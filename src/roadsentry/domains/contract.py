@@ -241,6 +241,10 @@ class Domain(ABC):
         """Join recordings into a data set, and return it with notes for the user."""
         return pl.concat(recordings), []
 
+    def screen(self, records: pl.DataFrame, learn: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
+        """Set aside the columns that the `learn` rows show to be no features, with notes."""
+        return records, []
+
     def attachments(self, options: Any) -> list[Path]:
         """Files beside the recordings that training depends on."""
         return []

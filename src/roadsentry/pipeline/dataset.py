@@ -16,6 +16,9 @@ from roadsentry.evaluation.splitting import PART, PARTS, split_units
 from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, list_problems
 from roadsentry.settings import Plan
 
+# Two suffice, unless a column is on the very edge of being set aside.
+SCREENING_ROUNDS = 4
+
 
 class Read(NamedTuple):
     """A recording as it was read, unreadable records included."""
@@ -62,13 +65,10 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     records, notes = domain.combine([_sound(plan, read) for read in reads], options)
     notes = [note for read in reads for note in _reading_notes(read)] + notes
     held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
-    records = records.with_columns(
-        label=to_classes(records["label"], domain, plan.classes),
-        unit=domain.units(records, options),
-    )
-    own, test = records.filter(~held_out), records.filter(held_out)
-    _check_labels(plan, own, reads)
-    own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
+    records = records.with_columns(label=to_classes(records["label"], domain, plan.classes))
+    _check_labels(plan, records.select("label").filter(~held_out), reads)
+    own, test, screened = _split_and_screen(plan, records, held_out)
+    notes += screened
     own = own.with_columns(spare=domain.spare(own, options))
     if plan.data.clean:
         copies, advice = domain.rehearse(own, np.random.default_rng(plan.seed), options)
@@ -85,6 +85,29 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
     return _with_classes(DataSet(records, [], simulated, notes, from_inject), plan)
+
+
+def _split_and_screen(
+    plan: Plan, records: pl.DataFrame, held_out: pl.Series
+) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
+    """The split records, the held-out ones, and notes on the columns.
+
+    The training part alone says which columns are no features. Units are made of the features, so
+    the split is made again until the two agree.
+    """
+    kept, notes = records, list[str]()
+    for rounds_left in reversed(range(SCREENING_ROUNDS)):
+        with_units = kept.with_columns(unit=plan.domain.units(kept, plan.options))
+        own, test = with_units.filter(~held_out), with_units.filter(held_out)
+        own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
+        if not rounds_left:
+            break
+        learn = np.zeros(len(records), bool)
+        learn[~held_out.to_numpy()] = (own["part"] == "train").to_numpy()
+        before, (kept, notes) = kept.columns, plan.domain.screen(records, learn)
+        if kept.columns == before:
+            break
+    return own, test, notes
 
 
 def usable(part: str) -> pl.Expr:

@@ -39,7 +39,10 @@ def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[
     from roadsentry.reports import write_quality_report
     from roadsentry.validation import check_recording
 
-    checks = [c for read in reads for c in check_recording(read.records, read.recording, suites)]
+    checks = []
+    for recording, records, _ in reads:
+        labels = plan.domain.relabel(records["label"], plan.options)
+        checks += check_recording(records.with_columns(label=labels), recording, suites)
     report.unlink(missing_ok=True)
     if failed := [check for check in checks if not check["passed"]]:
         write_quality_report(report, plan.name, {"checks": checks})

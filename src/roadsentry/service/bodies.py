@@ -94,7 +94,7 @@ def _recording(body: bytes, domain: Domain) -> pl.DataFrame:
             "their header if they have one, or a table with Content-Type: application/json."
         )
     _check_size(sum(map(len, chunks)), 1)
-    return pl.concat(chunks)
+    return pl.concat(chunks, how="vertical_relaxed")
 
 
 def _check_size(records: int, columns: int) -> None:

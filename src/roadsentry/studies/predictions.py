@@ -92,7 +92,9 @@ def _read(path: Path) -> pl.DataFrame:
     chunks = list(read_rows(source, layout, schema))
     if not sum(map(len, chunks)):
         raise DataError(f"{path} holds no predictions. Give one for each test record.")
-    table = pl.concat(chunks).with_columns(pl.col("label").str.to_lowercase())
+    table = pl.concat(chunks, how="vertical_relaxed").with_columns(
+        pl.col("label").str.to_lowercase(), pl.col(numbers).cast(pl.Float64, strict=False)
+    )
     if "score" not in names:
         table = table.with_columns(score=(pl.col("label") != NORMAL).cast(pl.Float64))
     places = pl.col("seed", "record")
@@ -100,7 +102,7 @@ def _read(path: Path) -> pl.DataFrame:
         places.is_between(0, 2**31) & (places % 1 == 0),
         pl.col("score").is_finite(),
         pl.col("label").is_not_null(),
-        pl.col("flaw").is_null(),
+        pl.col("problem").is_null(),
     )
     if len(bad := table.filter(~sound.fill_null(False))):
         raise DataError(

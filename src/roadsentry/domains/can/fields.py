@@ -7,8 +7,10 @@ Numba does not notice a change here in its cache of that loop: touch scanner.py 
 from string import ascii_lowercase, ascii_uppercase
 
 import numpy as np
+from numba.extending import register_jitable
 
-from roadsentry.reading.numerals import inlined
+# Without reference counts, which would cost more than the reading. Nothing here allocates.
+inlined = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
 
 _POWERS = 10.0 ** np.arange(64)
 NEWLINE, SPACE, QUOTE, _HASH, _PLUS, COMMA, _MINUS, _POINT, _ZERO = b'\n "#+,-.0'

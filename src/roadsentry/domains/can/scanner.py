@@ -18,6 +18,7 @@ from roadsentry.domains.can.fields import (
     base64_bytes,
     byte_fields,
     date,
+    inlined,
     integer,
     is_empty,
     number,
@@ -27,7 +28,6 @@ from roadsentry.domains.can.fields import (
     pass_word,
     peek,
 )
-from roadsentry.reading.numerals import inlined
 
 # Kinds of field, with the meaning of a step's argument.
 SKIP = 0

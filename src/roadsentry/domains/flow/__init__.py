@@ -1,19 +1,20 @@
 """Network flows, and the rows of any other labelled table."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
-from roadsentry.domains.flow import combining, labels, simulation, units
-from roadsentry.domains.flow.columns import ASIDE, feature_columns
+from roadsentry.domains.flow import combining, labels, screening, simulation, units
+from roadsentry.domains.flow.columns import ASIDE, feature_columns, find_clock, listed
 from roadsentry.domains.flow.combining import FlowOptions
 from roadsentry.domains.flow.editions import find_edition
-from roadsentry.domains.flow.formats import FORMATS
+from roadsentry.domains.flow.formats import FORMATS, open_table
 from roadsentry.domains.flow.profile import ColumnProfile
-from roadsentry.domains.flow.records import find_label, from_typed, name_columns
+from roadsentry.domains.flow.records import REPEAT, from_table
+from roadsentry.reading.recordings import Recording
 
 
 class Flow(Domain):
@@ -45,6 +46,18 @@ class Flow(Domain):
     ) -> tuple[pl.DataFrame, list[str]]:
         return combining.combine(recordings, options)
 
+    def screen(self, records: pl.DataFrame, learn: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
+        reasons, telling = screening.screen(records, learn)
+        records = records.rename({name: ASIDE + name for name in reasons})
+        notes = [f"{name} is not a feature, as it {reason}." for name, reason in reasons.items()]
+        combining.check_features(records, notes)
+        if telling:
+            notes.append(
+                f"Each of these alone tells attacks from normal flows: {listed(telling)}. If one "
+                "would not be known in service, leave it out with --drop."
+            )
+        return records, notes
+
     def units(self, records: pl.DataFrame, options: FlowOptions) -> np.ndarray:
         return units.units(records)
 
@@ -52,8 +65,23 @@ class Flow(Domain):
         return units.spare(records)
 
     def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
-        table, header = name_columns(table, "The table")
-        return from_typed(table, header, find_label(header, table, None))
+        return from_table(table)
+
+    def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
+        """How a recording's columns are taken, by its first sound records."""
+        names = open_table(recording).header.names
+        label = next((n for n in names if n not in records and not n.startswith(REPEAT)), None)
+        label = label and label.removeprefix(ASIDE)
+        aside = {
+            name: "is a second label" if labels.LABEL_COLUMN.fullmatch(name) else "is an identifier"
+            for name in self.identifiers(records).values()
+            if name != label
+        }
+        if clock := find_clock(names):
+            aside[clock.removeprefix(ASIDE)] = "holds the flows' times"
+        aside |= screening.screen(records, np.ones(len(records), bool))[0]
+        features = [name for name in feature_columns(records) if name not in aside]
+        return {"label_column": label, "features": features, "set_aside": aside}
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
         if (sources := records.get_column(f"{ASIDE}src_ip", default=None)) is not None:

@@ -4,7 +4,7 @@ A record keeps a column that must not be learned from under its name with `ASIDE
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import polars as pl
 
@@ -31,21 +31,29 @@ _ALIASES = {
     **{"orig_pkts": "src_pkts", "resp_pkts": "dst_pkts"},
     **{"orig_ip_bytes": "src_ip_bytes", "resp_ip_bytes": "dst_ip_bytes"},
     **dict.fromkeys(["srcip", "srcaddr", "saddr", "ipv4_src_addr", "ip_src"], "src_ip"),
+    "ip_src_host": "src_ip",
     # What pandas and Polars call CICIDS2017's repeated column.
     **dict.fromkeys(["fwd_header_length_1", "fwd_header_length_duplicated_0"], "fwd_header_length"),
 }
 
-TIMES = ("ts", "timestamp", "time_stamp", "time", "datetime", "date_time", "start_time", "stime")
+# The columns that may give a flow its time, the likeliest first.
+TIMES = (
+    *("ts", "timestamp", "time_stamp", "time", "datetime", "date_time", "start_time", "stime"),
+    *("starttime", "flow_start", "flow_start_milliseconds", "flow_start_seconds", "first_seen"),
+    *("bidirectional_first_seen_ms", "date_first_seen", "frame_time_epoch", "frame_time"),
+)
 _IDENTIFIER = re.compile(
     r"""
-    (.*_)?(ip|ipv[46]|mac|addr|address|uid|uuid|guid|timestamp|date|datetime|pseudonym|hostname)
+    (.*_)?(ip|ipv[46]|mac|oui|addr|address|uid|uuid|guid|timestamp|date|datetime|pseudonym|hostname)
     | (src|dst|source|dest|destination|client|server|s|d)_?(ip|mac|addr|host)
     | (ip|eth)_(src|dst)(_host)?
     | (.*_)?(src|source|client|orig|s)_?port
     | (flow|row|record|session|conn|connection|community|sender|device|user|host|message|packet
-        |event|vehicle|sample|frame|pk_?seq)?_?(id|no|number|index|idx)
+        |event|vehicle|sample|frame|pk_?seq)?_?(id|no|index|idx)
+    | (flow|row|record|session|conn|connection|message|packet|event|sample|frame)_?number
     | (start|end|first|last|s|l|frame|event|send|capture|epoch|unix)?_?time(_stamp|_epoch)?
-    | (first|last)_seen | (created|updated)_at | ts | epoch | row | line | sender | unnamed(_\d+)?
+    | (.*_)?(first|last)_seen(_[mun]?s)? | flow_?(start|end)(_?(\w*seconds|[mun]?s|time))?
+    | (created|updated)_at | ts | epoch | row | line | sender | unnamed(_\d+)?
     | index_level_\d+ | difficulty(_level|_score)?
     """,
     re.VERBOSE,
@@ -80,6 +88,10 @@ def column_name(spelling: str) -> str:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name))
+
+
+def find_clock(names: Collection[str]) -> str | None:
+    return next((ASIDE + name for name in TIMES if ASIDE + name in names), None)
 
 
 def feature_columns(records: pl.DataFrame) -> list[str]:

@@ -1,6 +1,6 @@
 """The public tables that are known by their columns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from roadsentry.reading.delimited import plain_name
@@ -37,6 +37,15 @@ NSL_KDD_HEADER = (
     "dst_host_rerror_rate,dst_host_srv_rerror_rate,label,difficulty"
 )
 
+# The four large files of UNSW-NB15 have no header. Its list of features gives these names.
+UNSW_HEADER = (
+    "srcip,sport,dstip,dsport,proto,state,dur,sbytes,dbytes,sttl,dttl,sloss,dloss,service,sload,"
+    "dload,spkts,dpkts,swin,dwin,stcpb,dtcpb,smeansz,dmeansz,trans_depth,res_bdy_len,sjit,djit,"
+    "stime,ltime,sintpkt,dintpkt,tcprtt,synack,ackdat,is_sm_ips_ports,ct_state_ttl,"
+    "ct_flw_http_mthd,is_ftp_login,ct_ftp_cmd,ct_srv_src,ct_srv_dst,ct_dst_ltm,ct_src_ltm,"
+    "ct_src_dport_ltm,ct_dst_sport_ltm,ct_dst_src_ltm,attack_cat,label"
+)
+
 # The features of ToN-IoT that Zeek's conn.log also has.
 CONN_TEXTS = ("proto", "service", "conn_state")
 CONN_NUMBERS = (
@@ -55,6 +64,9 @@ class Edition:
     texts: Collection[str] = ()
     label: str | None = None  # the one to use where the table has two
     identifiers: Collection[str] = ()
+    day_first: bool | None = None  # in its dates, where none of a file's tells
+    headers: Sequence[Sequence[str]] = ()  # for a file without one, the usual one first
+    shape: str = ""  # of such a file's first row, with n for each number and w for each word
 
     def matches(self, names: Collection[str]) -> bool:
         return sum(mark in names for mark in self.marks) > len(self.marks) / 2
@@ -63,13 +75,27 @@ class Edition:
 _NSL_KDD = NSL_KDD_HEADER.split(",")[:41]
 _CICIDS = ["dst_port", *map(plain_name, CICIDS_HEADER.split(",")[1:-1])]
 
-CICIDS = Edition("cicids2017", marks=_CICIDS, numbers=_CICIDS)
+_METER = ["flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "timestamp"]
+_METER += [*_CICIDS[1:], "label"]
+_UNSW = UNSW_HEADER.split(",")
+
+CICIDS = Edition(
+    "cicids2017",
+    marks=_CICIDS,
+    numbers=_CICIDS,
+    day_first=True,
+    headers=[[*dict.fromkeys(_METER)], _METER],
+    shape="w[nw]n[nw]nnwnnn",
+)
 NSL_KDD = Edition(
     "nsl-kdd",
     marks=_NSL_KDD,
     numbers=[_NSL_KDD[0], *_NSL_KDD[4:]],
     texts=_NSL_KDD[1:4],
     identifiers=["level", "score", "last_flag", "success_pred"],  # copies' names for the difficulty
+    # The attack's name and the difficulty may each be absent.
+    headers=[NSL_KDD_HEADER.split(",")[:width] for width in (43, 42, 41)],
+    shape="nww(n*w){0,5}n*$",
 )
 _TON_NUMBERS = (
     *("dns_qclass", "dns_qtype", "dns_rcode", "http_status_code"),
@@ -96,8 +122,20 @@ ZEEK = Edition(
     label="type",
     identifiers=["tunnel_parents"],
 )
+UNSW = Edition(
+    "unsw-nb15",
+    marks=_UNSW[6:47],
+    numbers=[_UNSW[3], *_UNSW[6:13], *_UNSW[14:47]],
+    texts=("proto", "state", "service"),
+    headers=[_UNSW],
+    shape="[nw]{5}wn{7}wn{20}",
+)
+ARGUS = Edition("argus", marks=("totpkts", "totbytes", "srcbytes", "stos", "dtos"))
+_COUNTS = ("pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient")
+SURICATA = Edition("suricata", marks=_COUNTS, numbers=("dst_port", *_COUNTS, "age"))
 TABLE = Edition("table")
+EDITIONS = (CICIDS, NSL_KDD, TON_IOT, ZEEK, UNSW, ARGUS, SURICATA)
 
 
 def find_edition(names: Collection[str]) -> Edition:
-    return next((e for e in (CICIDS, NSL_KDD, TON_IOT, ZEEK) if e.matches(names)), TABLE)
+    return next((e for e in EDITIONS if e.matches(names)), TABLE)

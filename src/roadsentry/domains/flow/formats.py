@@ -1,4 +1,4 @@
-"""The files that hold flows. The last format takes any table with a header."""
+"""The files that hold flows. The last format takes any table."""
 
 import re
 from collections.abc import Iterator
@@ -8,52 +8,66 @@ from functools import lru_cache, partial
 import polars as pl
 
 from roadsentry.domains.contract import CHUNK_RECORDS
-from roadsentry.domains.flow import editions, zeek
-from roadsentry.domains.flow.columns import ASIDE, listed
-from roadsentry.domains.flow.editions import NSL_KDD_HEADER, Edition
+from roadsentry.domains.flow import monitors
+from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.domains.flow.editions import EDITIONS, TABLE, ZEEK, Edition
+from roadsentry.domains.flow.labels import label_columns
 from roadsentry.domains.flow.records import (
-    NUMBER_SHARE,
     REPEAT,
     Header,
-    check_width,
-    find_label,
-    from_typed,
-    name_columns,
+    Table,
+    header_of,
+    plain_rows,
     read_header,
-    to_records,
+    read_records,
 )
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import Layout, find_layout, head_rows, read_rows
-from roadsentry.reading.numerals import ABSENT
+from roadsentry.reading.numbers import PLAIN, read_numbers
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 
-NUMBER = r"(?i)^[-+]?(\d[\d.,\s]*(e[-+]?\d+)?|[.,]\d+|inf|infinity)$"
+# A few words among numbers are bad cells, and do not make a column of text.
+NUMBER_SHARE = 0.8
+NUMBER = r"(?i)[-+]?(\d[\d.,\s]*(e[-+]?\d+)?|[.,]\d+|inf|infinity)$"
 # JSON or XML. A column's name may start with a bracket too, but the row below it does not.
 MARKUP = r"""\s*([{\[]\s*["{\[]|[{\[<].*(\n\s*[{\[<]|\s*\Z))"""
-# The attack's name and the difficulty may each be absent.
-NSL_KDD_WIDTHS = (41, 42, 43)
+# IoT-23 parts its last three columns by spaces, whatever parts the others.
+SPACED = "   "
 
 
 @lru_cache(maxsize=16)
-def _find_table(source: Source) -> tuple[Layout, bool] | None:
-    """A text table's layout, with its columns' names as cells, and whether it has a header row."""
-    if layout := zeek.find_layout(source) or _find_arff(source):
-        return layout, False
-    if not (layout := find_layout(source)):
+def _find_layout(source: Source) -> Layout | None:
+    """A text table's layout, with its columns' names as cells."""
+    if layout := monitors.zeek_layout(source.head_lines) or _find_arff(source):
+        return layout
+    layout = find_layout(source)
+    if not layout or re.match(MARKUP, "\n".join(source.head_lines[layout.title_lines :][:2])):
         return None
-    cells = list(layout.cells)
-    while not cells[-1]:
-        cells.pop()
-    words = [place for place, cell in enumerate(cells) if not re.match(NUMBER, cell)]
-    if len(cells) in NSL_KDD_WIDTHS and words[:2] == [1, 2] and len(words) < 8:
-        return replace(layout, cells=NSL_KDD_HEADER.split(",")[: len(cells)]), False
-    numbers = sum(bool(re.match(NUMBER, cell)) for cell in cells)
-    if numbers > 0.9 * len(cells) or re.match(
-        MARKUP, "\n".join(source.head_lines[layout.title_lines :][:2])
-    ):
-        return None
-    return replace(layout, cells=cells), True
+    cells = layout.cells[: layout.width]
+    shape = "".join("n" if re.match(NUMBER, cell) else "w" for cell in cells)
+    for edition in EDITIONS:
+        for names in edition.headers:
+            if len(names) == len(cells) and re.match(edition.shape, shape):
+                return replace(layout, cells=list(names), has_header=False)
+    numbers = shape.count("n") / len(cells)
+    most = 0.9 if label_columns(read_header(tuple(cells)).names) else 1 / 3
+    if numbers > most and cells[:3] != ["0", "1", "2"]:  # as pandas names columns
+        names = [f"column {place + 1}" for place in range(len(cells))]
+        return replace(layout, cells=names, has_header=False)
+    return replace(layout, cells=cells)
+
+
+def _fixed_layout(source: Source, edition: Edition) -> Layout | None:
+    """From the header alone, or else from the format."""
+    if edition is ZEEK and (layout := monitors.zeek_layout(source.head_lines)):
+        return layout
+    if re.match(rb"(?i)(\s*%.*\n)*\s*@relation", source.head):
+        return (layout := _find_arff(source)) and replace(layout, quoted_lines=0)
+    layout = find_layout(source, fixed=True)
+    if edition.headers and not (layout and read_header(tuple(layout.cells)).edition is edition):
+        return Layout(",", 0, list(edition.headers[0]), quoted_lines=0, has_header=False)
+    return layout and replace(layout, cells=layout.cells[: layout.width])
 
 
 def _find_arff(source: Source) -> Layout | None:
@@ -62,112 +76,121 @@ def _find_arff(source: Source) -> Layout | None:
     lines = source.head[: start.end()].decode(errors="replace").splitlines() if start else []
     declared = (re.match(r"""(?i)@attribute\s+('[^']*'|"[^"]*"|\S+)""", line) for line in lines)
     names = [found[1].strip("'\"") for found in declared if found]
-    return Layout(",", len(lines), names, comment="%") if names else None
+    return Layout(",", len(lines), names, comment="%", has_header=False) if names else None
 
 
 def _is_edition(edition: Edition, source: Source) -> bool:
-    table = _find_table(source)
-    return table is not None and read_header(tuple(table[0].cells)).edition is edition
+    layout = _find_layout(source)
+    return layout is not None and read_header(tuple(layout.cells)).edition is edition
 
 
 def _is_table(source: Source) -> bool:
     """Prose has commas too, but not as many on each line, and no column of numbers or labels."""
-    if not (table := _find_table(source)):
+    layout = _find_layout(source)
+    if not layout or (not layout.has_header and layout.cells[0] == "column 1"):
         return False
-    layout, has_header = table
-    header = read_header(tuple(layout.cells))
-    check_width(header, source.name)
-    if has_header and sum(bool(re.match(NUMBER, c)) for c in layout.cells) > len(layout.cells) / 3:
-        return bool(header.label_columns)
-    sample = _sample(source, layout, header, has_header)
-    whole = (sample["fields"] >= len(header.names)).sum()
-    typed = header.label_columns or any(_holds_numbers(sample[name]) for name in header.names)
-    regular = len(header.names) > 2 and whole == len(sample) > 10
+    names = header_of(layout.cells, source.name).names
+    sample = head_rows(source, layout, dict.fromkeys(names, pl.String))
+    whole = len(sample) - sample["problem"].str.contains("of its").sum()
+    typed = label_columns(names) or any(_holds_numbers(sample[name], layout) for name in names)
+    regular = len(names) > 2 and whole == len(sample) > 10
     return regular or (whole >= len(sample) / 2 and bool(typed))
 
 
-def _sample(source: Source, layout: Layout, header: Header, has_header: bool) -> pl.DataFrame:
-    return head_rows(source, layout, dict.fromkeys(header.names, pl.String), has_header)
+def _holds_numbers(cells: pl.Series, layout: Layout) -> bool:
+    numbers, words = read_numbers(cells, marks=layout.marks._replace(decimal=".,"))
+    return numbers.count() > NUMBER_SHARE * (numbers.count() + words.count())
 
 
-def _holds_numbers(cells: pl.Series) -> bool:
-    present = cells.filter(~cells.str.to_lowercase().is_in(ABSENT))
-    return present.str.contains(NUMBER).sum() > NUMBER_SHARE * len(present) and not (
-        present.str.contains(r"^\d+(\.\d+){3}$").any()
-    )
+def _text(recording: Recording) -> Table:
+    source, options = recording.source, recording.options
+    edition = next((e for e in EDITIONS if e.name == recording.format.name), TABLE)
+    layout = _fixed_layout(source, edition) if options.fixed else _find_layout(source)
+    if not layout:
+        raise DataError(f"{source.name} is not a table. Give CSV with two columns or more.")
+    last = layout.cells[-1].split(SPACED) if f"{SPACED}label" in layout.cells[-1] else []
+    header = header_of([*layout.cells[: -1 if last else None], *last], source.name, options)
+    if edition not in (TABLE, header.edition):
+        raise DataError(f"{source.name} lacks the columns of {edition.name}. Give --format table.")
+    if layout.guess:
+        recording.warn(layout.guess)
+    if not layout.has_header and layout.comment == "# " and edition.name != "nsl-kdd":
+        recording.warn(
+            f"There is no header, so the columns are taken to be {', '.join(layout.cells[:3])} "
+            "and so on. If they are not, add a header."
+        )
+    names = header.names[: len(layout.cells)]
+    schema, numbers = _column_types(recording, layout, header)
 
-
-def _column_type(name: str, edition: Edition, sample: pl.DataFrame) -> type[pl.DataType]:
-    if name in edition.numbers or name.startswith(REPEAT):
-        return pl.Float32
-    if name in edition.texts or name.startswith(ASIDE):
-        return pl.String
-    return pl.Float32 if _holds_numbers(sample[name]) else pl.String
-
-
-def _read_text(recording: Recording) -> Iterator[pl.DataFrame]:
-    source = recording.source
-    table = _find_table(source)
-    assert table, "recognised before it is read"
-    layout, has_header = table
-    header = read_header(tuple(layout.cells))
-    check_width(header, source.name)
-    sample = _sample(source, layout, header, has_header)
-    label = find_label(header, sample, recording)
-    schema = {
-        name: pl.String if name == label else _column_type(name, header.edition, sample)
-        for name in header.names
-    }
-    numbers = [name for name, dtype in schema.items() if dtype == pl.Float32]
-    for rows in read_rows(source, layout, schema, has_header):
-        problems = _problems(rows, len(schema), numbers)
-        records = to_records(rows[:, : len(schema)], header, label, rows["line"], problems)
-        if header.clock and rows[header.clock].count() and not records["time"].count():
-            recording.warn(
-                f"The column {listed([header.clock])} holds neither Unix times nor dates such as "
-                "2017-07-03 08:55:58, so incidents are placed by row."
+    def chunks() -> Iterator[pl.DataFrame]:
+        joined = layout.comment == "#" and not options.fixed
+        read = partial(monitors.zeek_rows, recording) if joined else partial(read_rows, source)
+        for rows in read(layout, schema):
+            parts = pl.col(names[-1]).cast(pl.String).str.splitn(SPACED, len(last) or 1)
+            parts = parts.struct.rename_fields(header.names[len(names) - 1 :]).struct.unnest()
+            yield (
+                rows.with_columns(parts).select(*header.names, "line", "problem") if last else rows
             )
-        yield records
+
+    return Table(header, chunks, numbers, layout.marks)
 
 
-def _problems(rows: pl.DataFrame, width: int, numbers: list[str]) -> pl.Series:
-    torn = pl.format(f"the row has {{}} of its {width} cells", "fields")
-    problems = [pl.when(pl.col("fields") < width).then(torn), pl.col("flaw")]
-    if rows.to_series().dtype == pl.String:
-        total = pl.first().str.contains(r"(?i)^(grand )?(total|sum)s?:?$")
-        problems.append(pl.when(total).then(pl.lit("a row of totals is not a flow")))
-    if len(numbers) > 1 and all(rows[name].has_nulls() for name in numbers):
-        blank = pl.all_horizontal(pl.col(numbers).is_null())
-        problems.append(pl.when(blank).then(pl.lit("the row has none of its numbers")))
-    return rows.select(pl.coalesce(problems)).to_series()
+def _column_types(
+    recording: Recording, layout: Layout, header: Header
+) -> tuple[dict[str, type[pl.DataType]], list[str]]:
+    """The types to read, and the columns that the first rows show to hold numbers."""
+    names, edition = header.names[: len(layout.cells)], header.edition
+    schema: dict[str, type[pl.DataType]] = dict.fromkeys(names, pl.String)
+    free = [n for n in names if n != header.label and n not in edition.texts and n[0] != ASIDE]
+    floats, numbers = [name for name in free if name in edition.numbers], []
+    if len(floats) < len(free) and not recording.options.fixed:
+        sample = head_rows(recording.source, layout, schema)
+        numbers = [n for n in free if n not in floats and _holds_numbers(sample[n], layout)]
+        # Only the reader knows this file's marks, so it must see any number that comes later.
+        floats += numbers if layout.marks == PLAIN else free
+    repeats = [name for name in names if name.startswith(REPEAT)]
+    return schema | dict.fromkeys([*floats, *repeats], pl.Float32), numbers
+
+
+def _parquet(recording: Recording) -> Table:
+    with recording.source.open() as stream:
+        header = header_of(list(pl.read_parquet_schema(stream)), recording.name, recording.options)
+    aside = pl.selectors.starts_with(ASIDE)
+
+    def chunks() -> Iterator[pl.DataFrame]:
+        with recording.source.open() as stream:
+            table = pl.scan_parquet(stream)
+            for start in range(0, table.select(pl.len()).collect().item(), CHUNK_RECORDS):
+                rows = plain_rows(table.slice(start, CHUNK_RECORDS).collect(), header, start + 1)
+                numbers = pl.selectors.numeric() - pl.selectors.by_name("line")
+                yield rows.cast({aside: pl.String}).cast({numbers: pl.Float32})
+
+    return Table(header, chunks)
+
+
+def open_table(recording: Recording) -> Table:
+    openers = {"parquet": _parquet, "zeek-json": monitors.zeek_json, "suricata": monitors.suricata}
+    return openers.get(recording.format.name, _text)(recording)
+
+
+def _read(recording: Recording) -> Iterator[pl.DataFrame]:
+    return read_records(open_table(recording), recording)
 
 
 def _read_parquet(recording: Recording) -> Iterator[pl.DataFrame]:
     try:
-        with recording.source.open() as stream:
-            table = pl.scan_parquet(stream)
-            sample, header = name_columns(table.head(1000).collect(), recording.name)
-            label = find_label(header, sample, recording)
-            for start in range(0, table.select(pl.len()).collect().item(), CHUNK_RECORDS):
-                chunk, _ = name_columns(table.slice(start, CHUNK_RECORDS).collect(), recording.name)
-                records = from_typed(chunk, header, label, start + 1)
-                own = ~pl.selectors.by_name("line", "time")
-                aside = pl.selectors.starts_with(ASIDE)
-                yield records.cast({aside: pl.String}).cast(
-                    {own & pl.selectors.numeric(): pl.Float32}
-                )
+        yield from _read(recording)
     except pl.exceptions.PolarsError as error:
         raise DataError(
             f"{recording.name} is a damaged Parquet file ({error}). Copy or write it again."
         ) from error
 
 
+_format = partial(Format, read=_read, takes=("label", "columns", "time_unit"))
 FORMATS = [
-    Format("parquet", lambda source: source.head.startswith(b"PAR1"), _read_parquet),
-    Format("zeek-json", zeek.is_json, zeek.read_json),
-    *(
-        Format(edition.name, partial(_is_edition, edition), _read_text)
-        for edition in (editions.CICIDS, editions.NSL_KDD, editions.TON_IOT, editions.ZEEK)
-    ),
-    Format(editions.TABLE.name, _is_table, _read_text),
+    _format("parquet", lambda source: source.head.startswith(b"PAR1"), read=_read_parquet),
+    _format("zeek-json", partial(monitors.has_key, "conn_state"), takes=("label",)),
+    _format("suricata", partial(monitors.has_key, "event_type"), takes=("label",)),
+    *(_format(e.name, partial(_is_edition, e)) for e in EDITIONS if e.name != "suricata"),
+    _format(TABLE.name, _is_table),
 ]

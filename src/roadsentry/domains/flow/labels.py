@@ -1,19 +1,28 @@
 """Label columns, and the families of their classes."""
 
 import re
+from collections.abc import Callable, Collection
 
 import polars as pl
 
-from roadsentry.domains.flow.columns import translate
+from roadsentry.domains.flow.columns import ASIDE, listed, translate
 from roadsentry.reading.delimited import plain_name
-from roadsentry.reading.labels import class_name
+from roadsentry.reading.labels import class_name, is_kind_column, join_labels, kind_and_flag
+from roadsentry.reading.recordings import NORMAL
 
 LABEL_COLUMN = re.compile(
     r"(.*_)?labels?(_.*)?|class(_?name)?|(is_?)?(attack|malicious|anomaly|intrusion)"
-    r"|attack_?(cat|category|type|name|class|family|subtype)|attempted_category|ground_?truth"
+    r"|attack_?(cat|category|type|name|class|family|group|subtype)|attempted_category"
+    r"|ground_?truth|(detailed|attack|class|sub|multi|binary)label"
 )
 # These name a label in some tables and a feature in others, so their values decide.
 MAYBE_LABEL_COLUMN = re.compile(r"type|(sub_?)?category|target|y|outcome|result|verdict|family")
+GUESSED_CLASSES = 25
+BLANK = ("", "-", "(empty)")
+BACKGROUND = (
+    "Background flows have no label, since nobody checked them. "
+    "To count them as normal, give --normal empty."
+)
 
 # KDD Cup 1999's four categories. Authors differ on where `worm` and `httptunnel` belong.
 _NSL_KDD = {
@@ -24,7 +33,8 @@ _NSL_KDD = {
     "U2R": "buffer_overflow httptunnel loadmodule perl ps rootkit sqlattack xterm",
 }
 _CICIDS = {
-    "DoS": r"d?dos_.*(hulk|goldeneye|slowloris|slowhttptest|loic|hoic).*|ddos|heartbleed",
+    "DoS": r"dos_(attacks?_)?(hulk|goldeneye|slowloris|slowhttptest)|ddos_(attacks?_)?[lh]oic.*"
+    r"|ddos|heartbleed",
     "PortScan": r"port_?scan",
     "Brute Force": r"(ftp|ssh)_(patator|bruteforce)",
     "Web Attack": r"web_attack.*|brute_force_(web|xss)|sql_injection",
@@ -32,6 +42,67 @@ _CICIDS = {
     "Infiltration": r"infilte?ration.*",
 }
 _FAMILIES = [*((f, names.replace(" ", "|")) for f, names in _NSL_KDD.items()), *_CICIDS.items()]
+
+
+class Labeller:
+    """Finds the labels of a table like `sample`. Of two equal candidates, it uses neither."""
+
+    def __init__(
+        self,
+        sample: pl.DataFrame,
+        chosen: str | None,
+        usual: str | None,
+        warn: Callable[[str, str], None],
+    ) -> None:
+        if not chosen and f"{ASIDE}{usual}" in sample.columns:
+            chosen = f"{ASIDE}{usual}"
+        names = [chosen] if chosen else label_columns(sample.columns)
+        names = names or [
+            name
+            for name in filter(MAYBE_LABEL_COLUMN.fullmatch, sample.columns)
+            if NORMAL in class_names(sample[name]) and sample[name].n_unique() <= GUESSED_CLASSES
+        ]
+        own = {name.removeprefix(ASIDE): name for name in names}
+        kind, flag = kind_and_flag(list(own)) or ("", None)
+        self.column, self.flag, self.warn = own.get(kind), own.get(flag or ""), warn
+        if flag:
+            message = f"The classes come from {kind}, and {flag} says which rows are normal."
+            warn("label", f"{message} To use one column alone, give --label.")
+        elif len(names) > 1:
+            warn("label", ambiguous_labels("The table", names))
+        # A column that names attacks leaves normal rows empty, unless it has a word for them.
+        self.blank_is_normal = not flag and is_kind_column(kind)
+        if self.blank_is_normal:
+            self.blank_is_normal = NORMAL not in translate(sample[own[kind]], class_name, pl.String)
+
+    def labels(self, rows: pl.DataFrame) -> pl.Series:
+        if not self.column:
+            return pl.Series("label", dtype=pl.String).clear(len(rows))
+        labels = translate(rows[self.column], self._meaning, pl.String).alias("label")
+        return join_labels(labels, class_names(rows[self.flag])) if self.flag else labels
+
+    def _meaning(self, text: str) -> str | None:
+        if ctu := re.match(r"(?i)flow=.*?(botnet|normal|background)", text):
+            if ctu[1].lower() == "background":
+                self.warn("background", BACKGROUND)
+            return {"botnet": "Botnet", "normal": NORMAL}.get(ctu[1].lower())
+        word = text.strip().lower()
+        if not self.flag and (word == "none" or (self.blank_is_normal and word in BLANK)):
+            self.warn(word or "blank", f"The label {text!r} is taken to mean normal traffic.")
+            return NORMAL
+        return class_name(text)
+
+
+def label_columns(names: Collection[str]) -> list[str]:
+    found = [name for name in names if name[0] == ASIDE and LABEL_COLUMN.fullmatch(name[1:])]
+    return [name for name in found if name != f"{ASIDE}attempted_category"]
+
+
+def ambiguous_labels(name: str, candidates: list[str]) -> str:
+    return (
+        f"{name} has several columns that may be the label: {listed(candidates)}. "
+        "Choose one with --label."
+    )
 
 
 def class_names(column: pl.Series) -> pl.Series:

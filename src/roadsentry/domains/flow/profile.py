@@ -14,9 +14,9 @@ from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
-from roadsentry.domains.flow.records import as_numbers, category
+from roadsentry.domains.flow.records import category
 from roadsentry.errors import DataError
-from roadsentry.reading.cells import transposed
+from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL
 
 VOCABULARY_SIZE = 255
@@ -136,7 +136,7 @@ class ColumnTracker(Tracker):
     def __init__(self, profile: ColumnProfile) -> None:
         self.profile = profile
         self.indexes = {
-            name: {word: index for index, word in enumerate(words)}
+            name: {category(word): index for index, word in enumerate(words)}
             for name, words in profile.vocabularies.items()
         }
         self.flows = 0
@@ -154,7 +154,7 @@ class ColumnTracker(Tracker):
                 cells[index] = self._encode(name, column)
         _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.strange)
         self.flows += len(records)
-        return transposed(cells)
+        return _transposed(cells)
 
     def _encode(self, name: str, column: pl.Series) -> np.ndarray:
         if (known := self.indexes.get(name)) is not None:
@@ -164,8 +164,8 @@ class ColumnTracker(Tracker):
             self.unseen[name] += int(np.count_nonzero(indexes == UNSEEN))
             return indexes
         if type(column.dtype) not in _NUMPY_TYPES:
-            column, bad = as_numbers(column)
-            self.not_numbers[name] += int(bad.sum())
+            column, words = read_numbers(column)
+            self.not_numbers[name] += words.count()
         return column.to_numpy()
 
     def _lacks_columns(self, records: pl.DataFrame) -> DataError:
@@ -260,3 +260,16 @@ def _tally(
             values[row] = value if finite else np.float32(np.nan)
         missing[column] += absent
         strange[column] += odd + absent * complete[column]
+
+
+@njit(cache=True, nogil=True)
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    """A C-ordered transpose, in tiles that fit the cache: several times as fast as NumPy's."""
+    height, width = matrix.shape
+    turned = np.empty((width, height), matrix.dtype)
+    for top in range(0, height, 128):
+        for column in range(width):
+            into, cells = turned[column, top : top + 128], matrix[top : top + 128, column]
+            for row in range(len(into)):
+                into[row] = cells[row]
+    return turned

@@ -1,39 +1,47 @@
 """From a table's own columns to flow records.
 
-A record has the common columns, then the table's: numbers as Float32, anything else as text.
+A record has the common columns, then the table's: numbers as Float32, anything else as text. A
+column of no known type is text in a chunk where it holds a word, so that the word is not lost.
 """
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.flow import times
 from roadsentry.domains.flow.columns import (
     ASIDE,
     RESERVED,
     TIMES,
     column_name,
+    find_clock,
     is_identifier,
     listed,
 )
-from roadsentry.domains.flow.editions import CICIDS, ZEEK, Edition, find_edition
-from roadsentry.domains.flow.labels import LABEL_COLUMN, MAYBE_LABEL_COLUMN, class_names
+from roadsentry.domains.flow.editions import (
+    CICIDS,
+    CONN_NUMBERS,
+    EDITIONS,
+    ZEEK,
+    Edition,
+    find_edition,
+)
+from roadsentry.domains.flow.labels import LABEL_COLUMN, Labeller
 from roadsentry.errors import DataError
-from roadsentry.reading.delimited import fold
-from roadsentry.reading.numerals import ABSENT
-from roadsentry.reading.recordings import NORMAL, Recording
+from roadsentry.reading.delimited import find_place, fold
+from roadsentry.reading.numbers import ABSENT, PLAIN, Marks, read_numbers
+from roadsentry.reading.options import ReadOptions
+from roadsentry.reading.recordings import Recording
 
 # The widest public flow tables have a few hundred columns.
 MAX_COLUMNS = 2_000
-GUESSED_CLASSES = 25
-# A few words among numbers are bad cells, and do not make a column of text.
-NUMBER_SHARE = 0.8
 REPEAT = f"{ASIDE}repeat"
-# From 1973 to 2286, as seconds. Smaller numbers may be in any unit.
-EPOCH_SECONDS = (1e8, 1e10)
+# What --column may name, beside the features of the public tables.
+FIELDS = ("time", "label", "src_ip", "src_port", "dst_ip", "dst_port")
 
 
 @dataclass(frozen=True)
@@ -42,139 +50,179 @@ class Header:
 
     names: tuple[str, ...]
     edition: Edition
-
-    @cached_property
-    def label_columns(self) -> list[str]:
-        return label_columns(self.names)
+    label: str | None = None  # the column that the user chose
 
     @cached_property
     def clock(self) -> str | None:
-        return next((ASIDE + name for name in TIMES if ASIDE + name in self.names), None)
+        return find_clock(self.names)
+
+    @cached_property
+    def numbers(self) -> frozenset[str]:
+        return frozenset(self.names).intersection(self.edition.numbers) - {self.label}
 
 
-def label_columns(names: Collection[str]) -> list[str]:
-    return [n for n in names if n.startswith(ASIDE) and LABEL_COLUMN.fullmatch(n[1:])]
+@dataclass(frozen=True)
+class Table:
+    """`chunks` yields the header's columns, `line` and `problem`, from the start at each call."""
+
+    header: Header
+    chunks: Callable[[], Iterator[pl.DataFrame]]
+    numbers: Collection[str] = ()  # columns that hold numbers, beside those of its edition
+    marks: Marks = PLAIN
 
 
 @lru_cache(maxsize=64)
-def read_header(cells: tuple[str, ...]) -> Header:
-    plain = [column_name(cell) for cell in cells]
-    edition = find_edition(set(plain))
+def read_header(cells: tuple[str, ...], chosen: tuple[tuple[int, str], ...] = ()) -> Header:
+    """`chosen` gives columns other names, which they have before any other column."""
+    plain = dict(chosen)
+    plain |= {place: column_name(cell) for place, cell in enumerate(cells) if place not in plain}
+    edition = find_edition(set(plain.values()))
     aside = {edition.label, *edition.identifiers}
-    names, seen = [], Counter[str]()
-    for name in plain:
+    names, seen = {}, Counter[str]()
+    for place, name in plain.items():
         seen[name] += 1
         if name in aside or is_identifier(name) or LABEL_COLUMN.fullmatch(name):
-            kept = ASIDE + name
+            names[place] = ASIDE + name
         else:
             # No column's own name ends in an underscore or has two in a row.
-            kept = f"{name}_" if name in RESERVED else name
+            names[place] = f"{name}_" if name in RESERVED else name
         if seen[name] > 1:
             repeat = edition is CICIDS and name == "fwd_header_length"
-            kept = f"{REPEAT if repeat else kept}__{seen[name]}"
-        names.append(kept)
-    return Header(tuple(names), edition)
+            names[place] = f"{REPEAT if repeat else names[place]}__{seen[name]}"
+    return Header(tuple(names[place] for place in range(len(cells))), edition)
 
 
-def check_width(header: Header, name: str) -> None:
-    if len(header.names) > MAX_COLUMNS:
+def header_of(cells: Sequence[str], file: str, options: ReadOptions | None = None) -> Header:
+    """The header under the user's options."""
+    if len(cells) > MAX_COLUMNS:
         raise DataError(
-            f"{name} has more columns than the limit of {MAX_COLUMNS:,}. "
+            f"{file} has more columns than the limit of {MAX_COLUMNS:,}. "
             "Save it with one flow in each row, and only the columns that matter."
         )
+    wanted = (
+        options.columns | ({"label": options.label} if options.label else {}) if options else {}
+    )
+    places = {}
+    for field, column in wanted.items():
+        if field not in FIELDS and not any(field in (*e.numbers, *e.texts) for e in EDITIONS):
+            raise DataError(
+                f"A flow of {file} has no field {field!r}. Give --column FIELD=COLUMN with one of "
+                f"{', '.join(FIELDS)}, or with a feature of a public table, such as src_bytes."
+            )
+        if (place := find_place(cells, column, column_name)) is None:
+            option = "--label" if field == "label" else f"--column {field}=COLUMN"
+            names = listed(map(column_name, reversed(cells)), 40)
+            raise DataError(f"{file} has no column {column!r}. Give {option} one of: {names}.")
+        places[TIMES[0] if field == "time" else field] = place
+    label = places.pop("label", None)
+    header = read_header(tuple(cells), tuple((place, field) for field, place in places.items()))
+    if options and options.time_unit and not header.clock:
+        raise DataError(f"{file} has no times for --time-unit. Name them: --column time=COLUMN.")
+    return header if label is None else replace(header, label=header.names[label])
 
 
-def find_column(spelling: str, names: Collection[str]) -> str | None:
-    name = column_name(spelling)
-    return next((n for n in (ASIDE + name, f"{name}_", name) if n in names), None)
+def read_records(table: Table, recording: Recording) -> Iterator[pl.DataFrame]:
+    reader = _Reader(table, recording)
+    return map(reader.records, filter(len, table.chunks()))
 
 
-def find_label(header: Header, sample: pl.DataFrame, recording: Recording | None) -> str | None:
-    """The column that holds the labels. Where two might, neither is used: detection needs none."""
-    if recording and recording.options.label:
-        if found := find_column(recording.options.label, header.names):
-            return found
-        raise DataError(
-            f"{recording.name} has no column {recording.options.label!r}. "
-            f"Give --label one of: {listed(reversed(header.names), 40)}."
+def from_table(table: pl.DataFrame) -> pl.DataFrame:
+    """Numbers keep their type, as casting costs more than scoring."""
+    header = header_of(table.columns, "The table")
+    rows = plain_rows(table, header, 1)
+    return _Reader(Table(header, lambda: iter([rows])), None).records(rows)
+
+
+def plain_rows(table: pl.DataFrame, header: Header, first_line: int) -> pl.DataFrame:
+    """A typed table as a chunk of `Table`."""
+    rows = table.clone()
+    rows.columns = list(header.names)
+    for place, dtype in enumerate(rows.dtypes):
+        if not dtype.is_numeric() and dtype != pl.String:
+            rows.replace_column(place, _plain(rows.to_series(place)))
+    lines = pl.Series("line", np.arange(first_line, first_line + len(rows)))
+    return rows.hstack([lines, _nulls(len(rows), pl.String).alias("problem")])
+
+
+class _Reader:
+    """Holds what a table's first chunks have settled. A table in memory has no recording."""
+
+    def __init__(self, table: Table, recording: Recording | None) -> None:
+        self.table, self.header, self.recording = table, table.header, recording
+        self.options = recording.options if recording else ReadOptions()
+        self.numbers = self.header.numbers.union(table.numbers)
+        self.labeller: Labeller | None = None
+        self.day_first: bool | None = None
+        self.searched = (
+            not recording or recording.source.live or bool(self.header.edition.day_first)
         )
-    if (own := f"{ASIDE}{header.edition.label}") in header.names:
-        return own
-    found_by_name = [n for n in header.label_columns if n != f"{ASIDE}attempted_category"]
-    candidates = found_by_name or [
-        name
-        for name in filter(MAYBE_LABEL_COLUMN.fullmatch, header.names)
-        if NORMAL in class_names(sample[name]) and sample[name].n_unique() <= GUESSED_CLASSES
-    ]
-    if len(candidates) > 1 and recording:
-        recording.warn(ambiguous_labels(recording.name, candidates))
-    return candidates[0] if len(candidates) == 1 else None
+        self.said: set[str] = set()
 
+    def warn(self, topic: str, message: str) -> None:
+        if self.recording and topic not in self.said:
+            self.said.add(topic)
+            self.recording.warn(message)
 
-def ambiguous_labels(name: str, candidates: list[str]) -> str:
-    return (
-        f"{name} has several columns that may be the label: {listed(candidates)}. "
-        "Choose one with --label."
-    )
+    def records(self, rows: pl.DataFrame) -> pl.DataFrame:
+        header = self.header
+        if self.labeller is None:
+            sample = rows.clear() if self.options.fixed else rows
+            self.labeller = Labeller(sample, header.label, header.edition.label, self.warn)
+        label, labels = self.labeller.column, self.labeller.labels(rows)
+        rows = self._with_numbers(rows)
+        common = [rows["line"], rows["problem"], labels, self._times(rows).alias("time")]
+        if header.edition is ZEEK:
+            rows = _as_ton_iot(rows)
+        if label and not label.startswith(ASIDE):
+            # A model may have learned from a column of this name, beside a label of another.
+            rows = rows.rename({label: ASIDE + label})
+        unwanted = [name for name in header.names if name == label or name.startswith(REPEAT)]
+        return pl.DataFrame(common).hstack(rows.drop("line", "problem", *unwanted, strict=False))
 
+    def _with_numbers(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A word among numbers costs no row, unless the row is not a flow at all."""
+        numbers, words = {c.name: c for c in rows.get_columns() if c.name in self.numbers}, {}
+        for name in [name for name, column in numbers.items() if column.dtype == pl.String]:
+            numbers[name], words[name] = read_numbers(numbers[name])
+        problems = []
+        if self.recording and rows.to_series().dtype == pl.String:
+            total = rows.to_series().str.contains(r"(?i)^(grand )?(total|sum)s?:?$")
+            problems.append((total, "a row of totals is not a flow"))
+        if len(numbers) > 1 and all(column.has_nulls() for column in numbers.values()):
+            blank = pl.DataFrame(numbers).select(pl.all_horizontal(pl.all().is_null())).to_series()
+            problems.append((blank, "the row has none of its numbers"))
+        for where, problem in (each for each in problems if each[0].any()):
+            rows = rows.with_columns(
+                pl.col("problem").fill_null(pl.when(where).then(pl.lit(problem)))
+            )
+        for name, found in words.items():
+            known = name in self.header.numbers or name in CONN_NUMBERS
+            if len(places := (found.is_not_null() & rows["problem"].is_null()).arg_true()):
+                fate = "counts as a missing number" if known else "is kept"
+                place = f"Line {rows['line'][places[0]]}: {name} holds {found[places[0]][:40]!r}"
+                self.warn(name, f"{place} among numbers. Such a word {fate}.")
+            if known or not found.count():
+                # NaN, since Zeek's nulls are zeros.
+                rows = rows.with_columns(numbers[name].set(found.is_not_null(), np.nan))
+        return rows
 
-def to_records(
-    table: pl.DataFrame, header: Header, label: str | None, lines: pl.Series, problems: pl.Series
-) -> pl.DataFrame:
-    """`table` has the header's names, and numbers wherever its edition does."""
-    clock = header.clock
-    common = pl.DataFrame(
-        {
-            "line": lines,
-            "problem": problems,
-            "label": class_names(table[label]) if label else _nulls(len(table), pl.String),
-            "time": _seconds(table[clock]) if clock else _nulls(len(table), pl.Float64),
-        }
-    )
-    if header.edition is ZEEK:
-        table = _as_ton_iot(table)
-    if label and not label.startswith(ASIDE):
-        # A model may have learned from a column of this name, beside a label of another.
-        table = table.rename({label: ASIDE + label})
-    unwanted = {label, *(name for name in header.names if name.startswith(REPEAT))}
-    return common.hstack([column for column in table.get_columns() if column.name not in unwanted])
-
-
-def name_columns(table: pl.DataFrame, name: str) -> tuple[pl.DataFrame, Header]:
-    header = read_header(tuple(table.columns))
-    check_width(header, name)
-    table = table.clone()
-    table.columns = list(header.names)
-    return table, header
-
-
-def from_typed(
-    table: pl.DataFrame, header: Header, label: str | None, first_line: int = 1
-) -> pl.DataFrame:
-    """Records from named columns. Numbers keep their type, as casting costs more than scoring."""
-    table = table.clone()
-    problems = _nulls(len(table), pl.String)
-    for index, (name, dtype) in enumerate(zip(header.names, table.dtypes, strict=True)):
-        if dtype.is_numeric():
-            continue
-        column = _plain(table.to_series(index))
-        if name in header.edition.numbers:
-            column, bad = as_numbers(column)
-            if bad.any():
-                problem = f"{name} is not a number: " + _plain(table[name]).str.head(40)
-                problems = problem.zip_with(bad & problems.is_null(), problems)
-        table.replace_column(index, column)
-    lines = pl.Series(np.arange(first_line, first_line + len(table)))
-    return to_records(table, header, label, lines, problems)
-
-
-def as_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """A column as Float32, and which of its cells held something other than a number."""
-    if column.dtype != pl.String:
-        return column.cast(pl.Float32), pl.Series([False]).new_from_index(0, len(column))
-    texts = column.str.strip_chars()
-    numbers = texts.cast(pl.Float64, strict=False).cast(pl.Float32)
-    return numbers, numbers.is_null() & ~texts.str.to_lowercase().is_in(ABSENT).fill_null(True)
+    def _times(self, rows: pl.DataFrame) -> pl.Series:
+        if not (clock := self.header.clock):
+            return _nulls(len(rows), pl.Float64)
+        cells = rows[clock]
+        if self.day_first is None and not self.options.fixed:
+            self.day_first = times.is_day_first(cells)
+            if self.day_first is None and not self.searched and times.has_two_readings(cells):
+                orders = (times.is_day_first(chunk[clock]) for chunk in self.table.chunks())
+                self.day_first = next((order for order in orders if order is not None), None)
+                self.searched = True
+        order = self.header.edition.day_first if self.day_first is None else self.day_first
+        found = times.seconds(cells, order, self.options.time_unit, self.table.marks)
+        if found.null_count() > cells.null_count():
+            lost = rows.filter(found.is_null(), cells.is_not_null(), pl.col("problem").is_null())
+            for line, cell in lost.select("line", clock).head(1).rows():
+                self.warn(clock, times.NO_TIME.format(line, listed([clock]), str(cell)[:40]))
+        return found
 
 
 @lru_cache(maxsize=4096)
@@ -184,8 +232,8 @@ def category(value: str | float | None) -> str:
     if text in ABSENT:
         return "-"
     try:
-        return f"{float(text):.7g}"
-    except ValueError:
+        return f"{float.fromhex(text) if text.startswith('0x') else float(text):.7g}"
+    except (ValueError, OverflowError):
         return text
 
 
@@ -201,37 +249,13 @@ def _plain(column: pl.Series) -> pl.Series:
         return pl.Series(column.name, values, pl.String)
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
-    return column if column.dtype == pl.String else column.cast(pl.String)
+    return column.cast(pl.String)
 
 
-def _seconds(column: pl.Series) -> pl.Series:
-    """Unix times and dates. 03/07/2017 has two readings, and gives no time."""
-    numbers = column.str.replace(",", ".", literal=True) if column.dtype == pl.String else column
-    seconds = numbers.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        seconds[seconds >= EPOCH_SECONDS[1]] /= 1000
-    seconds[(seconds < EPOCH_SECONDS[0]) | (seconds >= EPOCH_SECONDS[1])] = np.nan
-    times = pl.Series(seconds, nan_to_null=True)
-    if column.dtype != pl.String or times.null_count() == column.null_count():
-        return times
-    text = (
-        pl.first()
-        .str.replace(r"^(\d\d?)\.(\d\d?)\.(\d{4})", "$3-$2-$1")
-        .str.replace(r"^(\d{4})[-/](\d\d?)[-/](\d\d?)[ T]", "$1-$2-${3}T")
-        .str.replace(r"(T\d\d?:\d\d)$", "$1:00")
-        .str.replace("Z$", "+00:00")
-    )
-    dates = [
-        text.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", strict=False).dt.epoch()
-        for zone in ("", "%#z")
-    ]
-    return times.fill_null(column.to_frame().select(pl.coalesce(dates) / 1e6).to_series())
-
-
-def _as_ton_iot(table: pl.DataFrame) -> pl.DataFrame:
+def _as_ton_iot(rows: pl.DataFrame) -> pl.DataFrame:
     """ToN-IoT has 0 where Zeek leaves a count unset, and joins services with a semicolon."""
-    counts = [name for name in ZEEK.numbers if name in table.columns]
+    counts = [name for name in ZEEK.numbers if name in rows.columns]
     services = pl.selectors.by_name("service", require_all=False)
-    return table.with_columns(
+    return rows.with_columns(
         pl.col(counts).fill_null(0), services.cast(pl.String).str.replace_all(",", ";")
     )

@@ -10,12 +10,13 @@ import polars as pl
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
 from roadsentry.domains.hashing import digest
 from roadsentry.domains.v2x import flat, injection, sample
+from roadsentry.domains.v2x.beacons import usual_interval
 from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
 from roadsentry.domains.v2x.logs import LOGS
 from roadsentry.domains.v2x.profiles import Plausibility, Sequences, V2xOptions
 from roadsentry.domains.v2x.sumo import SUMO
 from roadsentry.domains.v2x.windows import windows
-from roadsentry.reading.recordings import NORMAL, UNKNOWN
+from roadsentry.reading.recordings import NORMAL, UNKNOWN, Recording
 
 
 class V2x(Domain):
@@ -52,6 +53,16 @@ class V2x(Domain):
 
     def from_table(self, table: pl.DataFrame) -> pl.DataFrame:
         return flat.from_table(table)
+
+    def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
+        """What shows a wrong unit or column, by a recording's first sound records."""
+        speed = (pl.col("spdx") ** 2 + pl.col("spdy") ** 2).sqrt()
+        return {
+            "senders": records["sender"].n_unique(),
+            "pseudonyms": records["pseudonym"].n_unique(),
+            "median_interval_seconds": usual_interval(records),
+            "median_speed": records.select(speed.median()).item(),
+        }
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
         return records["pseudonym"]

@@ -1,5 +1,6 @@
 """The record of the V2X domain, and the checks that every reader applies to it."""
 
+from collections.abc import Collection
 from typing import cast
 
 import numpy as np
@@ -36,6 +37,29 @@ def usual_interval(beacons: pl.DataFrame) -> float:
     """The median seconds between a vehicle's beacons; VeReMi's one second if none sends two."""
     gaps = beacons.select(pl.col("time").diff().over("sender")).to_series()
     return cast(float, gaps.filter(gaps > 0).median() or 1.0)
+
+
+def completed(rows: pl.DataFrame, absent: Collection[str]) -> pl.DataFrame:
+    """With what stands in for an acceleration or a heading that a file does not have."""
+    x, y = pl.col("spdx"), pl.col("spdy")
+    speed = (x**2 + y**2).sqrt()
+    stand_ins = {
+        **dict.fromkeys(["aclx", "acly"], pl.lit(0.0)),
+        "hedx": pl.when(speed > 0).then(x / speed).otherwise(1.0),
+        "hedy": pl.when(speed > 0).then(y / speed).otherwise(0.0),
+    }
+    return rows.with_columns(stand_ins[name].alias(name) for name in absent) if absent else rows
+
+
+def absent_claims(present: Collection[str]) -> str | None:
+    """What to tell the user of `completed`."""
+    said = {
+        "aclx": "no acceleration, which is taken as 0",
+        "hedx": "no heading, which is taken from the velocity",
+    }
+    if absent := [words for name, words in said.items() if name not in present]:
+        return f"The beacons have {', and '.join(absent)}. Score them with a model of such beacons."
+    return None
 
 
 def checked(rows: pl.DataFrame) -> pl.DataFrame:

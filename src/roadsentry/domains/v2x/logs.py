@@ -4,28 +4,38 @@
      "pos":[135.3,1127.0,0.0],"spd":[...],"acl":[...],"hed":[...],"pos_noise":[...],...}
 
 No line has a label. `traceJSON-21-19-A4-25208-7.json` is what vehicle 21 heard, and says that
-vehicle 21 is of class 4.
+vehicle 21 is of class 4. The first VeReMi, of 2018, has no pseudonyms, accelerations or headings.
+It calls that log `JSONlog-2-21-A4.json`, and its ground truth has each sender's `attackerType`.
 """
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
 from roadsentry.domains.v2x import order
-from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, checked
-from roadsentry.domains.v2x.classes import class_named
+from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, absent_claims, checked, completed
+from roadsentry.domains.v2x.classes import CLASSES_2018, class_named
+from roadsentry.domains.v2x.clock import Clock
+from roadsentry.errors import DataError
+from roadsentry.reading.json_lines import as_table, objects
+from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
 
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
+LOG_NAME_2018 = re.compile(r"JSONlog-\d+-(\d+)-A(\d+)\b", re.IGNORECASE)
 HOUR_FOLDER = re.compile(r"VeReMi_\d+_\d+", re.IGNORECASE)
-OWN_READING, GROUND_TRUTH = "2", "4"
+OWN_READING, GROUND_TRUTH = ("2", "2.0"), "4"
 VECTORS = ("pos", "spd", "acl", "hed")
+IDS = {"type": "type", "sender": "sender", "pseudonym": "senderPseudo", "message": "messageID"}
+IDS |= {"label": "attackerType"}
 
 
 def recognises(source: Source) -> bool:
-    return bool(re.search(rb'(?m)^\s*\{.*"(rcvTime|sendTime)"\s*:', source.head[:8192]))
+    keys = rb'(?m)^\s*\{.*"(rcvTime|sendTime|attackerType)"\s*:'
+    return bool(re.search(keys, source.head[:8192]))
 
 
 def scenario(source: Source) -> str:
@@ -37,25 +47,36 @@ def scenario(source: Source) -> str:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
+    if recording.options.fixed:
+        raise DataError(
+            f"{recording.name} holds receivers' logs, whose lines cannot be read each on its own. "
+            "Give the beacons as a flat table."
+        )
+    chunks = _chunks(recording)
     if recording.source.live:
-        chunks = (_parse(_lines(block, recording.source)) for block in recording.source.blocks())
         yield from order.as_they_arrive(chunks, recording)
         return
     pile: list[pl.DataFrame] = []
-    for lines in _batches(recording.sources):
-        beacons = order.refuse_steps_back(_parse(lines), recording, "file")
+    for beacons in chunks:
+        beacons = order.refuse_steps_back(beacons, recording, "file")
         pile.append(beacons.with_columns(problem=pl.format("{} (in {})", "problem", "file")))
         # Dozens of logs hold each broadcast. Merging when the pile doubles keeps the work linear.
         if sum(map(len, pile)) > 2 * len(pile[0]):
-            pile = [_each_once(pile)]
+            pile = [order.each_once(pl.concat(pile))]
     if not pile:
         return
-    classes = {
-        match[1]: class_named(match[2])
-        for source in recording.source.neighbours or recording.sources
-        if (match := LOG_NAME.match(source.path.name)) and scenario(source) == recording.name
-    }
-    beacons = _each_once(pile).with_columns(
+    beacons = order.each_once(pl.concat(pile))
+    classes = dict(
+        beacons.select("sender", "label").drop_nulls().unique(maintain_order=True).rows()
+    )
+    for source in recording.source.neighbours or recording.sources:
+        if (match := LOG_NAME.match(source.path.name)) and scenario(source) == recording.name:
+            classes[match[1]] = class_named(match[2])
+        elif (match := LOG_NAME_2018.match(source.path.name)) and scenario(
+            source
+        ) == recording.name:
+            classes.setdefault(match[1], CLASSES_2018.get(match[2]))
+    beacons = beacons.with_columns(
         label=pl.col("sender").replace_strict(classes, default=None, return_dtype=pl.String)
     )
     if not beacons["label"].count():
@@ -67,66 +88,55 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     yield from order.in_time_order([beacons], [beacons["time"]], recording)
 
 
-def _lines(block: Block, source: Source) -> pl.DataFrame:
-    lines = pl.Series(block.text.decode(errors="replace").split("\n")).to_frame("text")
-    return lines.with_row_index("line", block.first_line).with_columns(
-        file=pl.lit(source.path.name)
-    )
+def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
+    clock = Clock(recording)
+    for number, batch in enumerate(_batches(recording.sources)):
+        rows = _parse(batch, recording)
+        if not number:
+            clock.settle(rows)
+        truth = rows["type"].eq_missing(GROUND_TRUTH)
+        yield checked(clock.in_seconds(rows)).with_columns(*rows["file", "message"], truth=truth)
 
 
-def _batches(sources: list[Source]) -> Iterator[pl.DataFrame]:
-    """Lines with their places. Logs are small, so each batch joins many."""
+def _batches(sources: list[Source]) -> Iterator[list[tuple[str, Block]]]:
+    """Logs are small, so each batch joins many."""
     batch, size = [], 0
     for source in sources:
         for block in source.blocks():
-            batch.append(_lines(block, source))
+            batch.append((source.path.name, block))
             size += len(block.text)
-        if size > 4 * BLOCK_BYTES:
-            yield pl.concat(batch)
-            batch, size = [], 0
+            if size > 4 * BLOCK_BYTES or source.live:
+                yield batch
+                batch, size = [], 0
     if batch:
-        yield pl.concat(batch)
+        yield batch
 
 
-def _value(key: str) -> pl.Expr:
-    value = pl.col("text").str.extract(rf'"{key}"\s*:\s*"?([^\s",}}]+)"?\s*[,}}]')
-    return value.str.strip_suffix(".0").replace("null", None)
+def _values(found: dict[str, Any]) -> list[Any]:
+    row = [found.get("sendTime") or found.get("time"), *map(found.get, IDS.values())]
+    for vector in map(found.get, VECTORS):
+        row += vector[:2] if isinstance(vector, list) and len(vector) > 1 else (None, None)
+    return row
 
 
-def _parse(lines: pl.DataFrame) -> pl.DataFrame:
-    """Patterns stand in for a JSON parser, which would refuse a whole batch for one torn line."""
-    text = pl.col("text")
-    whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}[\s,]*$")
-    whole &= text.str.count_matches("{", literal=True) == 1
-    pair = r'"{0}"\s*:\s*\[\s*"?(?<{0}x>[^\s",\]]+)"?\s*,\s*"?(?<{0}y>[^\s",\]]+)'
-    rows = (
-        lines.filter(text.str.contains(r"\S"))
-        .with_columns(
-            type=_value("type"),
-            problem=pl.when(~whole).then(pl.lit("is not one whole JSON object")),
-        )
-        .filter(pl.col("type").ne_missing(OWN_READING) | pl.col("problem").is_not_null())
-        .with_columns(
-            *(text.str.extract_groups(pair.format(name)).alias(name) for name in VECTORS),
-            time=_value("sendTime"),
-            sender=_value("sender"),
-            pseudonym=_value("senderPseudo"),
-            message=_value("messageID"),
-            label=None,
-        )
-        .unnest(*VECTORS)
-        .with_columns(pl.col("time", *CLAIMS).cast(pl.Float64, strict=False))
+def _parse(batch: list[tuple[str, Block]], recording: Recording) -> pl.DataFrame:
+    lines, files = [], []
+    for file, block in batch:
+        for line, found in objects(block):
+            if found is None or found.get("type") not in OWN_READING:
+                lines.append((line, None if found is None else _values(found)))
+                files.append(file)
+    rows = as_table(lines, ["time", *IDS, *CLAIMS])
+    rows = rows.with_columns(
+        *(read_numbers(rows[name], pl.Float64)[0] for name in ("time", *CLAIMS)),
+        pl.col(*IDS).str.strip_suffix(".0").replace("", None),
+        file=pl.Series(files, dtype=pl.String),
     )
-    return checked(rows).with_columns(
-        rows["file"], rows["message"], truth=rows["type"].eq_missing(GROUND_TRUTH)
-    )
-
-
-def _each_once(pile: list[pl.DataFrame]) -> pl.DataFrame:
-    # Not by time where there is an id: each receiver stamps a broadcast microseconds apart.
-    broadcast = pl.coalesce("message", pl.col("time").round(2).cast(pl.String))
-    first = pl.struct("truth", broadcast, "pseudonym", "problem").is_first_distinct()
-    return pl.concat(pile).filter(first | ~order.SOUND)
+    rows = rows.with_columns(pl.col("label").replace_strict(CLASSES_2018, default=None))
+    if rows["sender"].count() and not any(rows[n].count() for n in ("pseudonym", "aclx", "hedx")):
+        recording.warn(absent_claims(()) or "")
+        rows = completed(rows.with_columns(pseudonym="sender"), CLAIMS[4:])
+    return rows
 
 
 def _heard_or_true(beacons: pl.DataFrame, recording: Recording) -> pl.DataFrame:
@@ -154,4 +164,4 @@ def _heard_or_true(beacons: pl.DataFrame, recording: Recording) -> pl.DataFrame:
     return beacons.filter(~pl.col("truth") | ~order.SOUND)
 
 
-LOGS = Format("veremi-logs", recognises, read, scenario)
+LOGS = Format("veremi-logs", recognises, read, scenario, takes=("time_unit",))

@@ -27,6 +27,16 @@ def refuse_repeats(beacons: pl.DataFrame) -> pl.DataFrame:
     return _with_problem(beacons, repeated, "an earlier line holds the same broadcast")
 
 
+def each_once(beacons: pl.DataFrame) -> pl.DataFrame:
+    """For what several receivers heard, in which a repeat is no fault."""
+    # Not by time where there is an id: each receiver stamps a broadcast microseconds apart.
+    broadcast = pl.coalesce("message", pl.col("time").round(DECIMALS).cast(pl.String))
+    truth = pl.selectors.by_name("truth", require_all=False)
+    return beacons.filter(
+        pl.struct(truth, broadcast, "pseudonym", "problem").is_first_distinct() | ~SOUND
+    )
+
+
 def refuse_steps_back(beacons: pl.DataFrame, recording: Recording, *within: str) -> pl.DataFrame:
     """Put a problem on each beacon that is older than the one before it from its pseudonym."""
     shuffled = SHUFFLED in recording.warnings and not recording.source.live
@@ -62,11 +72,14 @@ def as_they_arrive(chunks: Iterable[pl.DataFrame], recording: Recording) -> Iter
 
 
 def in_time_order(
-    chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series], recording: Recording
+    chunks: Iterable[pl.DataFrame],
+    times: Iterable[pl.Series],
+    recording: Recording,
+    numbered: bool = True,
 ) -> Iterator[pl.DataFrame]:
     """A whole recording, sorted, since published files list one vehicle after another."""
     # The logs of many receivers have no order but that of time.
-    chunks = _numbered(chunks) if len(recording.sources) == 1 else chunks
+    chunks = _numbered(chunks) if numbered and len(recording.sources) == 1 else chunks
     labelled, unlabelled, senders = 0, 0, set[str]()
     for beacons in sort_by_time(chunks, times):
         yield beacons

@@ -9,6 +9,7 @@ phase of its own, and sensor noise. Both are seeded, so a file always reads the 
 
 import re
 from collections.abc import Iterator
+from xml.parsers import expat
 
 import numpy as np
 import polars as pl
@@ -17,8 +18,10 @@ from roadsentry.domains.v2x.beacons import CLAIMS, checked, claims_of
 from roadsentry.domains.v2x.noise import add_noise
 from roadsentry.domains.v2x.order import SOUND, in_time_order, refuse_steps_back
 from roadsentry.errors import DataError
+from roadsentry.reading.json_lines import as_table
+from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
-from roadsentry.reading.sources import Block, Source
+from roadsentry.reading.sources import Source
 
 NUMBERS = ("time", "x", "y", "angle", "speed", "acceleration")
 
@@ -29,6 +32,11 @@ def recognises(source: Source) -> bool:
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
     source = recording.source
+    if recording.options.fixed or not recognises(source):
+        raise DataError(
+            f"{source.name} cannot be read as SUMO's <fcd-export>, whose beacons are made from all "
+            "of its lines together. Give the beacons as a flat table."
+        )
     if re.search(rb'fcd-output\.geo value="true"', source.head):
         raise DataError(
             f"{source.name} gives longitudes and latitudes, and beacons need metres. "
@@ -38,29 +46,57 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
         "This is simulated traffic. It is read as one honest beacon a second from each "
         "vehicle, with sensor noise added."
     )
-    states = refuse_steps_back(_states(pl.concat(map(_elements, source.blocks()))), recording)
+    states = refuse_steps_back(_states(pl.concat(_vehicles(recording))), recording)
     beacons = pl.concat([_broadcast(states.filter(SOUND)), states.filter(~SOUND)])
     beacons = beacons.sort("line", "time", maintain_order=True)
     yield from in_time_order([beacons], [beacons["time"]], recording)
 
 
-def _attribute(name: str) -> pl.Expr:
-    return pl.col("text").str.extract(rf"""\s{name}\s*=\s*["']([^"']*)["']""").alias(name)
+def _vehicles(recording: Recording) -> Iterator[pl.DataFrame]:
+    """Each vehicle element, with its step's time. The parser starts anew after a damaged line."""
+    rows: list[tuple[int, list[str | None] | None]] = []
+    time: str | None = None
+    above = number = 0
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        nonlocal time
+        if name == "timestep":
+            time = attributes.get("time")
+        elif name == "vehicle":
+            values = [attributes.get("id"), time, *map(attributes.get, NUMBERS[1:])]
+            rows.append((above + parser.CurrentLineNumber, values))
+
+    def new_parser(within: str) -> expat.XMLParserType:
+        parser = expat.ParserCreate("utf-8")
+        parser.Parse(within)
+        parser.StartElementHandler = start
+        return parser
+
+    parser = new_parser("")
+    for block in recording.source.blocks():
+        for number, line in enumerate(block.text.splitlines(True), block.first_line):
+            try:
+                parser.Parse(line)
+            except expat.ExpatError:
+                if not line.lstrip().startswith(b"</"):
+                    rows.append((number, None))
+                # The line may have begun a step, whose vehicles must not get the last one's time.
+                time = time if line.lstrip().startswith(b"<vehicle") else None
+                parser, above = new_parser("<fcd-export><timestep>"), number
+        yield _typed(rows)
+        rows.clear()
+    try:
+        parser.Parse(b"", True)
+    except expat.ExpatError as error:
+        recording.warn(f"The XML is damaged or cut short ({expat.ErrorString(error.code)}).")
+        if expat.ErrorString(error.code) == expat.errors.XML_ERROR_UNCLOSED_TOKEN:
+            rows.append((above + error.lineno, None))
+    yield _typed(rows)
 
 
-def _elements(block: Block) -> pl.DataFrame:
-    text = pl.Series(block.text.decode(errors="replace").split("<")).to_frame("text")
-    breaks = pl.col("text").str.count_matches("\n", literal=True)
-    return (
-        text.with_columns(line=block.first_line + breaks.cum_sum() - breaks)
-        .filter(pl.col("text").str.contains(r"^(vehicle|timestep)\s"))
-        .select(
-            "line",
-            _attribute("id"),
-            *(_attribute(name).cast(pl.Float64, strict=False) for name in NUMBERS),
-            step=pl.col("text").str.starts_with("timestep"),
-        )
-    )
+def _typed(rows: list[tuple[int, list[str | None] | None]]) -> pl.DataFrame:
+    table = as_table(rows, ["id", *NUMBERS], "the line is not whole XML")
+    return table.with_columns(read_numbers(table[name], pl.Float64)[0] for name in NUMBERS)
 
 
 def _states(elements: pl.DataFrame) -> pl.DataFrame:
@@ -69,25 +105,21 @@ def _states(elements: pl.DataFrame) -> pl.DataFrame:
     east, north = pl.col("angle").radians().sin(), pl.col("angle").radians().cos()
     gained = (speed.diff() / time.diff()).over("id")
     acceleration = pl.coalesce("acceleration", pl.when(gained.is_finite()).then(gained), 0.0)
-    rows = (
-        elements.with_columns(pl.when("step").then(time.fill_null(np.nan)).forward_fill())
-        .filter(~pl.col("step"))
-        .select(
-            "line",
-            "time",
-            problem=None,
-            label=pl.lit(NORMAL),
-            sender="id",
-            pseudonym="id",
-            posx="x",
-            posy="y",
-            spdx=speed * east,
-            spdy=speed * north,
-            aclx=acceleration * east,
-            acly=acceleration * north,
-            hedx=east,
-            hedy=north,
-        )
+    rows = elements.select(
+        "line",
+        "time",
+        "problem",
+        label=pl.lit(NORMAL),
+        sender="id",
+        pseudonym="id",
+        posx="x",
+        posy="y",
+        spdx=speed * east,
+        spdy=speed * north,
+        aclx=acceleration * east,
+        acly=acceleration * north,
+        hedx=east,
+        hedy=north,
     )
     return checked(rows)
 
