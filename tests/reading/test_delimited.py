@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadsentry.reading.delimited import Layout, find_layout, read_rows
+from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.sources import Source
 
 SCHEMA = {"name": pl.String, "size": pl.Float32, "time": pl.Float64}
@@ -20,14 +21,14 @@ def read(text, schema=SCHEMA, piece=1 << 20):
     data = text.encode()
     source = Source("table.csv", lambda: io.BytesIO(data))
     source.pieces = lambda: (data[at : at + piece] for at in range(0, len(data), piece))
-    return pl.concat(read_rows(source, find_layout(source), schema))
+    return pl.concat(read_rows(source, find_layout(source), schema), how="vertical_relaxed")
 
 
 def parse(text, schema=SCHEMA):
     """Rows below a header, with commas whatever they hold."""
     source = Source("table.csv", lambda: io.BytesIO(b"name,size,time\n" + text))
     chunks = read_rows(source, Layout(",", 0, list(schema)), schema)
-    return pl.concat([pl.DataFrame(schema={"line": pl.Int64}), *chunks], how="diagonal")
+    return pl.concat([pl.DataFrame(schema={"line": pl.Int64}), *chunks], how="diagonal_relaxed")
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,8 @@ def parse(text, schema=SCHEMA):
         "Flows of Monday,,\n\n" + CLEAN,
         CLEAN.replace("\nc", "\n\ufeffname,size,time\n# second day\nc"),
         CLEAN.replace("name", '"na\nme"'),
+        CLEAN.replace("a b", '"a b" ').replace("-2", ' "-2"'),
+        "\n".join(",".join(f'"{cell}"' for cell in row.split(",")) for row in CLEAN.splitlines()),
         CLEAN.replace("1500.5", '"1,500.5"').replace("1478198376", "1 478 198 376"),
         'name;size;time\n"a\nb";1.500,5;1478198376,389427\n"c";" -2 ";2,5E-1\n',
         'name,size,time\na b,"1500,5","1478198376,389427"\nc,-2,"0,25"\n',
@@ -54,7 +57,7 @@ def parse(text, schema=SCHEMA):
 def test_a_table_reads_the_same_however_it_was_saved(text):
     rows = read(text)
     assert rows.select(*SCHEMA).rows() == ROWS
-    assert rows["flaw"].null_count() == 2
+    assert rows["problem"].null_count() == 2
 
 
 def test_bare_numbers_beside_quoted_decimal_commas_stay_apart():
@@ -64,27 +67,71 @@ def test_bare_numbers_beside_quoted_decimal_commas_stay_apart():
 
 def test_a_bad_row_spoils_no_other():
     rows = read(CLEAN + '"stray,1,2\ntorn,3\nlong,1,2,3\nword,many,2\n"fine, too",4,5\n')
-    assert rows.select("line", "name", "fields", "flaw").rows()[2:] == [
-        (4, '"stray', 3, None),
-        (5, "torn", 2, None),
-        (6, "long", 4, "the row has 4 cells in place of 3"),
-        (7, "word", 3, "size is not a number: many"),
-        (8, "fine, too", 3, None),
+    assert rows.select("line", "name", "size", "problem").rows()[2:] == [
+        (4, '"stray', "1.0", None),
+        (5, "torn", "3.0", "the row has 2 of its 3 cells"),
+        (6, "long", "1.0", "the row has 4 cells in place of 3"),
+        (7, "word", "many", None),
+        (8, "fine, too", "4.0", None),
     ]
 
 
-def test_a_number_with_two_readings_is_refused():
-    rows = read('name,size,time\na,"1,234",1\n')
-    assert rows["flaw"].to_list() == ["size is not a number: 1,234"]
+def test_two_stray_quotes_swallow_no_row():
+    rows = read(CLEAN + '"open,1,2\nbetween,3,4\nclose",5,6\n')
+    assert rows["size"].to_list()[2:] == [1, 3, 5]
+
+
+@pytest.mark.parametrize("unread", [None, "name", "size", "time"])
+def test_a_short_row_and_a_long_one_do_not_cancel_out(unread):
+    schema = SCHEMA | ({unread: pl.Null} if unread else {})
+    rows = parse(b"a,1,2\nb,1\nc,1,2,3\n", schema)
+    assert rows["problem"].is_null().to_list() == [True, False, False]
+
+
+def test_a_number_with_two_readings_is_not_guessed():
+    source = Source("table.csv", lambda: io.BytesIO(b'name,size,time\na,"1,234",1\n'))
+    [rows] = read_rows(source, layout := find_layout(source), SCHEMA)
+    assert read_numbers(rows["size"])[0].to_list() == [None]
+    assert "1,234 have two readings, and are not read" in layout.guess
+
+
+@pytest.mark.parametrize(
+    ("separator", "size", "time"), [(";", "1.250", "0,5"), ("\t", "1,250", "0.5")]
+)
+def test_thousands_marks_are_told_by_the_other_numbers(separator, size, time):
+    rows = read(separator.join(SCHEMA) + f"\na{separator}{size}{separator}{time}" * 5)
+    assert rows.select("size", "time").unique().rows() == [(1250, 0.5)]
+
+
+@settings(max_examples=150)
+@given(
+    separator=st.sampled_from(";\t"),
+    size=st.sampled_from(["1.250", "1,250"]),
+    others=st.lists(st.sampled_from(["7", "0,5", "0.5", "1.234,5"]), min_size=1, max_size=7),
+    changed=st.sampled_from(["7", "0,5", "0.5", "1,234.5"]),
+)
+def test_one_cell_never_changes_another_by_a_thousand(separator, size, others, changed):
+    def value(times):
+        lines = [SCHEMA, *(["a", size, time] for time in times)]
+        return read_numbers(read("\n".join(map(separator.join, lines)))["size"])[0][0]
+
+    assert {value(others), value([changed, *others[1:]])} != {1.25, 1250}
 
 
 @pytest.mark.parametrize(
     ("cell", "value"),
-    [("Infinity", math.inf), ("-inf", -math.inf), ("NaN", None), ("-", None), ("N/A", None)],
+    [
+        ("Infinity", math.inf),
+        ("-inf", -math.inf),
+        ("NaN", None),
+        ("-", None),
+        ("N/A", None),
+        ("0x1f", 31),
+    ],
 )
 def test_words_for_numbers(cell, value):
     rows = parse(f"a,{cell},{cell}".encode())
-    assert rows.select("size", "time", "flaw").row(0) == (value, value, None)
+    assert rows.select("size", "time", "problem").row(0) == (value, value, None)
 
 
 @settings(max_examples=100)
@@ -117,12 +164,17 @@ def test_any_bytes_give_rows_in_order(content):
     lines = (parse(text)["line"] - 1).to_list()
     assert lines == sorted(set(lines))
     assert all(1 <= line <= text.count(b"\n") + 1 for line in lines)
-    unread = parse(text, dict.fromkeys(SCHEMA, pl.Null))
+    unread = parse(text, SCHEMA | {"name": pl.Null, "time": pl.Null})
     assert (unread["line"] - 1).to_list() == lines
 
 
-@settings(max_examples=200)
-@given(st.text("0123456789.-e ", max_size=8))
-def test_a_long_number_reads_the_same_in_any_column(cell):
-    rows = parse(f"{cell},1,{cell}\n".encode(), dict.fromkeys(SCHEMA, pl.Float64))
-    assert rows["name"].to_list() == rows["time"].to_list()
+@settings(max_examples=300)
+@given(st.lists(st.text('0123456789.-+eE"\r\t nafix_#\xa0', max_size=6), min_size=3, max_size=3))
+def test_a_row_reads_the_same_beside_a_torn_one(cells):
+    """The one block is regular, and the other is not."""
+    line = ",".join(cells).encode() + b"\n"
+    alone, beside = parse(b"a,1,2\n" + line), parse(b"a,1,2\n" + line + b"torn,word\n")
+    for name in ("size", "time"):
+        found = (read_numbers(rows[name], SCHEMA[name])[0].to_list() for rows in (alone, beside))
+        assert next(found) == next(found)[:-1]
+    assert alone["name", "line", "problem"].rows() == beside["name", "line", "problem"].rows()[:-1]

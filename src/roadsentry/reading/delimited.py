@@ -5,6 +5,7 @@ block, so a block that is not regular is first cut into rows by Python's `csv`.
 """
 
 import csv
+import math
 import re
 import unicodedata
 from codecs import BOM_UTF8
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -26,8 +28,12 @@ LAYOUT_LINES = 50
 QUOTED_LINES = 20
 # Parsed at a time. Only empty or torn lines, which take a whole row each, bring a block to it.
 MAX_CELLS = 1 << 23
+# Each chunk costs some time for each column, so a wide table is read in larger ones. On CICIDS2017,
+# detection was quickest with 8 to 16 MB.
+WIDE_COLUMNS, JOINED_BLOCKS = 30, 2
 Schema = Mapping[str, type[pl.DataType]]
 _CUT = "\x1f"  # between the cells of a row that has been cut
+_BLANKS = " \t\r\xa0\ufeff"
 
 
 def fold(text: str) -> str:
@@ -99,13 +105,15 @@ def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     rows, line = {}, 0
     while line < len(lines):
         row, length = _row(lines[line : line + QUOTED_LINES + 1], separator)
-        rows[line] = [cell.strip(" \t\xa0") for cell in row]
+        rows[line] = [cell.strip(_BLANKS) for cell in row]
         line += length or 1
     return rows
 
 
 def _row(lines: list[str], separator: str) -> tuple[list[str], int]:
     """The first row's cells, and the lines that it takes: 0 if its quote is still open."""
+    if '"' not in lines[0]:
+        return lines[0].split(separator), 1
     padded = f'" +(?={re.escape(separator)}|$)'
     ahead = (re.sub(padded, '"', text.replace("\r", " ")) + "\n" for text in lines)
     reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)
@@ -125,7 +133,7 @@ def _regularity(rows: list[list[str]]) -> tuple[bool, int, int]:
 
 def _guess(cells: list[str], marks: Marks) -> str | None:
     """How a number with two readings is read, unless all that the file shows is decimal points."""
-    commas = any(re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for cell in cells)
+    commas = any("," in cell and re.fullmatch(r"[-+]?[\d.]+,\d+", cell) for cell in cells)
     for cell in cells if commas else []:
         if found := re.fullmatch(AMBIGUOUS, cell):
             value = read_numbers(pl.Series([cell]), pl.Float64, marks)[0][0]
@@ -152,8 +160,11 @@ def read_rows(source: Source, layout: Layout, schema: Schema) -> Iterator[pl.Dat
     chunk where it holds a word. A Null column is not read, and an empty cell is null. Empty rows,
     comments and repeats of the header are left out.
     """
-    blocks = source.blocks(layout.lines_above, MAX_CELLS // len(schema))
-    return parse_blocks(blocks, layout, schema)
+    count = 1 if source.live or len(schema) < WIDE_COLUMNS else JOINED_BLOCKS
+    blocks = source.blocks(layout.lines_above, MAX_CELLS // len(schema) // count)
+    batches = iter(lambda: list(islice(blocks, count)), [])
+    joined = (Block(batch[0].first_line, b"".join(b.text for b in batch)) for batch in batches)
+    return parse_blocks(joined, layout, schema)
 
 
 def head_rows(source: Source, layout: Layout, schema: Schema) -> pl.DataFrame:
@@ -202,7 +213,7 @@ def _regular(block: Block, layout: Layout, schema: Schema) -> pl.DataFrame | Non
         return None
     if rows[first].has_nulls() and rows.select(pl.all_horizontal(pl.all().is_null()).any()).item():
         return None
-    if rows[first].dtype == pl.String and (_trimmed(layout.cells[0]) or None) in rows[first]:
+    if rows[first].dtype == pl.String and (layout.cells[0].strip(_BLANKS) or None) in rows[first]:
         return None
     lines = pl.Series("line", np.arange(len(rows)) + block.first_line)
     return rows.hstack([lines, pl.Series("problem", dtype=pl.String).clear(len(rows))])
@@ -213,7 +224,8 @@ def _careful(
 ) -> tuple[pl.DataFrame, Block]:
     """A block's rows, and what is left of it if it ends within quotes."""
     lines = block.text.decode(errors="replace").replace(_CUT, " ").removesuffix("\n").split("\n")
-    separator, width, header = layout.separator, len(schema), list(map(_trimmed, layout.cells))
+    separator, width = layout.separator, len(schema)
+    header = [cell.strip(_BLANKS) for cell in layout.cells[:width]]
     rows, places, problems, at = [], [], [], 0
     while at < len(lines):
         line, length = lines[at].removeprefix("\ufeff").rstrip("\r"), 1
@@ -229,9 +241,9 @@ def _careful(
             if length > 1 and all(text.count(separator) >= width - 1 for text in ahead[:length]):
                 cells, length = _row([line], separator)
             row = _CUT.join(cells).replace("\n", " ")
-        count, repeat = row.count(_CUT) + 1, _trimmed(row.partition(_CUT)[0]) == header[0]
-        repeat = repeat and list(map(_trimmed, row.split(_CUT)))[:width] == header[:width]
-        if not repeat and row.strip(f"{_CUT} \t\r\xa0"):
+        count, repeat = row.count(_CUT) + 1, row.partition(_CUT)[0].strip(_BLANKS) == header[0]
+        repeat = repeat and [cell.strip(_BLANKS) for cell in row.split(_CUT)[:width]] == header
+        if not repeat and row.strip(_CUT + _BLANKS):
             problem = f"the row has {count} of its {width} cells" if count < width else None
             if count > width:
                 row, *more = row.rsplit(_CUT, count - width)
@@ -270,18 +282,19 @@ def _read(text: bytes, separator: str, schema: Schema, marks: Marks) -> pl.DataF
         with suppress(pl.exceptions.ComputeError):
             table = read(floats=True)
     table = read(floats=False) if table is None else table
-    columns = {column.name: _tidy(column, schema[column.name], marks) for column in table}
+    columns = {c.name: _numbers(c, schema[c.name], marks) for c in table.get_columns()}
+    if names := [name for name, dtype in schema.items() if dtype is pl.String]:
+        texts = pl.all().str.strip_chars(_BLANKS)
+        columns |= table[names].select(pl.when(texts != "").then(texts)).to_dict()
     nulls = pl.Series(dtype=pl.Null).clear(len(table))
     return pl.DataFrame([columns[n] if n in columns else nulls.alias(n) for n in schema])
 
 
-def _tidy(column: pl.Series, dtype: type[pl.DataType], marks: Marks) -> pl.Series:
+def _numbers(column: pl.Series, dtype: type[pl.DataType], marks: Marks) -> pl.Series:
+    if dtype is pl.String:
+        return column
     if column.dtype != pl.String:
-        total = column.sum()
-        return column if total == total else column.fill_nan(None)
-    if dtype == pl.String:
-        text = pl.first().str.strip_chars(" \t\r\xa0\ufeff")
-        return column.to_frame().select(pl.when(text != "").then(text)).to_series()
+        return column.fill_nan(None) if math.isnan(column.sum()) else column
     numbers, words = read_numbers(column, dtype, marks)
     return numbers.cast(pl.String).fill_null(words) if words.count() else numbers
 
@@ -289,7 +302,3 @@ def _tidy(column: pl.Series, dtype: type[pl.DataType], marks: Marks) -> pl.Serie
 def _contains(text: bytes, pattern: str) -> bool:
     """Polars searches many times as fast as `re`."""
     return pl.Series([text.decode(errors="replace")]).str.contains(pattern).item()
-
-
-def _trimmed(cell: str) -> str:
-    return cell.strip(" \t\r\xa0\ufeff")

@@ -31,7 +31,7 @@ PLAIN = Marks()
 
 def find_marks(cells: Iterable[str], separator: str) -> Marks:
     """Told by the numbers that have one reading. Semicolons suggest decimal commas."""
-    votes = Counter(map(_decimal_mark, cells))
+    votes = Counter(_decimal_mark(cell) for cell in cells if "." in cell or "," in cell)
     lead = votes[","] - votes["."]
     if abs(lead) >= THOUSANDS_LEAD and min(votes[","], votes["."]) <= 1:
         return Marks(",", ".") if lead > 0 else Marks(".", ",")

@@ -2,7 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadsentry.domains import get_domain, open_recordings
+from roadsentry.domains import get_domain, recognise
+from roadsentry.reading.options import ReadOptions
+from roadsentry.reading.recordings import Recording
+from roadsentry.reading.sources import find_sources
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +17,7 @@ def flow():
 def read(tmp_path):
     """The records and the recording of a path, a text or a table."""
 
-    def read(content, label=None, name="flows.csv"):
+    def read(content, label=None, name="flows.csv", format=None, **options):
         path = tmp_path / name
         if isinstance(content, pl.DataFrame):
             content.write_csv(path)
@@ -22,8 +25,11 @@ def read(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         else:
             path = content
-        (recording,) = open_recordings([path], label)
-        return pl.concat(recording.chunks()).with_columns(recording=pl.lit(name)), recording
+        (source,) = find_sources([path])
+        chosen = [("flow", each) for each in get_domain("flow").formats if each.name == format]
+        domain, found = chosen[0] if chosen else recognise(source)
+        recording = Recording(str(path), domain, found, [source], ReadOptions(label, **options))
+        return recording.whole().with_columns(recording=pl.lit(name)), recording
 
     return read
 
@@ -32,7 +38,9 @@ def read(tmp_path):
 def combine(flow, read):
     def combine(*contents, label=None, **options):
         files = [read(content, label, f"{n}.csv")[0] for n, content in enumerate(contents)]
-        return flow.combine(files, flow.options(**options))
+        records, notes = flow.combine(files, flow.options(**options))
+        records, screened = flow.screen(records, np.ones(len(records), bool))
+        return records, notes + screened
 
     return combine
 

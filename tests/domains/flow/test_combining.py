@@ -4,6 +4,7 @@ import pytest
 
 from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.errors import DataError, SettingsError
+from roadsentry.pipeline.training import load_data
 
 FEATURES = ["bytes", "packets", "retries", "service"]
 ROW = pl.int_range(pl.len())
@@ -21,6 +22,11 @@ ROW = pl.int_range(pl.len())
         {"token": pl.format("x{}", ROW)},
         {"bad": (pl.col("Label") != "benign").cast(int)},
         {"category": pl.col("Label").replace({"benign": "green", "flood": "red"})},
+        {"category": pl.when(ROW == 7).then(pl.lit("scan")).otherwise("Label")},
+        {"bad": ((pl.col("Label") != "benign") ^ (ROW == 7)).cast(int)},
+        {"seen": (1_700_000_000_000 + ROW.shuffle(0) * 60_000) * (ROW % 3 > 0)},
+        {"seen": pl.when(ROW == 7).then(12).otherwise(1_700_000_000 + ROW.shuffle(0) * 60)},
+        {"clock": pl.when(ROW == 70).then(0).otherwise(ROW / 7)},
     ],
 )
 def test_identifiers_and_second_labels_are_kept_aside(combine, table, extra):
@@ -47,10 +53,10 @@ def test_a_column_has_one_type_over_files(combine, table):
 
 
 def test_two_label_columns_need_a_choice(combine, table):
-    both = table.with_columns(attack_cat=pl.col("Label").replace("flood", "udp"))
-    with pytest.raises(DataError, match=r"label, attack_cat\. Choose one with --label"):
+    both = table.with_columns(truth_label=pl.col("Label").replace("flood", "udp"))
+    with pytest.raises(DataError, match=r"label, truth_label\. Choose one with --label"):
         combine(both)
-    records, _ = combine(both, label="attack_cat")
+    records, _ = combine(both, label="truth_label")
     assert (set(records["label"]), feature_columns(records)) == ({"normal", "udp"}, FEATURES)
 
 
@@ -61,6 +67,40 @@ def test_the_normal_class_can_be_named(combine, table):
     with pytest.raises(SettingsError, match="Background, flood"):
         combine(renamed, normal="quiet")
     assert combine(renamed, normal="background")[0]["label"].equals(combine(table)[0]["label"])
+
+
+def test_an_empty_label_can_be_the_normal_class(combine, table):
+    blank = table.with_columns(pl.col("Label").replace("benign", None))
+    with pytest.raises(DataError, match="--normal empty"):
+        combine(blank)
+    expected = combine(table)[0]["label"]
+    assert combine(blank, normal="empty")[0]["label"].equals(expected)
+    assert combine(blank.rename({"Label": "Attack type"}))[0]["label"].equals(expected)
+    assert combine(blank.fill_null("none"))[0]["label"].equals(expected)
+
+
+def test_a_column_that_gives_the_label_away_is_named(combine, table):
+    sensor = pl.col("Label").replace({"benign": "east", "flood": "west"})
+    records, notes = combine(table.with_columns(sensor=sensor))
+    assert feature_columns(records) == [*FEATURES, "sensor"]
+    assert "alone tells attacks from normal flows: bytes, sensor." in notes[-1]
+
+
+def test_columns_are_judged_on_the_training_part_alone(table, tmp_path):
+    table.with_columns(category="Label", n=ROW).write_csv(train := tmp_path / "train.csv")
+    held_out = table.with_columns(category=pl.col("Label").shuffle(0), n=ROW % 2)
+    held_out.write_csv(test := tmp_path / "test.csv")
+    data = load_data([train], [test])[1]
+    assert feature_columns(data.records) == FEATURES
+    assert "category is not a feature, as it is a second label." in data.notes
+    # Rows that differ only in those columns are one unit, on one side.
+    own = data.records.head(len(table))
+    assert own.n_unique(FEATURES) == own.n_unique([*FEATURES, "part"]) == own["unit"].n_unique()
+
+
+def test_one_files_dates_settle_anothers(combine):
+    files = (f"time,size,label\n{day}/02/2018 00:00,1,0\n" for day in ("03", "13"))
+    assert combine(*files)[0]["time"].to_list() == [1517616000, 1518480000]
 
 
 def test_one_can_mean_normal(combine):

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -91,7 +92,6 @@ def test_bad_rows_have_a_problem(read):
     )
     assert records["problem"].drop_nulls().to_list() == [
         "the row has 2 of its 4 cells",
-        "a is not a number: oops",
         "a row of totals is not a flow",
         "the row has none of its numbers",
     ]
@@ -112,6 +112,9 @@ def test_users_columns_do_not_collide_with_ours(read):
         "2017-07-03T10:55:58+02:00",
         "2017/07/03 08:55:58",
         "03.07.2017 08:55:58",
+        "03.07.17 8:55:58 AM",
+        "2017-07-03 08:55:58.000 UTC",
+        "1499072158000000000",
     ],
 )
 def test_times(read, time):
@@ -122,6 +125,69 @@ def test_a_date_with_two_readings_is_not_guessed(read):
     records, recording = read("timestamp,size\n03/07/2017 08:55,1\n")
     assert records["time"].to_list() == [None]
     assert "placed by row" in recording.warnings[0]
+
+
+@pytest.mark.parametrize("settling", ["25/07/2017 1:00 PM", "07/25/2017 13:00"])
+def test_any_date_in_a_file_settles_day_and_month(read, settling, monkeypatch):
+    monkeypatch.setattr("roadsentry.reading.sources.BLOCK_BYTES", 200)
+    first = settling.replace("25", "03")
+    records, recording = read("timestamp,size\n" + f"{first},1\n" * 99 + f"{settling},1\n")
+    assert records["time"].to_list() == [1499086800] * 99 + [1499086800 + 22 * 86400]
+    assert not recording.warnings
+
+
+@pytest.mark.parametrize("place", [0, 150, 299])
+def test_a_word_among_numbers_costs_no_row(read, combine, table, place, monkeypatch):
+    monkeypatch.setattr("roadsentry.reading.sources.BLOCK_BYTES", 1000)
+    packets = table["Packets"].cast(pl.String).scatter(place, "many")
+    records, recording = read(table.with_columns(packets))
+    assert (len(records), records["problem"].count()) == (300, 0)
+    assert recording.warnings[0].startswith(f"Line {place + 2}: packets holds 'many'")
+    expected = table["Packets"].cast(pl.Float32).scatter(place, None)
+    assert combine(table.with_columns(packets))[0]["packets"].equals(expected)
+
+
+def test_a_word_in_a_public_tables_numbers_is_missing(read):
+    records, recording = read(f"{KDD_ROW}normal,21\n{KDD_ROW.replace('181', 'oops')}smurf,3\n")
+    assert records["src_bytes"].is_nan().to_list() == [False, True]
+    assert records.select("problem", "label").row(1) == (None, "smurf")
+    assert "Line 2: src_bytes holds 'oops'" in recording.warnings[0]
+
+
+def test_columns_and_the_unit_of_time_can_be_named(flow, read):
+    text = "timestamp,tick,peer,size,judged\n1499072158,1500,a,1,0\n1499072159,2500,b,2,flood\n"
+    records, recording = read(text, "5", columns={"time": "Tick", "src_ip": "3"}, time_unit="ms")
+    assert records.select("time", "label").rows() == [(1.5, "normal"), (2.5, "flood")]
+    assert flow.subjects(records).to_list() == ["a", "b"]
+    assert flow.describe(records, recording) == {
+        "label_column": "judged",
+        "features": ["size"],
+        "set_aside": {
+            **dict.fromkeys(["timestamp", "src_ip"], "is an identifier"),
+            "ts": "holds the flows' times",
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"columns": {"tme": "size"}}, "no field 'tme'"),
+        ({"columns": {"time": "9"}}, "no column '9'"),
+        ({"time_unit": "ms"}, "--column time=COLUMN"),
+        ({"format": "ton-iot"}, "--format table"),
+        ({"format": "parquet"}, "Parquet"),
+    ],
+)
+def test_an_option_that_does_not_fit_is_refused(read, options, cause):
+    with pytest.raises(DataError, match=cause):
+        read("size,label\n1,0\n", **options)
+
+
+def test_a_table_without_a_header_is_read_by_numbers(read):
+    records, recording = read("1,2,0\n3,4,1\n", "3", format="table")
+    assert records.select("column_2", "label").rows() == [(2, "normal"), (4, "1")]
+    assert "no header" in recording.warnings[0]
 
 
 def test_the_label_column_can_be_named(read):

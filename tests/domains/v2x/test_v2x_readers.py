@@ -13,6 +13,7 @@ from roadsentry.domains.v2x.beacons import BEACON, CLAIMS
 from roadsentry.domains.v2x.classes import class_named
 from roadsentry.domains.v2x.order import SOUND
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.validation import check_recording
 from roadsentry.workspace.layout import TEMPLATE
 
@@ -25,16 +26,17 @@ ROWS = [
 TABLE = "\n".join([HEADER, *ROWS, ""])
 
 
-def read(path, label=None):
-    (recording,) = open_recordings([path], label)
-    records = pl.concat(recording.chunks())
+def read(path, **options):
+    (recording,) = open_recordings([path])
+    recording.options = ReadOptions(**options)
+    records = recording.whole()
     assert records.schema == BEACON
     return records, " ".join(recording.warnings)
 
 
-def read_text(folder, text, label=None):
+def read_text(folder, text, **options):
     (folder / "file").write_bytes(text.encode())
-    return read(folder / "file", label)
+    return read(folder / "file", **options)
 
 
 def line(sender, time, message, x=1.0, kind=3):
@@ -109,6 +111,111 @@ def test_missing_columns_are_listed(tmp_path):
         read_text(tmp_path, TABLE.replace("aclx", "a").replace("hedy", "b"))
     with pytest.raises(DataError, match="no column verdict"):
         read_text(tmp_path, TABLE, label="verdict")
+
+
+def test_a_table_may_call_its_label_attacker_type(tmp_path):
+    records, _ = read_text(tmp_path, TABLE.replace("class", "attackerType").replace("sx", "s_x"))
+    assert records["label"].to_list() == ["normal", "DoS", "normal"]
+
+
+@pytest.mark.parametrize("last", ["attack,attack_type", "ReceiverID,AttackerType"])
+def test_beacons_without_a_sender_are_refused(tmp_path, last):
+    vectors = ",".join(f"{name}_{axis}" for name in ("pos", "spd", "acl", "hed") for axis in "01")
+    with pytest.raises(DataError, match="beacons without a sender"):
+        read_text(tmp_path, f"rcvTime,{vectors},{last}\n7.5,4,5,6,0,0,0,1,0,1,DoS\n")
+
+
+def test_beacons_in_degrees_are_not_taken_for_flows(tmp_path):
+    with pytest.raises(DataError, match=r"--column posx=COLUMN.*--domain flow"):
+        read_text(tmp_path, "time,station_id,latitude,longitude,speed,label\n1,7,48.1,11.5,9,0\n")
+
+
+def test_a_table_of_what_several_receivers_logged(tmp_path):
+    """As pandas writes the logs: whole vectors, own readings, and a broadcast once for each."""
+    rows = ["type,rcvTime,sender,messageID,pos,spd,receiver,attack,attack_type"]
+    for receiver in (3, 4):
+        rows.append(f'2,1.0,,,"[0, 0, 0]","[0, 0, 0]",{receiver},0,RandomPos')
+        for time, (sender, attack) in enumerate([(7, 0), (8, 1), (7, 0)]):
+            vectors = f'"[{time}.5, 2.0, 0.0]","[0.0, 3.0, 0.0]"'
+            rows.append(f"3,{time},{sender},{time},{vectors},{receiver},{attack},RandomPos")
+    records, warnings = read_text(tmp_path, "\n".join(rows))
+    assert records.select("problem", "label", "posx", "posy", "aclx", "hedy").rows() == [
+        (None, label, x, 2, 0, 1)
+        for label, x in [("normal", 0.5), ("RandomPos", 1.5), ("normal", 2.5)]
+    ]
+    assert "own readings" in warnings and "no acceleration" in warnings
+
+
+def test_columns_can_be_named(tmp_path):
+    text = TABLE.replace("sendTime", "tick").replace("class", "truth")
+    records, _ = read_text(tmp_path, text, columns={"time": "1"}, label="truth", time_unit="ms")
+    assert records.select("time", "label").row(1) == (0.00175, "DoS")
+    with pytest.raises(DataError, match="no field 'speed'"):
+        read_text(tmp_path, text, columns={"speed": "8"})
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("ms", 1e3), ("us", 1e6), ("ns", 1e9)])
+def test_the_unit_of_time_is_told_by_the_speeds(v2x, beacons, tmp_path, unit, factor):
+    v2x.write(beacons.with_columns(pl.col("time") * factor), path := tmp_path / "out.csv")
+    records, warnings = read(path)
+    assert np.allclose(records["time"], beacons["time"].sort())
+    assert f"read in {unit}," in warnings
+
+
+def test_a_stream_that_turns_out_to_be_in_milliseconds_is_stopped(tmp_path):
+    lines = [f"{n}000,9,1092,{n},0,{5 * n},0,5,0,0,0,1,0\n" for n in range(1, 9)]
+    (tmp_path / "live").write_text(first := f"{HEADER}\n{lines[0]}")
+    (recording,) = open_recordings([tmp_path / "live"])
+    arriving = map(str.encode, [first, *lines[1:]])
+    recording.source.live, recording.source.pieces = True, lambda: arriving
+    with pytest.raises(DataError, match="--time-unit ms"):
+        recording.whole()
+
+
+@given(st.integers(0, 2), st.lists(st.sampled_from(["1", "0,5", "9000", '"', "13"]), min_size=1))
+def test_under_fixed_options_no_line_changes_another(tmp_path_factory, place, cells):
+    rows = [row.replace(",13,", ",1,") for row in ROWS]
+    changed = [*rows[:place], ",".join((cells * 13)[:13]), *rows[place + 1 :]]
+    before, after = (
+        read_text(tmp_path_factory.mktemp("fixed"), "\n".join([HEADER, *lines]), fixed=True)[0]
+        for lines in (rows, changed)
+    )
+    others = pl.col("line") != place + 2
+    assert_frame_equal(before.filter(others), after.filter(others))
+
+
+@pytest.mark.parametrize("with_truth", [False, True])
+def test_the_first_veremi(tmp_path, with_truth):
+    def old(sender, second, **more):
+        claims = {"pos": [3.0 * second, 8.0, 1.9], "spd": [0.0, -3.0, 0.0]}
+        return json.dumps({"sender": sender, "messageID": sender * 10 + second, **claims, **more})
+
+    classes = {19: 0, 25: 1, 31: 16}
+    logs = {
+        f"JSONlog-{n}-{own}-A{classes[own]}": [
+            old(sender, second, type=3, rcvTime=second + 0.01, sendTime=second)
+            for second in range(3)
+            for sender in classes.keys() - {own}
+        ]
+        for n, own in enumerate(list(classes)[: 2 if with_truth else 3])
+    }
+    truth = [old(sender, 0, type=4, time=0, attackerType=kind) for sender, kind in classes.items()]
+    write_logs(tmp_path, logs | ({"GroundTruthJSONlog": truth} if with_truth else {}))
+    records, warnings = read(tmp_path)
+    assert (len(records), records["problem"].count()) == (9, 0)
+    labels = {"19": "normal", "25": "ConstPos", "31": "EventualStop"}
+    assert dict(records.select("pseudonym", "label").rows()) == labels
+    assert records.select("aclx", "hedx", "hedy").unique().rows() == [(0, 0, -1)]
+    assert "no heading" in warnings
+
+
+@given(st.integers(0, 200), st.integers(0, 9), st.text('{}[]",:1e\\u', max_size=4))
+def test_no_log_line_spoils_another(tmp_path_factory, at, cut, put):
+    damaged = line(15, 2.0, 2)[:at] + put + line(15, 2.0, 2)[at + cut :]
+    lines = [line(9, 1.0, 7001), damaged, line(9, 3.0, 7003)]
+    write_logs(folder := tmp_path_factory.mktemp("fuzz"), {"traceJSON-21-19-A0-1-7": lines})
+    records = read(folder)[0].filter(pl.col("line") != 2)
+    assert records.select("time", "problem").rows() == [(1, None), (3, None)]
 
 
 def test_labels():
@@ -220,6 +327,20 @@ def test_sumo_output_becomes_one_noisy_beacon_a_second(tmp_path):
     assert np.allclose(sound.select("spdx", "spdy"), [10, 0], atol=0.1)
     with pytest.raises(DataError, match="metres"):
         read_text(tmp_path, '<!-- <fcd-output.geo value="true"/> -->' + text)
+
+
+def test_damaged_xml_costs_only_its_line(tmp_path):
+    steps = [
+        f'<timestep time="{t}">\n<vehicle id="a&amp;b" x="{t}" y="7" angle="90" speed="1"/>\n'
+        "</timestep>\n"
+        for t in range(4)
+    ]
+    steps[1] = steps[1].replace('y="7"', "y=7")
+    comment = '<!-- <vehicle id="no" x="1" y="1" angle="0" speed="0"/> -->'
+    records, _ = read_text(tmp_path, f"<fcd-export>{comment}\n{''.join(steps)}</fcd-export>\n")
+    assert records.filter(~SOUND)["line"].to_list() == [6]
+    sound = records.filter(SOUND).select("line", "sender", pl.col("time").floor())
+    assert sound.rows() == [(3, "a&b", 0), (9, "a&b", 2), (12, "a&b", 3)]
 
 
 def test_the_suite_passes_attacks_and_stops_headings_in_degrees(town, beacons):

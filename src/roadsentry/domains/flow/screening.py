@@ -70,7 +70,7 @@ def _reads_as_label(normal: pl.Series, attacks: pl.Series) -> bool:
     says_normal = (class_names(normal).fill_null(NORMAL) == NORMAL).sum() >= (1 - FEW) * len(normal)
     # A count that is 0 in normal traffic is a measurement. Classes are numbered from 1.
     codes = attacks.dtype == pl.String or attacks.is_between(1, attacks.n_unique()).mean() > 0.9  # type: ignore[operator]
-    return says_normal and codes
+    return bool(says_normal and codes)
 
 
 def _identifies(column: pl.Series, in_one_file: pl.Series) -> str | None:
