@@ -45,17 +45,24 @@ def _find_layout(source: Source) -> Layout | None:
     if not layout or re.match(MARKUP, "\n".join(source.head_lines[layout.title_lines :][:2])):
         return None
     cells = layout.cells[: layout.width]
-    shape = "".join("n" if re.match(NUMBER, cell) else "w" for cell in cells)
+    numbers = _shape(cells).count("n") / len(cells)
+    most = 0.9 if label_columns(read_header(tuple(cells)).names) else 1 / 3
+    if numbers <= 1 / 3 or cells[:3] == ["0", "1", "2"]:  # as pandas names columns
+        return replace(layout, cells=cells)
+    # The first row may have a bad cell.
+    lines = source.head_lines[layout.title_lines :][:5]
+    rows = [cells, *(line.split(layout.separator) for line in lines)]
     for edition in EDITIONS:
         for names in edition.headers:
-            if len(names) == len(cells) and re.match(edition.shape, shape):
+            if any(len(row) == len(names) and re.match(edition.shape, _shape(row)) for row in rows):
                 return replace(layout, cells=list(names), has_header=False)
-    numbers = shape.count("n") / len(cells)
-    most = 0.9 if label_columns(read_header(tuple(cells)).names) else 1 / 3
-    if numbers > most and cells[:3] != ["0", "1", "2"]:  # as pandas names columns
-        names = [f"column {place + 1}" for place in range(len(cells))]
-        return replace(layout, cells=names, has_header=False)
-    return replace(layout, cells=cells)
+    if numbers <= most:
+        return replace(layout, cells=cells)
+    return replace(layout, cells=[f"column {n + 1}" for n in range(len(cells))], has_header=False)
+
+
+def _shape(cells: list[str]) -> str:
+    return "".join("n" if re.match(NUMBER, cell) else "w" for cell in cells)
 
 
 def _fixed_layout(source: Source, edition: Edition) -> Layout | None:

@@ -71,15 +71,15 @@ class Labeller:
         elif len(names) > 1:
             warn("label", ambiguous_labels("The table", names))
         # A column that names attacks leaves normal rows empty, unless it has a word for them.
-        self.blank_is_normal = not flag and is_kind_column(kind)
-        if self.blank_is_normal:
-            self.blank_is_normal = NORMAL not in translate(sample[own[kind]], class_name, pl.String)
+        self.blank_is_normal = is_kind_column(flag or kind) and (
+            NORMAL not in class_names(sample[own[flag or kind]])
+        )
 
     def labels(self, rows: pl.DataFrame) -> pl.Series:
         if not self.column:
             return pl.Series("label", dtype=pl.String).clear(len(rows))
-        labels = translate(rows[self.column], self._meaning, pl.String).alias("label")
-        return join_labels(labels, class_names(rows[self.flag])) if self.flag else labels
+        labels = translate(rows[self.flag or self.column], self._meaning, pl.String).alias("label")
+        return join_labels(class_names(rows[self.column]), labels) if self.flag else labels
 
     def _meaning(self, text: str) -> str | None:
         if ctu := re.match(r"(?i)flow=.*?(botnet|normal|background)", text):
@@ -87,7 +87,7 @@ class Labeller:
                 self.warn("background", BACKGROUND)
             return {"botnet": "Botnet", "normal": NORMAL}.get(ctu[1].lower())
         word = text.strip().lower()
-        if not self.flag and (word == "none" or (self.blank_is_normal and word in BLANK)):
+        if word == "none" or (self.blank_is_normal and word in BLANK):
             self.warn(word or "blank", f"The label {text!r} is taken to mean normal traffic.")
             return NORMAL
         return class_name(text)
