@@ -12,8 +12,7 @@ RUN python -m venv /opt/roadsentry \
 
 FROM python:3.11-slim
 
-# DVC needs git, and LightGBM needs OpenMP. Debian keeps only the newest version of each.
-# hadolint ignore=DL3008
+# DVC needs git, and LightGBM needs OpenMP.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git libgomp1 \
     && rm -rf /var/lib/apt/lists/* \

@@ -14,7 +14,7 @@ from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
 def test_boosted_on_its_test_part(real_data, path, accuracy):
     plan, data = load_data([real_data / path], split={"test": 0.2})
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
-    assert score_part(detector, data.records, "test", 1).scores["accuracy"] > accuracy
+    assert score_part(detector, data.records, "test", plan).scores["accuracy"] > accuracy
 
 
 @pytest.mark.slow

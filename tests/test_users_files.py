@@ -87,7 +87,7 @@ def test_a_column_named_record_or_in_brackets_is_like_any_other(flow_table, save
     plan, data = load_data([save(table.to_csv(index=False))])
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "forest").detector
     assert {"n_packets", "record_"} <= set(detector.profile.names)
-    assert score_part(detector, data.records, "test", 2).scores["accuracy"] > 0.9
+    assert score_part(detector, data.records, "test", plan).scores["accuracy"] > 0.9
 
 
 def test_a_class_cannot_pass_for_bad_lines(flow_table, save):

@@ -1,10 +1,12 @@
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadsentry.detection.incidents import number_runs
-from roadsentry.detection.runs import FEW, Coded, Flagged, Gatherer
+from roadsentry.detection.gatherer import Gatherer
+from roadsentry.detection.runs import FEW, Coded, Flagged
+from roadsentry.domains import get_domain
 from roadsentry.domains.contract import IncidentRule
 
 RULE = IncidentRule(quiet_seconds=2.0, quiet_records=5, least_records=3)
@@ -52,8 +54,63 @@ def test_runs_follow_the_rule_in_any_chunks(flags, timed, cuts):
     expected = one_by_one(threads, times, numbers)
     assert sorted(told["closed"]) == expected
     assert sorted(first for first, *_ in told["open"]) == [first for first, *_ in expected]
-    sizes = number_runs(table, RULE)["run"].value_counts()["count"]
-    assert sorted(sizes.filter(sizes >= 3)) == sorted(count for *_, count in expected)
+
+
+def alerts(domain, times, subjects, cuts=()):
+    """When each incident opened, and its size, if all these records are flagged."""
+    order, closed = np.argsort(times, kind="stable"), []
+    times, subjects = np.array(times, float)[order], pl.Series(subjects).cast(pl.String)[order]
+    gatherer = Gatherer(
+        get_domain(domain).incident_rule,
+        None,
+        lambda run, status: closed.extend([(run.opened, run.count)] * (status == "closed")),
+    )
+    for rows in filter(len, np.split(np.arange(len(times)), sorted(cuts))):
+        coded, ones = Coded.of(subjects[rows]), np.ones(len(rows), bool)
+        label = Coded(np.zeros(len(rows), int), ["attack"])
+        given = subjects[rows].to_frame(), ones, rows + 1, times[rows], ones, ones
+        gatherer.add(Flagged(*given, label, coded, coded))
+        gatherer.close(lambda _, now=times[rows[-1]]: now, rows[-1] + 1)
+    gatherer.close_all()
+    return sorted(closed)
+
+
+TRICKLE, FLOOD = np.arange(6) * 540.0, 2000 + np.arange(5000) / 100
+
+
+def test_a_trickle_does_not_hide_a_new_source():
+    assert alerts("flow", [*TRICKLE, *FLOOD], ["a"] * 6 + ["b"] * 5000) == [(0, 6), (2000, 5000)]
+
+
+def test_a_trickle_does_not_hide_a_surge_from_its_own_source():
+    assert alerts("flow", [*TRICKLE, *FLOOD], ["a"] * 5006) == [(0, 103), (2000.99, 4903)]
+
+
+def test_a_flood_from_a_thousand_addresses_is_one_incident():
+    assert alerts("flow", FLOOD, np.arange(5000) % 1000) == [(2000, 5000)]
+
+
+@pytest.mark.parametrize("domain", ["can", "flow", "v2x"])
+def test_an_incident_ends_after_an_hour(domain):
+    assert [count for _, count in alerts(domain, np.arange(9000), ["a"] * 9000)] == [
+        3600,
+        3600,
+        1800,
+    ]
+
+
+def test_a_new_pseudonym_in_every_beacon_is_an_incident_and_stray_flags_are_none():
+    assert alerts("v2x", np.arange(40), np.arange(40)) == [(7, 36)]
+    assert alerts("v2x", np.arange(40) * 4, np.arange(40)) == []
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(["flow", "v2x"]), st.integers(0, 999), st.sets(st.integers(1, 1500)))
+def test_bursts_and_surges_are_the_same_in_any_chunks(domain, seed, cuts):
+    rng = np.random.default_rng(seed)
+    times = np.repeat(rng.choice([0.01, 1, 12, 500], 10), 150).cumsum()
+    subjects = rng.integers(np.repeat(rng.choice([1, 3, 500], 15), 100))
+    assert alerts(domain, times, subjects, cuts) == alerts(domain, times, subjects)
 
 
 def test_few_and_many_texts_are_coded_alike():

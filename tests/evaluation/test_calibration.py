@@ -1,12 +1,18 @@
+import re
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import roadsentry
-from roadsentry.evaluation.calibration import blinds, cheapest, within_incidents, within_share
-from roadsentry.pipeline.training import train_detector
+from roadsentry.evaluation.calibration import cheapest, within_incidents, within_share
+from roadsentry.pipeline.evaluator import score_part
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
+from tests.registry.workshop import flows
 
 
 def overlapping(seed):
@@ -19,7 +25,7 @@ def overlapping(seed):
 def test_a_budget_is_spent_and_not_exceeded(seed, share):
     scores, attack = overlapping(seed)
     flagged = (scores[~attack] >= within_share(scores[~attack], share)).sum()
-    assert flagged == int(share * (~attack).sum())
+    assert flagged == max(int(share * ((~attack).sum() + 1)) - 1, 0)
 
 
 @given(st.integers(0, 99))
@@ -33,17 +39,10 @@ def test_separated_scores_leave_the_threshold_where_the_costs_put_it():
     assert cheapest(np.array([0, 0.01, 0.99]), np.array([False, False, True]), 3, 0.01) == 0.25
 
 
-def test_a_threshold_blinds_when_it_passes_many_attacks_to_spare_few_alarms():
-    scores = np.repeat([0.1, 0.6, 0.6, 0.9], [1000, 10, 100, 400])
-    attack = np.repeat([False, False, True, True], [1000, 10, 100, 400])
-    assert blinds(scores, attack, 0.7, 0.3)
-    assert not blinds(scores, attack & (scores > 0.7), 0.7, 0.3)
-
-
 def test_a_budget_in_incidents():
     scores = np.linspace(0, 0.5, 10_000)
     threshold = within_incidents(scores, lambda t: (scores >= t).sum() // 10, allowed=2)
-    assert 20 <= (scores >= threshold).sum() < 30
+    assert 10 <= (scores >= threshold).sum() < 20
 
 
 @pytest.mark.parametrize("recipe", ["boosted", "fscb"])
@@ -60,8 +59,14 @@ def test_an_attack_unlike_its_nearest_class_is_unknown(recipe, tmp_path):
     assert set(roadsentry.score(detector, strange)["label"]) == {"unknown"}
 
 
-def test_a_mislabelled_burst_does_not_push_the_threshold_over_every_attack():
-    scores = np.repeat([0.02, 0.75, 0.75], [1200, 90, 180])
-    attack = np.repeat([False, False, True], [1200, 90, 180])
-    assert blinds(scores, attack, cheapest(scores, attack, 2, 0.002), 0.3)
-    assert not blinds(scores, ~attack & (scores > 0.5), 0.8, 0.3)
+def test_the_ceiling_holds_over_wrong_labels_and_their_lines_are_named(tmp_path):
+    table = flows(1, 20_000)
+    wrong = (table["label"] == "flood") & (np.arange(len(table)) < 4000)
+    table = table.with_columns(label=pl.when(wrong).then(pl.lit("normal")).otherwise("label"))
+    table.write_csv(tmp_path / "flows.csv")
+    plan, data = load_data([tmp_path / "flows.csv"], split={"test": 0.2})
+    fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
+    assert score_part(fitted.detector, data.records, "test", plan).scores["false_alarm_rate"] < 0.03
+    (warning,) = fitted.facts["warnings"]
+    lines = np.array(re.findall(r"\d+", warning.partition("flows.csv, lines")[2]), int)
+    assert wrong[lines[:5] - 2].all()

@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from roadsentry.domains.contract import IncidentRule
 from roadsentry.evaluation.metrics import advantage, costs, pool, score_verdicts
-from roadsentry.evaluation.outcomes import clean_seconds, score_outcomes
 
 
 @given(st.integers(0, 1000))
@@ -43,31 +41,13 @@ def test_pooled_rounds_count_as_their_records_together():
         assert pooled[key] == together[key]
 
 
-def test_what_an_operator_feels():
-    truth = ["normal"] * 4 + ["flood"] * 3 + ["novel"] + ["normal"] * 2
-    verdict = ["flood", "flood", *["normal"] * 3, "flood", "flood", "unknown", "normal", "normal"]
-    outcomes = pl.DataFrame({"truth": truth, "verdict": verdict}).with_columns(
-        recording=pl.lit("a"),
-        record=pl.int_range(10),
-        unit=pl.int_range(10),
-        time=pl.int_range(10) * 1.0,
-        thread=pl.lit("bus"),
-        injected=False,
-        score=0.5,
-        seconds=360.0,
+def test_an_attack_that_was_never_taught_is_found_under_any_name():
+    truth, verdicts = (
+        pl.Series(["n", "DoS", "DoS", "DoS", "a"]),
+        pl.Series(["n", "a", "unknown", "n", "b"]),
     )
-    scores = score_outcomes(outcomes, ["normal", "flood"], IncidentRule(1.5, 10, 2))
-    assert (scores["missed"], scores["false_alarms"], scores["false_incidents"]) == (1, 2, 1)
-    assert (scores["clean_hours"], scores["median_delay_seconds"]) == (1, 1)
-    assert scores["classes"]["novel"]["recall"] == 1
-    assert scores["false_incidents_per_hour_bound"] == pytest.approx(4.744, abs=0.001)
-
-
-def test_a_stretch_that_two_files_share_is_clean_time_once():
-    drive = pl.DataFrame({"time": [0.0, 1, 2, 60, 61], "unit": [1, 1, 1, 2, 2]})
-    drive = drive.with_columns(label=pl.lit("normal"), injected=False)
-    both = pl.concat([drive.with_columns(recording=pl.lit(name)) for name in "ab"])
-    assert clean_seconds(both).sum() == 3
+    scores = score_verdicts(truth, verdicts, np.arange(5), np.arange(5), ["n", "a", "b"])
+    assert (scores["classes"]["DoS"]["recall"], scores["classes"]["a"]["recall"]) == (2 / 3, 0)
 
 
 def test_costs_and_their_noise():

@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 from datetime import datetime
@@ -40,7 +41,7 @@ def outcomes(arrivals):
 def own_files(workspace):
     with dvc_repository(workspace) as repository:
         assert not repository.status([f"data/raw/{NAME}.dvc"])
-    return sorted(file.name for file in folders.files_under(workspace.raw(NAME)))
+    return sorted(file.name for file in folders.files_under(workspace.raw(NAME) / "files"))
 
 
 @pytest.mark.slow
@@ -131,6 +132,14 @@ def test_restricting_retires_the_older_files_and_can_be_undone(workspace):
     assert own_files(workspace) == ["0-new.csv"]
     retraining.reinstate(workspace, NAME)
     assert own_files(workspace) == ["0-new.csv", "1.csv", "2.csv", "3.csv"]
+
+
+def test_restricting_goes_by_when_files_came_in_and_not_by_their_own_times(workspace):
+    folders.take_in(workspace, NAME, [drop(workspace, "0-new.csv", flows(18))])
+    for file in (workspace.raw(NAME) / "files").glob("*.csv"):
+        os.utime(file, (time.time() + 60,) * 2)  # as after `dvc pull`
+    retraining.restrict(workspace, NAME, last=1)
+    assert own_files(workspace) == ["0-new.csv"]
 
 
 def test_a_restriction_that_leaves_nothing_to_learn_moves_no_file(workspace):

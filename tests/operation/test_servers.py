@@ -11,11 +11,14 @@ import httpx
 import psutil
 import pytest
 
+from roadsentry.environment import environment
 from roadsentry.errors import SettingsError, WorkspaceError
-from roadsentry.operation.servers import stay_up
+from roadsentry.operation.servers import deployment_settings, stay_up
 from roadsentry.registry.decisions import read_decisions
+from roadsentry.registry.promotion import rollback
 from roadsentry.workspace.prefect_server import check_users_server
 from roadsentry.workspace.processes import answers, free_port
+from tests.browser import browser  # noqa: F401
 from tests.registry.workshop import (
     EVERY,
     NAME,
@@ -62,7 +65,7 @@ def eventually(found):
 
 @pytest.mark.slow
 def test_a_dropped_file_goes_live_a_corrupted_one_does_not_and_rollback_undoes(tmp_path):
-    workspace, port = lay_out(tmp_path / "my fleet"), free_port()
+    workspace, port = lay_out(tmp_path / "my fleet %20?"), free_port()
     add_file(workspace, "first.csv", SECOND)
     train(workspace)
     publish(workspace)
@@ -84,7 +87,8 @@ def test_a_dropped_file_goes_live_a_corrupted_one_does_not_and_rollback_undoes(t
         assert "probe" not in first[0]
 
         with started(workspace, "up", "--prefect-port", "0", "--mlflow-port", "0") as up:
-            prefect, mlflow = (up.stdout.readline().split()[1].decode() for _ in range(2))
+            prefect, page = (up.stdout.readline().split()[1].decode() for _ in range(2))
+            mlflow = page.removesuffix("/#/models")
             assert "running" in roadsentry(workspace, "up").stderr
             eventually(lambda: any("is now @champion" in report for report in reports()))
             eventually(lambda: "probe" in verdicts()[0])
@@ -93,7 +97,7 @@ def test_a_dropped_file_goes_live_a_corrupted_one_does_not_and_rollback_undoes(t
             corrupted = relabelled(flows(22, 9000, ("scan",)), scan="normal")
             corrupted.write_csv(workspace.incoming(NAME) / "corrupted.csv")
             report = eventually(lambda: [r for r in reports() if "corrupted.csv" in r])[-1]
-            assert "is refused as @champion" in report
+            assert "waits for" in report
             assert (workspace.waiting(NAME) / "corrupted.csv").exists()
             assert verdicts() == better
             alias = f"{mlflow}/api/2.0/mlflow/registered-models/alias?name=net&alias=champion"
@@ -118,6 +122,44 @@ def test_a_dropped_file_goes_live_a_corrupted_one_does_not_and_rollback_undoes(t
     (row,) = (line for line in done.stdout.splitlines() if "@champion" in line)
     assert row.split()[:2] == ["forest", "1"]
     assert read_decisions(workspace, NAME) == decisions
+
+
+@pytest.mark.slow
+def test_what_is_done_on_the_pages_holds(workspace, browser):  # noqa: F811
+    @contextmanager
+    def up():
+        with started(workspace, "up", "--prefect-port", "0", "--mlflow-port", "0") as process:
+            yield [
+                process.stdout.readline().split(maxsplit=1)[1].decode().strip() for _ in range(3)
+            ]
+
+    def deployment():
+        return web.post(f"{prefect}/api/deployments/filter").json()[0]
+
+    with up() as (prefect, mlflow, schedule):
+        assert schedule == "0 3 * * * (UTC)"
+        page = browser.new_page()
+        page.goto(mlflow)
+        page.get_by_role("link", name=NAME, exact=True).wait_for(timeout=120_000)
+        page.close()
+        for version in "1", "2":
+            move = {"name": NAME, "alias": "champion", "version": version}
+            api = mlflow.replace("#/models", "api/2.0/mlflow/registered-models/alias")
+            web.post(api, json=move).raise_for_status()
+            eventually(lambda v=version: read_decisions(workspace, NAME)[-1]["version"] == int(v))
+        own = deployment()
+        address = f"{prefect}/api/deployments/{own['id']}/schedules/{own['schedules'][0]['id']}"
+        web.patch(
+            address, json={"schedule": {"cron": "0 5 * * 1"}, "active": False}
+        ).raise_for_status()
+    assert rollback(workspace, NAME)["version"] == 1
+
+    with up() as (prefect, _, schedule):
+        assert schedule == "paused on Prefect's page"
+        assert deployment()["schedules"][0]["schedule"]["cron"] == "0 5 * * 1"
+        change_settings(workspace, retraining={"schedule": "0 4 * * *"})
+        with environment(PREFECT_API_URL=f"{prefect}/api"):
+            assert deployment_settings(workspace)["cron"] == "0 4 * * *"
 
 
 def test_a_misspelt_schedule_starts_nothing(workspace):

@@ -86,7 +86,7 @@ def test_shuffled_labels_score_at_chance(loaded):
     plan, data = loaded
     data = replace(data, records=data.records.with_columns(pl.col("label").shuffle(seed=0)))
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "forest").detector
-    scores = score_part(detector, data.records, "test", miss_cost=1).scores
+    scores = score_part(detector, data.records, "test", plan).scores
     assert scores["auc"] == pytest.approx(0.5, abs=0.07)
     assert scores["records"] == data.records.select(usable("test").sum()).item()
 
@@ -123,21 +123,26 @@ def test_a_model_learns_from_four_fifths_of_a_labelled_file(flow_file, flow_tabl
 
 
 @pytest.mark.parametrize(
-    ("accuracies", "best"), [([0.91, 0.89, 0.9], "fast"), ([0.95, 0.94, 0.96], "slow")]
+    ("slow", "best"),
+    [
+        ({}, "fast"),
+        ({"folds": [0.1, 0.09, 0.11, 0.1, 0.1]}, "fast"),
+        ({"folds": [0.05, 0.04, 0.06, 0.05, 0.05]}, "slow"),
+        ({"briers": [0.0] * 9}, "slow"),
+        ({"briers": [0.0] * 9, "over_budget": "it flags too much"}, "fast"),
+    ],
 )
-def test_a_tie_goes_to_the_faster_recipe_unless_the_folds_tell_them_apart(
-    accuracies, best, tmp_path
-):
-    for recipe, work, folds in [("fast", 1, [0.9, 0.9, 0.89]), ("slow", 2, accuracies)]:
+def test_a_tie_goes_to_the_brier_score_and_only_then_to_speed(slow, best, tmp_path):
+    for recipe, work, own in [("fast", 1, {}), ("slow", 2, slow)]:
         result = {
             "work": work,
             "injected": False,
-            "folds": [{"accuracy": accuracy} for accuracy in folds],
-            "selection": {"false_incidents": 0},
+            "folds": [{"brier_score": score} for score in own.get("folds", [0.1] * 5)],
+            "selection": {"false_incidents": 0, "over_budget": own.get("over_budget")},
             "unseen_attacks": {},
             "settings": {"threshold": {"false_alarms": None}},
         }
         (tmp_path / recipe).mkdir()
         (tmp_path / recipe / RESULT).write_text(json.dumps(result))
-        np.savez(tmp_path / recipe / COSTS, costs=np.zeros(3))
+        np.savez(tmp_path / recipe / COSTS, costs=np.zeros(9), briers=own.get("briers", [0.1] * 9))
     assert choose_best(tmp_path) == best

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from roadsentry.registry.archive import archived_versions
-from roadsentry.registry.lookup import cache_aliases, find_bundle
-from roadsentry.registry.store import connect
+from roadsentry.registry.lookup import find_bundle
+from roadsentry.registry.store import cache_aliases, connect
 from tests.registry.workshop import NAME
 
 FIND = f"""

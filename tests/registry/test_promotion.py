@@ -76,7 +76,7 @@ def test_an_alias_that_was_moved_in_mlflow_stays_and_is_recorded(workspace):
 
 def test_with_approval_a_winner_waits(workspace):
     forget_decisions_on_version_3(workspace)
-    with pytest.raises(WorkspaceError, match="waits for approval"):
+    with pytest.raises(WorkspaceError, match="waits for a person"):
         promote(workspace, NAME)
     change_settings(workspace, gate={"approval": True})
     assert publish(workspace)["outcome"] == "waiting"
@@ -85,7 +85,7 @@ def test_with_approval_a_winner_waits(workspace):
     assert champion(workspace) == 3
 
 
-def test_a_slow_model_is_refused_until_the_limit_changes(workspace):
+def test_a_slow_model_waits_until_the_limit_changes(workspace):
     forget_decisions_on_version_3(workspace)
     change_settings(workspace, gate={"most_microseconds": 1e-6})
     assert "µs a record" in publish(workspace)["reason"]
@@ -98,7 +98,7 @@ def test_corrupted_labels_are_judged_on_the_archived_data(workspace):
     add_file(workspace, "3.csv", relabelled(flows(9, 4000, ("probe",)), probe="normal"))
     train(workspace)
     decision = publish(workspace)
-    assert (decision["outcome"], decision["contradicts"]) == ("refused", True)
+    assert (decision["outcome"], decision["contradicts"]) == ("waiting", True)
     assert champion(workspace) == 3
 
 

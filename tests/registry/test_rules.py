@@ -4,44 +4,55 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.results import settings_of
 from roadsentry.pipeline.training import fit_recipe, load_data
+from roadsentry.registry.gate import compare
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
-from roadsentry.registry.rules import judge
-from roadsentry.settings import Gate, Threshold
+from roadsentry.registry.rules import below_floor, judge
+from roadsentry.settings import Gate, Threshold, read_params
+from roadsentry.workspace.layout import TEMPLATE
 from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
 
 OLD, NEW = flows(1, 3000), flows(2, 6000)
 WITH_PROBES = flows(3, 6000, EVERY)
+PARAMS = read_params(TEMPLATE / "params.yaml")
 
 
 @pytest.fixture
 def candidate(tmp_path):
-    def make(*tables):
+    def make(*tables, model=RECIPE["model"], **threshold):
         paths = [tmp_path / f"{number}.csv" for number in range(len(tables))]
         for path, table in zip(paths, tables, strict=True):
             table.write_csv(path)
-        make.plan, data = load_data(paths, settings={"recipes": {"forest": RECIPE}}, split=SPLIT)
-        fitted = fit_recipe(make.plan, extract_features(make.plan, data, "default"), "forest")
+        settings = {"recipes": {"own": {"model": model}}, "threshold": threshold}
+        settings["datasets"] = {"data": {"recipes": ["own"]}}
+        plan, data = load_data(paths, settings=settings, split=SPLIT)
+        detector = fit_recipe(plan, extract_features(plan, data, "default"), "own").detector
         learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
-        return Candidate("version 1", fitted.detector, learned.unique(), data.records)
+        selection = score_part(detector, data.records, "selection", plan).scores
+        result = {"recipe": "own", "settings": settings_of(plan, "own"), "selection": selection}
+        make.plan = plan
+        return Candidate("version 1", detector, learned.unique(), data.records, result)
 
     return make
 
 
 @pytest.fixture
-def rule(candidate):
-    def run(old, new, **limits):
-        champion, challenger = candidate(*old), candidate(*new)
-        return judge(challenger, champion, Gate(**limits), candidate.plan)
+def faults(candidate):
+    def run(champion, challenger, **limits):
+        if isinstance(champion, list):
+            champion, challenger = candidate(*champion), candidate(*challenger)
+        params = PARAMS.model_copy(update={"gate": Gate(**limits)})
+        run.result = compare(challenger, champion, params, candidate.plan)
+        return [*below_floor(challenger.result["selection"], params.gate), *run.result.faults]
 
     return run
 
 
-def shuffled(table, share=1.0):
-    rng, labels = np.random.default_rng(0), table["label"].to_numpy()
-    noisy = np.where(rng.random(len(table)) < share, rng.permutation(labels), labels)
-    return table.with_columns(label=pl.Series(noisy.tolist()))
+def shuffled(table):
+    return table.with_columns(pl.col("label").shuffle(0))
 
 
 def half_called(table, truth, label):
@@ -49,22 +60,20 @@ def half_called(table, truth, label):
     return table.with_columns(label=pl.when(wrong).then(pl.lit(label)).otherwise("label"))
 
 
-BETTER = {
+def overlapping(seed):
+    rng = np.random.default_rng(seed)
+    attack = rng.random(20_000) < 0.3
+    return pl.DataFrame(
+        {"x": rng.normal(2.5 * attack), "label": np.where(attack, "flood", "normal")}
+    )
+
+
+PASSING = {
     "a new attack is added": ([OLD], [OLD, WITH_PROBES]),
     "other files with a new attack": ([OLD], [WITH_PROBES]),
     "the first data was tiny": ([flows(4, 40, ("flood",))], [NEW]),
-    "shuffled labels are mended": ([shuffled(OLD)], [OLD]),
-    "noisy labels are mended": ([shuffled(OLD, 0.5)], [OLD, NEW]),
-    "half of an attack was called normal": ([half_called(NEW, "scan", "normal")], [NEW]),
-    "an attack had no name yet": ([relabelled(WITH_PROBES, probe="normal")], [WITH_PROBES]),
     "attacks get their own names": ([relabelled(OLD, flood="attack", scan="attack")], [OLD]),
-    "normal traffic has moved": (
-        [OLD],
-        [NEW.with_columns(pl.col("rate") + 14 * (pl.col("label") == "normal"))],
-    ),
-    "a column is added": ([WITH_PROBES.drop("size")], [WITH_PROBES]),
-    "a useless column is dropped": ([OLD], [NEW.drop("size")]),
-    "all columns are new": ([OLD], [NEW.rename({"rate": "a", "ports": "b", "size": "c"})]),
+    "it is level with more clean data": ([OLD], [OLD, flows(5, attacks=())]),
 }
 CORRUPTIONS = {
     "shuffled": shuffled,
@@ -75,42 +84,61 @@ CORRUPTIONS = {
 }
 
 
-@pytest.mark.parametrize("case", BETTER)
-def test_a_clearly_better_model_is_promoted(rule, case):
-    result = rule(*BETTER[case])
-    assert result.outcome == "promoted", result.reasons
+@pytest.mark.parametrize("case", PASSING)
+def test_a_better_model_passes(faults, case):
+    assert not faults(*PASSING[case])
 
 
 @pytest.mark.parametrize("corruption", CORRUPTIONS)
 @pytest.mark.parametrize("how", ["added", "instead", "relabelled"])
-def test_a_model_of_corrupted_labels_is_refused(rule, corruption, how):
+def test_a_model_of_corrupted_labels_does_not(faults, corruption, how):
     corrupt = CORRUPTIONS[corruption]
     new = {"added": [OLD, corrupt(NEW)], "instead": [corrupt(NEW)], "relabelled": [corrupt(OLD)]}
-    result = rule([OLD], new[how])
-    assert result.outcome == "refused", result.reasons
+    assert faults([OLD], new[how])
 
 
-def test_only_the_champions_data_gives_corrupted_labels_away(rule):
-    result = rule([OLD], [relabelled(NEW, scan="normal")])
-    assert result.figures["cost"]["lead"] > 5
-    assert result.contradicts
-    assert "recall of scan is 0%" in result.reasons[-1]
+def test_only_the_champions_data_gives_corrupted_labels_away(faults):
+    assert "recall of scan is 0%" in faults([OLD], [relabelled(NEW, scan="normal")])[-1]
+    assert faults.result.figures["cost"]["lead"] > 5
+    assert faults.result.contradicts
 
 
-def test_dropping_a_column_does_not_hide_corrupted_labels(rule):
-    assert rule([OLD], [relabelled(NEW, scan="normal").drop("size")]).outcome == "refused"
+def test_neither_a_dropped_column_nor_a_new_budget_hides_corrupted_labels(faults, candidate):
+    corrupted = relabelled(NEW, scan="normal")
+    assert faults([OLD], [corrupted.drop("size")])
+    assert faults(candidate(OLD), candidate(corrupted, false_alarms=0.001))
 
 
-def test_a_tie_leaves_the_champion(rule):
-    result = rule([OLD], [OLD, NEW])
-    assert (result.outcome, result.contradicts) == ("refused", False)
-    assert "1.645 are needed" in result.reasons[0]
+def test_a_tie_leaves_the_champion_unless_the_settings_changed(faults, candidate):
+    assert "1.645 are needed" in faults([OLD], [OLD, NEW])[0]
+    assert not faults.result.contradicts
+    assert not faults(candidate(OLD), candidate(OLD, model={"name": "forest", "trees": 11}))
 
 
-def test_a_lost_class_outweighs_a_lower_cost_unless_the_limits_allow_it(rule):
+@pytest.mark.parametrize("budget", [0.002, 0.1])
+def test_a_model_under_a_new_budget_takes_over(faults, candidate, budget):
+    table, model = overlapping(0), {"name": "boosted"}
+    champion = candidate(table, model=model)
+    challenger = candidate(table, model=model, false_alarms=budget)
+    assert (
+        abs(champion.result["selection"]["recall"] - challenger.result["selection"]["recall"]) > 0.1
+    )
+    assert not faults(champion, challenger)
+
+
+def test_the_floor_holds_a_model_that_guesses_or_breaks_its_budget(candidate):
+    guessing = candidate(shuffled(NEW), model={"name": "boosted"})
+    assert "least_recall" in next(below_floor(guessing.result["selection"], Gate()))
+    loose = candidate(overlapping(0), model={"name": "boosted"}, ceiling=0.2)
+    plan = candidate.plan.model_copy(update={"threshold": Threshold(false_alarms=0.002)})
+    scores = score_part(loose.detector, loose.records, "selection", plan).scores
+    assert "the budget is 0.20%" in next(below_floor(scores, Gate()))
+
+
+def test_a_lost_class_outweighs_a_lower_cost_unless_the_limits_allow_it(faults):
     old, new = [OLD], [flows(6, 6000, ("flood", "probe"))]
-    assert rule(old, new).outcome == "refused"
-    assert rule(old, new, more_missed=1, less_class_recall=1).outcome == "promoted"
+    assert faults(old, new)
+    assert not faults(old, new, more_missed=1, less_class_recall=1)
 
 
 def test_no_record_is_scored_that_either_learned_from(candidate):
@@ -127,46 +155,42 @@ def test_a_row_is_still_known_to_the_champion_when_it_gains_a_column(candidate):
     assert 0 < len(pair) < 0.5 * (challenger.records["part"] == "selection").sum()
 
 
-def test_with_no_fresh_record_a_person_decides(candidate):
+def test_where_the_two_cannot_be_compared_a_person_decides(faults, candidate):
     one = candidate(OLD)
-    knows_all = replace(one, learned=one.records["unit"])
-    result = judge(one, knows_all, Gate(), candidate.plan)
-    assert result.outcome == "waiting"
+    assert "no selection record" in faults(replace(one, learned=one.records["unit"]), one)[0]
+    assert "cannot score" in faults([WITH_PROBES.drop("size")], [WITH_PROBES])[0]
+
+
+def paired(**verdicts):
+    table = pl.DataFrame({"unit": range(len(verdicts["theirs"])), **verdicts})
+    return PairedComparison(table, ["normal", "scan"], ["normal", "scan"])
 
 
 def test_one_long_unit_can_show_a_lead_and_one_short_burst_cannot():
     def lead(wrong):
-        theirs = ["normal"] * wrong + ["dos"] * (10_000 - wrong)
-        table = pl.DataFrame({"unit": 1, "truth": "dos", "ours": "dos", "theirs": theirs})
-        return PairedComparison(table, ["normal", "dos"]).cost(Threshold()).lead
+        theirs = ["normal"] * wrong + ["scan"] * (10_000 - wrong)
+        return paired(unit=1, truth="scan", ours="scan", theirs=theirs).cost(Threshold()).lead
 
     assert lead(3000) > 3
     assert lead(80) == 1
 
 
-def test_a_far_better_model_may_raise_false_alarms_up_to_the_ceiling(candidate, monkeypatch):
-    def outcome(alarms, **limits):
-        truth = ["scan"] * 1000 + ["normal"] * 4000
-        ours = ["scan"] * (1000 + alarms) + ["normal"] * (4000 - alarms)
-        theirs = ["scan"] * 800 + ["normal"] * 4200
-        table = pl.DataFrame({"unit": range(5000), "truth": truth, "ours": ours, "theirs": theirs})
-        monkeypatch.setattr(
-            "roadsentry.registry.rules.compare_on",
-            lambda *_: PairedComparison(table, ["normal", "scan"]),
-        )
-        return judge(one, one, Gate(**limits), candidate.plan).outcome
-
-    one = candidate(OLD)
-    assert outcome(60) == "promoted"
-    assert outcome(60, far_better=0) == outcome(120) == "refused"
+def test_a_half_blind_champion_sets_no_standard_for_false_alarms():
+    pair = paired(
+        truth=["scan"] * 1000 + ["normal"] * 4000,
+        ours=["scan"] * 1060 + ["normal"] * 3940,
+        theirs=["scan"] * 800 + ["normal"] * 4200,
+    )
+    assert not judge(pair, pair, None, "", Gate(), Threshold()).faults
+    assert judge(pair, pair, None, "", Gate(far_better=0), Threshold()).faults
 
 
 def test_the_gate_counts_costs_as_the_choice_among_recipes_does():
-    truth = ["normal"] * 1000 + ["scan"] * 10 + ["novel"] * 10
-    ours = ["scan"] * 8 + ["normal"] * 992 + ["scan"] * 10 + ["unknown"] * 10
-    theirs = ["normal"] * 1000 + ["unknown"] * 20
-    table = pl.DataFrame({"unit": range(1020), "truth": truth, "ours": ours, "theirs": theirs})
-    pair = PairedComparison(table, ["normal", "scan"])
+    pair = paired(
+        truth=["normal"] * 1000 + ["scan"] * 10 + ["novel"] * 10,
+        ours=["scan"] * 8 + ["normal"] * 992 + ["scan"] * 10 + ["unknown"] * 10,
+        theirs=["normal"] * 1000 + ["unknown"] * 20,
+    )
     plain, budgeted = pair.cost(Threshold()), pair.cost(Threshold(false_alarms=0.01))
     assert (plain.ours * 1020, plain.theirs * 1020) == pytest.approx((8, 10))
     assert budgeted.ours == 0

@@ -108,4 +108,4 @@ def workspace(tmp_path_factory, tmp_path, monkeypatch):
     """Versions 1, 2 and 3 were champion in turn. The workspace has moved since, to an odd path."""
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     original = _three_champions(tmp_path_factory.getbasetemp())
-    return Workspace(shutil.copytree(original, tmp_path / "a fleet's 100% é"))
+    return Workspace(shutil.copytree(original, tmp_path / "a fleet's 100%20 é?"))

@@ -5,7 +5,7 @@ import polars as pl
 
 from roadsentry.domains import get_domain
 from roadsentry.evaluation.metrics import trade_off
-from roadsentry.evaluation.outcomes import score_outcomes
+from roadsentry.evaluation.outcomes import score_records
 from roadsentry.validation.description import describe
 
 CLASSES = ["normal", "DoS", "replay"]
@@ -21,15 +21,11 @@ def scores(classes=CLASSES, missed=0, alarms=0):
     verdicts[: alarms * 100 : 100] = 1
     score = (verdicts > 0) * 0.5 + np.random.default_rng(missed).random(len(truth)) / 2
     names = np.array(classes)
-    outcomes = pl.DataFrame(
-        {
-            **{"record": rows, "time": rows * 1.0, "unit": rows // 10, "score": score},
-            **{"truth": names[truth], "verdict": names[verdicts], "thread": names[truth]},
-            "seconds": (truth == 0) * 1.0,
-            "injected": False,
-        }
-    ).with_columns(recording=pl.lit("drive.log"))
-    return score_outcomes(outcomes, classes, get_domain("can").incident_rule) | {
+    records = pl.DataFrame({"time": rows * 1.0, "unit": rows // 10, "label": names[truth]})
+    records = records.with_columns(
+        recording=pl.lit("drive.log"), bus=pl.lit("can0"), injected=False, record=rows, wait_=1.0
+    )
+    return score_records(records, pl.Series(names[verdicts]), score, classes, get_domain("can")) | {
         "cost": (2 * missed + alarms) / len(truth),
         "microseconds_per_record": 1.25,
         "curve": trade_off(truth > 0, score),

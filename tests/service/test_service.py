@@ -2,8 +2,10 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import httpx
 import pandas as pd
@@ -11,9 +13,10 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
+import roadsentry
 from roadsentry.detection.bundle import bundle_hash, save_bundle
 from roadsentry.errors import SettingsError
-from roadsentry.service import bodies, schemas, server, sessions
+from roadsentry.service import bodies, connections, schemas, server, sessions
 from roadsentry.service.app import create_app
 from roadsentry.service.champion import Champion
 from tests.browser import browser  # noqa: F401
@@ -199,3 +202,53 @@ def test_the_description_works_from_the_service_alone(running, browser):  # noqa
     section.get_by_role("button").click()
     section.get_by_text('"labels"').wait_for()
     assert not errors and all(url.startswith(running[0]) for url in requested)
+    page.route("**/score", lambda route: route.abort())
+    section.get_by_role("button").click()
+    section.get_by_text("The request failed").wait_for()
+    assert "labels" not in section.locator("pre").inner_text()
+
+
+def test_silent_connections_are_closed_and_keep_nobody_out(running):
+    host, port = running[0].removeprefix("http://").split(":")
+    with ExitStack() as stack:
+        silent = [
+            stack.enter_context(socket.create_connection((host, port), timeout=60))
+            for _ in range(connections.MOST_CONNECTIONS + 50)
+        ]
+        assert httpx.get(f"{running[0]}/health", trust_env=False, timeout=60).is_success
+        for connection in silent[0], silent[-1]:
+            with suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
+
+
+def test_a_bundle_of_another_domain_is_not_taken_up(tmp_path):
+    champion = Champion(str(shutil.copytree(sample("flow").bundle, tmp_path / "bundle")))
+    save_bundle(sample("can").detector, tmp_path / "bundle")
+    champion.refresh()
+    assert (champion.current.detector.domain, "for can records" in champion.problem) == (
+        "flow",
+        True,
+    )
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_a_lone_record_is_said_to_lack_the_context_that_it_needs(domain):
+    client, rows = open_service(domain)[0], rows_of(domain)
+    lone, many = (
+        client.post("/score", json={"records": r}).json() for r in (rows[:1], rows[:3000])
+    )
+    assert ("lacks context" in str(lone["warnings"])) == (domain != "flow")
+    assert "lacks context" not in str(many["warnings"])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_text_cell_leaves_the_numeric_ids_decimal():
+    rows = [row | {"id": int(row["id"], 16)} for row in rows_of("can")[:2000]]
+    rows[-1]["id"] = "oops"
+    expected = [*labels_of("can")[:1999], "unreadable"]
+    assert (
+        open_service("can")[0].post("/score", json={"records": rows}).json()["labels"] == expected
+    )
+    table, detector = pd.DataFrame(rows), sample("can").detector
+    assert roadsentry.score(detector, table)["label"].tolist() == expected
+    assert roadsentry.detect(detector, table).verdicts["label"].tolist() == expected
