@@ -12,6 +12,7 @@ from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.inputs import on_disk
 from roadsentry.errors import RoadsentryWarning
+from roadsentry.reading.options import ReadOptions
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.stated import with_stated_mutes
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
     File: TypeAlias = Path | str | pd.DataFrame
     Files: TypeAlias = File | Iterable[File]
+    Reading: TypeAlias = Mapping[str, Any] | None
     Model = Detector | Path | str
 
 
@@ -104,6 +106,7 @@ def train(
     clean: bool | None = None,
     false_alarms: float | str | None = None,
     dbc: Path | str | None = None,
+    reading: Reading = None,
     workspace: Path | str = ".",
 ) -> pd.DataFrame:
     """Make the files a data set, run the pipeline for it, and return its table of `versions`.
@@ -129,6 +132,8 @@ def train(
         A budget: `0.01` of normal records, or `"0.1/h"` in incidents.
     dbc
         A DBC file of the vehicle's messages and signals.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
     workspace
         Any folder in it. Outside a workspace, one is laid out there.
 
@@ -140,7 +145,6 @@ def train(
     from roadsentry.workspace.running import run_pipeline
 
     data: dict[str, Any] = {} if clean is None else {"clean": clean}
-    data |= {"label": label} if label else {}
     if options := {key: value for key, value in (("normal", normal), ("drop", [*drop])) if value}:
         data["options"] = options
     entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
@@ -148,7 +152,13 @@ def train(
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
     with on_disk(files) as own, on_disk(test, "test-table") as held_out:
         found = add_dataset(
-            Path(workspace), name, own.paths, held_out.paths, entry, Path(dbc) if dbc else None
+            Path(workspace),
+            name,
+            own.paths,
+            held_out.paths,
+            entry,
+            Path(dbc) if dbc else None,
+            ReadOptions.of(label, reading),
         )
     run_pipeline(found, name)
     return _with_warnings(versions(name, workspace=found.root))
@@ -223,7 +233,7 @@ def versions(
     return _table(rows, [*columns, *SCORES, "bytes", "from_inject", "warnings"])
 
 
-def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
+def inspect(files: Files, label: str | None = None, reading: Reading = None) -> dict[str, Any]:
     """What the files hold: `domain`, `format`, `records`, `skipped`, `labels` and `warnings`.
 
     Parameters
@@ -232,6 +242,8 @@ def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
         A path or a DataFrame, or several.
     label
         The label column, where its name does not say.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
 
     Examples
     --------
@@ -241,13 +253,13 @@ def inspect(files: Files, label: str | None = None) -> dict[str, Any]:
     from roadsentry.domains.inspection import inspect_files
 
     with on_disk(files) as given:
-        contents = given.renamed(inspect_files(given.paths, label))
+        contents = given.renamed(inspect_files(given.paths, ReadOptions.of(label, reading)))
     _warn(contents["warnings"])
     return contents
 
 
 def inject(
-    file: File, out: Path | str, attacks: Sequence[str] = (), seed: int = 0
+    file: File, out: Path | str, attacks: Sequence[str] = (), seed: int = 0, reading: Reading = None
 ) -> dict[str, int]:
     """Write a labelled copy of a clean recording with attacks added, and count its classes.
 
@@ -261,6 +273,8 @@ def inject(
         Only these kinds.
     seed
         For the attacks' victims and times.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
 
     Examples
     --------
@@ -269,7 +283,7 @@ def inject(
     from roadsentry.pipeline.injecting import inject_file
 
     with on_disk([file]) as given:
-        return inject_file(given.paths[0], Path(out), attacks, seed)
+        return inject_file(given.paths[0], Path(out), attacks, seed, ReadOptions.of(None, reading))
 
 
 def load(model: Model, workspace: Path | str = ".") -> Detector:
@@ -292,7 +306,9 @@ def load(model: Model, workspace: Path | str = ".") -> Detector:
     return with_stated_mutes(load_bundle(find_bundle(model, workspace)), workspace)
 
 
-def detect(model: Model, files: Files, mute: Sequence[str | int] = ()) -> Detection:
+def detect(
+    model: Model, files: Files, mute: Sequence[str | int] = (), reading: Reading = None
+) -> Detection:
     """The `verdicts`, `incidents`, `notices` and `summary` of some recordings.
 
     Parameters
@@ -303,6 +319,8 @@ def detect(model: Model, files: Files, mute: Sequence[str | int] = ()) -> Detect
         A path or a DataFrame, or several. Each is one recording.
     mute
         Ids, addresses or pseudonyms that are counted, and never raise an incident.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
 
     Examples
     --------
@@ -310,13 +328,15 @@ def detect(model: Model, files: Files, mute: Sequence[str | int] = ()) -> Detect
     """
     import polars as pl
 
-    from roadsentry.detection.files import open_for, watch_recordings
+    from roadsentry.detection.files import for_detection, open_for, watch_recordings
     from roadsentry.detection.incidents import Incident
     from roadsentry.detection.summary import Summary
 
     detector, summary, alerts = load(model), Summary(), list[Incident]()
     with on_disk(files) as given:
-        recordings = open_for(detector, given.paths)
+        recordings = open_for(
+            detector, given.paths, for_detection(detector, ReadOptions.of(None, reading))
+        )
         for recording in recordings:
             recording.name = given.renamed(recording.name)
         chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
@@ -358,7 +378,11 @@ def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def evaluate(
-    model: Model, files: Files, clean: bool = False, label: str | None = None
+    model: Model,
+    files: Files,
+    clean: bool = False,
+    label: str | None = None,
+    reading: Reading = None,
 ) -> Evaluation:
     """A detector's scores on labelled files, as the dict that `roadsentry evaluate --json` prints.
 
@@ -372,6 +396,8 @@ def evaluate(
         The files are ordinary traffic: count the false alarms in them.
     label
         The label column, where its name does not say.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
 
     Examples
     --------
@@ -380,7 +406,9 @@ def evaluate(
     from roadsentry.evaluation.files import evaluate_files
 
     with on_disk(files) as given:
-        scores = given.renamed(evaluate_files(load(model), given.paths, clean, label))
+        scores = given.renamed(
+            evaluate_files(load(model), given.paths, clean, ReadOptions.of(label, reading))
+        )
     _warn(scores["warnings"])
     return scores
 

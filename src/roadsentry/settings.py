@@ -26,12 +26,12 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Domain, Options
 from roadsentry.domains.labels import Level
 from roadsentry.errors import SettingsError
+from roadsentry.reading.options import DomainName, ReadOptions
 
 T = TypeVar("T")
 Share = Annotated[float, Field(gt=0, lt=1)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]  # the most that every learning library takes
-DomainName = Literal["can", "flow", "v2x"]
 
 
 def _plain_name(name: str) -> str:
@@ -158,6 +158,7 @@ class Data(Options):
     label: str | None = None
     classes: Level | None = None
     clean: bool = False
+    reading: dict[str, Any] = {}
     options: dict[str, Any] = {}
     split: dict[str, Any] = {}
 
@@ -203,6 +204,10 @@ class Plan(Options):
             return options
         ruled: Any = check(kind, {"rules": self.rules}, place)
         return options.model_copy(update={"rules": ruled.rules})
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions.remembered(self.data.model_dump())
 
     @property
     def classes(self) -> Level:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Json, Model
+from roadsentry.cli.arguments import Json, Model, Reading, reads_files
 from roadsentry.errors import SettingsError
 
 app = Typer()
@@ -19,8 +19,10 @@ Mute = Annotated[
 
 
 @app.command()
+@reads_files
 def detect(
     model: Model,
+    reading: Reading,
     sources: Annotated[
         list[Path] | None,
         Argument(metavar="[SOURCE]...", help="Files, folders, or - for standard input."),
@@ -57,10 +59,11 @@ def detect(
     """Find attacks. Incidents are a table on a terminal, and JSON lines in a pipe."""
     from roadsentry import api
     from roadsentry.cli.watching import Alerts, Input, watch
+    from roadsentry.reading.options import ReadOptions
 
     if eve and json:
         raise SettingsError("--eve and --json both take standard output. Give one of them.")
-    source = Input(sources or [], follow, can or [], bitrate or [])
+    source = Input(sources or [], follow, can or [], bitrate or [], ReadOptions.of(None, reading))
     style = "eve" if eve else "json" if json else "table" if sys.stdout.isatty() else "lines"
     alerts = Alerts(style, source.is_live, keep=bool(report))
     watch(api.load(model), source, alerts, verdicts, report, mute or [], dbc)

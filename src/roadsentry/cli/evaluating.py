@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label, Model
+from roadsentry.cli.arguments import Files, Json, Label, Model, Reading, reads_files
 from roadsentry.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -18,9 +18,11 @@ Seeds = Annotated[int, Option(min=1, max=100, help="How many splits, each with a
 
 
 @app.command()
+@reads_files
 def evaluate(
     model: Model,
     files: Files,
+    reading: Reading,
     clean: Annotated[
         bool, Option("--clean", help="The files hold no attacks: count false alarms.")
     ] = False,
@@ -35,11 +37,13 @@ def evaluate(
     from roadsentry import api
     from roadsentry.cli.tables import show_scores
     from roadsentry.evaluation.files import evaluate_files
+    from roadsentry.reading.options import ReadOptions
 
+    given = ReadOptions.of(label, reading)
     if not predictions:
-        return show_scores({**evaluate_files(api.load(model), files, clean, label)}, json)
-    if clean or label:
-        raise SettingsError("--clean and --label are for recordings. Leave them out.")
+        return show_scores({**evaluate_files(api.load(model), files, clean, given)}, json)
+    if clean or given.given:
+        raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
     from roadsentry.studies.data import load_dataset
     from roadsentry.studies.predictions import evaluate_predictions
     from roadsentry.workspace.layout import Workspace

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label
+from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
 
 if TYPE_CHECKING:
     from roadsentry.federation.privacy import Terms
@@ -87,8 +87,10 @@ def coordinate(
 
 
 @federate.command()
+@reads_files
 def join(
     files: Files,
+    reading: Reading,
     server: Server,
     run: Run,
     site: Annotated[str, Option(metavar="NAME", help="This site's name in the run.")],
@@ -108,10 +110,11 @@ def join(
     from roadsentry.federation.exchange import Exchange
     from roadsentry.federation.ledger import Ledger
     from roadsentry.federation.site import read_site, take_part
+    from roadsentry.reading.options import ReadOptions
     from roadsentry.settings import check
 
     account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "budget")
-    read = partial(read_site, paths=files, label=label, clean=clean)
+    read = partial(read_site, paths=files, given=ReadOptions.of(label, reading), clean=clean)
     sent = take_part(Exchange(server, run), site, read, account, wait, accept_context)
     spent = account.spent()
     if json:

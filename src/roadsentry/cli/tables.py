@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from roadsentry.detection.detector import Detector
     from roadsentry.detection.summary import Summary
 
-INCIDENTS_SHOWN = 50
+INCIDENTS_SHOWN, NAMES_SHOWN, COLUMNS_SHOWN = 50, 40, 8
 
 out = Console(
     markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140
@@ -85,6 +85,7 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
         return show_json(contents)
     for file in contents["files"]:
         span = f" over {file['seconds']:,.1f} s" if file["seconds"] else ""
+        span += f" ({file['per_second']:,.1f} a second)" if file["per_second"] else ""
         out.print(f"{file['name']}{caveat_in_brackets(file)}", style="bold", soft_wrap=True)
         out.print(
             f"  {file['domain']}, format {file['format']}: {file['records']:,} records{span}, "
@@ -93,8 +94,29 @@ def show_contents(contents: dict[str, Any], as_json: bool) -> None:
         for label, count in [*file["labels"].items(), ("(no label)", file["unlabelled"])]:
             if count:
                 out.print(f"{count:>12,}  {label}")
+        _show_understood(**file["understood"])
         for warning in file["warnings"]:
             out.print(f"  Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def _show_understood(first_records: list[dict[str, Any]], **facts: Any) -> None:
+    for key, value in facts.items():
+        title = key.replace("_", " ").capitalize()
+        if isinstance(value, dict):
+            value = [f"{name} ({why})" for name, why in value.items()]
+        if not isinstance(value, list):
+            out.print(f"  {title}: {'none' if value is None else value}")
+        elif any(value):
+            more = f" and {len(value) - NAMES_SHOWN:,} more" * (len(value) > NAMES_SHOWN)
+            out.print(f"  {title} ({len(value):,}): {', '.join(value[:NAMES_SHOWN])}{more}")
+    filled = [
+        key for key in first_records[0] if any(r[key] not in (None, "") for r in first_records)
+    ]
+    rows = (
+        ["" if r[key] is None else str(r[key]) for key in filled[:COLUMNS_SHOWN]]
+        for r in first_records
+    )
+    show_table([f"<{key.lstrip('@')}" for key in filled[:COLUMNS_SHOWN]], rows)
 
 
 def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:

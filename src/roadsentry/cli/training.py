@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label
+from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +37,10 @@ def run(
 
 
 @app.command()
+@reads_files
 def train(
     files: Files,
+    reading: Reading,
     name: Annotated[str, Option(help="Of the data set and its model.")],
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
@@ -83,6 +85,7 @@ def train(
         clean=clean,
         false_alarms=false_alarms,
         dbc=dbc,
+        reading=reading,
     )
     _show_results(comparison, json)
 

@@ -14,7 +14,7 @@ from roadsentry.atomic import check_replaceable
 from roadsentry.cli.tables import out, show_incidents, show_json, show_notice, show_summary
 from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import check_domain, watch_recordings
+from roadsentry.detection.files import check_domain, for_detection, watch_recordings
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.verdicts import writing_verdicts
@@ -22,6 +22,7 @@ from roadsentry.detection.warming import warm_up
 from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import bar, say
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 
 STANDARD_INPUT = Path("-")
@@ -34,13 +35,18 @@ class Input:
     paths: Sequence[Path]
     follow: bool
     interfaces: Sequence[str]
-    bitrates: Sequence[str] = ()
+    bitrates: Sequence[str]
+    options: ReadOptions
 
     def __post_init__(self) -> None:
         if bool(self.paths) == bool(self.interfaces) or (self.follow and not self.paths):
             raise SettingsError("Give one kind of source: files, - for standard input, or --can.")
         if self.bitrates and not self.interfaces:
             raise SettingsError("--bitrate is for the interfaces of --can. Leave it out.")
+        if self.interfaces and self.options.given:
+            raise SettingsError(
+                "--can has no format and no columns. Leave out the options for files."
+            )
         if self.is_live and len(self.paths) > 1:
             raise SettingsError("A pipe or a growing file is watched alone. Give one source.")
         if self.follow and not (self.paths[0].is_file() or _is_pipe(self.paths[0])):
@@ -50,17 +56,18 @@ class Input:
     def is_live(self) -> bool:
         return self.follow or bool(self.interfaces) or any(map(_is_pipe, self.paths))
 
-    def open(self, stop: Event) -> list[Recording]:
+    def open(self, detector: Detector, stop: Event) -> list[Recording]:
+        options = for_detection(detector, self.options)
         if not self.is_live:
-            return open_recordings(self.paths)
+            return open_recordings(self.paths, options)
         if self.interfaces:
             from roadsentry.detection.buses import open_buses
 
             return [open_buses(self.interfaces, stop, self.bitrates)]
         if (path := self.paths[0]) == STANDARD_INPUT:
-            return streams.open_stream("standard input", streams.read_pipe(None), stop)
+            return streams.open_stream("standard input", streams.read_pipe(None), stop, options)
         pieces = streams.read_pipe(path) if _is_pipe(path) else streams.follow(path, stop)
-        return streams.open_stream(path.as_posix(), pieces, stop)
+        return streams.open_stream(path.as_posix(), pieces, stop, options)
 
 
 @dataclass
@@ -129,7 +136,7 @@ def watch(
         warm_up(detector)
     try:
         with stop.on_signals(), ExitStack() as stack:
-            recordings = source.open(stop)
+            recordings = source.open(detector, stop)
             for recording in recordings:
                 check_domain(detector, recording)
             file = verdicts_path and stack.enter_context(

@@ -9,6 +9,7 @@ import polars as pl
 
 from roadsentry.domains.contract import Profile
 from roadsentry.parts import Part
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE
 from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.transforms import Transform, apply_all
@@ -110,6 +111,10 @@ class Detector(Part, kind="detector"):
         if not (first := self.first_stage):
             return self.scorer.work
         return first.scorer.work + (1 - first.cleared_share) * self.scorer.work
+
+    def reading(self, given: ReadOptions | None = None) -> ReadOptions:
+        """How its input is read: as its training files were, unless something else is `given`."""
+        return (given or ReadOptions()).over(ReadOptions.remembered(self.about))
 
     def check(self) -> None:
         """Raise `ValueError` unless the parts fit together."""

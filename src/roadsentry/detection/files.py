@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,22 @@ from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import RECORD, Recording
 
 # A live source is called silent after this many times the quiet that closes an incident.
 SILENT_QUIETS = 2
 
 
+def for_detection(detector: Detector, given: ReadOptions | None = None) -> ReadOptions:
+    """Detection needs no labels, so its input may lack their column."""
+    return replace(detector.reading(given), label=None)
+
+
 def open_for(
-    detector: Detector, paths: Iterable[Path | str], label: str | None = None
+    detector: Detector, paths: Iterable[Path | str], options: ReadOptions | None = None
 ) -> list[Recording]:
-    recordings = open_recordings(paths, label)
+    recordings = open_recordings(paths, options or for_detection(detector))
     for recording in recordings:
         check_domain(detector, recording)
     return recordings

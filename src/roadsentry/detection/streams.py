@@ -15,8 +15,9 @@ from threading import Event
 import polars as pl
 
 from roadsentry.detection.inbox import TICK_SECONDS, Inbox
-from roadsentry.domains import open_recordings, recognise
+from roadsentry.domains import check_options, open_recordings, open_source
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import BLOCK_BYTES, HEAD_BYTES, Source
 
@@ -78,18 +79,20 @@ class Stream(Source):
         return b"".join(pieces)
 
 
-def open_stream(name: str, pieces: Iterable[bytes], stop: Event) -> list[Recording]:
+def open_stream(
+    name: str, pieces: Iterable[bytes], stop: Event, options: ReadOptions | None = None
+) -> list[Recording]:
     """The recordings in a stream, as soon as it has shown its format and a record."""
-    stream = Stream(name, pieces, stop)
+    stream, options = Stream(name, pieces, stop), options or ReadOptions()
     while True:
         stream.wait()
         if b"\0" in stream.early[:HEAD_BYTES]:
-            return _spooled(stream)
+            return _spooled(stream, options)
         is_full = len(stream.early) >= HEAD_BYTES
         is_final = is_full or stream.ended or stream.early.count(b"\n") >= HEAD_LINES
         try:
             trial = Source(name, stream.opener)
-            recording = Recording(name, *recognise(trial), [trial])
+            recording = replace(open_source(trial, options), name=name)
             first = next(filter(len, recording.chunks()), None)
         except DataError:
             if is_final:
@@ -99,15 +102,16 @@ def open_stream(name: str, pieces: Iterable[bytes], stop: Event) -> list[Recordi
         if is_final or (first is not None and first["problem"].has_nulls()):
             break
     if is_full and first is not None and _is_listed(first):
-        recordings = _spooled(stream)
+        recordings = _spooled(stream, options)
         recordings[0].warn(
             f"{name} is not in time order, so all of it is read before it is scored."
         )
         return recordings
+    check_options([recording], options)
     # The stream may end while it is read, and its first lines must stay as they were recognised.
     stream.head = trial.head
     stream.live = not stream.ended
-    return [replace(recording, sources=[stream], warnings=[])]
+    return [replace(open_source(trial, options), name=name, sources=[stream])]
 
 
 def read_pipe(path: Path | None) -> Iterator[bytes]:
@@ -159,13 +163,13 @@ def _is_listed(first: pl.DataFrame) -> bool:
     return (times.cum_max() - times > 1).sum() > LISTED_SHARE * len(first)
 
 
-def _spooled(stream: Stream) -> list[Recording]:
+def _spooled(stream: Stream, options: ReadOptions) -> list[Recording]:
     """What cannot be read from start to end in one go waits in a temporary file."""
     with tempfile.NamedTemporaryFile(prefix="roadsentry-", delete=False) as file:
         weakref.finalize(stream, os.unlink, file.name)
         file.writelines(stream.pieces())
     try:
-        recordings = open_recordings([file.name])
+        recordings = open_recordings([file.name], options)
     except DataError as error:
         raise DataError(str(error).replace(file.name, stream.name)) from error
     for recording in recordings:

@@ -24,7 +24,7 @@ from pydantic import BaseModel, ConfigDict
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
-from roadsentry.reading.recordings import Format
+from roadsentry.reading.recordings import Format, Recording
 
 CHUNK_RECORDS = 100_000
 
@@ -216,6 +216,7 @@ class Domain(ABC):
     name: ClassVar[str]
     noun: ClassVar[str]  # what a record is called: frame, flow, beacon
     formats: ClassVar[Sequence[Format]]  # tried in order
+    own_fields: ClassVar[frozenset[str]] = frozenset()  # that no other domain's records have
     profiles: ClassVar[dict[str, type[Profile]]]  # by a recipe's `features`; one is "default"
     options: ClassVar[type[Options]] = Options
     recipes: ClassVar[Sequence[str]] = ("boosted", "cascade", "dfsenet", "forest", "fscb")
@@ -226,6 +227,23 @@ class Domain(ABC):
     # Attacks that only take records away. Their label is on the genuine records of that time.
     silences: ClassVar[Sequence[str]] = ()
     leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
+
+    @property
+    def table_format(self) -> Format:
+        """The format that reads any table, once the user has named its columns."""
+        return self.formats[-1]
+
+    def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
+        """What was understood of a recording's first sound records, for a user to check."""
+        return {}
+
+    def tally(self, records: pl.DataFrame) -> dict[str, pl.Series]:
+        """What `inspect` lists over a whole recording, as the distinct values in these records."""
+        return {}
+
+    def preview(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Records as a user would spell them."""
+        return records.drop("problem")
 
     def family(self, label: str) -> str:
         """The family of an attack's raw label."""

@@ -1,23 +1,29 @@
 """What files hold."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from roadsentry.domains import open_recordings
+import polars as pl
+
+from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording, list_problems
 
-PROBLEMS_SHOWN = 3
+PROBLEMS_SHOWN = RECORDS_SHOWN = 3
 
 
-def inspect_files(paths: Iterable[Path | str], label: str | None = None) -> dict[str, Any]:
+def inspect_files(
+    paths: Iterable[Path | str], options: ReadOptions | None = None
+) -> dict[str, Any]:
     """Totals over all recordings, and each one's own under `files`.
 
     `records` counts those that can be scored, and `skipped` those that cannot.
     """
-    files = [_inspect(recording) for recording in open_recordings(paths, label)]
+    files = [_inspect(recording) for recording in open_recordings(paths, options)]
     labels = sum((Counter(file["labels"]) for file in files), Counter[str]())
     return {
         **{key: ", ".join(dict.fromkeys(f[key] for f in files)) for key in ("domain", "format")},
@@ -29,20 +35,29 @@ def inspect_files(paths: Iterable[Path | str], label: str | None = None) -> dict
 
 
 def _inspect(recording: Recording) -> dict[str, Any]:
-    labels: Counter[str | None] = Counter()
-    problems: list[str] = []
-    skipped, times = 0, []
+    domain, labels = get_domain(recording.domain), Counter[str | None]()
+    problems, skipped, times = list[str](), 0, list[float]()
+    understood: dict[str, Any] = {}
+    distinct: dict[str, set[str]] = defaultdict(set)
     for chunk in recording.chunks():
-        sound = chunk.select("label", "time").filter(chunk["problem"].is_null())
+        sound = chunk.filter(pl.col("problem").is_null())
+        skipped += len(chunk) - len(sound)
+        problems += list_problems(recording.name, chunk, PROBLEMS_SHOWN - len(problems))
+        if sound.is_empty():
+            continue
+        if not understood:
+            first = json.loads(domain.preview(sound.head(RECORDS_SHOWN)).write_json())
+            understood = {"first_records": first, **domain.describe(sound, recording)}
         labels.update(dict(sound["label"].value_counts().iter_rows()))
         times += (
             sound["time"].drop_nulls().sort()[[0, -1]].to_list() if sound["time"].count() else []
         )
-        skipped += len(chunk) - len(sound)
-        problems += list_problems(recording.name, chunk, PROBLEMS_SHOWN - len(problems))
-    records = labels.total()
-    if not records + skipped:
-        raise DataError(f"{recording.name} holds no records. Give a whole recording.")
+        for name, values in domain.tally(sound).items():
+            distinct[name].update(values)
+    if not (records := labels.total()):
+        cause = problems[0] if problems else f"{recording.name} has none"
+        raise DataError(f"No record could be read ({cause}). Give a recording that holds records.")
+    seconds = max(times) - min(times) if times else None
     return {
         "name": recording.name,
         "domain": recording.domain,
@@ -51,8 +66,15 @@ def _inspect(recording: Recording) -> dict[str, Any]:
         "injected": recording.injected,
         "records": records,
         "skipped": skipped,
-        "seconds": max(times) - min(times) if times else None,
+        "seconds": seconds,
+        "per_second": (records - 1) / seconds if seconds else None,
         "unlabelled": labels.pop(None, 0),
         "labels": dict(sorted(labels.items(), key=lambda item: (-item[1], item[0] or ""))),
+        "understood": understood
+        | {name: sorted(values, key=_by_number) for name, values in distinct.items()},
         "warnings": recording.warnings + problems,
     }
+
+
+def _by_number(name: str) -> tuple[int, str]:
+    return len(name), name

@@ -16,15 +16,19 @@ from roadsentry.evaluation.alerts import attack_records, number_episodes, score_
 from roadsentry.evaluation.metrics import score_verdicts
 from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import Evaluation
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import NORMAL
 
 
 def evaluate_files(
-    detector: Detector, paths: Iterable[Path | str], clean: bool = False, label: str | None = None
+    detector: Detector,
+    paths: Iterable[Path | str],
+    clean: bool = False,
+    given: ReadOptions | None = None,
 ) -> Evaluation:
     """With `clean`, unlabelled records are normal. Otherwise they are counted and left out."""
     domain, summary, alerts = get_domain(detector.domain), Summary(), list[Incident]()
-    recordings = open_for(detector, paths, label or detector.about.get("label"))
+    recordings = open_for(detector, paths, detector.reading(given))
     options = domain.options(**detector.about.get("options", {}))
     chunks, numbers, attacks, unreadable_attacks = [], [], [], 0
     for recording, records, verdicts in watch_recordings(
@@ -57,7 +61,7 @@ def evaluate_files(
     _check_labels(scored["label"], recordings[0].name, summary)
     # Every file counts in full here, as its incidents do, whatever it shares with another.
     hours = clean_hours(scored.with_columns(injected=False, unit="recording"))
-    given = (
+    judged = (
         scored["label"],
         scored["verdict"],
         scored["score"].to_numpy(),
@@ -67,7 +71,7 @@ def evaluate_files(
     unlabelled = outcomes["label"].null_count()
     labelled = outcomes.drop_nulls("label")["record"] if unlabelled else None
     return {
-        **score_verdicts(*given, detector.classes),
+        **score_verdicts(*judged, detector.classes),
         **score_alerts(closed, number_episodes(pl.concat(attacks), rule), rule, hours, labelled),
         "incidents": summary.incidents,
         "notices": len(summary.notices),

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -11,7 +11,7 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import open_for
-from roadsentry.domains import get_domain
+from roadsentry.domains import get_domain, taken_for
 from roadsentry.domains.labels import to_classes
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.federation.exchange import POLL_SECONDS, Exchange
@@ -26,7 +26,8 @@ from roadsentry.federation.privacy import (
     secret_uniform,
 )
 from roadsentry.progress import say
-from roadsentry.reading.recordings import NORMAL, list_problems
+from roadsentry.reading.options import ReadOptions
+from roadsentry.reading.recordings import NORMAL, Recording, list_problems
 from roadsentry.scoring.network import Network
 from roadsentry.scoring.transforms import apply_all
 
@@ -74,11 +75,11 @@ class Site:
 
 
 def read_site(
-    detector: Detector, paths: Iterable[Path], label: str | None = None, clean: bool = False
+    detector: Detector, paths: Iterable[Path], given: ReadOptions | None = None, clean: bool = False
 ) -> Site:
     """Nothing is split, thinned or learned here, or one record could change another's row."""
     features, labels = [], []
-    for recording in open_for(detector, paths, label or detector.about.get("label")):
+    for recording in _open_on_terms(detector, list(paths), given or ReadOptions()):
         tracker, problems = detector.profile.tracker(), []
         for chunk in recording.chunks():
             problems += list_problems(recording.name, chunk, 1)
@@ -96,6 +97,23 @@ def read_site(
             "--label, or add --clean if the files are free of attacks."
         )
     return Site.of(detector, np.concatenate(features), pl.concat(labels))
+
+
+def _open_on_terms(detector: Detector, paths: list[Path], given: ReadOptions) -> list[Recording]:
+    """As the coordinator's files are read, or as is given, and never as the records suggest."""
+    terms = replace(detector.reading(given), taken_for=(), fixed=True)
+    terms = replace(terms, format=terms.format or detector.about.get("format"))
+    if not terms.format:
+        raise SettingsError("The run names no format for its files. Give yours with --format.")
+    recordings = open_for(detector, paths, terms)
+    for recording in recordings:
+        if (seems := taken_for(recording.source)) not in ("", terms.format) and not given.format:
+            say(
+                f"Warning: {recording.name} is read as {terms.format}, as the coordinator's files "
+                f"are, though it looks like {seems}. If it is, give --format {seems}.",
+                "yellow",
+            )
+    return recordings
 
 
 def take_part(

@@ -43,7 +43,7 @@ class DataSet:
 
 def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:
     reads = []
-    for recording in open_recordings(paths, plan.data.label) if paths else []:
+    for recording in open_recordings(paths, plan.reading) if paths else []:
         if recording.domain != plan.data.domain:
             raise DataError(
                 f"{recording.name} holds {recording.domain} records, and {plan.name} is a data set "

@@ -49,6 +49,7 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
         about={
             "classes": plan.classes,
             "label": plan.data.label,
+            "reading": plan.data.reading,
             "options": plan.data.options,
             "injected": plan.data.clean,
             "rules": plan.rules,

@@ -9,13 +9,16 @@ import polars as pl
 from roadsentry.atomic import check_replaceable
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import INJECTED, NORMAL
 from roadsentry.settings import choose
 
 
-def inject_file(path: Path, out: Path, kinds: Sequence[str], seed: int) -> dict[str, int]:
+def inject_file(
+    path: Path, out: Path, kinds: Sequence[str], seed: int, options: ReadOptions
+) -> dict[str, int]:
     """Return how many records of each class the copy has."""
-    recording, *others = open_recordings([path])
+    recording, *others = open_recordings([path], options)
     if others:
         raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
     if out.exists() and out.samefile(path):

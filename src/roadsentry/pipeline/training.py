@@ -15,6 +15,7 @@ from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
 from roadsentry.pipeline.recipes import as_model, build_recipe
 from roadsentry.preparation.steps import Prepared, fit_step, purpose
+from roadsentry.reading.options import ReadOptions
 from roadsentry.settings import Params, Plan, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
 
@@ -61,10 +62,12 @@ def load_data(
 ) -> tuple[Plan, DataSet]:
     """Read and split files under the default settings, changed by `settings`.
 
-    `data` is as under `datasets.NAME.data`: `clean`, `label`, `classes`, `options`, `split`.
+    `data` is as under `datasets.NAME.data`: `clean`, `label`, `classes`, `reading`, and so on.
     """
     paths, document = list(paths), read_document(TEMPLATE / "params.yaml")
-    dataset = {"data": {"domain": open_recordings(paths)[0].domain, **data}}
+    dataset = {
+        "data": {"domain": open_recordings(paths, ReadOptions.remembered(data))[0].domain, **data}
+    }
     document = merge({**document, "datasets": {"data": dataset}}, settings or {})
     plan = check(Params, document).plan("data")
     return plan, split_data(plan, read_files(plan, paths) + read_files(plan, list(test), True))

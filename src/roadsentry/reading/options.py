@@ -1,22 +1,79 @@
 """What a user says about a file, where its content does not."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from roadsentry.errors import SettingsError
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
+DomainName = Literal["can", "flow", "v2x"]
+# The fields that describe a file's layout, each with its option.
+LAYOUT = {
+    "format": "--format",
+    "domain": "--domain",
+    "columns": "--column",
+    "time_unit": "--time-unit",
+    "id_base": "--id-base",
+}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """`columns` gives a field of a record the name of its column, or its number from 1.
 
+    A data set and its models remember these. `taken_for` then lists the formats that its files
+    seemed to have without them ("" for none), and they apply to such files alone. `given` has the
+    fields that were not remembered but given now, and so must have an effect.
+
     With `fixed`, nothing is inferred from the records, so that none can change how another is read.
     """
 
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
     label: str | None = None
     format: str | None = None
-    domain: str | None = None
+    domain: DomainName | None = None
     columns: dict[str, str] = field(default_factory=dict)
     time_unit: TimeUnit | None = None
     id_base: Literal[10, 16] | None = None
+    taken_for: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
     fixed: bool = False
+
+    @classmethod
+    def of(cls, label: str | None = None, reading: Mapping[str, Any] | None = None) -> Self:
+        """As a user gives them now."""
+        given = {key: value for key, value in {"label": label, **(reading or {})}.items() if value}
+        return cls._checked(given | {"given": tuple(given)})
+
+    @classmethod
+    def remembered(cls, facts: Mapping[str, Any]) -> Self:
+        """From a data set's `data` in params.yaml, or from a detector's `about`."""
+        return cls._checked({"label": facts.get("label"), **facts.get("reading", {})})
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        return {key: value for key in LAYOUT if (value := getattr(self, key))}
+
+    def over(self, remembered: Self) -> Self:
+        """A layout that is given now takes the place of the whole remembered one."""
+        chosen = self if self.layout else remembered
+        return replace(chosen, label=self.label or remembered.label, given=self.given)
+
+    def without_layout(self) -> Self:
+        return type(self)(self.label, given=self.given, fixed=self.fixed)
+
+    @classmethod
+    def _checked(cls, fields: dict[str, Any]) -> Self:
+        if not any(value for key, value in fields.items() if key not in ("label", "given")):
+            return cls(fields.get("label"), given=fields.get("given", ()))  # spares 20 ms
+        try:
+            return TypeAdapter(cls).validate_python(fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SettingsError(
+                f"reading.{fault['loc'][0]}: {fault['msg']}. The keys are {', '.join(LAYOUT)}."
+            ) from error

@@ -166,7 +166,14 @@ def _settings_changed(champion: Result, params: Params, plan: Plan) -> bool:
     if (recipe := champion["recipe"]) not in plan.recipes:
         return recipe in params.recipes
     now = json.loads(json.dumps(settings_of(plan, recipe)))
-    return any((champion["settings"].get(key) or None) != (now[key] or None) for key in now)
+    return _stated(champion["settings"]) != _stated(now)
+
+
+def _stated(settings: Any) -> Any:
+    """Without what is empty, since an older result lacks the keys that were added later."""
+    if not isinstance(settings, dict):
+        return settings
+    return {key: own for key, value in settings.items() if (own := _stated(value))}
 
 
 def _clean_records(records: pl.DataFrame | None) -> int:

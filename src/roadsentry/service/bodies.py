@@ -7,6 +7,9 @@ from typing import Any
 import polars as pl
 from pydantic_core import from_json
 
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.files import check_domain, for_detection
+from roadsentry.domains import get_domain, open_source
 from roadsentry.domains.contract import Domain
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Recording
@@ -28,9 +31,12 @@ class Body(Source):
     live = True  # so that readers keep the records in the caller's order
 
 
-def read_records(body: bytes, media_type: str, domain: Domain) -> pl.DataFrame:
+def read_records(body: bytes, media_type: str, detector: Detector) -> pl.DataFrame:
+    domain = get_domain(detector.domain)
     is_json = media_type.partition(";")[0].strip().lower() == "application/json"
-    return domain.from_table(_table(body, domain)) if is_json else _recording(body, domain)
+    return (
+        domain.from_table(_table(body, domain)) if is_json else _recording(body, domain, detector)
+    )
 
 
 def _table(body: bytes, domain: Domain) -> pl.DataFrame:
@@ -81,13 +87,17 @@ def _column(name: str, values: Sequence[Any], domain: Domain) -> pl.Series:
     )
 
 
-def _recording(body: bytes, domain: Domain) -> pl.DataFrame:
+def _recording(body: bytes, domain: Domain, detector: Detector) -> pl.DataFrame:
     """A piece of a text log, with its header if the format has one."""
     _check_size(body.count(b"\n") // 2, 1)  # before the work of reading it
     source = Body(NAME, lambda: io.BytesIO(body if body.endswith(b"\n") else body + b"\n"))
+    recording: Recording | None = None
     is_text = body.strip() and b"\0" not in body
-    format = next((f for f in domain.formats if is_text and f.recognises(source)), None)
-    chunks = list(Recording(NAME, domain.name, format, [source]).chunks()) if format else []
+    if is_text and detector.about.get("reading"):
+        check_domain(detector, recording := open_source(source, for_detection(detector)))
+    elif format := next((f for f in domain.formats if is_text and f.recognises(source)), None):
+        recording = Recording(NAME, domain.name, format, [source])
+    chunks = list(recording.chunks()) if recording else []
     if not any(map(len, chunks)):
         raise DataError(
             f"The body holds no {domain.noun}s in a known text format. Send lines of a log, under "

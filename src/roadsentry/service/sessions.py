@@ -14,7 +14,6 @@ from roadsentry.detection.incidents import Incident
 from roadsentry.detection.mutes import Mute
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import PROBLEMS_SHOWN, Watch
-from roadsentry.domains import get_domain
 from roadsentry.errors import RoadsentryError
 from roadsentry.reading.recordings import list_problems
 from roadsentry.service.bodies import NAME, read_records
@@ -62,7 +61,7 @@ class Sessions:
                 f"The service watches {self.most_sources:,} sources, which is its limit. "
                 "End one with DELETE /sources/NAME, or raise --most-sources."
             )
-        records = read_records(body, media_type, get_domain(detector.domain))
+        records = read_records(body, media_type, detector)
         session = self.by_source.get(source or "")
         if session is None or session.watch.detector is not detector:
             session = self._start(detector, source or NAME, session)

@@ -11,6 +11,7 @@ from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet, Read, split_data
 from roadsentry.pipeline.preparing import read_folder
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording, caveat
 from roadsentry.settings import DataSet as DataSetSettings
 from roadsentry.settings import Params, Plan, check, read_params
@@ -83,7 +84,7 @@ class StudyData:
 
 
 def open_for_study(study: Study, files: Sequence[Path], label: str | None) -> list[Recording]:
-    recordings = open_recordings(files, label)
+    recordings = open_recordings(files, ReadOptions.of(label))
     for recording in recordings:
         if recording.domain not in study.domains:
             raise DataError(

@@ -12,12 +12,14 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from roadsentry.atomic import replacing, write_text
-from roadsentry.domains import companions, open_recordings
+from roadsentry.domains import companions, open_recordings, taken_for
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.dataset import read_files, split_data
 from roadsentry.pipeline.preparing import validate
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.progress import say
+from roadsentry.reading.options import ReadOptions
+from roadsentry.reading.recordings import Recording
 from roadsentry.settings import Name, Params, check, merge, read_document
 from roadsentry.workspace import inventory
 from roadsentry.workspace.creation import create_workspace, fresh_params
@@ -34,6 +36,7 @@ def add_dataset(
     test: Sequence[Path],
     entry: dict[str, Any],
     dbc: Path | None = None,
+    given: ReadOptions | None = None,
 ) -> Workspace:
     """Make `files` and `test` the data set `name`, with `entry` merged into its settings.
 
@@ -42,7 +45,10 @@ def add_dataset(
     workspace = Workspace.around(folder)
     document = read_document(workspace.params) if workspace else fresh_params(samples=False)
     name = check(Name, name, "--name")
-    domain = open_recordings(files)[0].domain
+    given, earlier = given or ReadOptions(), check(Params, document).datasets.get(name)
+    remembered = ReadOptions.remembered(earlier.data.model_dump() if earlier else {})
+    recordings = open_recordings(files, given.over(remembered))
+    domain, entry = recordings[0].domain, merge(entry, {"data": _to_remember(given, recordings)})
     options = _enter(document, name, domain, entry)["data"]["options"]
     if not dbc and workspace and options.get("dbc"):
         dbc = workspace.root / options["dbc"]
@@ -57,7 +63,12 @@ def add_dataset(
     reads = read_files(plan, files) + read_files(plan, test, held_out=True)
     report = (workspace or Workspace(folder.resolve())).failed_checks(name)
     validate(plan, reads, (workspace or Workspace(TEMPLATE)).suites, report)
-    split_data(plan, reads)
+    data = split_data(plan, reads)
+    if isinstance(budget := plan.threshold.false_alarms, str) and not data.records["time"].count():
+        raise SettingsError(
+            f"{files[0]} has no times, so a budget of {budget} cannot be held. "
+            "Give --false-alarms a share of normal records, such as 0.01."
+        )
 
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
@@ -80,6 +91,12 @@ def add_dataset(
     return workspace
 
 
+def _to_remember(given: ReadOptions, recordings: list[Recording]) -> dict[str, Any]:
+    seemed = sorted({taken_for(recording.source) for recording in recordings})
+    layout = {"reading": given.layout | {"taken_for": seemed}} if given.layout else {}
+    return layout | ({"label": given.label} if given.label else {})
+
+
 def _enter(document: Any, name: str, domain: str, entry: dict[str, Any]) -> Any:
     """Merge `entry` into the data set's settings in place, so that their comments stay."""
 
@@ -95,6 +112,8 @@ def _enter(document: Any, name: str, domain: str, entry: dict[str, Any]) -> Any:
     datasets.fa.set_block_style()
     # A copy, since a YAML anchor may share a part of it with another data set.
     datasets[name] = own = deepcopy(datasets.get(name, {"data": {"domain": domain}}))
+    if "reading" in entry["data"]:
+        own["data"].pop("reading", None)
     update(own, spell_out_dataset(merge(own, entry)))
     return own
 

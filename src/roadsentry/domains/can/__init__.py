@@ -20,24 +20,40 @@ from roadsentry.domains.can import (
 )
 from roadsentry.domains.can.attacks import ATTACKS
 from roadsentry.domains.can.checks.j1939 import is_j1939
+from roadsentry.domains.can.formats.spelling import spell_data, spell_id
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.raw import RawProfile
 from roadsentry.domains.can.traffic import keys_of, name_of
 from roadsentry.domains.contract import Domain, IncidentRule, Profile
 from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.recordings import Format
 
 
 class Can(Domain):
     name = "can"
     noun = "frame"
     formats = formats.FORMATS
+    own_fields = frozenset({"id", "data", "length", "bus"})
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": VehicleProfile, "raw": RawProfile}
     options = CanOptions
     false_alarm_ceiling = 0.002
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
     silences = ("suspension",)
+
+    @property
+    def table_format(self) -> Format:
+        return next(format for format in self.formats if format.name == "can-csv")
+
+    def preview(self, records: pl.DataFrame) -> pl.DataFrame:
+        data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(" "))
+        return records.select("line", "time", "bus", id="0x" + spell_id(), data=data, label="label")
+
+    def tally(self, records: pl.DataFrame) -> dict[str, pl.Series]:
+        distinct = records.select("id", "extended").unique()
+        ids = distinct.select("0x" + spell_id()).to_series()
+        return {"ids": ids, "buses": records["bus"].unique().cast(pl.String)}
 
     def combine(
         self, recordings: list[pl.DataFrame], options: CanOptions
