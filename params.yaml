@@ -97,19 +97,31 @@ samples:
 datasets:
   simulated-can:
     data: {domain: can}
-    overrides: &quick   # small budgets, so that the first run is short
+    overrides:   # small budgets, so that the first run is short
       training: {most_rows: 20000, fold_rows: 2000}
       recipes:
         boosted: {model: {rounds: 60, learning_rate: 0.2, patience: 10, bins: 255}}
         cascade: {model: {epochs: 12, epoch_rows: 16384, batch_rows: 256, learning_rate: 0.005}}
         dfsenet: {model: {depth: 2, folds: 3, most_rows: 4000, trees: 6, rounds: 5}}
         fscb: {model: {trees: 30, rows_per_tree: 5000}}
-        cnn: &network {model: {epochs: 6, epoch_rows: 8192, batch_rows: 128, learning_rate: 0.01}}
-        lstm: *network
-        cnn-lstm: *network
   simulated-flow:
     data: {domain: flow}
-    overrides: *quick
+    overrides:
+      training: {most_rows: 20000, fold_rows: 2000}
+      recipes:
+        boosted: {model: {rounds: 60, learning_rate: 0.2, patience: 10, bins: 255}}
+        cascade: {model: {epochs: 12, epoch_rows: 16384, batch_rows: 256, learning_rate: 0.005}}
+        dfsenet: {model: {depth: 2, folds: 3, most_rows: 4000, trees: 6, rounds: 5}}
+        fscb: {model: {trees: 30, rows_per_tree: 5000}}
   simulated-v2x:
     data: {domain: v2x}
-    overrides: *quick
+    overrides:
+      training: {most_rows: 20000, fold_rows: 2000}
+      recipes:
+        boosted: {model: {rounds: 60, learning_rate: 0.2, patience: 10, bins: 255}}
+        cascade: {model: {epochs: 12, epoch_rows: 16384, batch_rows: 256, learning_rate: 0.005}}
+        dfsenet: {model: {depth: 2, folds: 3, most_rows: 4000, trees: 6, rounds: 5}}
+        fscb: {model: {trees: 30, rows_per_tree: 5000}}
+        cnn: {model: {epochs: 6, epoch_rows: 8192, batch_rows: 128, learning_rate: 0.01}}
+        lstm: {model: {epochs: 6, epoch_rows: 8192, batch_rows: 128, learning_rate: 0.01}}
+        cnn-lstm: {model: {epochs: 6, epoch_rows: 8192, batch_rows: 128, learning_rate: 0.01}}

@@ -44,9 +44,9 @@ def published(arguments: argparse.Namespace) -> None:
     row("Recipe", "Macro F1, whole windows", "Macro F1, every beacon", "Cost on selection")
     for recipe in arguments.recipe or V2X.recipes:
         detector = fit(plan, data, recipe)
-        windows = trial(detector, whole_windows(data.records), arguments.part).scores
-        every = trial(detector, data.records, arguments.part).scores
-        cost = trial(detector, data.records, "selection").scores["cost"]
+        windows = trial(plan, detector, whole_windows(data.records), arguments.part).scores
+        every = trial(plan, detector, data.records, arguments.part).scores
+        cost = trial(plan, detector, data.records, "selection").scores["cost"]
         row(recipe, interval(windows, "macro_f1"), interval(every, "macro_f1"), f"{cost:.4f}")
 
 
@@ -62,7 +62,7 @@ def injected(arguments: argparse.Namespace) -> None:
         results = []
         for name, settings in protocols.items():
             plan, data = load_honest(**settings)
-            scores = trial(fit(plan, data, recipe), data.records, arguments.part).scores
+            scores = trial(plan, fit(plan, data, recipe), data.records, arguments.part).scores
             figures = interval(scores, "macro_f1"), interval(scores, "f1")
             row(name, *figures, f"{scores['false_alarm_rate']:.2%}", f"{scores['records']:,}")
             results.append(scores["classes"])
@@ -156,8 +156,8 @@ def fit(plan: Plan, data: DataSet, recipe: str) -> Detector:
     return fit_recipe(plan, features, recipe).detector
 
 
-def trial(detector: Detector, records: pl.DataFrame, part: str) -> ScoredPart:
-    return score_part(detector, records, part, miss_cost=2.0)
+def trial(plan: Plan, detector: Detector, records: pl.DataFrame, part: str) -> ScoredPart:
+    return score_part(detector, records, part, plan)
 
 
 def early(key: str) -> pl.Expr:

@@ -14,7 +14,16 @@ from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
 def test_boosted_on_its_test_part(real_data, path, accuracy):
     plan, data = load_data([real_data / path], split={"test": 0.2})
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
-    assert score_part(detector, data.records, "test", plan).scores["accuracy"] > accuracy
+    assert score_part(detector, data.records, "test", plan).scores["two_class_accuracy"] > accuracy
+
+
+def test_the_sparks_mislabelled_frames_are_named_and_move_no_ceiling(real_data):
+    plan, data = load_data([real_data / "can/survival-spark"], split={"test": 0.2})
+    fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
+    assert "fuzzy.csv, lines 49" in fitted.facts["warnings"][0]
+    assert (
+        score_part(fitted.detector, data.records, "test", plan).scores["false_alarm_rate"] < 0.002
+    )
 
 
 @pytest.mark.slow

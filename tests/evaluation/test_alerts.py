@@ -70,7 +70,8 @@ def test_a_suspension_is_scored_and_said_to_be_injected(clean_drive, name):
     assert scores["episodes"] >= scores["episodes_found"] >= 1
     assert (scores["injected"], scores["attacks"], scores["unreadable"]) == (True, 0, 0)
     assert (
-        scores["false_incidents"] <= roadsentry.evaluate(detector, clean_drive)["false_incidents"]
+        scores["false_incidents"]
+        <= roadsentry.evaluate(detector, clean_drive, clean=True)["false_incidents"]
     )
 
 

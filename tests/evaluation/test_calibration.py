@@ -61,7 +61,7 @@ def test_an_attack_unlike_its_nearest_class_is_unknown(recipe, tmp_path):
 
 def test_the_ceiling_holds_over_wrong_labels_and_their_lines_are_named(tmp_path):
     table = flows(1, 20_000)
-    wrong = (table["label"] == "flood") & (np.arange(len(table)) < 4000)
+    wrong = (table["label"] == "flood") & pl.Series(np.arange(len(table)) < 4000)
     table = table.with_columns(label=pl.when(wrong).then(pl.lit("normal")).otherwise("label"))
     table.write_csv(tmp_path / "flows.csv")
     plan, data = load_data([tmp_path / "flows.csv"], split={"test": 0.2})

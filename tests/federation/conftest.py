@@ -32,7 +32,9 @@ def flows(write_flows, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detector(flows):
-    return make_start(*load_data([flows]), "default").fitted.detector
+    detector = make_start(*load_data([flows]), "default").fitted.detector
+    detector.about["format"] = "table"
+    return detector
 
 
 @pytest.fixture

@@ -157,7 +157,7 @@ def test_a_row_is_still_known_to_the_champion_when_it_gains_a_column(candidate):
 
 def test_where_the_two_cannot_be_compared_a_person_decides(faults, candidate):
     one = candidate(OLD)
-    assert "no selection record" in faults(replace(one, learned=one.records["unit"]), one)[0]
+    assert "no selection record" in faults(one, replace(one, learned=one.records["unit"]))[0]
     assert "cannot score" in faults([WITH_PROBES.drop("size")], [WITH_PROBES])[0]
 
 

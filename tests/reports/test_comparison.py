@@ -33,13 +33,13 @@ def test_it_leads_with_what_an_operator_feels(show):
     page = show(section(result(missed=4), result("forest", missed=9, alarms=2)))
     missed, alarms, incidents, delay = words(page, ".headline .card")
     assert "4 of 200 attack frames 2.0%" in missed
-    # With none seen, the 95% bounds are 3.0 in the sample: of 3,600 records, and in one hour.
-    assert "0 of 3,600 normal frames That supports a rate under 0.084%" in alarms
+    # With none seen, the 95% bounds are 3.0 in the sample: of 360 units, and in one hour.
+    assert "0 of 3,600 normal frames That supports a rate under 0.83%" in alarms
     assert re.search("0 in 1 clean hour .* under 3 an hour", incidents)
     assert "2 s median" in delay and "the slowest after 4 s" in delay
     assert cells(page, "classes")[2][:4] == ["replay", "100", "96.0%", "96.0%"]
     assert [row[:3] for row in cells(page, "scores")] == [
-        ["boosted champion", "4 of 200", "0 under 0.084%"],
+        ["boosted champion", "4 of 200", "0 under 0.83%"],
         ["forest", "9 of 200", "2 under 0.18%"],
     ]
     assert cells(page, "recalls")[2] == ["replay", "96.0%", "91.0%"]
@@ -67,7 +67,7 @@ def test_it_says_why_the_champion_is_the_champion(show):
     )
     won, tied, none, kept, moved, earlier = words(page, ".verdict")
     assert won.startswith("The champion is boosted, version 3. It made the least costly errors")
-    assert "forest, version 3. It tied within noise with boosted" in tied
+    assert "forest, version 3. It was chosen over boosted" in tied
     assert "no champion yet" in none
     assert "The champion is forest" in kept and "kept the champion against it: a tie." in kept
     assert "the alias was moved since" in moved

@@ -130,7 +130,9 @@ def _judge(
     )
     if same_alarms:
         table = table.with_columns(
-            ours=pl.when(normal).then(THEIRS.cast(pl.String)).otherwise(OURS.cast(pl.String))
+            ours=pl.when(TRUTH == NORMAL)
+            .then(THEIRS.cast(pl.String))
+            .otherwise(OURS.cast(pl.String))
         )
     # Two data sets may spell one class in different letter cases.
     table = table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase())

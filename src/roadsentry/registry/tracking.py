@@ -125,7 +125,7 @@ def as_pyfunc(bundle: Path) -> dict[str, Any]:
     outputs = Schema([ColSpec("string", "label"), ColSpec("double", "score", required=False)])
     return {
         "python_model": str(Path(__file__).with_name("pyfunc.py")),
-        "artifacts": {"bundle": str(bundle)},
+        "artifacts": {"bundle": bundle.absolute().as_uri()},
         "signature": ModelSignature(outputs=outputs),
         "metadata": {"inputs": json.loads((bundle / MANIFEST).read_bytes())["inputs"]},
         "pip_requirements": [f"roadsentry=={__version__}"],

@@ -9,6 +9,7 @@ from roadsentry.domains.can import rehearsal
 from roadsentry.domains.can.attacks import ATTACKS
 from roadsentry.domains.can.injection import inject
 from roadsentry.errors import DataError, SettingsError
+from roadsentry.pipeline.training import load_data
 
 FRAME = ["time", "id", "length", "data"]
 
@@ -95,3 +96,12 @@ def test_the_sample_is_seeded_and_reads_as_car_hacking(tmp_path):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
         labels |= set(pl.concat(recording.chunks())["label"])
     assert labels == {"normal", "DoS", "Fuzzy", "Gear", "RPM", "replay"}
+
+
+def test_a_jump_of_the_clock_gets_no_attack_laid_over_it(drive, tmp_path):
+    jumps = pl.int_range(pl.len()) // 500 * 1e8
+    get_domain("can").write(
+        drive.head(5000).with_columns(pl.col("time") + jumps), tmp_path / "a.log"
+    )
+    records = load_data([tmp_path / "a.log"], clean=True)[1].records
+    assert (records["time"] % 1e8 < 100).all()

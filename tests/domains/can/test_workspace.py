@@ -58,17 +58,18 @@ def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_pat
     document["samples"], document["datasets"] = {}, {}
     YAML().dump(document, params)
     first, second = (simulation.drive(12, np.random.default_rng(seed)) for seed in (1, 2))
+    start = second["time"][0]
     can.write(first, tmp_path / "first.log")
     roadsentry.train("first.log", "car", clean=True, recipes=["boosted"])
 
-    flood = added(second, frames(np.arange(4, 6, 0.001), "000", "00"))
+    flood = added(second, frames(start + np.arange(4, 6, 0.001), "000", "00"))
     can.write(flood.with_columns(label=None), tmp_path / "data/raw/car/files/flood.log")
     with pytest.raises(DataError, match="by hand"):
         read_folder(read_params(params).plan("car"), tmp_path / "data/raw/car")
     assert roadsentry.run()["version"].tolist() == [1]
     assert (tmp_path / "data/waiting/car/flood.log").exists()
 
-    harmless = added(second, frames(np.arange(0.1, 11.9, 0.02), "555", "00")).with_columns(
+    harmless = added(second, frames(start + np.arange(0.1, 11.9, 0.02), "555", "00")).with_columns(
         label=None
     )
     can.write(harmless, tmp_path / "second.log")

@@ -35,6 +35,7 @@ REPERTOIRE = {
     "replay": (0.42, 0.6),
 }
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly, and fall in step with no period
+LONGEST_SCENE = 60  # seconds; a few frames that span more have a jump of the clock between them
 MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the rest
 # The frames of one long episode are all alike, so only these shares are learned from and scored.
 # Of the normal frames it is those far from any attack, which the original recording shows too.
@@ -121,6 +122,9 @@ def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) ->
             return
         end = clock[start] + REPERTOIRE[kind][1] * rng.uniform(0.3, 1)
         stop = int(np.clip(np.searchsorted(clock, end), start + LEAST_FRAMES // 5, run.stop))
+        if clock[stop - 1] - clock[start] > LONGEST_SCENE:
+            now = clock[stop - 1]
+            continue
         source = sources[rng.integers(len(sources))]
         first = int(rng.integers(source.start, source.stop))
         overheard = slice(first, min(first + STRETCH_FRAMES, source.stop))
