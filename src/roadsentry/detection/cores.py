@@ -1,25 +1,53 @@
-"""Scoring a large chunk on every core. The compiled loops let go of Python's lock."""
+"""Judging a large chunk on every core. The compiled loops let go of Python's lock."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from roadsentry.detection.detector import Detector, Verdicts
+from roadsentry.domains.contract import Finding, Tracker
 
 # With fewer rows, handing them to a thread costs about as much as it saves.
 LEAST_ROWS = 4096
+# A tracker's own cost for a call is a twentieth of that for so many records.
+SLICE_RECORDS = 20_000
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _threads = ThreadPoolExecutor(CORES)
 
 
+class Judged(NamedTuple):
+    """`features` are those of the flagged records alone."""
+
+    verdicts: Verdicts
+    features: np.ndarray
+    findings: list[Finding]
+
+
 def judge_on_all_cores(
-    detector: Detector, features: np.ndarray, victims: np.ndarray | None
-) -> Verdicts:
-    shares = min(CORES, len(features) // LEAST_ROWS)
-    if shares < 2:
-        return detector.judge(features, victims)
-    hit = [None] * shares if victims is None else np.array_split(victims, shares)
-    judged = _threads.map(detector.judge, np.array_split(features, shares), hit)
-    return Verdicts(*map(np.concatenate, zip(*judged, strict=True)))
+    detector: Detector, tracker: Tracker, records: pl.DataFrame, victims: np.ndarray | None
+) -> Judged:
+    """A tracker takes its records in turn, so one slice is scored while it works on the next."""
+
+    def score(features: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        hit = None if victims is None else victims[start : start + len(features)]
+        codes, scores = detector.judge(features, hit)
+        return codes, scores, features[codes.nonzero()]
+
+    if len(records) < 2 * LEAST_ROWS:
+        codes, scores, flagged = score(tracker.update(records), 0)
+        return Judged(Verdicts(codes, scores), flagged, tracker.findings())
+    # A tracker may sort what it is given, so records that are out of order stay together.
+    slices = max(len(records) // SLICE_RECORDS, 1) if records["time"].is_sorted() else 1
+    start, scoring, findings = 0, [], list[Finding]()
+    for own in records.iter_slices(-(-len(records) // slices)):
+        features = tracker.update(own)
+        findings += (found._replace(row=found.row + start) for found in tracker.findings())
+        for share in np.array_split(features, min(CORES, max(len(own) // LEAST_ROWS, 1))):
+            scoring.append(_threads.submit(score, share, start))
+            start += len(share)
+    codes, scores, flagged = map(np.concatenate, zip(*(s.result() for s in scoring), strict=True))
+    return Judged(Verdicts(codes, scores), flagged, findings)

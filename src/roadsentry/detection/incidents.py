@@ -1,5 +1,6 @@
 """An incident, and the forms in which it is handed on: plain JSON, and Suricata's EVE."""
 
+import heapq
 import ipaddress
 import math
 import zlib
@@ -119,7 +120,9 @@ def _known(time: float) -> float | None:
 
 
 def _commonest(counts: Counter[str]) -> list[str]:
-    return sorted(filter(None, counts), key=lambda name: (-counts[name], name))
+    return heapq.nsmallest(
+        NAMED_SUBJECTS, filter(None, counts), key=lambda name: (-counts[name], name)
+    )
 
 
 def _reason(findings: list[Finding]) -> str:

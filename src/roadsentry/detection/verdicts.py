@@ -1,14 +1,17 @@
 """The CSV file of verdicts: `record,label,score`, in the order of the input."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
 from roadsentry.atomic import replacing
+from roadsentry.detection.cores import LEAST_ROWS
 from roadsentry.reading.waiting import SPAN_ROWS, Waiting
 from roadsentry.reading.writing import as_text
 
@@ -16,8 +19,11 @@ from roadsentry.reading.writing import as_text
 class VerdictFile:
     """Once verdicts come out of turn, as those of a sorted file do, whole spans are written."""
 
-    def __init__(self, file: IO[bytes], labels: Sequence[str], early: Waiting) -> None:
-        self._file, self._early = file, early
+    def __init__(
+        self, file: IO[bytes], labels: Sequence[str], early: Waiting, writer: Executor
+    ) -> None:
+        self._file, self._early, self._writer = file, early, writer
+        self._writing: Any = None
         self._in_turn = self._spans = 0  # how many records came in turn, and spans since
         quoted = pl.select(as_text(pl.lit(pl.Series(labels)))).to_series()
         self._quoted = {a: b for a, b in zip(labels, quoted, strict=True) if a != b}
@@ -40,7 +46,14 @@ class VerdictFile:
     def _append(self, verdicts: pl.DataFrame) -> None:
         if self._quoted:
             verdicts = verdicts.with_columns(pl.col("label").cast(pl.String).replace(self._quoted))
-        verdicts.write_csv(self._file, include_header=False, float_precision=6)
+        self.flush()
+        write = partial(verdicts.write_csv, self._file, include_header=False, float_precision=6)
+        self._writing = self._writer.submit(write) if len(verdicts) >= LEAST_ROWS else write()
+
+    def flush(self) -> None:
+        """A large chunk is written while the next is judged."""
+        if self._writing:
+            self._writing.result()
 
 
 @contextmanager
@@ -51,6 +64,8 @@ def writing_verdicts(path: Path, labels: Sequence[str], live: bool) -> Iterator[
             path.parent.mkdir(parents=True, exist_ok=True)
         else:
             path = stack.enter_context(replacing(path))
-        file = VerdictFile(stack.enter_context(path.open("wb", buffering=0)), labels, early)
+        stream = stack.enter_context(path.open("wb", buffering=0))
+        file = VerdictFile(stream, labels, early, stack.enter_context(ThreadPoolExecutor(1)))
         yield file
         file.write_spans(early.take())
+        file.flush()

@@ -132,9 +132,10 @@ class Watch:
             if self.alert:
                 self._gatherer.add(None, self._heard(findings))
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
-        features = self.tracker.update(records)
         victims = self.domain.victims(records) if self.detector.victims else None
-        verdicts = judge_on_all_cores(self.detector, features, victims)
+        verdicts, features, found = judge_on_all_cores(
+            self.detector, self.tracker, records, victims
+        )
         self._unchecked += len(records)
         if self._unchecked >= MISMATCH_RECORDS:
             self._mismatch, self._unchecked = self.tracker.mismatch(), 0
@@ -142,7 +143,7 @@ class Watch:
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
         if self.alert:
-            findings = self._heard(findings + _numbered(self.tracker.findings(), numbers))
+            findings = self._heard(findings + _numbered(found, numbers))
             self._gatherer.add(self._flagged(records, features, verdicts, numbers, rows), findings)
         if self._gatherer.runs:
             time = records.get_column("time")[-1]
@@ -167,24 +168,24 @@ class Watch:
         numbers: np.ndarray,
         rows: np.ndarray,
     ) -> Flagged | None:
+        """`features` are those of the `rows`."""
         if not len(rows):
             return None
         chosen = take(records, rows)
         subjects = Coded.of(self.domain.subjects(chosen))
         if self._mutes.spelt and any(muted := list(map(self._mutes.hides, subjects.names))):
-            heard = rows[~np.array(muted)[subjects.codes]]
-            self.summary.muted += len(rows) - len(heard)
-            return self._flagged(records, features, verdicts, numbers, heard)
+            heard = ~np.array(muted)[subjects.codes]
+            self.summary.muted += int((~heard).sum())
+            return self._flagged(records, features[heard], verdicts, numbers, rows[heard])
         if self._mismatch:
             # Foreign traffic is one thing to look into, however much of it is flagged.
             labels = threads = Coded(np.zeros(len(rows), int), [UNKNOWN])
         else:
             labels = Coded(verdicts.codes[rows], self.detector.labels)
             threads = Coded.of(self.domain.threads(chosen, self.detector.name(labels.codes)))
-        times, own = chosen.get_column("time").to_numpy(), features[rows]
-        by_model = ~self.detector.failed_checks(own)
+        times, by_model = chosen["time"].to_numpy(), ~self.detector.failed_checks(features)
         return Flagged(
-            *(chosen, own, numbers[rows], times, verdicts.scores[rows], by_model),
+            *(chosen, features, numbers[rows], times, verdicts.scores[rows], by_model),
             *(labels, subjects, threads),
         )
 

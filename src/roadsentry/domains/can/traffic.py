@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,6 +71,7 @@ def keys_of(records: pl.DataFrame) -> np.ndarray:
     return keys
 
 
+@lru_cache(maxsize=4096)
 def name_of(key: int) -> str:
     return f"0x{key & ID_MASK:0{8 if key & EXTENDED else 3}X}"
 
