@@ -9,6 +9,8 @@ from roadsentry.preparation.sample import Sample
 
 # Scores nearer than this to 0 or 1 differ by rounding alone.
 EDGE = 1e-9
+# The best of many thresholds is often one standard error ahead by chance, and seldom two.
+STANDARD_ERRORS = 2
 # A class with fewer rows has not shown its range.
 LEAST_ROWS_FOR_RANGE = 50
 
@@ -16,8 +18,8 @@ LEAST_ROWS_FOR_RANGE = 50
 def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: float) -> float:
     """The threshold at which misses and false alarms cost least, under a ceiling on the latter.
 
-    The very cheapest one follows the sample's noise. So of those within a standard error of it,
-    this is the nearest to the one that exact probabilities would call for.
+    The very cheapest one follows the sample's noise. So of those within noise of it, this is
+    the nearest to the one that exact probabilities would call for.
     """
     ideal = 1 / (1 + miss_cost)
     normals, attacks = np.sort(scores[~attack]), np.sort(scores[attack])
@@ -29,7 +31,7 @@ def cheapest(scores: np.ndarray, attack: np.ndarray, miss_cost: float, ceiling: 
     cost = miss_cost * missed + alarms
     best = cost.argmin()
     noise = np.sqrt(miss_cost**2 * abs(missed - missed[best]) + abs(alarms - alarms[best]))
-    tied = candidates[cost <= cost[best] + noise]
+    tied = candidates[cost <= cost[best] + STANDARD_ERRORS * noise]
     return float(tied[np.abs(_logit(tied) - _logit(ideal)).argmin()])
 
 
