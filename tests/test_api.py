@@ -43,7 +43,7 @@ def test_frames_may_have_numbers_bytes_and_dates(tmp_path):
 def test_a_data_set_keeps_its_tables_as_files(flow_table, tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr(running, "run_pipeline", lambda *_: None)
-    monkeypatch.setattr("roadsentry.api.versions", lambda *_, **__: None)
+    monkeypatch.setattr("roadsentry.api.versions", lambda *_, **__: pd.DataFrame({"name": []}))
     roadsentry.train(flow_table[:1200], "net", test=flow_table[1200:], workspace=tmp_path)
     kept = [tmp_path / "data/raw/net" / f for f in ("files/table.csv", "held-out/test-table.csv")]
     pd.testing.assert_frame_equal(pd.concat(map(pd.read_csv, kept), ignore_index=True), flow_table)

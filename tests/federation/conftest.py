@@ -32,9 +32,7 @@ def flows(write_flows, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detector(flows):
-    detector = make_start(*load_data([flows]), "default").fitted.detector
-    detector.about["format"] = "table"
-    return detector
+    return make_start(*load_data([flows]), "default").fitted.detector
 
 
 @pytest.fixture

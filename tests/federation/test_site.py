@@ -10,8 +10,10 @@ from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.federation import site as module
 from roadsentry.federation.exchange import Offer
 from roadsentry.federation.gradients import flatten, gradient_sum
+from roadsentry.federation.model import choose_features, make_start
 from roadsentry.federation.privacy import PrivacyError, Terms, noise_for
 from roadsentry.federation.site import CLIP, Site, read_site, take_part
+from roadsentry.pipeline.training import load_data
 
 TERMS = Terms(epsilon=3, rounds=1)
 
@@ -152,3 +154,45 @@ def test_attacks_are_named_at_the_level_of_the_detector(detector, flows):
     about = detector.about | {"classes": "binary"}
     site = read_site(replace(detector, classes=["normal", "attack"], about=about), [flows])
     assert np.array_equal(site.labels, pl.read_csv(flows)["label"] != "normal")
+
+
+def frames_with(odd_row, ids):
+    rows = [
+        f"{n / 100},{ids[n % 3]},{n % 90 + 10} 11 22,{'flood' if n % 5 else 'normal'}"
+        for n in range(3000)
+    ]
+    return "\n".join(["time,id,data,label", odd_row, *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("text", "plain", "odd"),
+    [
+        (partial(frames_with, ids=(316, 120, 450)), "0.0,316,10,normal", "0.0,1824,10,normal"),
+        (partial(frames_with, ids=(316, 120, 450)), "0.0,316,10,normal", "0.0,3AF,10,normal"),
+        (
+            lambda row: (
+                f"a;b;label\n{row}\n"
+                + "".join(f"1,{n}00;{n % 7};{'flood' if n % 2 else 'normal'}\n" for n in range(10))
+                * 30
+            ),
+            "1,100;1;normal",
+            "1.5;1.25;normal",
+        ),
+        (
+            lambda row: (
+                f"a,b,label\n{row}\n"
+                + "".join(f"{n},{n % 7},{'flood' if n % 2 else 'normal'}\n" for n in range(300))
+                + '1,2",normal\n'
+            ),
+            "1,1,normal",
+            '1,"1,normal',
+        ),
+    ],
+)
+def test_a_record_does_not_change_how_the_others_are_read(text, plain, odd, tmp_path):
+    (path := tmp_path / "site.csv").write_text(text(plain))
+    plan, data = load_data([path])
+    detector = make_start(plan, data, choose_features(plan, None)).fitted.detector
+    before = read_site(detector, [path]).features[1:]
+    path.write_text(text(odd))
+    assert np.array_equal(read_site(detector, [path]).features[-len(before) :], before)

@@ -129,7 +129,7 @@ def test_prune_keeps_the_champion_and_its_fallback_with_their_data(workspace):
     assert prune(workspace, rollbacks=2, dry_run=True).versions == []
     done = prune(workspace)
     assert (done.versions, numbers()) == (["net@1"], [2, 3])
-    assert 0 < planned.bytes <= done.bytes < 1.1 * (before - size())
+    assert 0 < planned.bytes <= done.bytes < before - size()
     assert len(list(workspace.archive(NAME).glob("data/*"))) == 2
     assert len(list(workspace.mlruns.rglob("weights.npz"))) == 2
     shutil.rmtree(workspace.archive(NAME))

@@ -50,9 +50,9 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     options, own = inspect.signature(_reading).parameters, inspect.signature(command).parameters
 
     @wraps(command)
-    def with_options(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in options})
-        command(**given, reading=reading)
+    def with_options(*arguments: Any, **given: Any) -> None:
+        reading = _reading(**{name: given.pop(name, None) for name in options})
+        command(*arguments, **given, reading=reading)
 
     parameters = [*(p for p in own.values() if p.name != "reading"), *options.values()]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -22,7 +22,6 @@ Mute = Annotated[
 @reads_files
 def detect(
     model: Model,
-    reading: Reading,
     sources: Annotated[
         list[Path] | None,
         Argument(metavar="[SOURCE]...", help="Files, folders, or - for standard input."),
@@ -55,6 +54,8 @@ def detect(
     mute: Mute = None,
     eve: Eve = False,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Find attacks. Incidents are a table on a terminal, and JSON lines in a pipe."""
     from roadsentry import api

@@ -22,7 +22,6 @@ Seeds = Annotated[int, Option(min=1, max=100, help="How many splits, each with a
 def evaluate(
     model: Model,
     files: Files,
-    reading: Reading,
     clean: Annotated[
         bool, Option("--clean", help="The files hold no attacks: count false alarms.")
     ] = False,
@@ -32,6 +31,8 @@ def evaluate(
         Option("--predictions", help="The files hold predictions for the splits of data set NAME."),
     ] = False,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Score a detector on labelled files or on ordinary traffic, or score predictions."""
     from roadsentry import api

@@ -90,7 +90,6 @@ def coordinate(
 @reads_files
 def join(
     files: Files,
-    reading: Reading,
     server: Server,
     run: Run,
     site: Annotated[str, Option(metavar="NAME", help="This site's name in the run.")],
@@ -104,6 +103,8 @@ def join(
     ] = False,
     wait: Annotated[float, Option(min=0, help="The most seconds to wait for a round.")] = 3600,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Take part in a run as a site. Only noised weights leave."""
     from roadsentry.cli.tables import show_json

@@ -40,7 +40,6 @@ def run(
 @reads_files
 def train(
     files: Files,
-    reading: Reading,
     name: Annotated[str, Option(help="Of the data set and its model.")],
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
@@ -66,6 +65,8 @@ def train(
         Option(metavar="FILE", help="A DBC file of the vehicle's messages and signals."),
     ] = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Make files a data set of the workspace, and train on it.
 

@@ -82,4 +82,5 @@ def make_start(plan: Plan, data: DataSet, kind: str) -> Start:
         step.estimator.arrays_ if isinstance(step, StoredTransformer) else step
         for step in fitted.detector.transforms
     ]
+    fitted.detector.about["format"] = data.format  # in which the sites read their files
     return Start(plan, features, fitted)

@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from roadsentry.domains import open_recordings
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.federation.coordinator import run_rounds
 from roadsentry.federation.exchange import Exchange, Offer
@@ -16,7 +15,7 @@ from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Plan, Recipe, read_params
-from roadsentry.workspace.layout import FILES, Workspace
+from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 
@@ -74,8 +73,6 @@ def _train(
     recipe = Recipe(features=kind, model={"name": RECIPE, **offer.model_dump()})
     plan, data = plan.model_copy(update={"recipes": {RECIPE: recipe}}), load_processed(processed)
     start, started = make_start(plan, data, kind), time.perf_counter()
-    own = open_recordings([workspace.raw(plan.name) / FILES], plan.reading)
-    start.fitted.detector.about["format"] = own[0].format.name  # in which the sites read theirs
     weights, counts = run_rounds(exchange, offer, start.fitted.detector, wait)
 
     fitted = start.finish(weights, offer.terms)

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -91,7 +93,10 @@ def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
     client.delete_logged_model(model_id)
     # MLflow's client deletes no artifacts, and `mlflow gc` only those of a run that goes too.
     for place in model.artifact_location, run.info.artifact_uri:
-        get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()
+        if place.startswith("file:"):  # MLflow would unquote this twice, and miss a path with %
+            shutil.rmtree(url2pathname(urlparse(place).path), ignore_errors=True)
+        else:
+            get_artifact_repository(place, tracking_uri=client.tracking_uri).delete_artifacts()
 
 
 def _unneeded_archive(workspace: Workspace, name: str, kept: set[str]) -> list[Path]:

@@ -34,6 +34,7 @@ class DataSet:
     simulated: bool
     notes: list[str] = field(default_factory=list)
     from_inject: bool = False  # whether `inject` wrote one of its files
+    format: str = ""  # of its first file
 
     @property
     def origin(self) -> dict[str, bool]:
@@ -84,7 +85,9 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
-    return _with_classes(DataSet(records, [], simulated, notes, from_inject), plan)
+    return _with_classes(
+        DataSet(records, [], simulated, notes, from_inject, reads[0].recording.format.name), plan
+    )
 
 
 def usable(part: str) -> pl.Expr:

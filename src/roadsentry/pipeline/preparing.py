@@ -73,6 +73,7 @@ def save_data(
             "hash": digest.hexdigest(),
             "classes": data.classes,
             **data.origin,
+            "format": data.format,
             "injected": plan.data.clean,
             "notes": data.notes,
             "checks": checks,
@@ -89,7 +90,9 @@ def load_facts(folder: Path) -> dict[str, Any]:
 def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
     known = {
-        key: facts[key] for key in ("classes", "simulated", "notes", "from_inject") if key in facts
+        key: facts[key]
+        for key in ("classes", "simulated", "notes", "from_inject", "format")
+        if key in facts
     }
     return DataSet(pl.read_parquet(folder / RECORDS), **known)
 

@@ -41,7 +41,9 @@ def choose_threshold(
     if records is None:
         return threshold, []
 
-    warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, limit)
+    # A tight budget is the user's own trade, and says nothing about the labels.
+    usual = max(limit, plan.domain.false_alarm_ceiling)
+    warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, usual)
     if isinstance(budget, str) or (verdicts_only and budget is None):
         hours = clean_hours(records)
         allowed = _per_hour(budget) * hours if budget else 0
@@ -105,9 +107,7 @@ def _doubtful_labels(
     records: pl.DataFrame, scores: np.ndarray, attack: np.ndarray, failed: np.ndarray, limit: float
 ) -> list[str]:
     """Normal records that look like attacks, if they alone pass the limit on false alarms."""
-    if not attack.any():
-        return []
-    doubtful = ~attack & (failed | (scores >= max(np.quantile(scores[attack], 0.25), 0.5)))
+    doubtful = ~attack & (failed | (scores >= 0.5))
     if doubtful.sum() <= max(limit * (~attack).sum(), 1):
         return []
     lines = records.filter(doubtful).select("recording", "line").sort("recording", "line")
@@ -118,6 +118,6 @@ def _doubtful_labels(
     more = f", and others up to {numbers[-1]}" * (len(spelt) > STRETCHES_NAMED)
     return [
         f"{len(lines):,} of {(~attack).sum():,} validation records that are labelled normal look "
-        f"like attacks, and the limit on false alarms is {limit:.2%}. Keeping to it lets attacks "
-        f"pass. Check their labels: {name}, lines {', '.join(spelt[:STRETCHES_NAMED])}{more}."
+        "like attacks. Keeping to the limit on false alarms therefore lets attacks pass. "
+        f"Check their labels: {name}, lines {', '.join(spelt[:STRETCHES_NAMED])}{more}."
     ]
