@@ -129,9 +129,9 @@ def watch(
         (report_path, " · Roadsentry</title>".encode()),
     ):
         if path:
-            check_replaceable(path, sign)
             if any(own.resolve() == path.resolve() for own in source.paths):
                 raise SettingsError(f"{path} is one of the inputs. Name a new file.")
+            check_replaceable(path, sign)
     if source.is_live:
         warm_up(detector)
     try:
