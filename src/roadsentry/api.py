@@ -88,7 +88,7 @@ def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
     --------
     >>> roadsentry.run()[["name", "recipe", "missed_rate"]]
     """
-    from roadsentry.operation.retraining import bring_up_to_date
+    from roadsentry.operation.updating import bring_up_to_date
 
     bring_up_to_date(Workspace.find(workspace), force=force)
     return _with_warnings(versions(workspace=workspace))

@@ -49,7 +49,8 @@ def check_replaceable(path: Path, sign: bytes) -> None:
     if path.is_dir():
         raise SettingsError(f"{path} is a folder. Name a file.")
     if path.is_file() and path.stat().st_size:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             if sign not in file.read(SIGN_BYTES):
                 raise SettingsError(
                     f"{path} exists, and is not an earlier output of this kind. Name a new file."

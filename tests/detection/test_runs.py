@@ -86,6 +86,12 @@ def test_a_trickle_does_not_hide_a_surge_from_its_own_source():
     assert alerts("flow", [*TRICKLE, *FLOOD], ["a"] * 5006) == [(0, 103), (2000.99, 4903)]
 
 
+def test_neither_an_earlier_flood_nor_stray_sources_hide_a_flood():
+    assert len(alerts("flow", [*FLOOD - 2000, *TRICKLE, *FLOOD], ["a"] * 10_006)) == 2
+    strays = np.arange(1900, 2100, 8) + 0.5
+    assert (2000, 5000) in alerts("flow", [*strays, *FLOOD], [*map(str, strays), *["b"] * 5000])
+
+
 def test_a_flood_from_a_thousand_addresses_is_one_incident():
     assert alerts("flow", FLOOD, np.arange(5000) % 1000) == [(2000, 5000)]
 

@@ -89,3 +89,10 @@ def test_a_files_own_names_cost_no_recall_and_unreadable_attacks_are_counted(nam
     assert scores["classes"][name]["recall"] == scores["recall"] > 0.9
     assert scores["unreadable_attacks"] == 7
     assert any("7 of them labelled as attacks" in warning for warning in scores["warnings"])
+
+
+def test_scattered_false_alarms_on_known_pseudonyms_make_no_burst():
+    pseudonyms = (np.arange(1000) % 100).astype(str)
+    records = recording(V2X, label=["normal"] * 1000, pseudonym=pseudonyms)
+    verdicts = pl.Series(["normal"] * 100 + ["attack"] * 900)
+    assert score_incidents(records, verdicts, V2X)["false_incidents"] == 0

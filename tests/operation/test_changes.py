@@ -5,8 +5,8 @@ import pytest
 from roadsentry.domains import get_domain
 from roadsentry.domains.can.simulation import drive
 from roadsentry.domains.can.traffic import name_of
-from roadsentry.operation.changes import profile_changes
 from roadsentry.operation.drift import Baseline
+from roadsentry.operation.retraining import profile_changes
 from tests.registry.workshop import flows
 
 OWN = {"recording": pl.lit("a"), "injected": False, "unit": 0, "spare": False}

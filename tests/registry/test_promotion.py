@@ -76,7 +76,7 @@ def test_an_alias_that_was_moved_in_mlflow_stays_and_is_recorded(workspace):
 
 def test_with_approval_a_winner_waits(workspace):
     forget_decisions_on_version_3(workspace)
-    with pytest.raises(WorkspaceError, match="waits for a person"):
+    with pytest.raises(WorkspaceError, match="waits for approval"):
         promote(workspace, NAME)
     change_settings(workspace, gate={"approval": True})
     assert publish(workspace)["outcome"] == "waiting"
@@ -99,6 +99,8 @@ def test_corrupted_labels_are_judged_on_the_archived_data(workspace):
     train(workspace)
     decision = publish(workspace)
     assert (decision["outcome"], decision["contradicts"]) == ("waiting", True)
+    with pytest.raises(WorkspaceError, match="passed the gate"):
+        promote(workspace, NAME)
     assert champion(workspace) == 3
 
 

@@ -17,7 +17,7 @@ from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
 
 OLD, NEW = flows(1, 3000), flows(2, 6000)
 WITH_PROBES = flows(3, 6000, EVERY)
-PARAMS = read_params(TEMPLATE / "params.yaml")
+PLAN = read_params(TEMPLATE / "params.yaml").plan("simulated-flow")
 
 
 @pytest.fixture
@@ -44,9 +44,8 @@ def faults(candidate):
     def run(champion, challenger, **limits):
         if isinstance(champion, list):
             champion, challenger = candidate(*champion), candidate(*challenger)
-        params = PARAMS.model_copy(update={"gate": Gate(**limits)})
-        run.result = compare(challenger, champion, params, candidate.plan)
-        return [*below_floor(challenger.result["selection"], params.gate), *run.result.faults]
+        run.result = compare(challenger, champion, Gate(**limits), candidate.plan)
+        return [*below_floor(challenger.result["selection"], Gate(**limits)), *run.result.faults]
 
     return run
 
@@ -107,6 +106,28 @@ def test_neither_a_dropped_column_nor_a_new_budget_hides_corrupted_labels(faults
     corrupted = relabelled(NEW, scan="normal")
     assert faults([OLD], [corrupted.drop("size")])
     assert faults(candidate(OLD), candidate(corrupted, false_alarms=0.001))
+
+
+def test_a_changed_threshold_excuses_no_false_alarms_past_the_limit(faults, candidate):
+    slow = (pl.col("label") == "normal") & (pl.col("size") > 1.4)
+    corrupted = NEW.with_columns(label=pl.when(slow).then(pl.lit("flood")).otherwise("label"))
+    assert "over the limit" in faults(candidate(OLD), candidate(corrupted, miss_cost=2.1))[-1]
+
+
+def test_a_level_model_passes_without_retired_files_or_in_a_newer_format(faults, candidate):
+    champion, challenger = candidate(OLD), candidate(OLD, NEW)
+    assert not faults(replace(champion, has_retired_files=True), challenger)
+    assert not faults(replace(champion, format=1), challenger)
+
+
+def test_false_incidents_count_before_verdicts_on_injected_attacks():
+    pair = paired(truth="scan", ours=["normal"] * 9 + ["scan"] * 991, theirs=["scan"] * 1000)
+
+    def passes(incidents, change=None):
+        return not judge(pair, None, incidents, change, "", Gate(), PLAN).faults
+
+    assert passes((0, 1)) and passes((0, 0), "more clean data")
+    assert not (passes((0, 0)) or passes((1, 0), "more clean data") or passes(None, "more data"))
 
 
 def test_a_tie_leaves_the_champion_unless_the_settings_changed(faults, candidate):
@@ -181,8 +202,8 @@ def test_a_half_blind_champion_sets_no_standard_for_false_alarms():
         ours=["scan"] * 1060 + ["normal"] * 3940,
         theirs=["scan"] * 800 + ["normal"] * 4200,
     )
-    assert not judge(pair, pair, None, "", Gate(), Threshold()).faults
-    assert judge(pair, pair, None, "", Gate(far_better=0), Threshold()).faults
+    assert not judge(pair, pair, None, None, "", Gate(), PLAN).faults
+    assert judge(pair, pair, None, None, "", Gate(far_better=0), PLAN).faults
 
 
 def test_the_gate_counts_costs_as_the_choice_among_recipes_does():

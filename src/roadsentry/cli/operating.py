@@ -88,7 +88,7 @@ def restrict(
 def changes(old: Model, new: Model, json: Json = False) -> None:
     """Show how the profile of NEW differs from that of OLD, as in `changes car@1 car`."""
     from roadsentry import api
-    from roadsentry.operation.changes import profile_changes
+    from roadsentry.operation.retraining import profile_changes
 
     _show_changes(profile_changes(api.load(old).profile, api.load(new).profile), json)
 

@@ -19,8 +19,15 @@ class Bursts:
         # For each label, when its latest thread began, and the name and size of that one's burst.
         self._latest: dict[str, tuple[float, str, int]] = {}
 
-    def join(self, threads: Coded, labels: Coded, times: np.ndarray, numbers: np.ndarray) -> Coded:
-        """The threads of the next flagged records."""
+    def join(
+        self,
+        threads: Coded,
+        labels: Coded,
+        times: np.ndarray,
+        numbers: np.ndarray,
+        newcomers: np.ndarray | None = None,
+    ) -> Coded:
+        """The threads of the next flagged records. If given, only `newcomers` join a burst."""
         order, starts = find_runs(threads.codes, times, numbers, self.rule)
         firsts, lasts = order[starts], order[np.append(starts[1:], True)]
         clock = self.rule.clock(times[firsts], numbers[firsts])
@@ -32,8 +39,13 @@ class Bursts:
             time, number, later = self._known.pop(thread, (np.nan, -np.inf, thread))
             joined = later
             if is_gap(times[first] - time, numbers[first] - number, self.rule):
-                label = labels.names[labels.codes[first]]
-                joined = self._begin(label, clock[run], numbers[first]) or thread
+                label, is_new = (
+                    labels.names[labels.codes[first]],
+                    newcomers is None or newcomers[first],
+                )
+                joined = (
+                    self._begin(label, clock[run], numbers[first]) if is_new else None
+                ) or thread
                 later = joined if self.burst.keeps else thread
             self._known[thread] = times[last], numbers[last], later
             first_codes[run] = names.setdefault(joined, len(names))

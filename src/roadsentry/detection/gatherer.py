@@ -40,7 +40,7 @@ class Gatherer:
             return
         if self._bursts:
             joined = self._bursts.join(
-                flagged.threads, flagged.labels, flagged.times, flagged.numbers
+                flagged.threads, flagged.labels, flagged.times, flagged.numbers, flagged.newcomers
             )
             flagged = flagged._replace(threads=joined)
         for thread, rows, found in self._pieces(flagged, findings):

@@ -19,7 +19,7 @@ KEPT_FINDINGS = 64
 FEW = 256  # texts, for which a dictionary is quicker than a query
 
 # An open incident must not hide what comes later. It gives way to a new one after an hour, or when
-# one minute brings ten times the records of its first, and a hundred at the least.
+# one minute brings ten times the records of its first or of the one before, and at least a hundred.
 LONGEST_MINUTES = 60
 SURGE_FACTOR, SURGE_RECORDS = 10, 100
 
@@ -50,7 +50,8 @@ class Coded(NamedTuple):
 class Flagged(NamedTuple):
     """The flagged records of one chunk. `times` is NaN where there is none.
 
-    `by_model` marks those that the model flagged with no check to go by.
+    `by_model` marks those that the model flagged with no check to go by. `newcomers` marks those
+    whose subject was not heard before, where that can be told.
     """
 
     records: pl.DataFrame
@@ -62,30 +63,27 @@ class Flagged(NamedTuple):
     labels: Coded
     subjects: Coded
     threads: Coded
+    newcomers: np.ndarray | None = None
 
 
 @dataclass
 class Rate:
-    """A run's records in its first minute, and in its latest."""
+    """How many records a run had in each of its minutes."""
 
     start: float | None = None
-    minute: float = 0
-    in_first: int = 0
-    in_latest: int = 0
+    minute: int = 0
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(LONGEST_MINUTES + 1, int))
 
     def admit(self, clock: np.ndarray) -> int:
         """Count records at these times, up to a surge or the age limit. Return how many fit."""
         self.start = clock[0] if self.start is None else self.start
-        minutes = np.maximum.accumulate(np.maximum((clock - self.start) // 60, self.minute))
-        if not minutes[-1]:
-            self.in_first += len(clock)
-            return len(clock)
-        self.in_first += int(np.count_nonzero(minutes == 0))
-        counts = np.arange(1, len(clock) + 1) - minutes.searchsorted(minutes)
-        counts[minutes == self.minute] += self.in_latest
-        self.minute, self.in_latest = minutes[-1], counts[-1]
-        surge = (minutes > 0) & (counts >= max(SURGE_FACTOR * self.in_first, SURGE_RECORDS))
-        return int(np.append(surge | (minutes >= LONGEST_MINUTES), True).argmax())
+        elapsed = np.clip((clock - self.start) // 60, self.minute, LONGEST_MINUTES)
+        minutes = np.maximum.accumulate(elapsed.astype(int))
+        so_far = np.arange(1, len(clock) + 1) - minutes.searchsorted(minutes) + self.counts[minutes]
+        self.minute, self.counts[minutes] = minutes[-1], so_far
+        usual = np.minimum(self.counts[0], self.counts[minutes - 1])
+        surge = (minutes > 0) & (so_far >= np.maximum(SURGE_FACTOR * usual, SURGE_RECORDS))
+        return int(np.append(surge | (minutes == LONGEST_MINUTES), True).argmax())
 
 
 @dataclass

@@ -186,7 +186,7 @@ class Watch:
         times, by_model = chosen["time"].to_numpy(), ~self.detector.failed_checks(features)
         return Flagged(
             *(chosen, features, numbers[rows], times, verdicts.scores[rows], by_model),
-            *(labels, subjects, threads),
+            *(labels, subjects, threads, self.tracker.newcomers(features)),
         )
 
     def _mismatch_reason(self) -> str | None:

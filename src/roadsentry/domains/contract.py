@@ -88,6 +88,10 @@ class Tracker(ABC):
         """What could not be watched so far, and why, with its share."""
         return {}
 
+    def newcomers(self, features: np.ndarray) -> np.ndarray | None:
+        """As `Domain.newcomers`, from rows of features."""
+        return None
+
     def without_context(self) -> str | None:
         """Why most records so far were judged with nothing to compare them to, if they were."""
         return None
@@ -282,6 +286,10 @@ class Domain(ABC):
     @abstractmethod
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         """For flagged records and their verdicts, a text that is equal within one attack."""
+
+    def newcomers(self, records: pl.DataFrame) -> pl.Series:
+        """Which records of a recording may join a `Burst`."""
+        return pl.repeat(True, len(records), eager=True)
 
     def cell_as_text(self, column: str, value: Any) -> str:
         """For a caller's column that mixes numbers and text."""

@@ -28,7 +28,9 @@ def alerts_of_verdicts(
     """From a model's verdicts alone, on records with their numbers in `record`."""
     alerts: list[Incident] = []
     records = records.with_columns(verdict_=verdicts.cast(pl.String))
-    for (name,), own in records.filter(pl.col("verdict_") != NORMAL).group_by("recording"):
+    for (name,), whole in records.group_by("recording"):
+        if (own := whole.filter(flagged := whole["verdict_"] != NORMAL)).is_empty():
+            continue
 
         def report(run: Run, status: str, name: str = str(name)) -> None:
             alerts.extend([Incident.of(run, name, status)] if status == "closed" else [])
@@ -39,6 +41,7 @@ def alerts_of_verdicts(
             Flagged(
                 *(own.select("record"), ones, *_places(own), ones, ones, labels, labels),
                 Coded.of(domain.threads(own, own["verdict_"])),
+                domain.newcomers(whole).filter(flagged).to_numpy(),
             )
         )
         gatherer.close_all()

@@ -60,7 +60,7 @@ def find_arrivals(workspace: Workspace, name: str) -> list[Path]:
 def find_copy(workspace: Workspace, name: str, path: Path) -> Path | None:
     """The file of the data set that has the same content."""
     own = files_under(workspace.raw(name)) if path.is_file() else []
-    return next((f for f in own if f != path and filecmp.cmp(f, path, shallow=False)), None)
+    return next((f for f in own if filecmp.cmp(f, path, shallow=False)), None)
 
 
 def take_in(workspace: Workspace, name: str, paths: Sequence[Path]) -> list[Path]:

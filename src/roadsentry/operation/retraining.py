@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.domains import companions
+from roadsentry.domains.contract import Profile
 from roadsentry.errors import WorkspaceError
 from roadsentry.operation import folders
-from roadsentry.operation.changes import profile_changes
+from roadsentry.operation.updating import bring_up_to_date, screen_strays
 from roadsentry.pipeline.dataset import read_files, split_data
 from roadsentry.pipeline.results import BUNDLE, choose_best
-from roadsentry.progress import say
 from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.decisions import GATE, Decision, read_decisions
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.settings import Params, read_params
+from roadsentry.settings import read_params
 from roadsentry.workspace.inventory import files_under
 from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
-from roadsentry.workspace.migration import migrate
-from roadsentry.workspace.running import exclusively, run_pipeline
+from roadsentry.workspace.running import exclusively
 
 
 class Retrained(NamedTuple):
@@ -28,32 +27,6 @@ class Retrained(NamedTuple):
 
     decisions: list[Decision]
     changes: list[str]
-
-
-def bring_up_to_date(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
-    """Screen the files that were put into a clean data set by hand, and run the stale stages."""
-    with exclusively(workspace):
-        migrate(workspace)
-        params = read_params(workspace.params)
-        for each in [name] if name else params.datasets:
-            if params.plan(each).data.clean and workspace.raw(each).with_suffix(".dvc").exists():
-                _screen_strays(workspace, params, each)
-        run_pipeline(workspace, name, force)
-
-
-def _screen_strays(workspace: Workspace, params: Params, name: str) -> None:
-    if not (strays := folders.find_strays(workspace, name)):
-        return
-    from roadsentry.operation.intake import SOUND, Arrival, Intake
-
-    intake = Intake(workspace, params, name)
-    arrivals = intake.screen(intake.validate([*map(Arrival, strays)]))
-    for arrival in arrivals:
-        if arrival.status != SOUND:
-            say(f"{name}: {arrival}. It is now in {arrival.path.parent}.", "yellow")
-    if any(arrival.path.is_relative_to(workspace.waiting(name)) for arrival in arrivals):
-        say(f"If that traffic is ordinary, take it in with `roadsentry accept {name}`.", "yellow")
-    folders.record_files(workspace, name, [a.path for a in arrivals if a.status == SOUND])
 
 
 def retrain(workspace: Workspace, name: str) -> Retrained:
@@ -68,6 +41,12 @@ def retrain(workspace: Workspace, name: str) -> Retrained:
     models = workspace.models(name)
     bundles = next(old.glob(f"*/{BUNDLE}")), models / choose_best(models) / BUNDLE
     return Retrained(decisions, profile_changes(*(load_bundle(b).profile for b in bundles)))
+
+
+def profile_changes(old: Profile, new: Profile) -> list[str]:
+    if not isinstance(new, type(old)) and not isinstance(old, type(new)):
+        return ["The two use different kinds of features, so their profiles cannot be compared."]
+    return list(new.changes_since(old))
 
 
 def accept(workspace: Workspace, name: str, patterns: Sequence[str] = ()) -> list[Path]:
@@ -87,7 +66,7 @@ def restrict(
 ) -> list[Path]:
     """Keep the files that meet every condition given. Retire the others, and return them."""
     with exclusively(workspace):
-        read_params(workspace.params).plan(name)
+        screen_strays(workspace, name)
         own = workspace.raw(name) / FILES
         added = folders.added_times(workspace, name)
         files = [file for file in added if file.name not in companions()]

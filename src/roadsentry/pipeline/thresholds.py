@@ -11,6 +11,7 @@ from roadsentry.evaluation.intervals import lower_bound
 from roadsentry.evaluation.outcomes import clean_hours
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.features import Features
+from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Plan
 
 # Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.
@@ -44,20 +45,17 @@ def choose_threshold(
     # A tight budget is the user's own trade, and says nothing about the labels.
     usual = max(limit, plan.domain.false_alarm_ceiling)
     warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, usual)
-    if isinstance(budget, str) or (verdicts_only and budget is None):
+    if isinstance(budget, str) and not verdicts_only:
         hours = clean_hours(records)
-        allowed = _per_hour(budget) * hours if budget else 0
+        allowed = _per_hour(budget) * hours
         spent = _within_incidents(plan, records.filter(normal), scores[normal], allowed)
         # Where one incident would already break the budget, seeing none proves nothing.
         threshold = spent if allowed >= 1 else max(spent, threshold)
-        if budget and allowed < 1:
+        if allowed < 1:
             warnings.append(
                 f"The validation part has {hours:.3g} clean hours, too few to hold a budget of "
                 f"{budget}: expect up to {1 / max(hours, 1e-9):.2g} false incidents an hour. "
                 "Add ordinary traffic, or raise split.validation."
-                if hours
-                else f"These records have no times, so a budget of {budget} cannot be held. "
-                "Give a share of normal records, such as 0.01."
             )
     return threshold, warnings
 
@@ -75,10 +73,14 @@ def over_budget(plan: Plan, scores: Scores, alarms: np.ndarray, normals: np.ndar
             return (
                 f"it raises {count / hours:.3g} false incidents an hour, and the budget is {budget}"
             )
-    elif lower_bound(alarms, normals, OVER_BUDGET_CONFIDENCE) > _limit(plan):
+    elif flags_too_many(plan, alarms, normals):
         limit = f"{'ceiling' if budget is None else 'budget'} is {_limit(plan):.2%}"
         return f"it flags {scores['false_alarm_rate']:.2%} of normal records, and the {limit}"
     return None
+
+
+def flags_too_many(plan: Plan, alarms: np.ndarray, normals: np.ndarray) -> bool:
+    return lower_bound(alarms, normals, OVER_BUDGET_CONFIDENCE) > _limit(plan)
 
 
 def _limit(plan: Plan) -> float:
@@ -96,9 +98,9 @@ def _within_incidents(
     plan: Plan, normal: pl.DataFrame, scores: np.ndarray, allowed: float
 ) -> float:
     def count(threshold: float) -> int:
-        flagged = normal.filter(scores >= threshold, ~pl.col("injected"))
-        verdicts = pl.repeat(ATTACK, len(flagged), eager=True)
-        return len(alerts_of_verdicts(flagged, verdicts, plan.domain))
+        flagged = (scores >= threshold) & ~normal["injected"].to_numpy()
+        verdicts = pl.Series([NORMAL, ATTACK])[flagged.astype(int)]
+        return len(alerts_of_verdicts(normal, verdicts, plan.domain))
 
     return calibration.within_incidents(scores, count, allowed)
 

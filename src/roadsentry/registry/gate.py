@@ -1,6 +1,7 @@
 """Whether a challenger takes an alias."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,13 @@ import polars as pl
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from roadsentry.detection.bundle import load_bundle
+from roadsentry.detection.bundle import MANIFEST, load_bundle
 from roadsentry.domains.contract import recordings_of
 from roadsentry.errors import BundleError, DataError
 from roadsentry.evaluation.scores import Result
+from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.preparing import load_facts, load_processed
+from roadsentry.pipeline.recipes import RESERVED_ALIASES
 from roadsentry.pipeline.results import LEARNED, settings_of
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.registry.archive import archived_data
@@ -36,7 +39,7 @@ from roadsentry.registry.paired import Candidate, compare_on
 from roadsentry.registry.rules import GateResult, below_floor, judge
 from roadsentry.registry.store import aliases
 from roadsentry.registry.tracking import read_result
-from roadsentry.settings import Params, Plan
+from roadsentry.settings import Gate, Params, Plan
 from roadsentry.workspace.layout import FILES, Workspace
 
 
@@ -64,7 +67,9 @@ def run_gate(
         faults = result.faults
         if alias == CHAMPION:  # the other aliases do not go live
             floor = below_floor(read_result(client, challenger)["selection"], gate)
-            faults = [*floor, *faults] or ["gate.approval is set"] * gate.approval
+            faults = [*floor, *faults]
+        passed = not faults
+        faults = faults or ["gate.approval is set"] * (gate.approval and alias == CHAMPION)
         outcome = PROMOTED if not faults else WAITING if alias == CHAMPION else REFUSED
         if not faults:
             client.set_registered_model_alias(name, alias, challenger.version)
@@ -77,6 +82,7 @@ def run_gate(
         return record(
             *(workspace, alias, challenger, holder.tags.get("bundle") if holder else None),
             *(GATE, outcome, reason),
+            passed=passed,
             contradicts=result.contradicts,
             figures=result.figures,
             gate=dict(gate),
@@ -92,32 +98,50 @@ def data_of(workspace: Workspace, version: ModelVersion) -> pl.DataFrame | None:
     return None
 
 
-def compare(challenger: Candidate, champion: Candidate, params: Params, plan: Plan) -> GateResult:
+def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) -> GateResult:
     """Each is judged on records that neither learned from."""
     title, options = champion.title, plan.options
     if champion.records is None:
         return GateResult([f"the data of {title} is not in this workspace"])
-    # Under another budget, more misses or more false alarms are what the user asked for.
+    # Under another threshold, more misses or more false alarms are what the user asked for. And where
+    # only checks raise alerts, the threshold is no part of what goes live.
     moved = champion.result["settings"]["threshold"] != challenger.result["settings"]["threshold"]
+    same_alarms = moved or not challenger.detector.model_alerts
     try:
-        past = present = compare_on(challenger, champion, champion, options, moved)
+        past = present = compare_on(challenger, champion, champion, options, same_alarms)
     except DataError as error:
-        return GateResult(
-            [f"it cannot score the data of {title} ({str(error).partition('. ')[0]})"]
-        )
-    if champion.records is not challenger.records:
+        cause = str(error).partition(". ")[0]
+        return GateResult([f"it cannot score the data of {title} ({cause})"])
+    if new_data := champion.records is not challenger.records:
         with suppress(DataError):  # the champion needs a column that was dropped
-            present = compare_on(challenger, champion, challenger, options, moved) or past
+            present = compare_on(challenger, champion, challenger, options, same_alarms) or past
     if not present:
         return GateResult([f"no selection record is left that neither it nor {title} learned from"])
-    change = None
-    if _settings_changed(champion.result, params, plan):
-        change = "it has the settings that are now in params.yaml"
-    elif _clean_records(challenger.records) > _clean_records(champion.records):
-        change = "it has more clean data"
-    result = judge(present, past, change, title, params.gate, plan.threshold)
-    same_data = champion.records is challenger.records
-    return replace(result, contradicts=result.contradicts and not same_data)
+    incidents = None
+    if not challenger.detector.model_alerts:
+        ours, theirs = (_false_incidents(side, challenger, plan) for side in (challenger, champion))
+        incidents = ours, theirs
+    result = judge(present, past, incidents, _change(challenger, champion, plan), title, gate, plan)
+    return replace(result, contradicts=result.contradicts and new_data)
+
+
+def _change(challenger: Candidate, champion: Candidate, plan: Plan) -> str | None:
+    """What lets a challenger pass although it is only level."""
+    if _settings_changed(champion.result, plan):
+        return "it has the settings that are now in params.yaml"
+    if champion.has_retired_files:
+        return "it is without the files that were retired"
+    if champion.format < challenger.format:
+        return "it has a newer bundle format"
+    if _clean_records(challenger.records) > _clean_records(champion.records):
+        return "it has more clean data"
+    return None
+
+
+def _false_incidents(side: Candidate, owner: Candidate, plan: Plan) -> int:
+    assert owner.records is not None
+    genuine = owner.records.filter(~pl.col("injected"))
+    return score_part(side.detector, genuine, "selection", plan).scores["false_incidents"]
 
 
 def _compare(
@@ -131,14 +155,17 @@ def _compare(
         return GateResult([f"version {holder.version} is not a Roadsentry bundle"])
     name = challenger.name
     present = earlier = load_processed(workspace.processed(name)).records
+    retired = False
     if holder.tags["data_hash"] != load_facts(workspace.processed(name))["hash"]:
-        earlier = _without_retired(data_of(workspace, holder), workspace.retired(name))
+        whole = data_of(workspace, holder)
+        earlier = _without_retired(whole, workspace.retired(name))
+        retired = whole is not None and len(earlier) < len(whole)
     ours = _candidate(client, workspace, challenger, present)
     try:
         theirs = _candidate(client, workspace, holder, earlier)
     except BundleError as error:
         return GateResult([f"version {holder.version} does not load: {error}"])
-    return compare(ours, theirs, params, params.plan(name))
+    return compare(ours, replace(theirs, has_retired_files=retired), params.gate, params.plan(name))
 
 
 def _candidate(
@@ -147,8 +174,9 @@ def _candidate(
     with TemporaryDirectory() as scratch:
         file = client.download_artifacts(str(version.run_id), LEARNED, scratch)
         learned = pl.Series(np.load(file))
-    detector, result = load_bundle(fetch_bundle(workspace, version)), read_result(client, version)
-    return Candidate(f"version {version.version}", detector, learned, records, result)
+    detector = load_bundle(bundle := fetch_bundle(workspace, version))
+    facts = read_result(client, version), json.loads((bundle / MANIFEST).read_bytes())["format"]
+    return Candidate(f"version {version.version}", detector, learned, records, *facts)
 
 
 def _without_retired(records: Any, retired: Path) -> Any:
@@ -161,10 +189,10 @@ def _without_retired(records: Any, retired: Path) -> Any:
     return records.filter(~pl.col("recording").cast(pl.String).str.contains(pattern))
 
 
-def _settings_changed(champion: Result, params: Params, plan: Plan) -> bool:
+def _settings_changed(champion: Result, plan: Plan) -> bool:
     """Whether the champion's recipe would be trained otherwise today, or not at all."""
     if (recipe := champion["recipe"]) not in plan.recipes:
-        return recipe in params.recipes
+        return not re.fullmatch(RESERVED_ALIASES, recipe)  # as a federated one is
     now = json.loads(json.dumps(settings_of(plan, recipe)))
     return _stated(champion["settings"]) != _stated(now)
 

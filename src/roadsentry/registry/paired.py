@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.bundle import FORMAT
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.domains import get_domain
 from roadsentry.errors import DataError
@@ -34,6 +35,8 @@ class Candidate:
     learned: pl.Series
     records: pl.DataFrame | None
     result: Result
+    format: int = FORMAT
+    has_retired_files: bool = False
 
 
 class Errors(NamedTuple):
@@ -49,12 +52,14 @@ class PairedComparison:
     """`table` has `unit`, `truth`, and the verdicts: `ours` (the challenger's) and `theirs`.
 
     `learned` has the classes that either side knows. For any other, every attack verdict is right.
-    `named` has the challenger's.
+    `named` has the challenger's. If its threshold was moved for the comparison, `own_alarms` has
+    whether it flags each normal record at its own.
     """
 
     table: pl.DataFrame
     learned: list[str]
     named: list[str]
+    own_alarms: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -128,7 +133,9 @@ def _judge(
     table = table.with_columns(
         theirs=called, ours=_verdicts(ours, records, bound if same_alarms else None)
     )
+    own_alarms = None
     if same_alarms:
+        own_alarms = (_verdicts(ours, records).filter(normal) != NORMAL).to_numpy()
         table = table.with_columns(
             ours=pl.when(TRUTH == NORMAL)
             .then(THEIRS.cast(pl.String))
@@ -137,7 +144,7 @@ def _judge(
     # Two data sets may spell one class in different letter cases.
     table = table.with_columns(pl.exclude("unit").cast(pl.String).str.to_lowercase())
     named, known = ([name.lower() for name in side.classes] for side in (ours, theirs))
-    return PairedComparison(table, list(dict.fromkeys(named + known)), named)
+    return PairedComparison(table, list(dict.fromkeys(named + known)), named, own_alarms)
 
 
 def _verdicts(detector: Detector, records: pl.DataFrame, alarms: float | None = None) -> pl.Series:

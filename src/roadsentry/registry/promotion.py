@@ -66,8 +66,8 @@ def promote(workspace: Workspace, model: str, reason: str | None = None) -> Deci
         )
         if version is None:
             raise WorkspaceError(
-                f"No version of {name} waits for a person. Name one, as in `roadsentry promote "
-                f"{name}@VERSION`; `roadsentry models {name} --all` lists them."
+                f"No version of {name} has passed the gate and waits for approval. Name one, as in "
+                f"`roadsentry promote {name}@VERSION`; `roadsentry models {name} --all` lists them."
             )
         if aliases(client, name).get(CHAMPION) == str(version.version):
             raise WorkspaceError(f"Version {version.version} of {name} is the champion already.")
@@ -105,11 +105,12 @@ def earlier_champions(client: MlflowClient, workspace: Workspace, name: str) -> 
 
 
 def waiting_version(client: MlflowClient, workspace: Workspace, name: str) -> ModelVersion | None:
-    """The latest challenger of the present champion that waits for a person."""
+    """The latest challenger of the present champion that lacks only a person's approval."""
     versions = versions_by_bundle(client, name)
     decisions = [d for d in read_decisions(workspace, name) if d["alias"] == CHAMPION]
     for decision in takewhile(lambda d: not d["promoted"], reversed(decisions)):
-        if decision["outcome"] == WAITING and decision["bundle"] in versions:
+        waits = decision["outcome"] == WAITING and decision.get("passed", True)
+        if waits and decision["bundle"] in versions:
             return versions[decision["bundle"]]
     return None
 

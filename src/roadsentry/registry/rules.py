@@ -6,12 +6,16 @@
 3. It is better. Or it is level, and has more clean data or settings that the user changed.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from roadsentry.evaluation.scores import Scores
+from roadsentry.pipeline.thresholds import flags_too_many
 from roadsentry.registry.paired import Errors, PairedComparison
-from roadsentry.settings import Gate, Threshold
+from roadsentry.settings import Gate, Plan
 
 # Further standard errors for a class's limit, since one class in several falls by chance.
 MANY_CLASSES = 0.5
@@ -47,25 +51,32 @@ def below_floor(selection: Scores, gate: Gate) -> Iterator[str]:
 def judge(
     present: PairedComparison,
     past: PairedComparison | None,
+    incidents: tuple[int, int] | None,
     change: str | None,
     title: str,
     gate: Gate,
-    threshold: Threshold,
+    plan: Plan,
 ) -> GateResult:
     """The second and third rules. `change` is what would let a level challenger pass, if anything.
 
-    The two were compared on the `present` data, and on what remains of the champion's.
+    The two were compared on the `present` data, and on what remains of the champion's. Where
+    only checks raise alerts, their false `incidents` count before the verdicts on injected attacks.
     """
-    cost, sure = present.cost(threshold), gate.standard_errors
+    cost, sure = present.cost(plan.threshold), gate.standard_errors
     summary = (
         f"its errors cost {cost.ours * len(present):,.0f} against {cost.theirs * len(present):,.0f}"
         f" for {title} on {len(present):,} records, a lead of {cost.lead:.1f} standard errors"
     )
-    losses = list(_broken_limits(past, gate, threshold)) if past else []
+    lead = cost.lead
+    if incidents:
+        ours, theirs = incidents
+        lead = max(lead, 0) if ours == theirs else (theirs - ours) * math.inf
+        summary = f"it raises {ours} false incidents against {theirs}, and {summary}"
+    losses = list(_broken_limits(past, gate, plan)) if past else []
     faults = [f"on the data of {title}, {', '.join(losses)}"] * bool(losses)
-    if cost.lead > sure:
+    if lead > sure:
         merits = [summary]
-    elif cost.lead >= -sure and change:
+    elif lead >= -sure and change:
         merits = [f"{summary}, which is level, and {change}"]
     else:
         merits, faults = [], [f"{summary} where {sure:g} are needed", *faults]
@@ -73,14 +84,16 @@ def judge(
     return GateResult(faults, merits, bool(losses), {k: v._asdict() for k, v in figures.items()})
 
 
-def _broken_limits(pair: PairedComparison, gate: Gate, threshold: Threshold) -> Iterator[str]:
+def _broken_limits(pair: PairedComparison, gate: Gate, plan: Plan) -> Iterator[str]:
     missed, alarms, sure = pair.missed(), pair.false_alarms(), gate.standard_errors
     if _worse(missed, gate.more_missed, sure) or _worse(missed, max(gate.more_missed, MOST), 0):
         yield f"it misses {missed.ours:.1%} of attacks against {missed.theirs:.1%}"
     # A champion that is quiet because it is half blind sets no standard for false alarms.
-    cost = pair.cost(threshold)
+    cost = pair.cost(plan.threshold)
     if _worse(alarms, gate.more_false_alarms, sure) and cost.ours >= gate.far_better * cost.theirs:
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
+    if (own := pair.own_alarms) is not None and flags_too_many(plan, own, np.ones(len(own))):
+        yield f"it flags {own.mean():.2%} of normal records, which is over the limit"
     for attack in pair.attacks():
         errors, limit = pair.lost(attack), gate.less_class_recall
         if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):

@@ -29,7 +29,7 @@ class Flow(Domain):
         quiet_seconds=600,
         quiet_records=20_000,
         least_records=1,
-        burst=Burst(seconds=10, after=0, keeps=True),
+        burst=Burst(seconds=2, after=0, keeps=True),
     )
     # Among the FSCB paper's fifteen features of ToN-IoT.
     leaked_identifiers = tuple(ASIDE + name for name in ("src_ip", "src_port", "dst_ip"))

@@ -61,6 +61,9 @@ class V2x(Domain):
         labels = labels.cast(pl.String)
         return labels.zip_with(labels.is_in(SYBILS), records["pseudonym"])
 
+    def newcomers(self, records: pl.DataFrame) -> pl.Series:
+        return records["pseudonym"].is_first_distinct()
+
     def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
         return "veremi", True
 

@@ -173,6 +173,10 @@ class Receiver(Tracker):
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         return checks.explain(features)
 
+    def newcomers(self, features: np.ndarray) -> np.ndarray:
+        history, changed = map(checks.STEP_NAMES.index, ("history", "new_pseudonym"))
+        return (features[:, history] == 0) | (features[:, changed] > 0)
+
     def without_context(self) -> str | None:
         if self.followed >= (1 - NEARLY_ALL) * self.beacons or self.mismatch():
             return None
@@ -205,6 +209,9 @@ class WindowReceiver(Receiver):
 
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         return checks.explain(features[:, -STEP:])
+
+    def newcomers(self, features: np.ndarray) -> np.ndarray:
+        return super().newcomers(features[:, -STEP:])
 
 
 @njit(cache=True, nogil=True)

@@ -1,0 +1,46 @@
+"""`roadsentry run`: screen what was put into clean data sets by hand, and run the stale stages."""
+
+from roadsentry.operation import folders
+from roadsentry.progress import say
+from roadsentry.settings import read_params
+from roadsentry.workspace.inventory import INVENTORY
+from roadsentry.workspace.layout import FILES, Workspace
+from roadsentry.workspace.migration import migrate
+from roadsentry.workspace.running import exclusively, run_pipeline
+
+
+def bring_up_to_date(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
+    with exclusively(workspace):
+        migrate(workspace)
+        for each in [name] if name else read_params(workspace.params).datasets:
+            screen_strays(workspace, each)
+        run_pipeline(workspace, name, force)
+
+
+def screen_strays(workspace: Workspace, name: str) -> None:
+    """They take the way of any new file, since all of a clean data set is learned as normal."""
+    params, raw = read_params(workspace.params), workspace.raw(name)
+    if not (params.plan(name).data.clean and raw.with_suffix(".dvc").exists() and raw.exists()):
+        return
+    strays = {
+        file.relative_to(raw / FILES).parts[0] for file in folders.find_strays(workspace, name)
+    }
+    if strays:
+        from roadsentry.operation.intake import WAITING, Intake
+
+        intake = Intake(workspace, params, name)
+        arrivals = intake.validate([new for new in intake.find() if new.path.name in strays])
+        arrivals = intake.take_in(intake.check_fit(intake.screen(arrivals)))
+        for arrival in arrivals:
+            say(f"{name}: {arrival}. It is now in {arrival.path.parent}.", "yellow")
+        for left in sorted(strays - {arrival.path.name for arrival in arrivals}):
+            say(
+                f"{name}: {left} is unfinished, and is now in {workspace.incoming(name)}.", "yellow"
+            )
+        if any(arrival.status == WAITING for arrival in arrivals):
+            say(
+                f"If that traffic is ordinary, take it in with `roadsentry accept {name}`.",
+                "yellow",
+            )
+    if strays or not (raw / INVENTORY).exists():
+        folders.record_files(workspace, name)
