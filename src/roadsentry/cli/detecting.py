@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Json, Model
+from roadsentry.cli.arguments import Json, Model, Reading, reads_files
 from roadsentry.errors import SettingsError
 
 app = Typer()
@@ -19,6 +19,7 @@ Mute = Annotated[
 
 
 @app.command()
+@reads_files
 def detect(
     model: Model,
     sources: Annotated[
@@ -53,14 +54,17 @@ def detect(
     mute: Mute = None,
     eve: Eve = False,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Find attacks. Incidents are a table on a terminal, and JSON lines in a pipe."""
     from roadsentry import api
     from roadsentry.cli.watching import Alerts, Input, watch
+    from roadsentry.reading.options import ReadOptions
 
     if eve and json:
         raise SettingsError("--eve and --json both take standard output. Give one of them.")
-    source = Input(sources or [], follow, can or [], bitrate or [])
+    source = Input(sources or [], follow, can or [], bitrate or [], ReadOptions.of(None, reading))
     style = "eve" if eve else "json" if json else "table" if sys.stdout.isatty() else "lines"
     alerts = Alerts(style, source.is_live, keep=bool(report))
     watch(api.load(model), source, alerts, verdicts, report, mute or [], dbc)

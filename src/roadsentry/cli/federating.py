@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label
+from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
 
 if TYPE_CHECKING:
     from roadsentry.federation.privacy import Terms
@@ -87,6 +87,7 @@ def coordinate(
 
 
 @federate.command()
+@reads_files
 def join(
     files: Files,
     server: Server,
@@ -102,16 +103,19 @@ def join(
     ] = False,
     wait: Annotated[float, Option(min=0, help="The most seconds to wait for a round.")] = 3600,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Take part in a run as a site. Only noised weights leave."""
     from roadsentry.cli.tables import show_json
     from roadsentry.federation.exchange import Exchange
     from roadsentry.federation.ledger import Ledger
     from roadsentry.federation.site import read_site, take_part
+    from roadsentry.reading.options import ReadOptions
     from roadsentry.settings import check
 
     account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "budget")
-    read = partial(read_site, paths=files, label=label, clean=clean)
+    read = partial(read_site, paths=files, given=ReadOptions.of(label, reading), clean=clean)
     sent = take_part(Exchange(server, run), site, read, account, wait, accept_context)
     spent = account.spent()
     if json:

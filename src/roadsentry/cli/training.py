@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label
+from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,7 @@ def run(
 
 
 @app.command()
+@reads_files
 def train(
     files: Files,
     name: Annotated[str, Option(help="Of the data set and its model.")],
@@ -64,6 +65,8 @@ def train(
         Option(metavar="FILE", help="A DBC file of the vehicle's messages and signals."),
     ] = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Make files a data set of the workspace, and train on it.
 
@@ -83,6 +86,7 @@ def train(
         clean=clean,
         false_alarms=false_alarms,
         dbc=dbc,
+        reading=reading,
     )
     _show_results(comparison, json)
 
