@@ -77,11 +77,17 @@ def test_a_request_without_a_source_stands_alone():
 
 @pytest.mark.parametrize("bad", ["words", [1], {"a": 1}])
 def test_a_bad_cell_spoils_only_its_row(bad):
-    rows = rows_of("flow")[:3]
-    rows[1][" Flow Duration"] = bad
-    answer = open_service("flow")[0].post("/score", json={"records": rows}).json()
-    assert answer["labels"] == [labels_of("flow")[0], "unreadable", labels_of("flow")[2]]
+    rows = rows_of("v2x")[:3]
+    rows[1]["posx"] = bad
+    answer = open_service("v2x")[0].post("/score", json={"records": rows}).json()
+    assert [label == "unreadable" for label in answer["labels"]] == [False, True, False]
     assert answer["scores"][1] is None and "line 2" in answer["problems"][0]
+
+
+def test_a_word_in_a_flows_numbers_counts_as_missing():
+    rows = [rows_of("flow")[0] | {" Flow Duration": cell} for cell in (None, "words")]
+    answer = open_service("flow")[0].post("/score", json={"records": rows}).json()
+    assert answer["scores"][0] == answer["scores"][1] is not None
 
 
 @pytest.mark.parametrize("domain", DOMAINS)

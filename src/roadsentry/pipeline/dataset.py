@@ -66,9 +66,9 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     records, notes = domain.combine([_sound(plan, read) for read in reads], options)
     notes = [note for read in reads for note in _reading_notes(read)] + notes
     held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
-    records = records.with_columns(label=to_classes(records["label"], domain, plan.classes))
-    _check_labels(plan, records.select("label").filter(~held_out), reads)
-    own, test, screened = _split_and_screen(plan, records, held_out)
+    classes = to_classes(records["label"], domain, plan.classes)
+    _check_labels(plan, classes.filter(~held_out).to_frame(), reads)
+    own, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
     own = own.with_columns(spare=domain.spare(own, options))
     if plan.data.clean:
@@ -91,7 +91,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
 
 
 def _split_and_screen(
-    plan: Plan, records: pl.DataFrame, held_out: pl.Series
+    plan: Plan, records: pl.DataFrame, classes: pl.Series, held_out: pl.Series
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
     """The split records, the held-out ones, and notes on the columns.
 
@@ -100,7 +100,7 @@ def _split_and_screen(
     """
     kept, notes = records, list[str]()
     for rounds_left in reversed(range(SCREENING_ROUNDS)):
-        with_units = kept.with_columns(unit=plan.domain.units(kept, plan.options))
+        with_units = kept.with_columns(label=classes, unit=plan.domain.units(kept, plan.options))
         own, test = with_units.filter(~held_out), with_units.filter(held_out)
         own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
         if not rounds_left:

@@ -2,10 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadsentry.domains import get_domain, recognise
+from roadsentry.domains import get_domain, open_recordings
 from roadsentry.reading.options import ReadOptions
-from roadsentry.reading.recordings import Recording
-from roadsentry.reading.sources import find_sources
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +15,7 @@ def flow():
 def read(tmp_path):
     """The records and the recording of a path, a text or a table."""
 
-    def read(content, label=None, name="flows.csv", format=None, **options):
+    def read(content, label=None, name="flows.csv", **options):
         path = tmp_path / name
         if isinstance(content, pl.DataFrame):
             content.write_csv(path)
@@ -25,10 +23,7 @@ def read(tmp_path):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         else:
             path = content
-        (source,) = find_sources([path])
-        chosen = [("flow", each) for each in get_domain("flow").formats if each.name == format]
-        domain, found = chosen[0] if chosen else recognise(source)
-        recording = Recording(str(path), domain, found, [source], ReadOptions(label, **options))
+        (recording,) = open_recordings([path], ReadOptions(label, **options))
         return recording.whole().with_columns(recording=pl.lit(name)), recording
 
     return read

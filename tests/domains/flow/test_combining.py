@@ -38,7 +38,8 @@ def test_identifiers_and_second_labels_are_kept_aside(combine, table, extra):
 def test_a_measurement_that_never_repeats_is_a_feature(combine, table):
     rng = np.random.default_rng(0)
     extra = table.with_columns(rate=rng.random(300), micros=rng.integers(10**7, size=300))
-    assert feature_columns(combine(extra)[0]) == [*FEATURES, "rate", "micros"]
+    extra = extra.with_columns(failures=(pl.col("Label") != "benign") * (1 + ROW % 3))
+    assert feature_columns(combine(extra)[0]) == [*FEATURES, "rate", "micros", "failures"]
 
 
 def test_a_column_of_only_some_files_is_left_out(combine, table):

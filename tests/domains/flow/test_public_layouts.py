@@ -40,7 +40,10 @@ def eve(kind="flow", packets=6):
     counts = {"pkts_toserver": packets, "pkts_toclient": 1, "bytes_toserver": 400}
     counts |= {"bytes_toclient": 60, "start": "2020-09-13T14:26:40.500000+0200", "alerted": True}
     ends = {"src_ip": "10.3.0.1", "src_port": 999, "dest_ip": "10.3.0.2", "dest_port": 22}
-    return json.dumps({"event_type": kind, **ends, "proto": "TCP", "flow": counts}) + "\n"
+    return (
+        json.dumps({"event_type": kind, "flow_id": 5, **ends, "proto": "TCP", "flow": counts})
+        + "\n"
+    )
 
 
 def labels(records):
@@ -162,8 +165,8 @@ def test_suricata(read):
     assert records["problem"].is_null().to_list() == [True, False, True]
     assert records.select("time", "dst_port", "pkts_toserver").row(0) == (1600000000.5, 22, 6)
     assert "alerted" not in records
-    assert "not flows are passed over" in recording.warnings[0]
-    with pytest.raises(DataError, match="holds no flows"):
+    assert "not flows" in recording.warnings[0]
+    with pytest.raises(DataError, match="holds no records"):
         read(eve("alert"))
 
 

@@ -27,8 +27,7 @@ TABLE = "\n".join([HEADER, *ROWS, ""])
 
 
 def read(path, **options):
-    (recording,) = open_recordings([path])
-    recording.options = ReadOptions(**options)
+    (recording,) = open_recordings([path], ReadOptions(**options))
     records = recording.whole()
     assert records.schema == BEACON
     return records, " ".join(recording.warnings)

@@ -21,6 +21,7 @@ class Flow(Domain):
     name = "flow"
     noun = "flow"
     formats = FORMATS
+    own_fields = frozenset({"src_ip", "src_port", "dst_ip", "dst_port"})
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": ColumnProfile}
     options = FlowOptions
     classes = "family"

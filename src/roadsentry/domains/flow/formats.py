@@ -194,10 +194,11 @@ def _read_parquet(recording: Recording) -> Iterator[pl.DataFrame]:
 
 
 _format = partial(Format, read=_read, takes=("label", "columns", "time_unit"))
+_json = partial(_format, takes=("label",))
 FORMATS = [
     _format("parquet", lambda source: source.head.startswith(b"PAR1"), read=_read_parquet),
-    _format("zeek-json", partial(monitors.has_key, "conn_state"), takes=("label",)),
-    _format("suricata", partial(monitors.has_key, "event_type"), takes=("label",)),
+    _json("zeek-json", lambda source: monitors.has_keys(source, "conn_state")),
+    _json("suricata", lambda source: monitors.has_keys(source, "event_type", "flow_id|stats")),
     *(_format(e.name, partial(_is_edition, e)) for e in EDITIONS if e.name != "suricata"),
     _format(TABLE.name, _is_table),
 ]

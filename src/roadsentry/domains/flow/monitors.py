@@ -15,7 +15,6 @@ import polars as pl
 from roadsentry.domains.flow.columns import listed
 from roadsentry.domains.flow.editions import SURICATA
 from roadsentry.domains.flow.records import Table, header_of
-from roadsentry.errors import DataError
 from roadsentry.reading.delimited import MAX_CELLS, Layout, Schema, parse_blocks
 from roadsentry.reading.json_lines import as_table, objects
 from roadsentry.reading.recordings import Recording
@@ -70,9 +69,9 @@ def _sections(source: Source, layout: Layout, schema: Schema) -> Iterator[tuple[
             line += part.count(b"\n") if end < len(text) else 0
 
 
-def has_key(key: str, source: Source) -> bool:
-    lines = source.head_lines[:20]
-    return any(line.lstrip().startswith("{") and f'"{key}"' in line for line in lines)
+def has_keys(source: Source, *keys: str) -> bool:
+    lines = [line for line in source.head_lines[:20] if line.lstrip().startswith("{")]
+    return any(all(re.search(f'"({key})"', line) for key in keys) for line in lines)
 
 
 def zeek_json(recording: Recording) -> Table:
@@ -100,22 +99,13 @@ def _json_table(recording: Recording, keys: Sequence[str], needed: str) -> Table
         return row if needed in found else None
 
     def chunks() -> Iterator[pl.DataFrame]:
-        flows = others = 0
         for block in recording.source.blocks():
             rows = []
             for line, found in objects(block):
-                if found is None or (row := values(found)):
-                    rows.append((line, row if found else None))
-                    flows += found is not None
-                elif (others := others + 1) == 1:
-                    recording.warn(
-                        f"Lines that are not flows are passed over, such as line {line}."
-                    )
+                if (row := None if found is None else values(found)) or found is None:
+                    rows.append((line, row))
+                else:
+                    recording.warn(f"Lines that are not flows with {needed} are passed over.")
             yield as_table(rows, header.names)
-        if others and not flows:
-            raise DataError(
-                f"{recording.name} holds no flows: no line is a flow with {needed!r}. Give Zeek's "
-                "conn.log, or an eve.json for which Suricata logs the event type `flow`."
-            )
 
     return Table(header, chunks)

@@ -216,6 +216,8 @@ class _Reader:
                 orders = (times.is_day_first(chunk[clock]) for chunk in self.table.chunks())
                 self.day_first = next((order for order in orders if order is not None), None)
                 self.searched = True
+        if self.day_first is False and self.header.edition.day_first:
+            self.warn("order", times.MONTH_FIRST.format(rows["line"][0]))
         order = self.header.edition.day_first if self.day_first is None else self.day_first
         found = times.seconds(cells, order, self.options.time_unit, self.table.marks)
         if found.null_count() > cells.null_count():

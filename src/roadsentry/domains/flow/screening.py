@@ -31,11 +31,11 @@ def screen(records: pl.DataFrame, learn: np.ndarray) -> tuple[dict[str, str], li
     )
     files = records.get_column("recording", default=labels.clear(len(labels))).rle_id().to_numpy()
     largest = np.flatnonzero(learn & (files == np.bincount(files[learn], minlength=1).argmax()))
-    reasons, telling = {}, []
+    classes, reasons, telling = labels[attacks].n_unique(), {}, []
     for name in feature_columns(records):
         column, known = records[name], name in edition.numbers or name in edition.texts
         tells = bool(len(normal) and len(attacks)) and _parts(column[normal], column[attacks])
-        if not known and tells and _reads_as_label(column[normal], column[attacks]):
+        if not known and tells and _reads_as_label(column[normal], column[attacks], classes):
             reasons[name] = "is a second label"
         elif not known and (reason := _identifies(column.filter(learn), column[largest])):
             reasons[name] = reason
@@ -61,16 +61,16 @@ def _parts(normal: pl.Series, attacks: pl.Series) -> bool:
     return bool(np.minimum(*shares).sum() <= 2 * FEW)
 
 
-def _reads_as_label(normal: pl.Series, attacks: pl.Series) -> bool:
+def _reads_as_label(normal: pl.Series, attacks: pl.Series, classes: int) -> bool:
     """By its name, or by saying 0, benign or the like in normal rows, and a class in the others."""
     if attacks.n_unique() > MOST_VALUES:
         return False
     if MAYBE_LABEL_COLUMN.fullmatch(normal.name):
         return True
     says_normal = (class_names(normal).fill_null(NORMAL) == NORMAL).sum() >= (1 - FEW) * len(normal)
-    # A count that is 0 in normal traffic is a measurement. Classes are numbered from 1.
-    codes = attacks.dtype == pl.String or attacks.is_between(1, attacks.n_unique()).mean() > 0.9  # type: ignore[operator]
-    return bool(says_normal and codes)
+    # A count may be 0 in normal traffic too, but it has more values than there are classes.
+    few = attacks.dtype == pl.String or attacks.filter(attacks != 0).n_unique() <= classes
+    return says_normal and few
 
 
 def _identifies(column: pl.Series, in_one_file: pl.Series) -> str | None:

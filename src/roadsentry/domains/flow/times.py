@@ -12,6 +12,7 @@ _DATE = (
     r"(?:Z|UTC|(?<zone>[-+]\d\d(?::?\d\d)?))?$"
 )
 _TWO_READINGS = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
+MONTH_FIRST = "From line {} on, dates are read with the month first, unlike in the data set."
 NO_TIME = (
     "Line {}: {} holds {!r}, which is no Unix time and no date with one reading, so such flows are "
     "placed by row. Give --time-unit for numbers, or write dates as 2017-07-03 08:55:58."

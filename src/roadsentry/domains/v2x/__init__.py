@@ -10,7 +10,7 @@ import polars as pl
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
 from roadsentry.domains.hashing import digest
 from roadsentry.domains.v2x import flat, injection, sample
-from roadsentry.domains.v2x.beacons import usual_interval
+from roadsentry.domains.v2x.beacons import CLAIMS, SPEED, usual_interval
 from roadsentry.domains.v2x.classes import FAULTS, MISBEHAVIOURS, SYBILS
 from roadsentry.domains.v2x.logs import LOGS
 from roadsentry.domains.v2x.profiles import Plausibility, Sequences, V2xOptions
@@ -23,6 +23,7 @@ class V2x(Domain):
     name = "v2x"
     noun = "beacon"
     formats = (LOGS, SUMO, flat.FLAT)
+    own_fields = frozenset({"sender", "pseudonym", *CLAIMS})
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": Plausibility, "sequence": Sequences}
     options = V2xOptions
     recipes = ("boosted", "cascade", "dfsenet", "forest", "fscb", "cnn", "lstm", "cnn-lstm")
@@ -56,12 +57,11 @@ class V2x(Domain):
 
     def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
         """What shows a wrong unit or column, by a recording's first sound records."""
-        speed = (pl.col("spdx") ** 2 + pl.col("spdy") ** 2).sqrt()
         return {
             "senders": records["sender"].n_unique(),
             "pseudonyms": records["pseudonym"].n_unique(),
             "median_interval_seconds": usual_interval(records),
-            "median_speed": records.select(speed.median()).item(),
+            "median_speed": records.select(SPEED.median()).item(),
         }
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:

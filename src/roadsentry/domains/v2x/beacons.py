@@ -11,6 +11,7 @@ from roadsentry.reading.recordings import COMMON
 # What a beacon claims, under VeReMi's names: metres, m/s, m/s² and a unit vector.
 CLAIMS = ("posx", "posy", "spdx", "spdy", "aclx", "acly", "hedx", "hedy")
 POSITION, VELOCITY, ACCELERATION, HEADING = (slice(i, i + 2) for i in range(0, 8, 2))
+SPEED = (pl.col("spdx") ** 2 + pl.col("spdy") ** 2).sqrt()
 
 BEACON = pl.Schema(
     {
@@ -39,20 +40,18 @@ def usual_interval(beacons: pl.DataFrame) -> float:
     return cast(float, gaps.filter(gaps > 0).median() or 1.0)
 
 
-def completed(rows: pl.DataFrame, absent: Collection[str]) -> pl.DataFrame:
-    """With what stands in for an acceleration or a heading that a file does not have."""
-    x, y = pl.col("spdx"), pl.col("spdy")
-    speed = (x**2 + y**2).sqrt()
-    stand_ins = {
-        **dict.fromkeys(["aclx", "acly"], pl.lit(0.0)),
-        "hedx": pl.when(speed > 0).then(x / speed).otherwise(1.0),
-        "hedy": pl.when(speed > 0).then(y / speed).otherwise(0.0),
+def stand_ins(absent: Collection[str]) -> dict[str, pl.Expr]:
+    """For an acceleration or a heading that a file does not have."""
+    moving = SPEED > 0
+    headings = {
+        "hedx": pl.when(moving).then(pl.col("spdx") / SPEED).otherwise(1.0),
+        "hedy": pl.when(moving).then(pl.col("spdy") / SPEED).otherwise(0.0),
     }
-    return rows.with_columns(stand_ins[name].alias(name) for name in absent) if absent else rows
+    return {name: headings.get(name, pl.lit(0.0)) for name in absent}
 
 
 def absent_claims(present: Collection[str]) -> str | None:
-    """What to tell the user of `completed`."""
+    """What to tell the user of `stand_ins`."""
     said = {
         "aclx": "no acceleration, which is taken as 0",
         "hedx": "no heading, which is taken from the velocity",

@@ -5,6 +5,7 @@ from typing import cast
 
 import polars as pl
 
+from roadsentry.domains.v2x.beacons import SPEED
 from roadsentry.errors import DataError
 from roadsentry.reading.numbers import PER_SECOND
 from roadsentry.reading.recordings import Recording
@@ -16,13 +17,17 @@ INTERVALS = (0.005, 60.0)
 FITTING_SHARE = 0.3
 
 
+def named_unit(column: str) -> str | None:
+    named = re.search(r"(?:time|stamp|[\W_])([mun]s)\W*$", column.lower())
+    return named[1] if named else None
+
+
 class Clock:
     """Takes the unit from the user, or from the name of the column, or from the first beacons."""
 
     def __init__(self, recording: Recording, column: str = "") -> None:
-        named = re.search(r"(?i)(?:time|stamp|[\W_])([mun]s)\W*$", column)
-        self.unit = recording.options.time_unit or (named[1].lower() if named else "s")
-        self.settled = bool(recording.options.time_unit or named or recording.options.fixed)
+        given = recording.options.time_unit or named_unit(column)
+        self.unit, self.settled = given or "s", bool(given) or recording.options.fixed
         self.recording, self.first = recording, list[pl.DataFrame]()
 
     @property
@@ -65,11 +70,10 @@ class Clock:
 def _steps(rows: pl.DataFrame) -> pl.DataFrame:
     """From each beacon to its pseudonym's next: the time as written, and as the speed has it."""
     way = (pl.col("posx").diff() ** 2 + pl.col("posy").diff() ** 2).sqrt()
-    speed = (pl.col("spdx") ** 2 + pl.col("spdy") ** 2).sqrt()
     steps = rows.sort("pseudonym", "time").select(
         same=pl.col("pseudonym") == pl.col("pseudonym").shift(),
         gap=pl.col("time").diff(),
-        seconds=pl.when(speed > 1, way > 0).then(way / speed),
+        seconds=pl.when(SPEED > 1, way > 0).then(way / SPEED),
     )
     return steps.filter("same", pl.col("gap") > 0)
 

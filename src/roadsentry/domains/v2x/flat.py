@@ -13,10 +13,10 @@ import polars as pl
 
 from roadsentry.domains.labels import ATTACK
 from roadsentry.domains.v2x import order
-from roadsentry.domains.v2x.beacons import CLAIMS, absent_claims, checked, completed
+from roadsentry.domains.v2x.beacons import CLAIMS, absent_claims, checked, stand_ins
 from roadsentry.domains.v2x.census import NEARLY_ALL
 from roadsentry.domains.v2x.classes import CLASSES, CLASSES_2018, class_named
-from roadsentry.domains.v2x.clock import Clock
+from roadsentry.domains.v2x.clock import Clock, named_unit
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import (
     Layout,
@@ -28,7 +28,7 @@ from roadsentry.reading.delimited import (
     read_rows,
 )
 from roadsentry.reading.labels import class_name, join_labels, kind_and_flag
-from roadsentry.reading.numbers import read_numbers
+from roadsentry.reading.numbers import PER_SECOND, read_numbers
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
@@ -45,7 +45,10 @@ SPELLINGS = {
     "type": ("type",),
     # pandas writes a whole vector into one cell: "[1.5, 2.5, 0.0]".
     **{
-        vector + axis: (f"({words})({axis}|{number})|{axis}({words})", vector)
+        vector + axis: (
+            f"({words})({axis}|{number})|{axis}({words})",
+            "pos|" + axis if vector == "pos" else vector,
+        )
         for vector, words in _VECTORS.items()
         for number, axis in enumerate("xy")
     },
@@ -139,8 +142,8 @@ def _fields(table: pl.DataFrame, columns: Columns, numbering: dict[str, str]) ->
             fields[name] = fields[name].replace(classes)
     if "flag" in columns:
         fields["label"] = join_labels(fields["label"], fields["flag"].replace("1", ATTACK))
-    rows = pl.DataFrame(fields).with_columns(table["line"], problem=problem)
-    return completed(rows, [name for name in CLAIMS if name not in columns])
+    absent = stand_ins([name for name in CLAIMS if name not in columns])
+    return pl.DataFrame(fields).with_columns(table["line"], problem=problem, **absent)
 
 
 def from_table(table: pl.DataFrame) -> pl.DataFrame:
@@ -148,7 +151,8 @@ def from_table(table: pl.DataFrame) -> pl.DataFrame:
     rows = table.rename(lambda name: f"_{name}").with_columns(
         line=pl.int_range(1, pl.len() + 1), problem=pl.lit(None, pl.String)
     )
-    return checked(_fields(rows, columns, {}))
+    per_second = PER_SECOND[named_unit(table.columns[columns["time"]]) or "s"]
+    return checked(_fields(rows, columns, {}).with_columns(pl.col("time") / per_second))
 
 
 def recognises(source: Source) -> bool:
@@ -156,7 +160,7 @@ def recognises(source: Source) -> bool:
     if not (layout := find_layout(source)):
         return False
     names, found = set(map(_bare, layout.cells)), _known_columns(layout.cells)
-    placed = "posx" in found or {"x", "y"} <= names or bool(names & {"lat", "latitude"})
+    placed = {"posx", "posy"} <= set(found) or bool(names & {"lat", "latitude"})
     moving = "spdx" in found or bool(names & {"speed", "velocity"})
     sent = "pseudonym" in found
     return (placed and "spdx" in found) or (placed and moving and sent) or "senderpseudo" in names
@@ -188,6 +192,7 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
         for rows in read_rows(source, layout, _schema(layout, {"time": columns["time"]}))
     )
     if any(re.match("receiver|rcvid", _bare(cell)) for cell in layout.cells):
+        recording.warn("A broadcast that several receivers heard counts once, in time order.")
         spans = map(order.each_once, order.in_time_order(chunks, times, recording, numbered=False))
     else:
         # Repeats that lie far apart in the file meet only once it is sorted.
@@ -224,7 +229,8 @@ def _chunks(
         rows = _fields(table, columns, numbering)
         if "label" in columns and (one := one or _meaning_of_one(table[:, columns["label"]], rows)):
             rows = rows.with_columns(pl.col("label").replace(CLASSES[1], one))
-        if "type" in columns and (own := rows["type"].eq_missing("2")).any():
+        own = rows["type"].eq_missing("2")
+        if own.any() and (own := own & rows["pseudonym"].fill_null("0").is_in(["0", "-1"])).any():
             recording.warn("Rows of type 2 are a receiver's own readings, and are passed over.")
             rows = rows.filter(~own)
         yield checked(clock.in_seconds(rows)).with_columns(rows["message"])

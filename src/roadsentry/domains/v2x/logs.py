@@ -15,10 +15,9 @@ from typing import Any
 import polars as pl
 
 from roadsentry.domains.v2x import order
-from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, absent_claims, checked, completed
+from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, absent_claims, checked, stand_ins
 from roadsentry.domains.v2x.classes import CLASSES_2018, class_named
 from roadsentry.domains.v2x.clock import Clock
-from roadsentry.errors import DataError
 from roadsentry.reading.json_lines import as_table, objects
 from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
@@ -47,11 +46,6 @@ def scenario(source: Source) -> str:
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
-    if recording.options.fixed:
-        raise DataError(
-            f"{recording.name} holds receivers' logs, whose lines cannot be read each on its own. "
-            "Give the beacons as a flat table."
-        )
     chunks = _chunks(recording)
     if recording.source.live:
         yield from order.as_they_arrive(chunks, recording)
@@ -132,10 +126,16 @@ def _parse(batch: list[tuple[str, Block]], recording: Recording) -> pl.DataFrame
         pl.col(*IDS).str.strip_suffix(".0").replace("", None),
         file=pl.Series(files, dtype=pl.String),
     )
-    rows = rows.with_columns(pl.col("label").replace_strict(CLASSES_2018, default=None))
-    if rows["sender"].count() and not any(rows[n].count() for n in ("pseudonym", "aclx", "hedx")):
+    # Under fixed options, only the files' names give classes.
+    classes = CLASSES_2018 if not recording.options.fixed else {"": None}
+    rows = rows.with_columns(
+        pl.col("label").replace_strict(classes, default=None, return_dtype=pl.String)
+    )
+    first = pl.all_horizontal(pl.col("pseudonym", "aclx", "hedx").is_null(), pl.col("sender") != "")
+    if rows.select(first.any()).item():
         recording.warn(absent_claims(()) or "")
-        rows = completed(rows.with_columns(pseudonym="sender"), CLAIMS[4:])
+        own = stand_ins(CLAIMS[4:]) | {"pseudonym": pl.col("sender")}
+        rows = rows.with_columns(pl.when(first).then(own[n]).otherwise(n).alias(n) for n in own)
     return rows
 
 

@@ -32,11 +32,8 @@ def recognises(source: Source) -> bool:
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
     source = recording.source
-    if recording.options.fixed or not recognises(source):
-        raise DataError(
-            f"{source.name} cannot be read as SUMO's <fcd-export>, whose beacons are made from all "
-            "of its lines together. Give the beacons as a flat table."
-        )
+    if not recognises(source):
+        raise DataError(f"{source.name} has no <fcd-export>. Give SUMO's --fcd-output.")
     if re.search(rb'fcd-output\.geo value="true"', source.head):
         raise DataError(
             f"{source.name} gives longitudes and latitudes, and beacons need metres. "
