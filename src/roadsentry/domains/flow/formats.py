@@ -153,8 +153,8 @@ def _column_types(
     if len(floats) < len(free) and not recording.options.fixed:
         sample = head_rows(recording.source, layout, schema)
         numbers = [n for n in free if n not in floats and _holds_numbers(sample[n], layout)]
-        # Only the reader knows this file's marks, so it must see any number that comes later.
-        floats += numbers if layout.marks == PLAIN else free
+    # Only the reader knows this file's marks, so it must see any number that comes later.
+    floats += numbers if layout.marks == PLAIN else free
     repeats = [name for name in names if name.startswith(REPEAT)]
     return schema | dict.fromkeys([*floats, *repeats], pl.Float32), numbers
 

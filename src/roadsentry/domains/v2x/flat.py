@@ -34,21 +34,22 @@ from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 from roadsentry.reading.writing import write_table
 
-_VECTORS = {"pos": "pos|position", "spd": "spd|speed|vel|velocity|v"}
-_VECTORS |= {"acl": "acl|acc|accel|acceleration|a", "hed": "hed|heading"}
+_VECTORS = {
+    "pos": "pos|position|",
+    "spd": "spd|speed|vel|velocity|v",
+    "acl": "acl|acc|accel|acceleration|a",
+    "hed": "hed|heading",
+}
 # For each field, the names of its column as `_bare` gives them, in order of preference.
 SPELLINGS = {
     "time": ("sendtime", "rcvtime", "time(stamp)?([mun]?s)?"),
     "sender": ("sender(id)?", "(vehicle|station)id"),
-    "pseudonym": ("senderpseudo(nym)?|pseudonym|pseudo", "sender(id)?", "(vehicle|station)id"),
+    "pseudonym": ("senderpseudo(nym)?|pseudonym|pseudo",),
     "message": ("messageid",),
     "type": ("type",),
     # pandas writes a whole vector into one cell: "[1.5, 2.5, 0.0]".
     **{
-        vector + axis: (
-            f"({words})({axis}|{number})|{axis}({words})",
-            "pos|" + axis if vector == "pos" else vector,
-        )
+        vector + axis: (vector + axis, f"({words}){axis}|{vector}{number}", vector)
         for vector, words in _VECTORS.items()
         for number, axis in enumerate("xy")
     },
@@ -114,28 +115,26 @@ def _find_columns(names: Sequence[str], file: str, options: ReadOptions) -> Colu
 
 def _fields(table: pl.DataFrame, columns: Columns, numbering: dict[str, str]) -> pl.DataFrame:
     """The table's columns under the names of their fields, each of its own type."""
-    fields, problem = {}, table["problem"]
+    fields, problem, nulls = {}, table["problem"], table["problem"].clear(len(table))
     for name in (*SPELLINGS, "label", "flag"):
-        if name not in columns:
-            fields[name] = pl.Series(dtype=pl.Float64 if name in NUMBERS else pl.String).clear(
-                len(table)
-            )
-        elif name in NUMBERS:
-            cells = table.to_series(columns[name])
-            if name in CLAIMS and columns[f"{name[:3]}x"] == columns[f"{name[:3]}y"]:
-                vector = (
-                    cells.cast(pl.List(pl.String)).list.join(" ")
-                    if cells.dtype.is_nested()
-                    else cells
-                )
-                parts = vector.cast(pl.String).str.extract_all(r"[^\s,\[\]()]+")
-                cells = parts.list.get(int(name[3] == "y"), null_on_oob=True)
+        cells = table.to_series(columns[name]) if name in columns else nulls
+        if (
+            name in CLAIMS
+            and name in columns
+            and columns[f"{name[:3]}x"] == columns[f"{name[:3]}y"]
+        ):
+            if not cells.dtype.is_nested():
+                cells = cells.cast(pl.String).str.extract_all(r"[^\s,\[\]()]+")
+            cells = cells.list.get(int(name[3] == "y"), null_on_oob=True)
+        if name in NUMBERS:
             fields[name], words = read_numbers(cells, pl.Float64)
             if words.count():
                 problem = problem.fill_null(f"{name} is not a number: " + words.str.head(40))
+        elif name in columns:
+            text = cells.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+            fields[name] = text.replace("", None)
         else:
-            text = table.to_series(columns[name]).cast(pl.String)
-            fields[name] = text.str.strip_chars().str.strip_suffix(".0").replace("", None)
+            fields[name] = nulls
     for name, meaning in (("label", class_named), ("flag", class_name)):
         texts = fields[name].drop_nulls().unique()
         if classes := {text: numbering.get(text) or meaning(text) for text in texts}:
@@ -162,7 +161,7 @@ def recognises(source: Source) -> bool:
     names, found = set(map(_bare, layout.cells)), _known_columns(layout.cells)
     placed = {"posx", "posy"} <= set(found) or bool(names & {"lat", "latitude"})
     moving = "spdx" in found or bool(names & {"speed", "velocity"})
-    sent = "pseudonym" in found
+    sent = "pseudonym" in found or "sender" in found
     return (placed and "spdx" in found) or (placed and moving and sent) or "senderpseudo" in names
 
 
@@ -183,15 +182,15 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     for warning in filter(None, [layout.guess, absent_claims(columns)]):
         recording.warn(warning)
     chunks = _chunks(read_rows(source, layout, schema), columns, numbering, clock, recording)
-    if options.fixed:
-        return (beacons.drop("message") for beacons in chunks)
     if source.live:
         return order.as_they_arrive(chunks, recording)
     times = (
         read_numbers(rows.to_series(columns["time"]), pl.Float64)[0] / clock.per_second
         for rows in read_rows(source, layout, _schema(layout, {"time": columns["time"]}))
     )
-    if any(re.match("receiver|rcvid", _bare(cell)) for cell in layout.cells):
+    if options.fixed:
+        spans = order.in_time_order(chunks, times, recording)
+    elif any(re.match("receiver|rcvid", _bare(cell)) for cell in layout.cells):
         recording.warn("A broadcast that several receivers heard counts once, in time order.")
         spans = map(order.each_once, order.in_time_order(chunks, times, recording, numbered=False))
     else:
