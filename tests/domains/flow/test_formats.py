@@ -97,6 +97,14 @@ def test_bad_rows_have_a_problem(read):
     ]
 
 
+def test_a_class_that_has_words_for_all_its_numbers_is_kept(read):
+    records, _ = read("a,b,label\n" + "1,2,0\n" * 20 + "timeout,timeout,jam\nA,B,Label\n")
+    assert records.select("label", "problem").rows()[-2:] == [
+        ("jam", None),
+        ("Label", "the row has none of its numbers"),
+    ]
+
+
 def test_users_columns_do_not_collide_with_ours(read):
     records, _ = read("unit,part,problem,time,line,flaw,label\n1,2,3,4,5,6,benign\n")
     assert feature_columns(records) == ["unit_", "part_", "problem_", "flaw_"]

@@ -169,7 +169,7 @@ class _Reader:
             sample = rows.clear() if self.options.fixed else rows
             self.labeller = Labeller(sample, header.label, header.edition.label, self.warn)
         label, labels = self.labeller.column, self.labeller.labels(rows)
-        rows = self._with_numbers(rows)
+        rows = self._with_numbers(rows, labels)
         common = [rows["line"], rows["problem"], labels, self._times(rows).alias("time")]
         if header.edition is ZEEK:
             rows = _as_ton_iot(rows)
@@ -179,22 +179,19 @@ class _Reader:
         unwanted = [name for name in header.names if name == label or name.startswith(REPEAT)]
         return pl.DataFrame(common).hstack(rows.drop("line", "problem", *unwanted, strict=False))
 
-    def _with_numbers(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _with_numbers(self, rows: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
         """A word among numbers costs no row, unless the row is not a flow at all."""
         numbers, words = {c.name: c for c in rows.get_columns() if c.name in self.numbers}, {}
         for name in [name for name, column in numbers.items() if column.dtype == pl.String]:
             numbers[name], words[name] = read_numbers(numbers[name])
-        problems = []
         if self.recording and rows.to_series().dtype == pl.String:
             total = rows.to_series().str.contains(r"(?i)^(grand )?(total|sum)s?:?$")
-            problems.append((total, "a row of totals is not a flow"))
+            rows = _with_problem(rows, total, "a row of totals is not a flow")
         if len(numbers) > 1 and all(column.has_nulls() for column in numbers.values()):
             blank = pl.DataFrame(numbers).select(pl.all_horizontal(pl.all().is_null())).to_series()
-            problems.append((blank, "the row has none of its numbers"))
-        for where, problem in (each for each in problems if each[0].any()):
-            rows = rows.with_columns(
-                pl.col("problem").fill_null(pl.when(where).then(pl.lit(problem)))
-            )
+            # A row of units has no class, and a header in other words has a name in its place.
+            classless = labels.str.contains("(?i)label|^class$|type$").fill_null(True)
+            rows = _with_problem(rows, blank & classless, "the row has none of its numbers")
         for name, found in words.items():
             known = name in self.header.numbers or name in CONN_NUMBERS
             if len(places := (found.is_not_null() & rows["problem"].is_null()).arg_true()):
@@ -225,6 +222,11 @@ class _Reader:
             for line, cell in lost.select("line", clock).head(1).rows():
                 self.warn(clock, times.NO_TIME.format(line, listed([clock]), str(cell)[:40]))
         return found
+
+
+def _with_problem(rows: pl.DataFrame, where: pl.Series, problem: str) -> pl.DataFrame:
+    own = pl.when(where).then(pl.lit(problem))
+    return rows.with_columns(pl.col("problem").fill_null(own)) if where.any() else rows
 
 
 @lru_cache(maxsize=4096)
