@@ -103,8 +103,8 @@ def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) 
     title, options = champion.title, plan.options
     if champion.records is None:
         return GateResult([f"the data of {title} is not in this workspace"])
-    # Under another threshold, more misses or more false alarms are what the user asked for. And where
-    # only checks raise alerts, the threshold is no part of what goes live.
+    # Under another threshold, more misses or more false alarms are what the user asked for. And
+    # where only checks raise alerts, the threshold is no part of what goes live.
     moved = champion.result["settings"]["threshold"] != challenger.result["settings"]["threshold"]
     same_alarms = moved or not challenger.detector.model_alerts
     try:

@@ -53,13 +53,13 @@ class PairedComparison:
 
     `learned` has the classes that either side knows. For any other, every attack verdict is right.
     `named` has the challenger's. If its threshold was moved for the comparison, `own_alarms` has
-    whether it flags each normal record at its own.
+    each unit's false alarms at its own, and each unit's normal records.
     """
 
     table: pl.DataFrame
     learned: list[str]
     named: list[str]
-    own_alarms: np.ndarray | None = None
+    own_alarms: tuple[np.ndarray, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -135,7 +135,9 @@ def _judge(
     )
     own_alarms = None
     if same_alarms:
-        own_alarms = (_verdicts(ours, records).filter(normal) != NORMAL).to_numpy()
+        units = np.unique(table["unit"], return_inverse=True)[1]
+        flagged = (_verdicts(ours, records) != NORMAL).to_numpy()
+        own_alarms = np.bincount(units, normal & flagged), np.bincount(units, normal)
         table = table.with_columns(
             ours=pl.when(TRUTH == NORMAL)
             .then(THEIRS.cast(pl.String))

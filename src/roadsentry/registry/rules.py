@@ -10,8 +10,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.thresholds import flags_too_many
 from roadsentry.registry.paired import Errors, PairedComparison
@@ -92,8 +90,8 @@ def _broken_limits(pair: PairedComparison, gate: Gate, plan: Plan) -> Iterator[s
     cost = pair.cost(plan.threshold)
     if _worse(alarms, gate.more_false_alarms, sure) and cost.ours >= gate.far_better * cost.theirs:
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
-    if (own := pair.own_alarms) is not None and flags_too_many(plan, own, np.ones(len(own))):
-        yield f"it flags {own.mean():.2%} of normal records, which is over the limit"
+    if (own := pair.own_alarms) and flags_too_many(plan, *own):
+        yield f"it flags {own[0].sum() / own[1].sum():.2%} of normal records, which is over the limit"
     for attack in pair.attacks():
         errors, limit = pair.lost(attack), gate.less_class_recall
         if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):
