@@ -21,11 +21,11 @@ DOMAINS = {
 
 # Files that users bring and no format reads, by their first bytes.
 _UNREAD = {
-    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ]": (
-        "is packed, but not as zip or gzip. Unpack it first."
+    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": (
+        "is packed, but not as zip, tar or gzip. Unpack it first."
     ),
     rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c][\xd4\x4d]|\n\r\r\n": (
-        "is a capture of packets. Make flows of it with Zeek or CICFlowMeter, or export a CAN log."
+        "is a capture of packets, and not of SocketCAN. Make flows of it with Zeek or CICFlowMeter."
     ),
     rb"(?s)PK\x03\x04.*\[Content_Types\]|PK\x03\x04.{26}(xl|docProps)/": (
         "is an Office file. Save its sheet as CSV."

@@ -1,7 +1,8 @@
-"""Files as users have them: plain, gzipped, zipped, or in folders."""
+"""Files as users have them: plain, gzipped, in zip or tar archives, or in folders."""
 
 import gzip
 import shutil
+import tarfile
 import tempfile
 import weakref
 import zipfile
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -29,6 +30,7 @@ MAX_PACKED_FILES = 200_000  # VeReMi has a log for each vehicle, some thousands 
 MAX_DEPTH = 4  # VeReMi nests archives two deep; the limit stops an archive that holds itself
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_TAR, _TAR_AT = (b"ustar\0", b"ustar "), 257  # as POSIX and GNU write it
 _OFFICE_INDEX = "[Content_Types].xml"  # a workbook is a zip, but not of recordings
 
 
@@ -161,9 +163,8 @@ class _Contents:
     files: int = 0
     size: int = 0
 
-    def add(self, entries: list[zipfile.ZipInfo]) -> None:
-        self.files += len(entries)
-        self.size += sum(entry.file_size for entry in entries)
+    def add(self, size: int) -> None:
+        self.files, self.size = self.files + 1, self.size + size
         if self.files > MAX_PACKED_FILES:
             raise DataError(
                 f"{self.name} unpacks to over {MAX_PACKED_FILES:,} files. Give a part of it."
@@ -193,8 +194,9 @@ class _LimitedGzip(gzip.GzipFile):
 
 def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]:
     with source.open() as stream:
-        magic = stream.read(4)
-    if not magic.startswith((_GZIP, _ZIP)):
+        magic = stream.read(tarfile.BLOCKSIZE)
+    is_tar = magic.startswith(_TAR, _TAR_AT) and b"\0" in magic[:_TAR_AT]
+    if not (is_tar or magic.startswith((_GZIP, _ZIP))):
         return [source]
     if depth == MAX_DEPTH:
         raise DataError(f"{source.name} is packed over {MAX_DEPTH} times. Unpack it first.")
@@ -202,24 +204,43 @@ def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]
         unpacked = Source(source.name, partial(_gunzip, source, contents), source.named)
         return _unpack(unpacked, contents, depth + 1)
     with _explained(source):
-        entries = _archive(source).infolist()
-    entries = [entry for entry in entries if not entry.is_dir() and not _is_hidden(entry.filename)]
-    if any(entry.filename == _OFFICE_INDEX for entry in entries):
+        openers = (_tar_files if is_tar else _zip_files)(source, contents)
+    if _OFFICE_INDEX in openers:
         return [source]
-    if any(entry.flag_bits & 1 for entry in entries):
-        raise DataError(f"{source.name} needs a password. Unpack it first.")
-    contents.add(entries)
-    named = source.named and len(entries) == 1
-    names = sorted({entry.filename for entry in entries})
-    members = [Source(f"{source.name}/{n}", partial(_unzip, source, n), named) for n in names]
+    names = sorted(name for name in openers if not _is_hidden(name))
+    named = source.named and len(names) == 1
+    members = [Source(f"{source.name}/{name}", openers[name], named) for name in names]
     return [found for member in members for found in _unpack(member, contents, depth + 1)]
+
+
+def _zip_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO[bytes]]]:
+    entries = [e for e in _archive(source, zipfile.ZipFile).infolist() if not e.is_dir()]
+    for entry in entries:
+        if entry.flag_bits & 1:
+            raise DataError(f"{source.name} needs a password. Unpack it first.")
+        contents.add(entry.file_size)
+    return {entry.filename: partial(_unzip, source, entry.filename) for entry in entries}
+
+
+def _tar_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO[bytes]]]:
+    """Links are left out, as each repeats a file or points out of the archive."""
+    archive, openers = _archive(source, _open_tar), {}
+    for entry in archive:
+        contents.add(max(entry.size, 0))
+        if entry.isfile():
+            openers[entry.name.removeprefix("./").lstrip("/")] = partial(_untar, source, entry)
+    # The library takes a damaged or missing header for the end, which is a block of zeros.
+    archive.fileobj.seek(archive.offset)
+    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise EOFError("its list of files breaks off")
+    return dict(openers)
 
 
 @contextmanager
 def _explained(source: Source) -> Iterator[None]:
     try:
         yield
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError) as error:
         raise DataError(
             f"{source.name} is cut short or damaged ({error}). Copy or download it again."
         ) from error
@@ -241,13 +262,24 @@ def _gunzip(source: Source, contents: _Contents) -> IO[bytes]:
 
 def _unzip(source: Source, member: str) -> IO[bytes]:
     try:
-        return _archive(source).open(member)
+        return _archive(source, zipfile.ZipFile).open(member)
     except NotImplementedError as error:
         raise DataError(f"{source.name} cannot be opened ({error}). Unpack it first.") from error
 
 
+def _open_tar(stream: IO[bytes]) -> tarfile.TarFile:
+    return tarfile.TarFile(fileobj=stream, errors="replace")
+
+
+def _untar(source: Source, entry: tarfile.TarInfo) -> IO[bytes]:
+    archive = _archive(source, _open_tar)
+    stream = archive.extractfile(entry)
+    stream.archive = archive  # which closes its file when it is dropped
+    return stream
+
+
 @lru_cache(maxsize=2 * MAX_DEPTH)
-def _archive(source: Source) -> zipfile.ZipFile:
+def _archive(source: Source, open_archive: Callable[[IO[bytes]], Any]) -> Any:
     """Kept open, since an archive of thousands of logs would have its index read for each."""
     with ExitStack() as files:
         stream = files.enter_context(source.opener())
@@ -255,6 +287,6 @@ def _archive(source: Source) -> zipfile.ZipFile:
             # Each seek backwards in a packed stream would unpack it again from its start.
             packed, stream = stream, files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(packed, stream)
-        archive = zipfile.ZipFile(stream)
+        archive = open_archive(stream)
         weakref.finalize(archive, files.pop_all().close)
     return archive

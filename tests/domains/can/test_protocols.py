@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import open_recordings
-from roadsentry.domains.can import scanner
+from roadsentry.domains.can import fields
 from roadsentry.domains.can.checks.j1939 import group_of
 from tests.domains.can.bench import ID, TIME, added, frames, joined, learn, watch
 
@@ -125,7 +125,7 @@ def test_floods_on_a_diagnostic_id_are_incidents(seen):
 @pytest.mark.parametrize("chunk", [50, 100_000])
 def test_a_storm_of_error_frames_is_an_incident(small_profile, small_drive, chunk):
     def errors(times):
-        problem = pl.lit(scanner.PROBLEMS[scanner.ERROR_FRAME])
+        problem = pl.lit(fields.ERROR_FRAME)
         return frames(times, "000", "00").with_columns(problem=problem)
 
     assert watch(

@@ -24,12 +24,13 @@ class Database(Part, kind="can-database"):
     """`messages` has each one's key, name, length and cycle time in seconds (0 for none).
 
     In `signals`, `message` is a key and the range is raw; an empty one stands for none. `units`
-    has each signal's name, scale and offset.
+    has each signal's name, scale and offset. `j1939` is whether the file says that it is J1939.
     """
 
     messages: list[list[Any]] = field(default_factory=list)
     signals: np.ndarray = field(default_factory=lambda: np.zeros(0, SIGNAL))
     units: list[list[Any]] = field(default_factory=list)
+    j1939: bool = False
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -50,16 +51,18 @@ class Database(Part, kind="can-database"):
                 signal["message"] = key
                 signals.append(signal)
                 units.append([declared.name, declared.scale, declared.offset])
-        return cls(messages, np.array(signals, SIGNAL), units)
+        j1939 = any(message.protocol == "j1939" for message in database.messages)
+        return cls(messages, np.array(signals, SIGNAL), units, j1939)
 
     def find(self, key: int, j1939: bool) -> list[Any] | None:
         """A J1939 database names a parameter group, whoever sends it."""
         key &= ~REMOTE
-        by_group = self._by_group.get(group_of(key)) if j1939 and key & EXTENDED else None
+        has_group = (j1939 or self.j1939) and key & EXTENDED
+        by_group = self._by_group.get(group_of(key)) if has_group else None
         return self._by_key.get(key, by_group)
 
     def cycle(self, key: int) -> float:
-        return self._by_key[key][3] if key in self._by_key else 0
+        return message[3] if not key & REMOTE and (message := self.find(key, False)) else 0
 
     def rows_of(self, key: int, j1939: bool) -> np.ndarray:
         message = self.find(key, j1939)
@@ -71,7 +74,7 @@ class Database(Part, kind="can-database"):
     def describe(self, key: int, j1939: bool) -> str:
         message = self.find(key, j1939)
         about = [message[1]] if message else []
-        if j1939 and key & EXTENDED:
+        if (j1939 or self.j1939) and key & EXTENDED:
             about.append(f"PGN {group_of(key)} from 0x{key & 0xFF:02X}")
         described = f"{name_of(key)} ({', '.join(about)})" if about else name_of(key)
         return f"a remote request for {described}" if key & REMOTE else described

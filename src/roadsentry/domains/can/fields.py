@@ -1,197 +1,178 @@
-"""One field of a text log, for the compiled loop in `scanner`.
+"""Frames from columns of fields, through Polars. The name of a column says how it is written.
 
-Most functions take a place in the text, and return the place after the field with what they read.
-Numba does not notice a change here in its cache of that loop: touch scanner.py as well.
+time            a number, a date or a time of day
+stamp           a time of day with or without its marks, as 093000250
+id, number      the id in the format's base, or in decimal
+length          the number of bytes, or a DLC
+data            pairs of hex digits, or R for a remote frame
+bytes, decimal  a word for each byte, in hex or in decimal
+bits, base64    all the bytes in one field
+extended, remote, error, event    flags, which are set unless they are null
+
+Any of them may be absent, except an id.
 """
 
-from string import ascii_lowercase, ascii_uppercase
+from dataclasses import dataclass
+from functools import lru_cache
 
-import numpy as np
+import polars as pl
 
-from roadsentry.reading.numerals import inlined
+from roadsentry.domains.can.scanner import FD_LENGTHS
+from roadsentry.reading.options import TimeUnit
 
-_POWERS = 10.0 ** np.arange(64)
-NEWLINE, SPACE, QUOTE, _HASH, _PLUS, COMMA, _MINUS, _POINT, _ZERO = b'\n "#+,-.0'
-_E, LETTER_R, _X, _UNDERSCORE, _EQUALS = b"erx_="
-LOWER = 0x20  # the bit that makes a letter small
-_DIGITS = np.full(256, 255, np.uint8)
-_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-_SIXTY_FOUR = np.full(256, 255, np.uint8)
-_SIXTY_FOUR[list(f"{ascii_uppercase}{ascii_lowercase}0123456789+/".encode())] = range(64)
-_PADDING = np.isin(np.arange(256), list(b' \t\r"'))
+POWERS: dict[TimeUnit, int] = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+NO_BUS = "-"  # for text that cannot leave the bus out
+NO_FRAME = "the line is not a frame of this format"
+NO_TIME = "the time is not a number or a date"
+ERROR_FRAME = "an error frame"
+EVENT = "an event that is no frame"
+SPREADSHEET = "a spreadsheet has turned the id into a number, as it does with 3E4"
+FIRST_EIGHT = "the line has only the first 8 bytes of the frame"
 
-
-@inlined
-def peek(text: np.ndarray, at: int) -> int:
-    # An unsigned index spares the test for a negative one.
-    return text[np.uint64(at)]
-
-
-@inlined
-def _digit(text: np.ndarray, at: int) -> int:
-    return _DIGITS[peek(text, at)]
-
-
-@inlined
-def pass_padding(text: np.ndarray, at: int, end: int) -> int:
-    while _PADDING[peek(text, at)] and (peek(text, at) != end or end == SPACE):
-        at += 1
-    return at
-
-
-@inlined
-def pass_end(text: np.ndarray, at: int, end: int) -> tuple[int, bool]:
-    if peek(text, at) == NEWLINE:
-        return at, True
-    if peek(text, at) == end:
-        return at + 1, True
-    after = pass_padding(text, at, end)
-    if peek(text, after) == NEWLINE:
-        return after, True
-    return (after + 1, True) if peek(text, after) == end else (after, end == SPACE and after > at)
+_ERROR_BIT = 1 << 29  # CAN_ERR_FLAG of SocketCAN, just above the widest id
+_CLOCK = r"^(\d{1,4}):([0-5]?\d):([0-5]?\d(?:\.\d+)?)(?::(\d{1,4})(?::(\d{3}))?)?$"
+_PROBLEM, _SOUND, _DATA = pl.col("problem"), pl.col("sound"), pl.col("data")
+_IS_SOUND = _PROBLEM.is_null() | (_PROBLEM == FIRST_EIGHT)
+_IS_PLACED = _SOUND | (_PROBLEM == ERROR_FRAME) | (_PROBLEM == EVENT)
+_FRAME = {
+    "line": pl.col("line"),
+    "problem": _PROBLEM,
+    "label": pl.when(_SOUND).then("label"),
+    "time": pl.when(_IS_PLACED).then("time"),
+    "bus": pl.when(_IS_PLACED).then("bus").fill_null("").cast(pl.Categorical),
+    "id": pl.when(_SOUND).then("id").otherwise(0).cast(pl.UInt32),
+    "extended": _SOUND & (pl.col("extended") | (pl.col("id") > 0x7FF)),
+    "remote": _SOUND & pl.col("remote"),
+    "length": _DATA.bin.size().cast(pl.UInt8),
+    "data": (_DATA + bytes(8)).bin.head(8).bin.reinterpret(dtype=pl.UInt64, endianness="big"),
+    "tail": pl.when(_DATA.bin.size() > 8).then(_DATA.bin.slice(8)),
+}
 
 
-@inlined
-def pass_word(text: np.ndarray, at: int, end: int) -> int:
-    quoted = False
-    while peek(text, at) != NEWLINE:
-        byte = peek(text, at)
-        if not quoted and (byte == end or (end == SPACE and _PADDING[byte])):
-            break
-        at, quoted = at + 1, quoted != (byte == QUOTE)
-    return at
+@dataclass(frozen=True)
+class Spelling:
+    unit: TimeUnit = "s"  # of a time that is a number
+    id_base: int = 16
+    padded: bool = False  # if not, eight hex digits mean a 29-bit id, as in candump
+    length_unit: int = 1  # 8 where the length is in bits
+    trailing: bool = False  # whether other numbers may follow the bytes
+    bus: str = ""  # of lines that name none
 
 
-@inlined
-def is_empty(text: np.ndarray, at: int, separator: int) -> bool:
-    while peek(text, at) != NEWLINE and (_PADDING[peek(text, at)] or peek(text, at) == separator):
-        at += 1
-    return peek(text, at) == NEWLINE
+def from_fields(fields: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
+    """A frame for each row. `line` and `label` are passed on."""
+    if fields.schema.get("time") == pl.String:
+        fields = fields.with_columns(_seconds(fields["time"], spelling.unit))
+    values, problem, kept = _expressions(tuple(fields.columns), spelling)
+    query = fields.lazy().select(**values).with_columns(problem=problem)
+    query = query.with_columns(sound=_IS_SOUND, data=kept).select(**_FRAME)
+    # Planning would take longer than the work on the few rows of a request.
+    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
 
 
-@inlined
-def _digits(text: np.ndarray, at: int, base: int) -> tuple[int, int]:
-    value = 0
-    while _digit(text, at) < base and value < 1 << 40:
-        value = value * base + _digit(text, at)
-        at += 1
-    return at, value
+@lru_cache(maxsize=64)
+def _expressions(
+    names: tuple[str, ...], spelling: Spelling
+) -> tuple[dict[str, pl.Expr], pl.Expr, pl.Expr]:
+    """What the fields say, what is wrong with that, and the bytes to keep."""
+    id_, data, stated, time = (pl.col(name) for name in ("id", "data", "stated", "time"))
+    size, remote, bus = data.bin.size(), pl.col("remote"), pl.col("bus").cast(pl.String)
+    flags = ("extended", "remote", "error", "event")
+    values = {
+        name: pl.col(name).is_not_null() if name in names else pl.lit(False) for name in flags
+    }
+    values["line"] = pl.col("line")
+    values["label"] = pl.col("label") if "label" in names else pl.lit(None, pl.String)
+    values["time"] = time if "time" in names else pl.lit(None, pl.Float64)
+    values["bus"] = pl.when(bus != NO_BUS).then(bus) if "bus" in names else pl.lit(spelling.bus)
+    values["id"] = pl.col("number").cast(pl.Int64, strict=False)
+    faults = {ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1), EVENT: pl.col("event")}
+    if "stamp" in names:
+        digits = pl.col("stamp").str.replace_all(r"\D", "").str.zfill(9).str.tail(9)
+        values["time"] = _time_of_day(digits.str.replace("(..)(..)(..)", "$1:$2:$3."))
+    if "id" in names:
+        values["id"] = _integer(id_, spelling.id_base)
+        values["spoilt"] = id_.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")
+        faults[SPREADSHEET] = pl.col("spoilt")
+        if not spelling.padded:
+            values["extended"] |= id_.str.contains("^(0[xX])?[[:xdigit:]]{8}$")
+    elif "number" not in names:
+        values["id"] = pl.lit(None, pl.Int64)
+    faults[NO_TIME] = ~time.is_finite()
+    faults["the id is not a CAN id"] = ~id_.is_between(0, _ERROR_BIT - 1).fill_null(False)
+    values["data"] = _payload(names, spelling)
+    if "data" in names:
+        values["remote"] |= data.str.contains(r"^[rR][[:xdigit:]]?$").fill_null(False)
+    faults["the data is not up to 64 whole bytes"] = ~remote & (size > 64).fill_null(True)
+    kept = pl.when(remote).then(pl.lit(b"")).otherwise(data)
+    if "length" in names:
+        values["stated"] = _integer(pl.col("length"), 10) / spelling.length_unit
+        by_dlc = stated.replace(dict(enumerate(FD_LENGTHS.tolist())))
+        misfit = ~(remote | (stated == size) | (by_dlc == size) | ((stated < 8) & (size == 8)))
+        faults["the length is not a number of bytes"] = (stated % 1 > 0).fill_null(True)
+        faults[FIRST_EIGHT] = misfit & (size == 8) & by_dlc.is_in(FD_LENGTHS.astype(float).tolist())
+        faults["the data does not match its stated length"] = misfit
+        kept = pl.when(stated < 8).then(kept.bin.head(stated.cast(pl.Int64))).otherwise(kept)
+    problem = pl.coalesce(pl.when(fault).then(pl.lit(text)) for text, fault in faults.items())
+    return values, problem, pl.when(_IS_SOUND).then(kept).otherwise(pl.lit(b""))
 
 
-@inlined
-def _has_hex_prefix(text: np.ndarray, at: int) -> bool:
-    return peek(text, at) == _ZERO and peek(text, at + 1) | LOWER == _X
+def _integer(text: pl.Expr, base: int) -> pl.Expr:
+    """Hex if it starts with 0x. Tables saved from pandas write 1 as 1.0."""
+    digits = text.str.strip_chars().str.strip_prefix("0x").str.strip_prefix("0X")
+    base_of = 16 if base == 16 else pl.when(text.str.contains("0[xX]")).then(16).otherwise(base)
+    return digits.str.strip_suffix(".0").str.to_integer(base=base_of, strict=False)
 
 
-@inlined
-def integer(text: np.ndarray, at: int, base: int) -> tuple[int, int, int]:
-    """The place after it, its value and its digits. Tables saved from pandas write 1 as 1.0."""
-    if _has_hex_prefix(text, at):
-        at, base = at + 2, 16
-    after, value = _digits(text, at, base)
-    digits = after - at
-    if peek(text, after) == _POINT and peek(text, after + 1) == _ZERO:
-        after += 2
-    return after, value, digits
+def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
+    """Null where the text is not bytes."""
+    name = next((n for n in ("data", "bytes", "decimal", "bits", "base64") if n in names), None)
+    if name is None:
+        return pl.lit(b"")
+    text = pl.col(name).fill_null("")
+    if name == "base64":
+        return text.str.decode("base64", strict=False)
+    if name == "data":
+        pairs = text.str.contains("^ *(0x)?((0[xX])?[[:xdigit:]]{2}[ :-]*)*$")
+        digits = text.str.replace_many(["0x", "0X", " ", ":", "-"], [""])
+        return pl.when(pairs).then(digits.str.decode("hex", strict=False))
+    if name == "bits":
+        words = text.str.extract_all(r"[01]{8}|\S")
+        value = pl.element().str.pad_end(8, "?").str.to_integer(base=2, strict=False)
+    else:
+        # Tables fill the columns past a frame's last byte in many ways.
+        filled = text.str.replace(r"(?i)((^|[\s,;|\x22]+)(--?|-1(\.0)?|nan?|none))+\s*$", "")
+        words = filled.str.extract_all(r"[^\s,;|\x22\x00\[\]]+")
+        value = _integer(pl.element(), 16 if name == "bytes" else 10)
+    if spelling.trailing and "length" in names:
+        words = words.list.head(_integer(pl.col("length"), 10).fill_null(0))
+    values = words.list.eval(value.cast(pl.UInt8, strict=False))
+    whole = values.list.drop_nulls()
+    return pl.when(whole.list.len() == values.list.len()).then(whole.cast(pl.Binary))
 
 
-@inlined
-def number(text: np.ndarray, at: int, power: int, comma: bool) -> tuple[int, float]:
-    """The number times ten to `power`, or NaN. With `comma`, that may be its decimal mark."""
-    sign = -1.0 if peek(text, at) == _MINUS else 1.0
-    at += peek(text, at) == _MINUS or peek(text, at) == _PLUS
-    start, value = at, 0
-    while _digit(text, at) < 10:
-        if value < 10**17:
-            value = value * 10 + _digit(text, at)
-        else:
-            power += 1
-        at += 1
-    if at == start:
-        return at, np.nan
-    if peek(text, at) == _POINT or (comma and peek(text, at) == COMMA):
-        at += 1
-        while _digit(text, at) < 10:
-            if value < 10**17:
-                value, power = value * 10 + _digit(text, at), power - 1
-            at += 1
-    if peek(text, at) | LOWER == _E:
-        negative = peek(text, at + 1) == _MINUS
-        at, exponent = _digits(text, at + 1 + (negative or peek(text, at + 1) == _PLUS), 10)
-        power += -exponent if negative else exponent
-    if abs(power) >= len(_POWERS) or (comma and peek(text, at) == COMMA):
-        return at, np.nan
-    return at, sign * (value / _POWERS[-power] if power < 0 else value * _POWERS[power])
+def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
+    """Null for an empty field, and NaN for a bad one. A date without a zone is taken as UTC."""
+    numbers = text.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
+    if not numbers.has_nulls():
+        return numbers
+    time = pl.col("time").str.replace(",", ".", literal=True)
+    date = time.str.replace_all("/", "-").str.replace("T", " ").str.replace(r"(?i)\s*utc$", "")
+    dates = (
+        date.str.to_datetime(f"%Y-%m-%d %H:%M:%S%.f{zone}", strict=False).dt.epoch("us") / 1e6
+        for zone in ("", "%#z")
+    )
+    number = time.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
+    seconds = pl.coalesce(number, *dates, _time_of_day(time), float("nan"))
+    return text.to_frame().select(time=pl.when(time != "").then(seconds)).to_series()
 
 
-@inlined
-def date(text: np.ndarray, at: int) -> tuple[int, float]:
-    """Seconds since 1970, as if the clock showed UTC."""
-    fields = 0
-    for width in (4, 2, 2, 2, 2):
-        after, value = _digits(text, at, 10)
-        if after - at != width or peek(text, after) == NEWLINE:
-            return after, np.nan
-        at, fields = after + 1, fields * 100 + value
-    year, month, day = fields // 10**8, fields // 10**6 % 100, fields // 10**4 % 100
-    year, month = year - (month < 3), (month + 9) % 12  # from March, so a leap day comes last
-    days = year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day
-    at, seconds = number(text, at, 0, False)
-    return at, (((days - 719469) * 24 + fields // 100 % 100) * 60 + fields % 100) * 60 + seconds
-
-
-@inlined
-def _pair(text: np.ndarray, at: int) -> int:
-    """The byte that two hex digits spell, or -1."""
-    high = _digit(text, at)
-    if high > 15:
-        return -1
-    low = _digit(text, at + 1)
-    return -1 if low > 15 else high * 16 + low
-
-
-@inlined
-def packed_bytes(text: np.ndarray, at: int, end: int, payload: np.ndarray) -> tuple[int, int]:
-    # candump puts the flags of CAN FD before the bytes as #1, and a DLC above 8 after them as _C.
-    if _has_hex_prefix(text, at) or (peek(text, at) == _HASH and _digit(text, at + 1) < 16):
-        at += 2
-    count = 0
-    while count < 64 and _pair(text, at) >= 0:
-        payload[count], at, count = _pair(text, at), at + 2, count + 1
-        at += end != SPACE and peek(text, at) == SPACE
-    if count == 8 and peek(text, at) == _UNDERSCORE and _digit(text, at + 1) < 16:
-        at += 2
-    return at, count
-
-
-@inlined
-def base64_bytes(text: np.ndarray, at: int, payload: np.ndarray) -> tuple[int, int]:
-    """Text that does not come in fours is left unread."""
-    start, bits, held, count = at, 0, 0, 0
-    while count < 64 and _SIXTY_FOUR[peek(text, at)] < 64:
-        bits, held, at = (bits & 0xFF) << 6 | _SIXTY_FOUR[peek(text, at)], held + 6, at + 1
-        if held >= 8:
-            payload[count], held, count = bits >> held - 8 & 0xFF, held - 8, count + 1
-    while peek(text, at) == _EQUALS:
-        at += 1
-    return start if (at - start) % 4 else at, count
-
-
-@inlined
-def byte_fields(
-    text: np.ndarray, at: int, end: int, fewest: int, payload: np.ndarray
-) -> tuple[int, int]:
-    count = 0
-    while count < 64:
-        value, after = _pair(text, at), at + 3
-        if value < 0 or peek(text, at + 2) != end:
-            last, value, digits = integer(text, pass_padding(text, at, end), 16)
-            if not fewest <= digits <= 2:
-                break
-            after, ended = pass_end(text, last, end)
-            if not ended and after == last:
-                break
-        payload[count], at, count = value, after, count + 1
-    while peek(text, pass_padding(text, at, end)) == end:
-        at = pass_padding(text, at, end) + 1
-    return at, count
+def _time_of_day(text: pl.Expr) -> pl.Expr:
+    """After a third colon come milliseconds, or in four digits tenths of them."""
+    parts = text.str.extract_groups(_CLOCK).struct
+    hours, minutes, seconds, ticks, micros = (
+        parts[n].cast(pl.Float64, strict=False) for n in range(5)
+    )
+    per_second = pl.when(parts[3].str.len_bytes() == 4).then(1e4).otherwise(1e3)
+    fraction = (ticks / per_second).fill_null(0) + micros.fill_null(0) / 1e6
+    return hours * 3600 + minutes * 60 + seconds + fraction

@@ -1,14 +1,22 @@
 """The record of the CAN domain, and the ways to make one: from text, a table or messages."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
 
 from roadsentry.domains.can import scanner
+from roadsentry.domains.can.fields import (
+    ERROR_FRAME,
+    NO_BUS,
+    NO_TIME,
+    POWERS,
+    Spelling,
+    from_fields,
+)
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.recordings import COMMON
@@ -37,70 +45,57 @@ TABLE_COLUMNS: dict[str, Literal["number", "text"]] = {
     "bus": "text",
 }
 
-NO_BUS = "-"  # for text that cannot leave the bus out
+# Turns the text of a label field into a label, or raises ValueError with the problem.
+Labeller = Callable[[str], str | None]
 
 
-class Step(NamedTuple):
-    """One field of a line: a kind from `scanner`, and the character that ends it."""
+def from_text(
+    block: Block, steps: str, spelling: Spelling, labeller: Labeller
+) -> tuple[pl.DataFrame, list[int], list[bytes]]:
+    """The frames that the scanner reads, and the numbers and texts of the other filled lines.
 
-    kind: int
-    end: str
-    argument: int = 0
-
-
-@dataclass(frozen=True)
-class Line:
-    """How a format lays out a frame.
-
-    `label` turns the text of a label field into a label, or raises ValueError with the problem.
+    `steps` has each kind of field in braces, and then the character that ends it.
     """
-
-    steps: Sequence[Step]
-    label: Callable[[str], str | None] = lambda text: text or None
-
-    @cached_property
-    def program(self) -> np.ndarray:
-        return np.array([(kind, ord(end), argument) for kind, end, argument in self.steps])
-
-    def has(self, *kinds: int) -> bool:
-        return any(step.kind in kinds for step in self.steps)
-
-
-def from_text(block: Block, line: Line) -> pl.DataFrame:
-    """A frame for each line of `block` that is not empty."""
     text = block.text if block.text.endswith(b"\n") else block.text + b"\n"
     characters = np.frombuffer(text, np.uint8)
     most = np.count_nonzero(characters == ord("\n"))
-    types = (np.int64, np.uint8, np.float64, np.uint32, np.uint8, np.uint8, np.uint64)
+    types = (np.int64, np.float64, np.uint32, np.uint8, np.uint8, np.uint64)
     columns: list[np.ndarray] = [np.empty(most, dtype) for dtype in types]
     tails, codes = np.empty((most, 56), np.uint8), np.empty((2, most), np.uint32)
-    words, payload = np.zeros((2, scanner.MAX_WORDS, 2), np.int64), np.zeros(64, np.uint8)
-    rows = scanner.scan(characters, line.program, *columns, tails, codes, words, payload)
-    lines, faults, times, ids, flags, lengths, data = (column[:rows] for column in columns)
+    others, words = np.empty((most, 3), np.int64), np.zeros((2, scanner.MAX_WORDS, 2), np.int64)
+    how = (POWERS[spelling.unit], spelling.id_base, 8 * (not spelling.padded), spelling.length_unit)
+    outputs, payload = (*columns, tails, codes, others), np.zeros(64, np.uint8)
+    rows, rest = scanner.scan(characters, _program(steps), how, outputs, words, payload)
+    lines, times, ids, flags, lengths, data = (column[:rows] for column in columns)
     bus_codes, label_codes = codes[:, :rows]
-
     buses = ["" if word == NO_BUS else word for word in _words(text, words[0], bus_codes)]
-    labels, objections = zip(
-        *(_label(word, line) for word in _words(text, words[1], label_codes)), strict=True
-    )
-    problems = _look_up(scanner.PROBLEMS, faults, pl.String)
-    if any(objections[label_codes.min() :] if rows else ()):
-        problems = problems.fill_null(_look_up(objections, label_codes, pl.String))
-    return pl.DataFrame(
-        {
-            "line": lines + (block.first_line - 1),
-            "problem": problems,
-            "label": _look_up(labels, label_codes, pl.String),
-            "time": pl.Series(times, nan_to_null=bool(np.isnan(times).any())),
-            "bus": _look_up(buses, bus_codes, pl.Categorical),
-            "id": ids,
-            "extended": flags & scanner.EXTENDED > 0,
-            "remote": flags & scanner.REMOTE > 0,
-            "length": lengths,
-            "data": data,
-            "tail": _tails(tails[:rows], lengths),
-        }
-    )
+    labels = (label_of(word, labeller) for word in _words(text, words[1], label_codes))
+    classes, objections = zip(*labels, strict=True)
+    if not any(objections[label_codes.min() :] if rows else ()):
+        problems = _repeat(None, pl.String, rows)
+    else:
+        problems = _look_up(objections, label_codes, pl.String)
+    frames = {
+        "line": lines + block.first_line,
+        "problem": problems,
+        "label": _look_up(classes, label_codes, pl.String),
+        "time": pl.Series(times, nan_to_null=bool(np.isnan(times).any())),
+        "bus": _look_up(buses, bus_codes, pl.Categorical),
+        "id": ids,
+        "extended": flags & scanner.EXTENDED > 0,
+        "remote": flags & scanner.REMOTE > 0,
+        "length": lengths,
+        "data": data,
+        "tail": _tails(tails[:rows], lengths),
+    }
+    texts = [text[start:end] for start, end in others[:rest, 1:].tolist()]
+    return pl.DataFrame(frames), (others[:rest, 0] + block.first_line).tolist(), texts
+
+
+@lru_cache(maxsize=64)
+def _program(steps: str) -> np.ndarray:
+    found = re.findall(r"(?s)\{(\w+)\}(.)", steps)
+    return np.array([(scanner.KINDS.index(kind), ord(end)) for kind, end in found])
 
 
 def _look_up(
@@ -123,13 +118,18 @@ def _constant(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Seri
 
 def _words(text: bytes, places: np.ndarray, codes: np.ndarray) -> list[str]:
     spans = places[: codes.max(initial=0) + 1].tolist()
-    words = (text[at : at + size].decode(errors="replace").strip() for at, size in spans)
-    return [word[1:-1].replace('""', '"').strip() if word[:1] == '"' else word for word in words]
+    return [unquoted(text[at : at + size].decode(errors="replace")) for at, size in spans]
 
 
-def _label(word: str, line: Line) -> tuple[str | None, str | None]:
+def unquoted(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if cell[:1] == '"' else cell
+
+
+def label_of(word: str, labeller: Labeller) -> tuple[str | None, str | None]:
+    """The label, and the problem."""
     try:
-        return line.label(word), None
+        return labeller(word), None
     except ValueError as error:
         return None, str(error)
 
@@ -147,44 +147,52 @@ def from_table(table: pl.DataFrame) -> pl.DataFrame:
 
     `id` is hex text or a number. `data` is hex text or bytes, or R for a remote frame.
     """
-    columns = {plain_name(column.name): column for column in table}
+    columns = {name: c for c in table if (name := plain_name(c.name)) in TABLE_COLUMNS}
     if missing := [name for name in ("id", "data") if name not in columns]:
         raise DataError(
             f"The table of frames lacks {' and '.join(missing)}. Give the columns "
             "time (seconds), id and data (hex text), and bus if there are several."
         )
+    if nested := [name for name, column in columns.items() if column.dtype.is_nested()]:
+        raise DataError(f"The column {nested[0]} holds lists. Give one value in each row.")
     if columns["data"].dtype.is_numeric() and columns["data"].count():
         raise DataError("The column data holds numbers. Give it as hex text, such as '05 21 68'.")
-    if columns["data"].dtype == pl.Binary:
-        columns["data"] = columns["data"].bin.encode("hex")
-    if "time" in columns and not columns["time"].count():
-        del columns["time"]
-    elif "time" in columns and columns["time"].dtype == pl.Datetime:
-        columns["time"] = columns["time"].dt.epoch("us") / 1e6
-    steps = {
-        "time": Step(scanner.TIME, ","),
-        "id": Step(scanner.ID, ",", 10 if columns["id"].dtype.is_numeric() else 16),
-        "data": Step(scanner.DATA, ","),
-        "bus": Step(scanner.BUS, ","),
-    }
-    steps = {name: step for name, step in steps.items() if name in columns}
-    if nested := [name for name in steps if columns[name].dtype.is_nested()]:
-        raise DataError(f"The column {nested[0]} holds lists. Give one value in each row.")
-    # The row's number keeps an empty row from being passed over, and NUL ends it for now, so that
-    # a newline within a cell cannot.
-    cells = pl.DataFrame({name: columns[name] for name in steps}).with_row_index()
-    text = cells.write_csv(include_header=False, line_terminator="\0\n").encode()
-    text = text.replace(b"\n", b" ").replace(b"\0 ", b"\n")
-    return from_text(Block(1, text), Line([Step(scanner.SKIP, ","), *steps.values()]))
+    fields = {name: _field(name, column) for name, column in columns.items()}
+    if fields["id"].dtype.is_numeric():
+        fields["number"] = fields.pop("id")
+    lines = pl.Series(np.arange(1, len(table) + 1))
+    frames = from_fields(pl.DataFrame({"line": lines, **fields}), Spelling())
+    return needing_times(frames) if "time" in columns and columns["time"].count() else frames
+
+
+def _field(name: str, column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    if name == "time" and dtype == pl.Datetime:
+        return column.dt.epoch("us") / 1e6
+    if name == "time" and dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if name == "time" and dtype.is_numeric():
+        return column.cast(pl.Float64)
+    if name == "id" and dtype.is_numeric():
+        return column if dtype.is_integer() else column.set(column % 1 != 0, None)
+    return column.bin.encode("hex") if dtype == pl.Binary else column.cast(pl.String)
+
+
+def needing_times(frames: pl.DataFrame) -> pl.DataFrame:
+    """Among frames with times, one that has none is unreadable."""
+    if not frames["time"].has_nulls():
+        return frames
+    timeless = pl.when(pl.col("time").is_null()).then(pl.lit(NO_TIME))
+    label = pl.when(timeless.is_null()).then("label")
+    return frames.with_columns(pl.col("problem").fill_null(timeless), label=label)
 
 
 def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.DataFrame:
     """Frames from python-can's messages, numbered from `first_line`."""
     payloads = [b"" if m.is_remote_frame else bytes(m.data[:64]) for m in messages]
-    error_frame = scanner.PROBLEMS[scanner.ERROR_FRAME]
     columns = {
         "line": range(first_line, first_line + len(messages)),
-        "problem": [error_frame if m.is_error_frame else None for m in messages],
+        "problem": [ERROR_FRAME if m.is_error_frame else None for m in messages],
         "label": [None] * len(messages),
         "time": [float(m.timestamp) for m in messages],
         "bus": ["" if m.channel is None else str(m.channel) for m in messages],

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.can import scanner
+from roadsentry.domains.can import fields
 from roadsentry.domains.can.channels import TRIAL_FRAMES, Channel, assign
 from roadsentry.domains.can.checks.findings import DELIBERATE, Findings, Found
 from roadsentry.domains.can.checks.reasons import checks_of, reason
@@ -94,7 +94,7 @@ class BusTracker(Tracker):
 
     def faults(self, records: pl.DataFrame) -> list[Finding]:
         """Where a format gives an error frame no time, it has that of the frame before."""
-        errors = records["problem"].eq(scanner.PROBLEMS[scanner.ERROR_FRAME]).arg_true()
+        errors = records["problem"].eq(fields.ERROR_FRAME).arg_true()
         times = records["time"].forward_fill().to_numpy()
         findings: list[Finding] = []
         for row, (bus, line) in zip(errors, records[errors, ["bus", "line"]].rows(), strict=True):

@@ -5,6 +5,7 @@ import pytest
 
 from roadsentry.domains.can.formats import FORMATS
 from roadsentry.domains.can.frames import FRAME
+from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import Source, find_sources
 
@@ -12,19 +13,25 @@ from roadsentry.reading.sources import Source, find_sources
 class Trickle(Source):
     """Gives its lines one at a time, as a live source does."""
 
+    live = True
+
     def pieces(self):
         with self.open() as stream:
             yield from stream
 
 
 class Read:
-    """What the first format that recognises a source makes of it."""
+    """What the format that is named, or the first that recognises a source, makes of it."""
 
-    def __init__(self, source, label=None):
-        format = next((format for format in FORMATS if format.recognises(source)), None)
+    def __init__(self, source, **given):
+        options = ReadOptions(**given)
+        name = options.format
+        format = next(
+            (f for f in FORMATS if (f.name == name if name else f.recognises(source))), None
+        )
         self.format = format and format.name
         if format:
-            recording = Recording(source.name, "can", format, [source], label)
+            recording = Recording(source.name, "can", format, [source], options)
             self.frames = pl.concat([pl.DataFrame(schema=FRAME), *recording.chunks()])
             self.warnings = recording.warnings
 
@@ -45,9 +52,9 @@ class Read:
 
 @pytest.fixture(scope="session")
 def read():
-    def read(content, name="log.txt", live=False, label=None):
+    def read(content, name="log.txt", live=False, **options):
         content = content.encode() if isinstance(content, str) else content
-        return Read((Trickle if live else Source)(name, lambda: io.BytesIO(content)), label)
+        return Read((Trickle if live else Source)(name, lambda: io.BytesIO(content)), **options)
 
     return read
 

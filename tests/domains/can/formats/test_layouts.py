@@ -34,7 +34,7 @@ def test_car_hacking_copies_add_a_header_padding_and_commas(read):
 def test_whole_seconds_are_not_used_as_times(read):
     found = read("1478198376,316,2,5,0b,R\n" * 5 + "1478198376,2.00E+00,1,5,R\n")
     assert (found.sound, found.bad_lines) == ([(None, 0x316, "050b")] * 5, [6])
-    assert "Timing is gone" in found.warnings[0]
+    assert "Timing is gone" in found.warnings[-1]
 
 
 def test_candump_has_every_kind_of_frame(read):
@@ -164,10 +164,6 @@ def test_a_blf_cut_later_is_read_with_a_warning(read, tmp_path):
     assert 0 < len(found.frames) < 9000 and "cut short" in found.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("base hex  timestamps relative\n", "absolute"), (";$FILEVERSION=3.0\n", "version 3.0")],
-)
-def test_editions_that_would_be_misread_are_refused(read, text, cause):
-    with pytest.raises(DataError, match=cause):
-        read(text)
+def test_an_unknown_edition_of_trc_is_refused(read):
+    with pytest.raises(DataError, match=r"version 3\.0"):
+        read(";$FILEVERSION=3.0\n")

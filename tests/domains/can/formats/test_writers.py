@@ -28,6 +28,8 @@ def recordings(draw, plain=False):
         messages.append(message)
         classes = ["DoS"] if plain else ["attack", "id fuzzing", 'a,"b"', None]
         labels.append(draw(st.sampled_from(["normal", *classes])))
+    # Words after a few frames would be notes, and several short 29-bit ids a logger's padding.
+    labels[0], messages[0].is_extended_id, messages[0].arbitration_id = "normal", False, 5
     return from_messages(messages).with_columns(label=pl.Series(labels, dtype=pl.String))
 
 

@@ -1,52 +1,21 @@
-"""The formats of CAN recordings. A new one is a module and a line in `FORMATS`."""
+"""The formats of CAN recordings. A new text format is an entry in `LOGS` or in `TABLES`."""
 
-from pathlib import Path
-
-import polars as pl
-
-from roadsentry.domains.can.formats import (
-    asc,
-    binary_logs,
-    candump,
-    canhacker,
-    car_hacking,
-    challenge,
-    ciciov,
-    daga,
-    otids,
-    python_can,
-    road,
-    savvycan,
-    table,
-    trc,
-)
-from roadsentry.domains.can.formats.car_hacking import write as write_car_hacking
+from roadsentry.domains.can.formats import binary_logs, road
+from roadsentry.domains.can.formats.loggers import BARE_LOGS, LOGS
+from roadsentry.domains.can.formats.tables import TABLES
+from roadsentry.domains.can.formats.writing import write, write_car_hacking
 
 __all__ = ["FORMATS", "write", "write_car_hacking"]
 
+_TABLES = [table.format(name) for name, table in TABLES.items()]
 # Tried in order, so a general layout stands below its special cases.
 FORMATS = [
     binary_logs.BLF,
     binary_logs.MF4,
-    asc.FORMAT,
-    trc.FORMAT,
-    canhacker.FORMAT,
-    car_hacking.FLAGGED,
+    binary_logs.PCAP,
     road.CAPTURE,
-    candump.LOG,
-    candump.SCREEN,
-    otids.FORMAT,
-    daga.FORMAT,
-    python_can.FORMAT,
-    savvycan.FORMAT,
-    challenge.FORMAT,
-    ciciov.FORMAT,
-    table.FORMAT,
-    car_hacking.UNFLAGGED,
-    road.TIMELESS,
+    *(log.format(name) for name, log in LOGS.items()),
+    *_TABLES[:-1],
+    *(log.format(name) for name, log in BARE_LOGS.items()),
+    _TABLES[-1],
 ]
-
-
-def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
-    """Write labelled frames: a candump log if the name ends in .log, and otherwise a CSV table."""
-    (candump.write if path.suffix.lower() == ".log" else table.write)(records, path, note)

@@ -1,4 +1,4 @@
-"""Vector's BLF and ASAM's MF4, through python-can."""
+"""Binary logs: Vector's BLF and ASAM's MF4 through python-can, and captures of SocketCAN."""
 
 import gc
 import io
@@ -14,6 +14,9 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 import polars as pl
 
+from roadsentry.domains.can.fields import Spelling
+from roadsentry.domains.can.formats import pcap
+from roadsentry.domains.can.formats.sense import Clock, checked
 from roadsentry.domains.can.frames import from_messages
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
@@ -68,12 +71,10 @@ def _mf4_messages(recording: Recording) -> Iterator["Message"]:
 def _read(
     open_messages: Callable[[Recording], Iterator["Message"]], recording: Recording
 ) -> Iterator[pl.DataFrame]:
-    messages, count = _until_damage(open_messages(recording), recording), 0
-    while chunk := list(islice(messages, CHUNK_MESSAGES)):
-        yield from_messages(chunk, count + 1)
-        count += len(chunk)
-    if not count:
-        raise DataError(f"{recording.name} holds no CAN frames. Give a log of the raw bus.")
+    messages = _until_damage(open_messages(recording), recording)
+    lists = iter(lambda: list(islice(messages, CHUNK_MESSAGES)), [])
+    chunks = (from_messages(chunk, n * CHUNK_MESSAGES + 1) for n, chunk in enumerate(lists))
+    return checked(recording, chunks, Clock(), Spelling(padded=True))
 
 
 def _until_damage(messages: Iterator["Message"], recording: Recording) -> Iterator["Message"]:
@@ -88,11 +89,14 @@ def _until_damage(messages: Iterator["Message"], recording: Recording) -> Iterat
         cause = str(error) or type(error).__name__
         if not count:
             raise DataError(
-                f"{recording.name} is cut short or damaged ({cause}). Copy or export it again."
+                f"{recording.name} is cut short or damaged, or is no {recording.format.name} file "
+                f"({cause}). Copy or export it again."
             ) from error
         recording.warn(
             f"{recording.name} is damaged after frame {count:,} ({cause}). The rest was not read."
         )
+    if not count:
+        raise DataError(f"{recording.name} holds no CAN frames. Give a log of the raw bus.")
 
 
 BLF = Format(
@@ -105,3 +109,4 @@ MF4 = Format(
     lambda source: source.head.startswith((b"MDF     4", b"UnFinMF 4")),
     partial(_read, _mf4_messages),
 )
+PCAP = Format("socketcan-pcap", pcap.holds_frames, partial(_read, pcap.messages))

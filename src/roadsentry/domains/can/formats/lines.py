@@ -1,91 +1,227 @@
-"""What the text formats share: knowing a file by its lines, and reading them in blocks."""
+"""A text format, and how its lines are known and read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import takewhile
 
 import polars as pl
 
-from roadsentry.domains.can import scanner
-from roadsentry.domains.can.frames import Line, from_text
-from roadsentry.reading.recordings import Recording
+from roadsentry.domains.can import fields
+from roadsentry.domains.can.fields import Spelling, from_fields
+from roadsentry.domains.can.formats.labels import flag_or_class
+from roadsentry.domains.can.formats.sense import Clock, checked
+from roadsentry.domains.can.frames import FRAME, Labeller, from_text, label_of, unquoted
+from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Block, Source
 
-_HEADER = re.compile(r'(?i)^[ "]*(time(?!stamp: *\d)|# |// |@ TEXT|sep=)|\bdlc\b\W+[a-z]{3}')
-_GAP = ' \t,;|"'
+GAP = r'[\s,;|"\x00]'
+_GAPS = ' \t\r\xa0,;|"\0'
+_NO_RECORD = r"$|# |// |//-|sep=|-{5}|=~=~"  # the last is the banner of PuTTY's logs
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_DECIMAL_COMMA = re.compile(r'(?m)^([^,.\n]*\d),(?=\d+[\s;|)"])')
+_WARNINGS = {
+    fields.SPREADSHEET: "has been through a spreadsheet, which turned ids such as 3E4 into "
+    "numbers. Those frames are unreadable. Use the original file if you can.",
+    fields.FIRST_EIGHT: "has only the first 8 bytes of longer frames, which are read as 8 long.",
+}
 
 
-def matches(source: Source, frame: re.Pattern[str]) -> list[re.Match[str]]:
-    """The first lines that look like a frame, or none if too few do for this to be the format."""
-    lines = [line[:1000] for line in source.head_lines if line.strip(_GAP)]
-    found = [match for line in lines if (match := frame.match(line))]
-    return found if 3 * len(found) >= len(lines) else []
+@dataclass(frozen=True)
+class Log:
+    """How a format writes its lines. Any that fits neither `frames` nor `other` is a bad record.
 
-
-def _above(source: Source, frame: re.Pattern[str]) -> list[str]:
-    return list(takewhile(lambda line: not frame.match(line[:1000]), source.head_lines))
-
-
-def heading(source: Source, frame: re.Pattern[str]) -> int:
-    """How many lines to pass over: down to a header, a comment, or the gap below a title.
-
-    Any other line above the first frame is a bad record.
+    `frames` are patterns, tried in turn without regard to case, whose groups are named as in
+    `fields`. `steps` lets the scanner read the plain lines first, which is only quicker.
     """
-    lines = enumerate(_above(source, frame), 1)
-    return max((n for n, line in lines if _HEADER.search(line) or not line.strip(_GAP)), default=0)
 
+    frames: Sequence[str]
+    steps: str = ""
+    mark: str = ""  # starts a line of the header that no other format has
+    other: str = ""  # starts a line that is no record
+    spelling: Spelling = Spelling()  # noqa: RUF009 - it is frozen
+    clock: Clock = Clock()  # noqa: RUF009
+    labeller: Callable[[Recording], Labeller] = flag_or_class
+    takes: tuple[str, ...] = ()
+    adapt: Callable[["Log", Recording], "Log"] | None = None  # to what a file's header says
+    bare: bool = False  # whether any table of small numbers might pass for it
+    table: bool = False  # whether its patterns spell out the separator
+    first_eight: bool = False  # whether it has room for eight bytes only
+    heading: int | None = None  # lines above the records, if they are known
 
-def has_header(source: Source, frame: re.Pattern[str]) -> bool:
-    """Whether names head the rows. Small numbers under unknown names are not taken for frames."""
-    rows = (re.findall(r"[^,;\t|]+", line) for line in _above(source, frame)[-2:])
-    named = ([bool(re.match(r"\W*[^\W\d]", cell)) for cell in row] for row in rows)
-    return any(len(row) > 3 and 3 * sum(row) > 2 * len(row) for row in named)
+    def format(self, name: str) -> Format:
+        return Format(name, self.recognises, self.read, takes=self.takes)
 
+    def recognises(self, source: Source) -> bool:
+        lines = _first_lines(source)
+        if self.mark and any(map(_compiled(self.mark).match, lines)):
+            return True
+        found = list(filter(None, map(_compiled(_whole(self.frames[0])).match, lines)))
+        if not found or (2 if self.bare else 10) * len(found) < len(lines):
+            return False
+        if not self.bare:
+            return True
+        above = lines[: lines.index(found[0].string)]
+        has_header = any(len(re.findall(r"\b[^\W\d]\w*", line)) > 3 for line in above[-2:])
+        return 2 * sum(map(_is_counted, found)) > len(found) and not has_header
 
-def read_lines(recording: Recording, line: Line, skip: int = 0) -> Iterator[pl.DataFrame]:
-    source = recording.source
-    timeless = line.has(scanner.TIME) and _has_whole_seconds(source, line)
-    if timeless:
-        recording.warn(
-            f"{source.name} has times in whole seconds, as a spreadsheet saves them. Timing is "
-            "gone, so its frames are read without times. Use the original file if you can."
+    def read(self, recording: Recording) -> Iterator[pl.DataFrame]:
+        log, options = self.adapt(self, recording) if self.adapt else self, recording.options
+        if unit := options.time_unit:
+            log = replace(log, spelling=replace(log.spelling, unit=unit))
+        if base := options.id_base:
+            log = replace(log, spelling=replace(log.spelling, id_base=base))
+        return checked(recording, log._chunks(recording), log.clock, log.spelling)
+
+    def _chunks(self, recording: Recording) -> Iterator[pl.DataFrame]:
+        source, fixed = recording.source, recording.options.fixed
+        label, before = self.labeller(recording), None
+        heading = 0 if fixed or self.heading is not None else self._heading(source)
+        for block in source.blocks(self.heading or heading):
+            frames = self._parse(block, label)
+            if frames.is_empty():
+                continue
+            if not block.text.endswith((b"\n", b"\r")) and self._is_cut(block, recording, before):
+                problem = pl.col("problem").fill_null("the last line may be cut short")
+                frames = frames.with_columns(problem, label=pl.lit(None, pl.String))
+            before = None if fixed else (frames, block.text)
+            if frames["problem"].count():
+                frames = self._with_warnings(frames, recording)
+            yield frames
+
+    def _with_warnings(self, frames: pl.DataFrame, recording: Recording) -> pl.DataFrame:
+        problems = set(frames["problem"].unique())
+        if fields.FIRST_EIGHT in problems and self.first_eight:
+            frames = frames.with_columns(pl.col("problem").replace(fields.FIRST_EIGHT, None))
+        else:
+            problems.discard(fields.FIRST_EIGHT)
+        for problem in sorted(problems & _WARNINGS.keys()):
+            recording.warn(f"{recording.name} {_WARNINGS[problem]}")
+        return frames
+
+    def _heading(self, source: Source) -> int:
+        """The lines down to the last title or blank one. Others above a frame are bad records."""
+        patterns = [_compiled(_whole(pattern)) for pattern in self.frames]
+        lines = (_tidy(line[:1000]) for line in source.head_lines)
+        above = takewhile(lambda line: not any(p.match(line) for p in patterns), lines)
+        titles = (
+            number
+            for number, line in enumerate(above, 1)
+            if is_title(line) or _compiled(self._other).match(line)
         )
-    before = None
-    for block in source.blocks(skip):
-        frames = from_text(block, line)
-        if frames.is_empty():
-            continue
-        if not block.text.endswith((b"\n", b"\r")) and (
-            _ends_within_a_byte(block.text, line) or _is_cut_short(frames, before, line)
-        ):
-            problem = pl.col("problem").fill_null("the last line may be cut short")
-            frames = frames.with_columns(problem, label=pl.lit(None, pl.String))
-        before = frames
-        yield frames.with_columns(time=pl.lit(None, pl.Float64)) if timeless else frames
+        return max(titles, default=0)
+
+    @property
+    def _other(self) -> str:
+        return f"{GAP}*(?:{'|'.join(filter(None, (_NO_RECORD, self.mark, self.other)))})"
+
+    def _parse(self, block: Block, label: Labeller) -> pl.DataFrame:
+        """A record for each line of `block` that is meant as one."""
+        frames, numbers, text = None, None, block.text
+        if self.steps:
+            frames, numbers, texts = from_text(block, self.steps, self.spelling, label)
+            if not numbers:
+                return frames
+            text = b"\n".join(texts)
+        decoded = text.decode(errors="replace")
+        split = (decoded if self.table else _tidy(decoded)).split("\n")
+        numbers = numbers or list(range(block.first_line, block.first_line + len(split)))
+        lines = pl.DataFrame({"line": numbers, "text": split})
+        lines = lines.filter(~pl.col("text").str.contains(f"(?i)^{self._other}"))
+        found = [pl.DataFrame(schema=FRAME)]
+        for pattern in self.frames:
+            pattern = f"(?i){pattern if self.table else _whole(pattern)}"
+            if len(lines) and (fits := lines["text"].str.contains(pattern)).any():
+                found.append(self._match(lines.filter(fits), pattern, label))
+                lines = lines.filter(~fits)
+        if len(lines):
+            bad = from_fields(lines.select("line"), self.spelling)
+            found.append(bad.with_columns(problem=pl.lit(fields.NO_FRAME)))
+        rest = pl.concat(found).sort("line")
+        return (
+            rest if frames is None else frames.merge_sorted(rest, "line") if len(rest) else frames
+        )
+
+    def _match(self, lines: pl.DataFrame, pattern: str, label: Labeller) -> pl.DataFrame:
+        cells = lines.select("line", pl.col("text").str.extract_groups(pattern).struct.unnest())
+        cells = cells.with_columns(pl.exclude("line", "label").str.strip_chars(' \t\r\xa0"'))
+        for name in "bytes", "decimal":  # a table has a group for each byte
+            if parts := sorted(column for column in cells.columns if column.startswith(f"{name}_")):
+                joined = pl.concat_str(pl.col(parts).fill_null("").replace("", "-"), separator=" ")
+                cells = cells.with_columns(joined.alias(name))
+        if "label" not in cells:
+            return from_fields(cells, self.spelling)
+        words = cells["label"].fill_null("")
+        known = {word: label_of(unquoted(word), label) for word in words.unique()}
+        labels, objections = (
+            words.replace_strict({w: said[n] for w, said in known.items()}, return_dtype=pl.String)
+            for n in (0, 1)
+        )
+        frames = from_fields(cells.with_columns(label=labels), self.spelling)
+        return frames.with_columns(pl.col("problem").fill_null(objections))
+
+    def _is_cut(
+        self, block: Block, recording: Recording, before: tuple[pl.DataFrame, bytes] | None
+    ) -> bool:
+        """Whether a last line without its newline may be the start of a longer one."""
+        label = self.labeller(replace(recording, warnings=[]))
+        frame, longer, *others = (
+            self._parse(Block(1, block.text + more), label).row(0, named=True)
+            for more in (b"", b"1", b"11", b" 11")
+        )
+        goes_on = not longer["problem"] and longer != frame
+        if goes_on and longer["length"] == frame["length"] and longer["data"] != frame["data"]:
+            return True
+        earlier, text = before or (pl.DataFrame(schema=FRAME), b"")
+        earlier = earlier.filter(pl.col("problem").is_null())
+        own, labels = frame["label"] or "", earlier["label"].drop_nulls().unique().to_list()
+        spellings = [word.lower() for word in (*labels, "false", "true", "benign") if labels]
+        if own not in labels and any(word.startswith(own.lower()) for word in spellings):
+            return True
+        if goes_on and longer["label"] == frame["label"] and longer["length"] == frame["length"]:
+            last, usual = (re.split(rb"[^\w.]", t[-99:].rstrip())[-1] for t in (block.text, text))
+            return len(last) < len(usual)
+        grows = any(not f["problem"] and f["length"] > frame["length"] for f in (longer, *others))
+        lengths = earlier["length"].filter(earlier["id"] == frame["id"])
+        return grows and frame["length"] not in (lengths.to_list() or [8, 64])
 
 
-def _has_whole_seconds(source: Source, line: Line) -> bool:
-    head = from_text(Block(1, "\n".join(source.head_lines).encode()), line)
-    times = head["time"].filter(head["problem"].is_null())
-    return bool((times == times.floor()).all()) and 2 * times.n_unique() < len(times)
+def is_title(line: str) -> bool:
+    """Words without a number among them, as no piece of a frame is."""
+    return bool(re.search(r"(?i)[^\W\d]*[g-z][^\W\d]{2}", line[:200])) and not re.search(
+        rf"(^|{GAP}|\()\d", line
+    )
 
 
-def _ends_within_a_byte(text: bytes, line: Line) -> bool:
-    kind = line.steps[-1].kind
-    digits = {scanner.BYTES: 2, scanner.HEX_BYTE: 2, scanner.DECIMAL_BYTE: 3}.get(kind, 0)
-    return 0 < len(re.split(rb"\W", text[-4:])[-1]) < digits
+def stated(source: Source, pattern: str) -> re.Match[str] | None:
+    """What the header says. It ends where a line starts with a number."""
+    header = takewhile(lambda line: not re.match(r"\s*-?\d", line), source.head_lines)
+    return next(filter(None, (re.match(pattern, line.strip(), re.I) for line in header)), None)
 
 
-def _is_cut_short(last: pl.DataFrame, before: pl.DataFrame | None, line: Line) -> bool:
-    """Whether a line that lacks its newline is shorter than the frames before it suggest."""
-    frame = last.row(0, named=True)
-    before = last.clear() if before is None else before.filter(pl.col("problem").is_null())
-    label = frame["label"] or ""
-    labels = before["label"].drop_nulls().unique().to_list()
-    spellings = [known.lower() for known in (*labels, "false", "true", "benign")] if labels else []
-    if label not in labels and any(known.startswith(label.lower()) for known in spellings):
+def _is_counted(frame: re.Match[str]) -> bool:
+    """Only bytes that number as the length says tell bare frames from other numbers."""
+    if "length" not in frame.re.groupindex:
         return True
-    if label or frame["remote"] or line.has(scanner.LENGTH):
-        return False
-    lengths = before["length"].filter(before["id"] == frame["id"])
-    return frame["length"] not in (lengths.to_list() or [8, 64])
+    return len(re.findall(r"[\w.]+", frame["bytes"])) == int(frame["length"]) > 0
+
+
+def _tidy(text: str) -> str:
+    text = _COLOUR.sub("", text) if "\x1b" in text else text
+    return _DECIMAL_COMMA.sub(r"\1.", text) if "," in text else text
+
+
+@lru_cache(maxsize=1)  # each format asks in turn
+def _first_lines(source: Source) -> list[str]:
+    return [_tidy(line[:1000]).lstrip() for line in source.head_lines if line.strip(_GAPS)]
+
+
+def _whole(pattern: str) -> str:
+    """A space stands for any separators, so that a log may be saved again with others."""
+    return f"^{GAP}*(?:{pattern.replace(' ', f'{GAP}+')}){GAP}*$"
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace("(?<", "(?P<"), re.IGNORECASE)

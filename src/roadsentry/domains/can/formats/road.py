@@ -1,8 +1,7 @@
-"""ROAD: candump logs that `capture_metadata.json` labels, and copies in decimal without times.
+"""ROAD: candump logs that `capture_metadata.json` labels.
 
 "max_speedometer_attack_1": {"injection_id": "0xd0", "injection_data_str": "XXXXXXXXXXFFXXXX",
                              "injection_interval": [42.0, 66.4]}
-208,66,119,4,96,247,255,110,0,1.0
 """
 
 import re
@@ -11,11 +10,8 @@ from collections.abc import Iterator
 import polars as pl
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from roadsentry.domains.can.formats import candump
-from roadsentry.domains.can.formats.labels import attack_in_name, labeller
-from roadsentry.domains.can.formats.lines import has_header, heading, matches, read_lines
-from roadsentry.domains.can.frames import Line, Step
-from roadsentry.domains.can.scanner import DECIMAL_BYTE, ID, LABEL
+from roadsentry.domains.can.formats.labels import attack_in_name
+from roadsentry.domains.can.formats.loggers import LOGS
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sources import Source
@@ -49,7 +45,7 @@ def _capture(source: Source) -> Capture | None:
 
 
 def _is_capture(source: Source) -> bool:
-    return candump.is_log(source) and _capture(source) is not None
+    return LOGS["candump"].recognises(source) and _capture(source) is not None
 
 
 def _fits(column: str, digits: str) -> pl.Expr:
@@ -72,44 +68,27 @@ def _injected(capture: Capture, start: float) -> pl.Expr:
 
 def _read_capture(recording: Recording) -> Iterator[pl.DataFrame]:
     capture, attack = _capture(recording.source), attack_in_name(recording.source)
-    assert capture
+    if capture is None:
+        raise DataError(
+            f"{recording.name} is not named in a {METADATA} beside it. "
+            "Put ROAD's own file there, or give --format candump."
+        )
+    if recording.options.fixed:
+        raise DataError(
+            f"{recording.name} is labelled by the time since its first frame, so its lines cannot "
+            "be read each on its own. Write the labels into the log."
+        )
     # The accelerator captures were taken after the attack, and hold no injected frame.
     if capture.injection_interval is None and "attack" in recording.source.path.name:
         recording.warn(f"{METADATA} gives no interval for {recording.name}, so it has no labels.")
-        yield from candump.read_log(recording)
+        yield from LOGS["candump"].read(recording)
         return
     start = None
-    for frames in candump.read_log(recording):
+    for frames in LOGS["candump"].read(recording):
         start = frames["time"].drop_nulls().first() if start is None else start
         injected = _injected(capture, start if isinstance(start, float) else 0.0)
         label = pl.when(injected).then(pl.lit(attack)).otherwise(pl.lit(NORMAL))
         yield frames.with_columns(label=pl.when(pl.col("problem").is_null()).then(label))
 
 
-_ROW = re.compile(
-    r'[ "]*\d{1,4}(?:\.0)?[ "]*(?P<end>[,;\t|])'
-    r'(?:[ "]*(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.0)?[ "]*(?P=end)){8}'
-    r'[ "]*[01](?:[.,]0)?(?:[ "]|(?P=end))*$'
-)
-
-
-def _is_timeless(source: Source) -> bool:
-    return bool(matches(source, _ROW)) and not has_header(source, _ROW)
-
-
-def _read_timeless(recording: Recording) -> Iterator[pl.DataFrame]:
-    end = matches(recording.source, _ROW)[0]["end"]
-    data = [Step(DECIMAL_BYTE, end, place) for place in range(8)]
-    flag_or_class = labeller(recording.source)
-
-    def label(flag: str) -> str | None:
-        if not re.fullmatch("[01]([.,]0)?", flag):
-            raise ValueError("the label is neither 0 nor 1")
-        return flag_or_class(flag[0])
-
-    line = Line([Step(ID, end, 10), *data, Step(LABEL, end)], label)
-    return read_lines(recording, line, heading(recording.source, _ROW))
-
-
 CAPTURE = Format("road", _is_capture, _read_capture, companion=METADATA)
-TIMELESS = Format("road-csv", _is_timeless, _read_timeless)
