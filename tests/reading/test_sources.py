@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import tarfile
 import zipfile
 from codecs import BOM_UTF8
 
@@ -21,6 +22,19 @@ def zipped(**members):
     return buffer.getvalue()
 
 
+def tarred(**members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, "elsewhere"
+        archive.addfile(link)
+        for name, content in members.items():
+            entry = tarfile.TarInfo(f"./{name}")
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
 def contents(path):
     found = find_sources([path])
     return {source.name.removeprefix(f"{path}/"): b"".join(source.pieces()) for source in found}
@@ -31,6 +45,27 @@ def test_folders_and_archives_are_opened_by_content(tmp_path):
     (tmp_path / "b").write_bytes(zipped(y=zipped(z=b"3"), x=b"2", __MACOSX=b""))
     (tmp_path / ".hidden").write_bytes(b"4")
     assert list(contents(tmp_path).items()) == [("a", b"1"), ("b/x", b"2"), ("b/y/z", b"3")]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_tar_gives_its_files_and_no_links(tmp_path, pack):
+    members = {"y": gzip.compress(b"2"), "x": b"1", "z": zipped(w=b"3"), "._x": b"4"}
+    (tmp_path / "a").write_bytes(pack(tarred(**members)))
+    assert list(contents(tmp_path / "a").items()) == [("x", b"1"), ("y", b"2"), ("z/w", b"3")]
+
+
+@pytest.mark.parametrize("end", [600, 1030, 1536, 1600])
+def test_a_tar_that_is_cut_short_is_refused(tmp_path, end):
+    (tmp_path / "a").write_bytes(tarred(x=b"1" * 20, y=b"2")[:end])
+    with pytest.raises(DataError, match="cut short"):
+        contents(tmp_path / "a")
+
+
+def test_a_tar_of_too_many_files_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_PACKED_FILES", 2)
+    (tmp_path / "a").write_bytes(tarred(x=b"1", y=b"2", z=b"3"))
+    with pytest.raises(DataError, match="over 2 files"):
+        contents(tmp_path / "a")
 
 
 def test_only_a_file_that_stands_alone_counts_as_named(tmp_path):
@@ -83,8 +118,10 @@ def packed(times):
         (with_password(zipped(x=b"1")), "password"),
         (packed(5), "packed over 4 times"),
         (zipped(x=bytes(5000)), "unpacks to over"),
+        (tarred(x=bytes(5000)), "unpacks to over"),
+        (gzip.compress(tarred(x=bytes(5000))), "unpacks to over"),
     ],
-    ids=["gzip", "zip", "password", "depth", "size"],
+    ids=["gzip", "zip", "password", "depth", "size", "tar", "tar.gz"],
 )
 def test_an_unusable_archive_is_refused(tmp_path, monkeypatch, content, cause):
     monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 4000)

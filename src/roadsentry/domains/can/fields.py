@@ -142,13 +142,14 @@ def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
     else:
         # Tables fill the columns past a frame's last byte in many ways.
         filled = text.str.replace(r"(?i)((^|[\s,;|\x22]+)(--?|-1(\.0)?|nan?|none))+\s*$", "")
-        words = filled.str.extract_all(r"[^\s,;|\x22\x00\[\]]+")
-        value = _integer(pl.element(), 16 if name == "bytes" else 10)
+        spaced = " " + filled.str.replace_many([*',;|"[]\t\0\xa0'], [" "]) + " "
+        spaced = spaced.str.replace_all(".0 ", " ", literal=True)
+        spaced = spaced.str.replace_many([" 0x", " 0X"], [" "]) if name == "bytes" else spaced
+        words = spaced.str.split(" ").list.filter(pl.element() != "")
+        value = pl.element().str.to_integer(base=16 if name == "bytes" else 10, strict=False)
     if spelling.trailing and "length" in names:
         words = words.list.head(_integer(pl.col("length"), 10).fill_null(0))
-    values = words.list.eval(value.cast(pl.UInt8, strict=False))
-    whole = values.list.drop_nulls()
-    return pl.when(whole.list.len() == values.list.len()).then(whole.cast(pl.Binary))
+    return words.list.eval(value.cast(pl.UInt8, strict=False)).cast(pl.Binary, strict=False)
 
 
 def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:

@@ -44,6 +44,7 @@ TABLE_COLUMNS: dict[str, Literal["number", "text"]] = {
     "data": "text",
     "bus": "text",
 }
+_LACKS_TIME = pl.col("time").is_null() & pl.col("problem").is_null()
 
 # Turns the text of a label field into a label, or raises ValueError with the problem.
 Labeller = Callable[[str], str | None]
@@ -180,9 +181,9 @@ def _field(name: str, column: pl.Series) -> pl.Series:
 
 def needing_times(frames: pl.DataFrame) -> pl.DataFrame:
     """Among frames with times, one that has none is unreadable."""
-    if not frames["time"].has_nulls():
+    if not frames["time"].has_nulls() or not frames.select(_LACKS_TIME.any()).item():
         return frames
-    timeless = pl.when(pl.col("time").is_null()).then(pl.lit(NO_TIME))
+    timeless = pl.when(_LACKS_TIME).then(pl.lit(NO_TIME))
     label = pl.when(timeless.is_null()).then("label")
     return frames.with_columns(pl.col("problem").fill_null(timeless), label=label)
 

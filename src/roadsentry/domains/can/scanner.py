@@ -27,7 +27,9 @@ MAX_WORDS = 1024
 FD_LENGTHS = np.array([*range(9), 12, 16, 20, 24, 32, 48, 64])  # by DLC, from ISO 11898-1
 TRUE = "1tyrxe"  # how a flag that is set starts: 1, true, yes, remote, x, extended, error
 _TRUE = np.isin(np.arange(256), list(f"{TRUE}{TRUE.upper()}".encode()))
-_NEWLINE, _SPACE, _QUOTE, _APOSTROPHE, _HASH, _COMMA, _MINUS, _POINT, _ZERO, _X = b"\n \"'#,-.0x"
+_NEWLINE, _SPACE, _QUOTE, _APOSTROPHE, _HASH, _COMMA, _MINUS, _POINT, _ZERO, _X, _E = (
+    b"\n \"'#,-.0xe"
+)
 _POWERS = 10.0 ** np.arange(32)
 _PADDING = np.isin(np.arange(256), list(b' \t\r"'))
 _DIGITS = np.full(256, 255, np.uint8)
@@ -226,6 +228,11 @@ def _number(text: np.ndarray, at: int, power: int, comma: bool) -> tuple[int, fl
             if value < 10**17 and power < len(_POWERS) - 1:
                 value, power = value * 10 + _digit(text, at), power + 1
             at += 1
+    if _peek(text, at) == _E and _peek(text, at + 1) == _MINUS:  # as Python writes 0.000009
+        at, exponent, digits = _integer(text, at + 2, 10)
+        power += exponent
+        if not digits or power >= len(_POWERS):
+            return at, np.nan
     return at, (-value if negative else value) / _POWERS[power]
 
 

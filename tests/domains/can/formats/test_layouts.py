@@ -1,13 +1,19 @@
 """What is particular to each format."""
 
+import io
 import json
+import struct
 import zipfile
 from datetime import UTC, datetime
 
 import can
 import pytest
 
+from roadsentry.domains import recognise
+from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.traffic import EXTENDED
 from roadsentry.errors import DataError
+from roadsentry.reading.sources import Source
 
 
 @pytest.mark.parametrize(
@@ -167,3 +173,179 @@ def test_a_blf_cut_later_is_read_with_a_warning(read, tmp_path):
 def test_an_unknown_edition_of_trc_is_refused(read):
     with pytest.raises(DataError, match=r"version 3\.0"):
         read(";$FILEVERSION=3.0\n")
+
+
+def test_notes_after_frames_are_no_classes(read):
+    found = read("(4.0) a 101#01\n(4.1) a 102#02\t\thorn pressed\n(4.2) a 101#03 1 beep\n")
+    assert (len(found.sound), found["label"]) == (3, [None] * 3)
+    assert "taken as notes" in found.warnings[0]
+
+
+def test_classes_after_frames_stand_beside_normal(read):
+    found = read("(4.0) a 101#01 normal\n(4.1) a 102#02 id fuzzing\n(4.2) a 101#03\n")
+    assert (found["label"], found.warnings) == (["normal", "id fuzzing", None], [])
+
+
+def test_odd_lines_of_a_screen_are_no_remote_frames(read):
+    rests = ["[2]  7A 01", "[8]  7A 01 1", "[2]  01111010 00000001", "[2]  01`7A", "[3]  7A 01 T"]
+    found = read("".join(f" (3.{n})  can1  2C4   {rest}\n" for n, rest in enumerate(rests)))
+    assert (found.sound, found.bad_lines) == (
+        [(3.0, 0x2C4, "7a01"), (3.2, 0x2C4, "7a01")],
+        [2, 4, 5],
+    )
+
+
+def test_a_screen_with_colours_dlcs_and_explained_errors(read):
+    eight = " 5A" * 8
+    found = read(
+        f" (3.0)  \x1b[1m\x1b[32mcan1  2C4   [1]  07\x1b[0m\n (3.1)  can1  2C4   {{8}} {eight}\n"
+        f" (3.2)  can1  2C4   {{E}} {eight}\n (3.3)  can1  20000040   [8] {eight}   ERRORFRAME\n"
+        "\tbus-off\n\terror-counter-tx-rx{{255}{0}}\n(3.4) RX0 7E [1] 09\\\n"
+    )
+    assert [frame[2] for frame in found.sound] == ["07", "5a" * 8, "5a" * 8, "09"]
+    assert (found.bad_lines, found["problem"][3], found["time"][3]) == ([4], "an error frame", 3.3)
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(("version", "flags", "zeros"), [(3, "00000004", "000"), (2, "0004", "")])
+def test_can_hackers_clock_turns_each_minute(read, live, version, flags, zeros):
+    times = ["59,500", "00,250", "30,000", "59,750", "00,500"]
+    lines = [
+        f"{time}{zeros}\t1\t{flags}\t{n}5\t1\t07   \t00000000\t  \t" for n, time in enumerate(times)
+    ]
+    found = read("\r".join([f"@ TEXT @ {version} @ 64 @ 0 @", *lines, ""]), live=live)
+    assert found["time"] == [59.5, 60.25, 90, 119.75, 120.5]
+
+
+def test_a_time_of_day_goes_on_past_midnight(read):
+    found = read("23:59:59:5000 Rx 1 0x1 s 0\n00:00:00:2500 Rx 1 0x18FEF100 x 1 05\n")
+    assert (found["time"], found["extended"]) == ([86399.5, 86400.25], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("text", "frames"),
+    [
+        (
+            "base hex\n1.0 1 Brake Rx d 1 05  Length = 9 ID = 291\n"
+            "1.5 1 ADC Rx d 1 06  Length = 9 ID = 292\n2.0 1 ADC Rx d 1 07\n2.5 1 C8 Rx d 1 08\n",
+            [(1.0, 0x123, "05"), (1.5, 0x124, "06"), (2.5, 0xC8, "08")],
+        ),
+        ("base hex\n-0.5 1 12 Rx d 1 05\n0.5 1 12 Rx d 0\n", [(-0.5, 18, "05"), (0.5, 18, "")]),
+        (
+            "base hex  timestamps relative\n0.5 1 12 Rx d 1 05\n0.25 1 Statistic: D 0 R 0\n"
+            "0.25 1 ErrorFrame\n0.25 1 12 Rx d 1 06\n",
+            [(0.5, 18, "05"), (1.25, 18, "06")],
+        ),
+        ("base dec\n0.5 1 291 Rx d 2 16 255\n", [(0.5, 0x123, "10ff")]),
+        ("base hex\n0.5 CANFD 2 Rx 12 0 0 0 0 9000 70 203000 e000\n", [(0.5, 18, "")]),
+        ("***BUSMASTER***\n***DEC***\n0:0:1:0 Rx 1 291 s 2 16 255\n", [(1, 0x123, "10ff")]),
+        (
+            "***BUSMASTER***\n***RELATIVE MODE***\n" + "0:0:0:2500 Rx 1 0x12 s 0\n" * 2,
+            [(0.25, 18, ""), (0.5, 18, "")],
+        ),
+        ("Time ID DLC Data Comment\n40,250 7E0 2 01 0C\n", [(40.25, 0x7E0, "010c")]),
+    ],
+)
+def test_editions_of_a_format(read, text, frames):
+    found = read(text)
+    assert found.sound == frames and not any(found["remote"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 1R29 00000123 07\n",
+        "0 00000123 X 1 07 1.500000 R\nLogging stopped.\n",
+        "0:0:1:5000 Rx 1 0x123 x 1 07\n***[STOP LOGGING SESSION]***\n",
+        "# Logger type: CL2000\n# Time format: 3\nTimestamp;Type;ID;Data\n000001500;1;123;07\n",
+    ],
+)
+def test_a_flag_makes_a_small_id_29_bit(read, text):
+    found = read(text)
+    assert (found.sound, found["extended"]) == ([(1.5, 0x123, "07")], [True])
+
+
+def test_zlg_in_its_own_encoding(read):
+    text = '序号,CAN通道,ID号,数据\r\n0,="00:00:01.500",0x1,ch1,接收,0x0123,数据帧,标准帧,0x01,x| 07 \r\n'
+    found = read(text.encode("gbk"))
+    assert (found.sound, found.bad_lines) == ([(1.5, 0x123, "07")], [])
+
+
+def packet(word, data, order=">"):
+    return struct.pack(f"{order}IB3x", word, len(data)) + data.ljust(8, b"\0")
+
+
+WORDS = [(0x123, b"\1\2"), (1 << 31 | 5, bytes(range(12))), (1 << 30 | 7, b""), (1 << 29, b"\0")]
+LINKS = {227: b"", 113: bytes(14) + b"\0\x0c", 276: b"\0\x0d" + bytes(18), 1: bytes(14)}
+
+
+def packets(link):
+    return [LINKS[link] + packet(*frame, ">" if link == 227 else "<") for frame in WORDS]
+
+
+def pcap(link, order):
+    magic, half = (0xA1B2C3D4, 500_000) if order == "<" else (0xA1B23C4D, 500_000_000)
+    head = struct.pack(f"{order}IHH8xII", magic, 2, 4, 65535, link)
+    records = enumerate(packets(link))
+    return head + b"".join(
+        struct.pack(f"{order}4I", n, half, *[len(p)] * 2) + p for n, p in records
+    )
+
+
+def pcapng(link, order):
+    def block(kind, body):
+        body += bytes(-len(body) % 4)
+        size = struct.pack(f"{order}I", len(body) + 12)
+        return struct.pack(f"{order}I", kind) + size + body + size
+
+    options = struct.pack(f"{order}HH5s3xHHB3x4x", 2, 5, b"vcan7", 9, 1, 3)
+    blocks = [
+        block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1)),
+        block(1, struct.pack(f"{order}H6x", 1)),
+        block(1, struct.pack(f"{order}H6x", link) + options),
+    ]
+    for n, content in enumerate(packets(link)):
+        header = struct.pack(f"{order}5I", 1, 0, 1000 * n + 500, *[len(content)] * 2)
+        blocks.append(block(6, header + content))
+    return b"".join([*blocks, block(5, bytes(12))])
+
+
+@pytest.mark.parametrize("save", [pcap, pcapng])
+@pytest.mark.parametrize("link", [227, 113, 276])
+@pytest.mark.parametrize("order", "<>")
+def test_captures_of_socketcan(read, save, link, order):
+    found = read(save(link, order))
+    assert found.sound == [(0.5, 0x123, "0102"), (1.5, 5, bytes(range(12)).hex()), (2.5, 7, "")]
+    assert (found["extended"][:3], found["remote"][2]) == ([False, True, False], True)
+    assert (found["problem"][3], found.warnings) == ("an error frame", [])
+    assert found["bus"][0] == ("vcan7" if save is pcapng else "")
+
+
+@pytest.mark.parametrize("save", [pcap, pcapng])
+def test_a_damaged_capture_is_read_up_to_the_damage(read, save):
+    content = save(227, "<")
+    whole = read(content).sound
+    for end in range(1, len(content)):
+        found = read(content[:end])
+        assert not found.format or found.sound == whole[: len(found.sound)]
+        spoilt = read(content[:end] + b"\xfe" + content[end + 1 :])
+        assert not spoilt.format or len(spoilt.frames) <= 4
+    assert "damaged after frame 3" in read(content[: -30 if save is pcapng else -3]).warnings[0]
+
+
+@pytest.mark.parametrize("save", [pcap, pcapng])
+def test_a_capture_of_other_packets_is_refused(save):
+    with pytest.raises(DataError, match="not of SocketCAN"):
+        recognise(Source("lan.pcap", lambda: io.BytesIO(save(1, "<"))))
+
+
+@pytest.mark.parametrize(("kind", "name"), [(3, "(CCVS, PGN 65265 from 0x17)"), (1, "")])
+def test_a_j1939_database_names_a_group_on_any_bus(tmp_path, kind, name):
+    number = 1 << 31 | 0x18FEF1FE
+    (tmp_path / "truck.dbc").write_text(
+        f'VERSION ""\nBU_: Cab\nBO_ {number} CCVS: 8 Cab\n'
+        'BA_DEF_ BO_ "VFrameFormat" ENUM "StandardCAN","ExtendedCAN","reserved","J1939PG";\n'
+        f'BA_DEF_DEF_ "VFrameFormat" "ExtendedCAN";\nBA_ "VFrameFormat" BO_ {number} {kind};\n'
+    )
+    described = Database.load(tmp_path / "truck.dbc").describe(EXTENDED | 0x0CFEF117, j1939=False)
+    assert described == f"0x0CFEF117 {name}".strip()

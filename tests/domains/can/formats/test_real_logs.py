@@ -19,6 +19,7 @@ from roadsentry.reading.sources import find_sources
         ("formats/hcrl_otids.txt", "otids", 2001, 0),
         ("formats/GVRET_Log.csv", "savvycan", 12974, 0),
         ("formats/leaf_candump_screen_no_timestamps.txt", "candump-screen", 2041, 0),
+        ("formats/citroen_c2_vtr.pcap.gz", "socketcan-pcap", 23011, 0),
         ("formats/not_peak_bmw_I3_akku_only.trc", "canhacker", 1149, 0),
         ("formats/think_city_2009_Zebra_Frozenbattery.trc", "trc", 6279, 0),
         ("formats/python-can/issue_1256.asc", "asc", 1457, 0),
@@ -30,6 +31,23 @@ def test_counts(read_file, real_data, name, format, frames, attacks):
     found = read_file(real_data / "can" / name)
     assert (found.format, len(found.frames), found.bad_lines) == (format, frames, [])
     assert (found.frames["label"] != "normal").sum() == attacks
+
+
+def test_one_capture_in_five_formats(read_file, real_data):
+    columns = ["id", "extended", "length", "data"]
+    original = read_file(real_data / "can/formats/GVRET_Log.csv").frames
+    copies = [read_file(path) for path in (real_data / "can/formats/one-capture").iterdir()]
+    assert {copy.format for copy in copies} == {
+        "busmaster",
+        "crtd",
+        "savvycan-generic",
+        "microchip",
+    }
+    for copy in copies:
+        assert copy.frames[columns].equals(original[columns])
+        assert (
+            (copy.frames["time"].diff() - original["time"].diff()).abs().fill_null(0) < 1e-6
+        ).all()
 
 
 def test_flows_and_beacons_are_not_taken_for_frames(real_data):

@@ -58,6 +58,13 @@ def test_a_written_table_can_be_given_in_memory(folder, frames):
     assert from_table(table).drop("label").rows() == frames.drop("label").rows()
 
 
+@pytest.mark.parametrize("name", ["noted.csv", "noted.log"])
+@given(frames=recordings())
+def test_a_note_is_no_record(read_file, folder, name, frames):
+    formats.write(frames, folder / name, 'Attacks were added to "a, b.log" at 1.5 s (0x1A4#00)')
+    assert read_file(folder / name).frames.drop("line").rows() == frames.drop("line").rows()
+
+
 def test_frames_without_times_are_written_only_as_a_table(read_file, folder):
     frames = from_table(pl.DataFrame({"id": [5], "data": [b"\1"]}))
     formats.write(frames, folder / "timeless.csv")

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import polars as pl
 
@@ -40,15 +40,14 @@ class Log:
     steps: str = ""
     mark: str = ""  # starts a line of the header that no other format has
     other: str = ""  # starts a line that is no record
-    spelling: Spelling = Spelling()  # noqa: RUF009 - it is frozen
-    clock: Clock = Clock()  # noqa: RUF009
+    spelling: Spelling = field(default_factory=Spelling)
+    clock: Clock = field(default_factory=Clock)
     labeller: Callable[[Recording], Labeller] = flag_or_class
     takes: tuple[str, ...] = ()
     adapt: Callable[["Log", Recording], "Log"] | None = None  # to what a file's header says
     bare: bool = False  # whether any table of small numbers might pass for it
-    table: bool = False  # whether its patterns spell out the separator
     first_eight: bool = False  # whether it has room for eight bytes only
-    heading: int | None = None  # lines above the records, if they are known
+    heading: int | None = None  # lines above the rows of a table, whose patterns are as written
 
     def format(self, name: str) -> Format:
         return Format(name, self.recognises, self.read, takes=self.takes)
@@ -124,14 +123,14 @@ class Log:
             if not numbers:
                 return frames
             text = b"\n".join(texts)
-        decoded = text.decode(errors="replace")
-        split = (decoded if self.table else _tidy(decoded)).split("\n")
+        decoded, is_table = text.decode(errors="replace"), self.heading is not None
+        split = (decoded if is_table else _tidy(decoded)).split("\n")
         numbers = numbers or list(range(block.first_line, block.first_line + len(split)))
         lines = pl.DataFrame({"line": numbers, "text": split})
         lines = lines.filter(~pl.col("text").str.contains(f"(?i)^{self._other}"))
         found = [pl.DataFrame(schema=FRAME)]
         for pattern in self.frames:
-            pattern = f"(?i){pattern if self.table else _whole(pattern)}"
+            pattern = f"(?i){pattern if is_table else _whole(pattern)}"
             if len(lines) and (fits := lines["text"].str.contains(pattern)).any():
                 found.append(self._match(lines.filter(fits), pattern, label))
                 lines = lines.filter(~fits)
@@ -139,9 +138,7 @@ class Log:
             bad = from_fields(lines.select("line"), self.spelling)
             found.append(bad.with_columns(problem=pl.lit(fields.NO_FRAME)))
         rest = pl.concat(found).sort("line")
-        return (
-            rest if frames is None else frames.merge_sorted(rest, "line") if len(rest) else frames
-        )
+        return rest if frames is None else _merged(frames, rest)
 
     def _match(self, lines: pl.DataFrame, pattern: str, label: Labeller) -> pl.DataFrame:
         cells = lines.select("line", pl.col("text").str.extract_groups(pattern).struct.unnest())
@@ -187,11 +184,18 @@ class Log:
         return grows and frame["length"] not in (lengths.to_list() or [8, 64])
 
 
+def _merged(frames: pl.DataFrame, rest: pl.DataFrame) -> pl.DataFrame:
+    """A few odd lines are slipped in without a copy of the others."""
+    if len(rest) > 50:
+        return frames.merge_sorted(rest, "line")
+    cuts = pairwise([0, *frames["line"].search_sorted(rest["line"]), len(frames)])
+    return pl.concat(p for n, (a, b) in enumerate(cuts) for p in (frames[a:b], rest[n : n + 1]))
+
+
 def is_title(line: str) -> bool:
     """Words without a number among them, as no piece of a frame is."""
-    return bool(re.search(r"(?i)[^\W\d]*[g-z][^\W\d]{2}", line[:200])) and not re.search(
-        rf"(^|{GAP}|\()\d", line
-    )
+    has_word = re.search(r"(?i)[^\W\d]{2}[^\W\da-f]|[^\W\da-f][^\W\d]{2}", line[:1000])
+    return bool(has_word) and not re.search(rf"(^|{GAP}|\()\d", line)
 
 
 def stated(source: Source, pattern: str) -> re.Match[str] | None:

@@ -37,7 +37,7 @@ _TRC_FIELDS = {
     "O": TIME,
     "T": "(?:dt|fd|fb|fe|bi|(?<remote>rr))",
     "B": BUS,
-    "I": r"(?<id>[01][\da-f]{7}|[\da-f]{1,7})",
+    "I": r"(?<id>(?<extended>[\da-f]{5,8})|[\da-f]{1,4})",
     "d": "[rt]x",
     "R": r"[-\d]+",
     "l": LENGTH,
@@ -186,7 +186,7 @@ LOGS = {
         ],
         mark=r";\$FILEVERSION=",
         other=r"^;|\d+\)?\s+[\d.,]+\s+((\d+\s+)?warng|st|ec|ev|ffffffff)\s",
-        spelling=Spelling("ms", bus="1"),
+        spelling=Spelling("ms", padded=True, bus="1"),
         adapt=_trc,
     ),
     # 26,641405  1  00000004  112  3  00 20 C1  00000000

@@ -98,7 +98,8 @@ def _timed(
 ) -> Iterator[pl.DataFrame]:
     sample = sample.drop_nulls("time") if sample["time"].has_nulls() else sample
     times = sample["time"].to_numpy()
-    if clock.gaps or (not clock.wrap and _are_gaps(times)):
+    is_open = "time_unit" in recording.format.takes  # other formats leave no doubt of their times
+    if clock.gaps or (is_open and not clock.wrap and _are_gaps(times)):
         if not clock.gaps:
             recording.warn(
                 f"{recording.name} has the gaps between frames for times. They are summed."
@@ -108,7 +109,8 @@ def _timed(
         chunks, times = _unwrapped(chunks, clock.wrap), np.unwrap(times, period=clock.wrap)
     buses = sample["bus"].to_physical().to_numpy().astype(np.int64)
     power = _rescaling(recording, times, buses, sample["id"].to_numpy(), clock, spelling)
-    if not power and (times % 1 == 0).all() and 2 * len(np.unique(times)) < len(times):
+    whole = is_open and not power and (times % 1 == 0).all()
+    if whole and 2 * len(np.unique(times)) < len(times):
         recording.warn(
             f"{recording.name} has times in whole seconds, as a spreadsheet saves them. Timing is "
             "gone, so its frames are read without times. Use the original file if you can."
