@@ -287,6 +287,7 @@ def _archive(source: Source, open_archive: Callable[[IO[bytes]], Any]) -> Any:
             # Each seek backwards in a packed stream would unpack it again from its start.
             packed, stream = stream, files.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(packed, stream)
+            stream.seek(0)
         archive = open_archive(stream)
         weakref.finalize(archive, files.pop_all().close)
     return archive

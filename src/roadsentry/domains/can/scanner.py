@@ -57,6 +57,7 @@ def scan(
         at, time, id_, flag, length, bus, label = _frame(text, at, steps, spelling, payload)
         while _peek(text, at) != _NEWLINE:
             at += 1
+        length = -1 if _peek(text, start) == _HASH else length  # it may be a comment
         if length >= 0:
             codes[0, row], codes[1, row] = _code(text, bus, words[0]), _code(text, label, words[1])
         if length >= 0 and max(codes[0, row], codes[1, row]) < MAX_WORDS:
@@ -229,10 +230,9 @@ def _number(text: np.ndarray, at: int, power: int, comma: bool) -> tuple[int, fl
                 value, power = value * 10 + _digit(text, at), power + 1
             at += 1
     if _peek(text, at) == _E and _peek(text, at + 1) == _MINUS:  # as Python writes 0.000009
-        at, exponent, digits = _integer(text, at + 2, 10)
-        power += exponent
-        if not digits or power >= len(_POWERS):
-            return at, np.nan
+        after, exponent, digits = _integer(text, at + 2, 10)
+        if digits and power + exponent < len(_POWERS):
+            at, power = after, power + exponent
     return at, (-value if negative else value) / _POWERS[power]
 
 

@@ -75,7 +75,7 @@ def test_tables_that_options_describe(read, text, options, fixed):
     "text",
     [
         "My logger\n\n" + rows("{t}\tx\t{id:X}\t{data}", ""),
-        "a,b,c,d\n" + rows("{t},x,{id:X},{data}", "", "{:08b}"),
+        "when,where,who,what\n" + rows("{t},x,{id:X},{data}", "", "{:08b}"),
         rows("{t} x {id:X} {data}", ""),
     ],
 )

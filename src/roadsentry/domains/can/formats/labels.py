@@ -67,7 +67,7 @@ def flag(normal: str, attack: str, recording: Recording) -> Labeller:
 def after_frame(recording: Recording) -> Labeller:
     """What follows a frame in a candump log is a flag, a class, or a note that someone typed."""
     named, source = flag_or_class(recording), recording.source
-    ends = (re.search(r"\w#\S*(.*)", line) for line in source.head_lines)
+    ends = (re.search(r"\w#\S*(?:\s+[RT]\b)?(.*)", line) for line in source.head_lines)
     first = [(end[1].split() or [""])[0] for end in ends if end]
     has_classes = recording.options.fixed or recording.injected or all(first)
     has_classes = has_classes or NORMAL in map(class_name, set(first))

@@ -45,6 +45,7 @@ class Log:
     labeller: Callable[[Recording], Labeller] = flag_or_class
     takes: tuple[str, ...] = ()
     adapt: Callable[["Log", Recording], "Log"] | None = None  # to what a file's header says
+    share: float = 1 / 3  # of a file's first lines that must fit the first pattern
     bare: bool = False  # whether any table of small numbers might pass for it
     first_eight: bool = False  # whether it has room for eight bytes only
     heading: int | None = None  # lines above the rows of a table, whose patterns are as written
@@ -57,7 +58,7 @@ class Log:
         if self.mark and any(map(_compiled(self.mark).match, lines)):
             return True
         found = list(filter(None, map(_compiled(_whole(self.frames[0])).match, lines)))
-        if not found or (2 if self.bare else 10) * len(found) < len(lines):
+        if not found or len(found) < self.share * len(lines):
             return False
         if not self.bare:
             return True
@@ -163,9 +164,9 @@ class Log:
     ) -> bool:
         """Whether a last line without its newline may be the start of a longer one."""
         label = self.labeller(replace(recording, warnings=[]))
-        frame, longer, *others = (
+        frame, longer = (
             self._parse(Block(1, block.text + more), label).row(0, named=True)
-            for more in (b"", b"1", b"11", b" 11")
+            for more in (b"", b"1")
         )
         goes_on = not longer["problem"] and longer != frame
         if goes_on and longer["length"] == frame["length"] and longer["data"] != frame["data"]:
@@ -176,12 +177,14 @@ class Log:
         spellings = [word.lower() for word in (*labels, "false", "true", "benign") if labels]
         if own not in labels and any(word.startswith(own.lower()) for word in spellings):
             return True
-        if goes_on and longer["label"] == frame["label"] and longer["length"] == frame["length"]:
-            last, usual = (re.split(rb"[^\w.]", t[-99:].rstrip())[-1] for t in (block.text, text))
-            return len(last) < len(usual)
-        grows = any(not f["problem"] and f["length"] > frame["length"] for f in (longer, *others))
+        last, usual = (re.split(rb"[^\w.]", t[-99:].rstrip())[-1] for t in (block.text, text))
+        is_alike = (longer["label"], longer["length"]) == (frame["label"], frame["length"])
+        if goes_on and is_alike and len(last) < len(usual):
+            return True
+        if own or frame["remote"] or "<length>" in self.frames[0]:
+            return False
         lengths = earlier["length"].filter(earlier["id"] == frame["id"])
-        return grows and frame["length"] not in (lengths.to_list() or [8, 64])
+        return frame["length"] not in (lengths.to_list() or [8, 64])
 
 
 def _merged(frames: pl.DataFrame, rest: pl.DataFrame) -> pl.DataFrame:
@@ -200,8 +203,9 @@ def is_title(line: str) -> bool:
 
 def stated(source: Source, pattern: str) -> re.Match[str] | None:
     """What the header says. It ends where a line starts with a number."""
-    header = takewhile(lambda line: not re.match(r"\s*-?\d", line), source.head_lines)
-    return next(filter(None, (re.match(pattern, line.strip(), re.I) for line in header)), None)
+    lines = (line.strip(' \t"') for line in source.head_lines)
+    header = takewhile(lambda line: not re.match(r"-?\d", line), lines)
+    return next(filter(None, (re.match(pattern, line, re.I) for line in header)), None)
 
 
 def _is_counted(frame: re.Match[str]) -> bool:
@@ -228,4 +232,6 @@ def _whole(pattern: str) -> str:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern.replace("(?<", "(?P<"), re.IGNORECASE)
+    """For Python, which unlike Polars would try every way to share out a run of separators."""
+    possessive = pattern.replace(f"{GAP}+", f"{GAP}++").replace(f"{GAP}*", f"{GAP}*+")
+    return re.compile(possessive.replace("(?<", "(?P<"), re.IGNORECASE)

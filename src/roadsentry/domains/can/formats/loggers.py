@@ -57,7 +57,7 @@ def _separated(log: Log, recording: Recording) -> Log:
 def _screen(log: Log, recording: Recording) -> Log:
     """Tells the scanner which of candump's columns the file has."""
     head = "" if recording.options.fixed else "\n".join(recording.source.head_lines[:20])
-    time = "{skip}({time})" * (head.count(")") > head.count("\n") / 2)
+    time = "{skip}({time})" * (head.count(")") >= head.count("\n") / 2)
     extra = "{skip} " * 3 * bool(re.search(r" [RT]X [B-] [E-] ", head))
     return replace(log, steps=time + "{bus} " + extra + "{id}[{length}]{pairs} ")
 
@@ -139,6 +139,7 @@ LOGS = {
         ],
         "{skip}({time}){bus} {id}#{data} {label}\n",
         labeller=labels.after_frame,
+        share=0.1,  # a serial console prints other things between frames
         takes=("time_unit",),
     ),
     # 1478198376.389427,0316,8,05,21,68,09,21,21,00,6f,R
@@ -153,6 +154,7 @@ LOGS = {
         ],
         other=r"[a-z]+(-[a-z]+)+(\{|\s*$)",  # what `candump -e` says of an error frame
         adapt=_screen,
+        share=0.1,
         takes=("time_unit",),
     ),
     # Timestamp: 1479121434.850202    ID: 0350    000    DLC: 2    05 28

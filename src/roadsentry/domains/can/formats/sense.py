@@ -75,11 +75,16 @@ def _is_telling(sample: pl.DataFrame, clock: Clock) -> bool:
     """Whether a pipe's frames can be passed on, or more of them must be seen first."""
     if sample.is_empty():
         return False
-    start, ids = sample["time"][0], sample["id"].to_numpy()
-    if start is not None and not clock.stated and not _is_date(start):
-        return len(ids) >= BURST_FRAMES or len(ids) >= max(LIVE_FRAMES, len(set(ids)) + 1)
-    narrow = sample["extended"].all() and ids.max() <= 0x7FF
-    return len(ids) >= LIVE_FRAMES or not (start == 0 or narrow)
+    times, ids = sample["time"].to_numpy(), sample["id"].to_numpy()
+    is_small = 0 <= times[0] < 1
+    if len(ids) >= BURST_FRAMES:
+        return True
+    if is_small and (np.diff(times) < 0).any() and not _are_gaps(times):
+        return len(ids) >= 5 * LIVE_FRAMES
+    if not (clock.stated or np.isnan(times[0]) or _is_date(times[0])):
+        return len(ids) >= max(LIVE_FRAMES, len(set(ids)) + 1)
+    may_be_padded = sample["extended"].all() and ids.max() <= 0x7FF
+    return len(ids) >= LIVE_FRAMES or not (is_small or may_be_padded)
 
 
 def _is_padded(sample: pl.DataFrame) -> bool:
