@@ -2,7 +2,7 @@
 
 time            a number, a date or a time of day
 stamp           a time of day with or without its marks, as 093000250
-id, number      the id in the format's base, or in decimal
+id, number      the id in the format's base, perhaps with an h or an x after it; or in decimal
 length          the number of bytes, or a DLC
 data            pairs of hex digits, or R for a remote frame
 bytes, decimal  a word for each byte, in hex or in decimal
@@ -91,11 +91,11 @@ def _expressions(
         digits = pl.col("stamp").str.replace_all(r"\D", "").str.zfill(9).str.tail(9)
         values["time"] = _time_of_day(digits.str.replace("(..)(..)(..)", "$1:$2:$3."))
     if "id" in names:
-        values["id"] = _integer(id_, spelling.id_base)
+        values["id"] = _integer(id_.str.replace("(..|[^0])[hHxX]$", "$1"), spelling.id_base)
         values["spoilt"] = id_.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")
         faults[SPREADSHEET] = pl.col("spoilt")
-        if not spelling.padded:
-            values["extended"] |= id_.str.contains("^(0[xX])?[[:xdigit:]]{8}$")
+        wide = "[xX]$" if spelling.padded else "[xX]$|^(0[xX])?[[:xdigit:]]{8}[hH]?$"
+        values["extended"] |= id_.str.contains(wide)
     elif "number" not in names:
         values["id"] = pl.lit(None, pl.Int64)
     faults[NO_TIME] = ~time.is_finite()
@@ -164,7 +164,9 @@ def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
         for zone in ("", "%#z")
     )
     number = time.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
-    seconds = pl.coalesce(number, *dates, _time_of_day(time), float("nan"))
+    # Day and month cannot be told apart in 05/03/2024, and the time of day is enough.
+    of_day = _time_of_day(time.str.replace(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4} ", ""))
+    seconds = pl.coalesce(number, *dates, of_day, float("nan"))
     return text.to_frame().select(time=pl.when(time != "").then(seconds)).to_series()
 
 

@@ -39,6 +39,7 @@ def numbered(**places):
         "Time   ID   DLC   Data\n" + rows("  {t}   {id:X}   {n}   {data}"),
         "timestamp,id,data\n" + rows("1970-01-01 00:00:0{t},{id:X},{data}"),
         "timestamp,id,data\n" + rows("1970-01-01T02:00:0{t}+02:00,{id:X},{data}"),
+        "timestamp,id,data\n" + rows("05/03/2026 00:00:0{t},{id:X}h,{data}"),
         "timestamp,id,data\n" + rows("00:00:0{t},{id:X},{data}"),
     ],
 )
@@ -82,6 +83,15 @@ def test_tables_that_options_describe(read, text, options, fixed):
 def test_numbered_columns_under_a_title_or_a_header(read, text):
     found = read(text, **numbered(time=1, bus=2, id=3, data=4))
     assert (found.sound, found.bad_lines, found["bus"]) == (FRAMES, [], ["x"] * 3)
+
+
+def test_named_columns_after_one_byte_of_data_are_no_bytes(read):
+    assert read("can_id,data,speed,gear\n1C2,0A,55,3\n").sound == [(None, 0x1C2, "0a")]
+
+
+def test_the_first_of_eight_columns_stands_for_them_all(read):
+    text = "t,id,eins,b,c,d,e,f,g,h,count\n" + rows("{t},{id:X},{data},17", ",", pad=8)
+    assert read(text, **numbered(data="eins")).sound == FRAMES
 
 
 def test_a_label_after_a_run_of_bytes(read):

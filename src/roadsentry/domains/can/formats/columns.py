@@ -43,6 +43,7 @@ _CODINGS = {
     "bytes": r"((0x)?[\da-f]{1,2}[ ,;]+){1,63}(0x)?[\da-f]{1,2}",
     "base64": r"[\w+/]+=*",
 }
+_SPACED = r"((0x)?[\da-f]{2} ){2,}\w+"
 BLANKS, ANY = " ", ""  # as separators
 
 
@@ -56,6 +57,7 @@ class Header:
     places: dict[str, int]
     byte_places: list[int]
     rows: list[list[str]]
+    is_given: bool = False  # whether the user chose the column of data
 
     def name(self, field: str) -> str:
         return dict(enumerate(self.names)).get(self.places.get(field, -1), "")
@@ -71,8 +73,10 @@ class Header:
         first = self.places["data"]
         if self.byte_places or not self.rows:
             return not self.byte_places and self.separator in (BLANKS, ANY)
-        taken = self.separator != BLANKS and first + 1 in self.places.values()
-        following = [] if taken else self.cells(first + 1)
+        named = len(list(filter(None, self.names)))
+        overflows = any(any(row[named:]) for row in self.rows)
+        may_run = overflows or (self.is_given and first + 1 not in self.places.values())
+        following = self.cells(first + 1) if may_run else []
         return bool(following) and mostly(self.cells(first), BYTE) and mostly(following, BYTE)
 
     def coding(self, byte_base: int = 16) -> str | None:
@@ -104,7 +108,7 @@ def shows(cells: list[str], pattern: str) -> bool:
 
 
 def is_hex(cells: list[str]) -> bool:
-    return shows(cells, r"0\w+|\d*[a-f][\da-f]*")
+    return shows(cells, r"0\w+|\d*[a-f][\da-f]*|[\da-f]+[hx]")
 
 
 def _count(cells: list[str], pattern: str) -> int:
@@ -169,7 +173,8 @@ def find_header(source: Source, given: Mapping[str, str], fixed: bool) -> Header
         if {"id", "data"} <= places.keys():
             separator = _separator(line) if separator is None else separator
             rows = [] if fixed else [_split(line, separator) for line in lines[number:]]
-            return Header(separator, number, names, places, byte_places, list(filter(any, rows)))
+            rows = list(filter(any, rows))
+            return Header(separator, number, names, places, byte_places, rows, "data" in given)
     return None
 
 
@@ -186,7 +191,7 @@ def frames_header(source: Source) -> Header | None:
     is_wide = unread > len(header.byte_places) + len(header.places)
     if numbers_rows or (is_wide and not is_hex(data)):
         return None
-    return header if mostly(ids, r"(0x)?[\da-f]{1,9}(\.0)?") else None
+    return header if mostly(ids, r"(0x)?[\da-f]{1,9}(\.0|h|x)?") or shows(data, _SPACED) else None
 
 
 def may_hold_frames(source: Source) -> bool:
@@ -203,7 +208,7 @@ def may_hold_frames(source: Source) -> bool:
     table = Header(layout.separator, 0, [], {}, [], rows)
     columns = [cells for place in range(len(layout.cells)) if (cells := table.cells(place))]
     packed = [c for c in columns if mostly(c, r"(0x)?([\da-f]{2}){3,8}") and is_hex(c)]
-    spaced = [c for c in columns if mostly(c, r"((0x)?[\da-f]{2} ){2,}\w+")]
+    spaced = [c for c in columns if mostly(c, _SPACED)]
     single = [c for c in columns if mostly(c, r"(0x)?[\da-f]{1,2}")]
     has_bytes = len(single) >= 8 and any(shows(c, r"0x\w+|\d[a-f]|[a-f]\d") for c in single)
     ids = [c for c in columns if mostly(c, r"(0x)?([\da-f]{3,4}|[01][\da-f]{7})") and is_hex(c)]

@@ -115,7 +115,7 @@ class Table:
                 raise DataError(f"{recording.name} has times of day. Leave --time-unit out.")
             if stamps:
                 return seconds, Clock(wrap=_CL2000_WRAPS.get(stamps[1], DAY)), "stamp"
-            return seconds, Clock(wrap=DAY * mostly(cells, r"[\d:.,]+")), "time"
+            return seconds, Clock(wrap=DAY * (not shows(cells, r"\d{4}[-/].*"))), "time"
         name = header.name("time")
         for unit, pattern in columns.UNITS.items():
             if name != "ts" and re.fullmatch(f"({columns.TIME})?({pattern})", name):
@@ -168,7 +168,7 @@ def _pattern(header: Header, groups: dict[int, str], ragged: bool, quoted: bool)
         if name in ("extended", "remote", "error"):
             part = f'{start}(?:[" ]*(?<{name}>[{scanner.TRUE}])[^{marks}]*|{cell})'
         elif run and place == first:
-            most = 64 if place == width - 1 else 8
+            most = 64 if place == width - 1 and len(header.names) <= first + 8 else 8
             part = f'(?<{name}>(?:(?:^|{end})[" ]*(?:{BYTE})?"?){{0,{most}}})'
         else:
             part = f"{start}(?<{name}>{cell})" if name else f"{start}(?:{cell})"
