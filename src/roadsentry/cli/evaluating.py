@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label, Model
+from roadsentry.cli.arguments import Files, Json, Label, Model, Reading, reads_files
 from roadsentry.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ Seeds = Annotated[int, Option(min=1, max=100, help="How many splits, each with a
 
 
 @app.command()
+@reads_files
 def evaluate(
     model: Model,
     files: Files,
@@ -30,16 +31,20 @@ def evaluate(
         Option("--predictions", help="The files hold predictions for the splits of data set NAME."),
     ] = False,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Score a detector on labelled files or on ordinary traffic, or score predictions."""
     from roadsentry import api
     from roadsentry.cli.tables import show_scores
     from roadsentry.evaluation.files import evaluate_files
+    from roadsentry.reading.options import ReadOptions
 
+    given = ReadOptions.of(label, reading)
     if not predictions:
-        return show_scores({**evaluate_files(api.load(model), files, clean, label)}, json)
-    if clean or label:
-        raise SettingsError("--clean and --label are for recordings. Leave them out.")
+        return show_scores({**evaluate_files(api.load(model), files, clean, given)}, json)
+    if clean or given.given:
+        raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
     from roadsentry.studies.data import load_dataset
     from roadsentry.studies.predictions import evaluate_predictions
     from roadsentry.workspace.layout import Workspace

@@ -34,6 +34,7 @@ class DataSet:
     simulated: bool
     notes: list[str] = field(default_factory=list)
     from_inject: bool = False  # whether `inject` wrote one of its files
+    format: str = ""  # of its first file
 
     @property
     def origin(self) -> dict[str, bool]:
@@ -43,7 +44,7 @@ class DataSet:
 
 def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:
     reads = []
-    for recording in open_recordings(paths, plan.data.label) if paths else []:
+    for recording in open_recordings(paths, plan.reading) if paths else []:
         if recording.domain != plan.data.domain:
             raise DataError(
                 f"{recording.name} holds {recording.domain} records, and {plan.name} is a data set "
@@ -84,7 +85,9 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
-    return _with_classes(DataSet(records, [], simulated, notes, from_inject), plan)
+    return _with_classes(
+        DataSet(records, [], simulated, notes, from_inject, reads[0].recording.format.name), plan
+    )
 
 
 def usable(part: str) -> pl.Expr:
