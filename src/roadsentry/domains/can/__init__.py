@@ -20,7 +20,7 @@ from roadsentry.domains.can import (
 )
 from roadsentry.domains.can.attacks import ATTACKS
 from roadsentry.domains.can.checks.j1939 import is_j1939
-from roadsentry.domains.can.formats.spelling import spell_data, spell_id
+from roadsentry.domains.can.formats.writing import spell_data, spell_id
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.raw import RawProfile

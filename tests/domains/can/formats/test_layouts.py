@@ -266,7 +266,8 @@ def test_a_flag_makes_a_small_id_29_bit(read, text):
 
 
 def test_zlg_in_its_own_encoding(read):
-    text = '序号,CAN通道,ID号,数据\r\n0,="00:00:01.500",0x1,ch1,接收,0x0123,数据帧,标准帧,0x01,x| 07 \r\n'
+    text = "序号,CAN通道,ID号,数据\r\n"
+    text += '0,="00:00:01.500",0x1,ch1,接收,0x0123,数据帧,标准帧,0x01,x| 07 \r\n'
     found = read(text.encode("gbk"))
     assert (found.sound, found.bad_lines) == ([(1.5, 0x123, "07")], [])
 

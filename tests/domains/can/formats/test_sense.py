@@ -1,10 +1,13 @@
 """Times and ids that make no sense as they stand are read right, or refused."""
 
 import random
+from threading import Event
 
 import pytest
 
+from roadsentry.detection.streams import open_stream
 from roadsentry.errors import DataError
+from roadsentry.reading.options import ReadOptions
 
 IDS = [0x0B4, 0x1C2, 0x2D8, 0x3EF]
 GVRET = "Time Stamp,ID,Extended,Bus,LEN,D1,D2,D3,D4,D5,D6,D7,D8\n"
@@ -90,6 +93,20 @@ def test_gaps_are_summed_even_where_the_first_ones_rise(read, line, live):
     found = read("".join(line.format(gap) + "\n" for gap in gaps), live=live)
     assert found["time"] == pytest.approx([sum(gaps[: n + 1]) for n in range(len(gaps))])
     assert "gaps" in found.warnings[0]
+
+
+def test_a_pipe_that_starts_quiet_has_its_gaps_summed():
+    recognised = Event()
+
+    def pieces():
+        yield b"(000.000000) can0 1C2#00\n"
+        recognised.wait(10)
+        for gap in [3, 1] * 10:
+            yield f"(000.00{gap}000) can0 1C2#00\n".encode()
+
+    [recording] = open_stream("the pipe", pieces(), Event(), ReadOptions())
+    recognised.set()
+    assert recording.whole()["time"][-1] == pytest.approx(0.04)
 
 
 def test_a_clock_that_is_set_back_once_is_not_taken_for_gaps(read):

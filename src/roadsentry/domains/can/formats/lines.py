@@ -130,8 +130,8 @@ class Log:
         lines = pl.DataFrame({"line": numbers, "text": split})
         lines = lines.filter(~pl.col("text").str.contains(f"(?i)^{self._other}"))
         found = [pl.DataFrame(schema=FRAME)]
-        for pattern in self.frames:
-            pattern = f"(?i){pattern if is_table else _whole(pattern)}"
+        for pattern in self.frames:  # with R, no dot takes in a line that a lone CR sets apart
+            pattern = f"(?iR){pattern if is_table else _whole(pattern)}"
             if len(lines) and (fits := lines["text"].str.contains(pattern)).any():
                 found.append(self._match(lines.filter(fits), pattern, label))
                 lines = lines.filter(~fits)

@@ -197,7 +197,7 @@ LOGS = {
             rf"{TIME} {BUS} (?:[\da-f]{{4}}){{1,2}} {ID} {LENGTH}{PAIRS} [\da-f]{{8}}(?: .*)?",
             rf"(?<time>\d\d\.\d{{3}}) (?<id>[\da-f]{{3}}|[\da-f]{{8}}) {LENGTH}{PAIRS}",
         ],
-        "{time}\t{bus}\t{skip}\t{id}\t{length}\t{data}\t{skip}\n",
+        "{time}\t{bus}\t{skip}\t{id}\t{length}\t{data}\t{skip}\t{skip}\t",
         mark=r"@ TEXT @|time\s+id\s+dlc\s+data\s+comment",
         clock=Clock(wrap=60),
     ),
@@ -252,7 +252,7 @@ LOGS = {
     # 00001,="09:30:00.010",0x100064,ch1,Receive,0x02B0,Data,Standard,0x03,x| 0A 0B 0C
     "zlg": Log(
         [
-            rf'\d+ (?:=")?{CLOCK} \S+ (?<bus>ch\d+) .*? (?<id>0x[\da-f]+) .* '
+            rf'\d+ (?:="+)?{CLOCK} \S+ (?<bus>ch\d+) .*? (?<id>0x[\da-f]+) .* '
             rf"(?<length>0x[\da-f]+) x{PAIRS}"
         ],
         other=r"[^\d\s,;].*\bCAN.*ID",  # its header, in Chinese

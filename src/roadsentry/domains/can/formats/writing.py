@@ -20,9 +20,9 @@ def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
 
 def write_car_hacking(records: pl.DataFrame, path: Path) -> None:
     """The layout has no place for buses or remote frames, and `path` must name the class."""
-    data = pl.when(pl.col("length") > 0).then(_spell_data(",").str.to_lowercase())
+    data = pl.when(pl.col("length") > 0).then(spell_data(",").str.to_lowercase())
     flag = pl.when(pl.col("label") != NORMAL).then(pl.lit("T")).otherwise(pl.lit("R"))
-    fields = [_spell_time(), _spell_id(4).str.to_lowercase(), pl.col("length"), data, flag]
+    fields = [_spell_time(), spell_id(4).str.to_lowercase(), pl.col("length"), data, flag]
     _write_lines(records, pl.concat_str(fields, separator=",", ignore_nulls=True), path)
 
 
@@ -33,8 +33,8 @@ def _write_candump(records: pl.DataFrame, path: Path, note: str) -> None:
         )
     bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", NO_BUS)
     mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
-    data = pl.when("remote").then(pl.lit("R")).otherwise(_spell_data(""))
-    frame = pl.format("({}) {} {}{}{}", _spell_time(), bus, _spell_id(), mark, data)
+    data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
+    frame = pl.format("({}) {} {}{}{}", _spell_time(), bus, spell_id(), mark, data)
     line = pl.concat_str(frame, "label", separator=" ", ignore_nulls=True)
     _write_lines(records, line, path, note)
 
@@ -43,8 +43,8 @@ def _write_csv(records: pl.DataFrame, path: Path, note: str) -> None:
     # The prefix and the spaces keep spreadsheets from taking hex for numbers.
     table = records.lazy().select(
         time=_spell_time(),
-        id="0x" + _spell_id(),
-        data=pl.when("remote").then(pl.lit("R")).otherwise(_spell_data(" ")).replace("", None),
+        id="0x" + spell_id(),
+        data=pl.when("remote").then(pl.lit("R")).otherwise(spell_data(" ")).replace("", None),
         bus=pl.col("bus").cast(pl.String).replace("", None),
         label="label",
     )
@@ -60,13 +60,13 @@ def _spell_time() -> pl.Expr:
     return pl.col("time").cast(pl.Decimal(24, 6)).cast(pl.String)
 
 
-def _spell_id(digits: int = 3) -> pl.Expr:
+def spell_id(digits: int = 3) -> pl.Expr:
     """An 11-bit id in `digits` hex digits, and a 29-bit id in eight."""
     whole = pl.concat_str(_hex_byte("id", place) for place in (3, 2, 1, 0))
     return pl.when("extended").then(whole).otherwise(whole.str.tail(digits))
 
 
-def _spell_data(separator: str) -> pl.Expr:
+def spell_data(separator: str) -> pl.Expr:
     head = [pl.when(pl.col("length") > i).then(_hex_byte("data", 7 - i)) for i in range(8)]
     tail = pl.col("tail").bin.encode("hex").str.to_uppercase()
     tail = tail.str.extract_all("..").list.join(separator)
