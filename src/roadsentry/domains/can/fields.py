@@ -56,6 +56,7 @@ class Spelling:
     padded: bool = False  # if not, eight hex digits mean a 29-bit id, as in candump
     length_unit: int = 1  # 8 where the length is in bits
     trailing: bool = False  # whether other numbers may follow the bytes
+    stamp_digits: int = 9
     bus: str = ""  # of lines that name none
 
 
@@ -88,8 +89,10 @@ def _expressions(
     values["id"] = pl.col("number").cast(pl.Int64, strict=False)
     faults = {ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1), EVENT: pl.col("event")}
     if "stamp" in names:
-        digits = pl.col("stamp").str.replace_all(r"\D", "").str.zfill(9).str.tail(9)
-        values["time"] = _time_of_day(digits.str.replace("(..)(..)(..)", "$1:$2:$3."))
+        digits = pl.col("stamp").str.replace_all(r"\D", "")
+        clock = digits.str.zfill(9).str.tail(9).str.replace("(..)(..)(..)", "$1:$2:$3.")
+        is_whole = digits.str.len_chars() == spelling.stamp_digits
+        values["time"] = pl.when(is_whole).then(_time_of_day(clock)).fill_null(float("nan"))
     if "id" in names:
         values["id"] = _integer(id_.str.replace("(..|[^0])[hHxX]$", "$1"), spelling.id_base)
         values["spoilt"] = id_.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")

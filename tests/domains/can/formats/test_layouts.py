@@ -265,6 +265,12 @@ def test_a_flag_makes_a_small_id_29_bit(read, text):
     assert (found.sound, found["extended"]) == ([(1.5, 0x123, "07")], [True])
 
 
+def test_a_torn_time_of_a_cl2000_is_unreadable(read):
+    header = "# Logger type: CL2000\n# Time format: 6\nTimestamp;Type;ID;Data\n"
+    found = read(header + "2026/01/05 00:01:02.500;0;12;07\n02.750;0;12;08\n")
+    assert (found.sound, found.bad_lines) == ([(62.5, 0x12, "07")], [5])
+
+
 def test_zlg_in_its_own_encoding(read):
     text = "序号,CAN通道,ID号,数据\r\n"
     text += '0,="00:00:01.500",0x1,ch1,接收,0x0123,数据帧,标准帧,0x01,x| 07 \r\n'

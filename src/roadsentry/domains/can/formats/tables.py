@@ -23,7 +23,8 @@ _HINT = (
 )
 # In hex these would be too high for 11 bits and too short for 29, or too high for 29.
 _DECIMAL_ID = r"(([89]|1\d|20)\d\d|[2-9]\d{7}|\d{9})(\.0)?"
-_CL2000_WRAPS = {"0": 1, "1": 60, "2": 3600}  # by its time format; the others have the hour
+# The digits of each of a CL2000's time formats, and the seconds after which those read start again.
+_STAMPS = [(3, 1), (5, 60), (7, 3600), (9, DAY), (11, DAY), (13, DAY), (17, DAY)]
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,13 @@ class Table:
     def _time(self, header: Header, recording: Recording) -> tuple[Spelling, Clock, str]:
         """The last is the name in `fields` of what the column of times holds."""
         cells, seconds = header.cells(header.places.get("time")), replace(self.spelling, unit="s")
-        stamps = stated(recording.source, r"# Time format: (\d)")
+        stamps = stated(recording.source, r"# Time format: ([0-6])")
         if stamps or (cells and mostly(cells, r".*\d:\d.*")):
             if recording.options.time_unit not in (None, "s"):
                 raise DataError(f"{recording.name} has times of day. Leave --time-unit out.")
             if stamps:
-                return seconds, Clock(wrap=_CL2000_WRAPS.get(stamps[1], DAY)), "stamp"
+                digits, wrap = _STAMPS[int(stamps[1])]
+                return replace(seconds, stamp_digits=digits), Clock(wrap=wrap), "stamp"
             return seconds, Clock(wrap=DAY * (not shows(cells, r"\d{4}[-/].*"))), "time"
         name = header.name("time")
         for unit, pattern in columns.UNITS.items():
