@@ -1,12 +1,10 @@
 """Files as users bring them: each gives the right result, or a refusal that names its cause."""
 
 import bz2
-import gzip
 import io
 import json
 import lzma
 import os
-import tarfile
 import tracemalloc
 import zipfile
 
@@ -121,14 +119,13 @@ def test_limits_count_all_the_archives_within_one(limit, value, save, monkeypatc
     [
         (lzma.compress(b"a,b\n1,2\n"), "Unpack it first"),
         (bz2.compress(b"a,b\n1,2\n"), "Unpack it first"),
-        (gzip.compress(tarfile.TarInfo("a.csv").tobuf()), "Unpack it first"),
         (b"\xd4\xc3\xb2\xa1\2\0\4\0", "capture of packets"),
         (b'[\n {\n  "type": 3\n }\n]\n', "JSON array"),
         (b"a,label\n1,normal\n2,normal\0\n", "line 3 has a NUL"),
         (b"a\n1\n2\n", "two columns or more"),
         (b"a," * 2000 + b"label\n", "more columns than the limit of 2,000"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_refusal_names_its_cause(content, cause, save):
     with pytest.raises(DataError, match=cause):

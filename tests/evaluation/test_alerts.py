@@ -88,7 +88,7 @@ def test_a_files_own_names_cost_no_recall_and_unreadable_attacks_are_counted(nam
     scores = roadsentry.evaluate(sample("can").detector, tmp_path / "drive.csv")
     assert scores["classes"][name]["recall"] == scores["recall"] > 0.9
     assert scores["unreadable_attacks"] == 7
-    assert any("7 of them labelled as attacks" in warning for warning in scores["warnings"])
+    assert any("7 of them attacks" in warning for warning in scores["warnings"])
 
 
 def test_scattered_false_alarms_on_known_pseudonyms_make_no_burst():

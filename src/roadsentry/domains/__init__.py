@@ -10,7 +10,7 @@ from typing import Any
 
 from roadsentry.domains.contract import Domain
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.reading.delimited import find_layout, plain_name
+from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.options import LAYOUT, ReadOptions
 from roadsentry.reading.recordings import INJECTED, Format, Recording
 from roadsentry.reading.sources import Source, find_sources
@@ -134,9 +134,9 @@ def companions() -> set[str]:
 
 def _is_like_training(source: Source, options: ReadOptions) -> bool:
     """Whether remembered options are about this file. What `inject` wrote needs none."""
-    layout = find_layout(source)
-    named = {plain_name(name) for name in options.columns.values() if not name.isdigit()}
-    has_columns = named <= set(layout.names if layout else ())
+    head = f"_{plain_name(' '.join(source.head_lines))}_"
+    named = (name for name in options.columns.values() if not re.fullmatch(r"[\d-]+", name))
+    has_columns = all(f"_{plain_name(end)}_" in head for name in named for end in name.split("-"))
     return (
         has_columns
         and INJECTED.encode() not in source.head

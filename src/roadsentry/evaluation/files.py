@@ -36,9 +36,9 @@ def evaluate_files(
     ):
         labels = domain.relabel(records["label"], options)
         labels = labels.fill_null(NORMAL) if clean else labels
-        if clean and (labels != NORMAL).any():
-            raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
         sound, silent = records["problem"].is_null(), labels.is_in(domain.silences)
+        if clean and (labels.filter(sound) != NORMAL).any():
+            raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
         unreadable_attacks += int((labels.filter(~sound) != NORMAL).sum())
         if not sound.any():
             continue
@@ -106,7 +106,7 @@ def _check_labels(labels: pl.Series, name: str, summary: Summary) -> None:
 
 def _left_out(unreadable: int, attacks: int, unlabelled: int) -> list[str]:
     said = {
-        f"{unreadable:,} unreadable records, {attacks:,} of them labelled as attacks": unreadable,
+        f"{unreadable:,} unreadable records, at least {attacks:,} of them attacks": unreadable,
         f"{unlabelled:,} records without a label": unlabelled,
     }
     return [f"The scores leave out {what}." for what, count in said.items() if count]

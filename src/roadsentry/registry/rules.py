@@ -91,7 +91,7 @@ def _broken_limits(pair: PairedComparison, gate: Gate, plan: Plan) -> Iterator[s
     if _worse(alarms, gate.more_false_alarms, sure) and cost.ours >= gate.far_better * cost.theirs:
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
     if (own := pair.own_alarms) and flags_too_many(plan, *own):
-        yield f"it flags {own[0].sum() / own[1].sum():.2%} of normal records, which is over the limit"
+        yield f"it flags {own[0].sum() / own[1].sum():.2%} of normal records, over the limit"
     for attack in pair.attacks():
         errors, limit = pair.lost(attack), gate.less_class_recall
         if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):

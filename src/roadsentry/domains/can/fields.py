@@ -37,7 +37,7 @@ _IS_PLACED = _SOUND | (_PROBLEM == ERROR_FRAME) | (_PROBLEM == EVENT)
 _FRAME = {
     "line": pl.col("line"),
     "problem": _PROBLEM,
-    "label": pl.when(_SOUND).then("label"),
+    "label": pl.col("label"),
     "time": pl.when(_IS_PLACED).then("time"),
     "bus": pl.when(_IS_PLACED).then("bus").fill_null("").cast(pl.Categorical),
     "id": pl.when(_SOUND).then("id").otherwise(0).cast(pl.UInt32),

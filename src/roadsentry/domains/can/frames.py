@@ -184,8 +184,7 @@ def needing_times(frames: pl.DataFrame) -> pl.DataFrame:
     if not frames["time"].has_nulls() or not frames.select(_LACKS_TIME.any()).item():
         return frames
     timeless = pl.when(_LACKS_TIME).then(pl.lit(NO_TIME))
-    label = pl.when(timeless.is_null()).then("label")
-    return frames.with_columns(pl.col("problem").fill_null(timeless), label=label)
+    return frames.with_columns(pl.col("problem").fill_null(timeless))
 
 
 def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.DataFrame:

@@ -103,7 +103,7 @@ def test_ids_in_a_table_are_hex_unless_they_cannot_be(read, second, first):
 def test_road_without_times(read):
     found = read("208,1,2,3,4,5,6,7,255,1.0\n14,0,0,0,0,0,0,0,0,0.0\n14,0,0\n", "speedometer.csv")
     assert found.sound[0] == (None, 208, "01020304050607ff")
-    assert (found["label"], found.bad_lines) == (["speedometer", "normal", None], [3])
+    assert (found["label"], found.bad_lines) == (["speedometer", "normal", "normal"], [3])
 
 
 @pytest.fixture

@@ -136,7 +136,10 @@ class Log:
                 found.append(self._match(lines.filter(fits), pattern, label))
                 lines = lines.filter(~fits)
         if len(lines):
-            bad = from_fields(lines.select("line"), self.spelling)
+            known = pl.concat(own["label"] for own in (*found, frames) if own is not None)
+            bad = from_fields(
+                lines.select("line", label=_last_labels(lines, label, known)), self.spelling
+            )
             found.append(bad.with_columns(problem=pl.lit(fields.NO_FRAME)))
         rest = pl.concat(found).sort("line")
         return rest if frames is None else _merged(frames, rest)
@@ -185,6 +188,16 @@ class Log:
             return False
         lengths = earlier["length"].filter(earlier["id"] == frame["id"])
         return frame["length"] not in (lengths.to_list() or [8, 64])
+
+
+def _last_labels(lines: pl.DataFrame, label: Labeller, known: pl.Series) -> pl.Series:
+    """A bad line that ends in a label of the other lines is counted under it."""
+    labels = set(known.drop_nulls().unique())
+    words = lines["text"].str.extract(f'{GAP}([^,;|\\s"]+){GAP}*$').fill_null("")
+    said = {word: label_of(word, label)[0] for word in words.unique()} if labels else {}
+    return words.replace_strict(
+        {w: s for w, s in said.items() if s in labels}, default=None, return_dtype=pl.String
+    )
 
 
 def _merged(frames: pl.DataFrame, rest: pl.DataFrame) -> pl.DataFrame:
