@@ -10,7 +10,7 @@ from typing import Any
 
 from roadsentry.domains.contract import Domain
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.reading.delimited import find_layout, plain_name
+from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.options import LAYOUT, ReadOptions
 from roadsentry.reading.recordings import INJECTED, Format, Recording
 from roadsentry.reading.sources import Source, find_sources
@@ -24,11 +24,11 @@ DOMAINS: dict[Any, str] = {
 
 # Files that users bring and no format reads, by their first bytes.
 _UNREAD = {
-    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar[\0 ]": (
-        "is packed, but not as zip or gzip. Unpack it first."
+    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": (
+        "is packed, but not as zip, tar or gzip. Unpack it first."
     ),
     rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c][\xd4\x4d]|\n\r\r\n": (
-        "is a capture of packets. Make flows of it with Zeek or CICFlowMeter, or export a CAN log."
+        "is a capture of packets, and not of SocketCAN. Make flows of it with Zeek or CICFlowMeter."
     ),
     rb"(?s)PK\x03\x04.*\[Content_Types\]|PK\x03\x04.{26}(xl|docProps)/": (
         "is an Office file. Save its sheet as CSV."
@@ -134,9 +134,9 @@ def companions() -> set[str]:
 
 def _is_like_training(source: Source, options: ReadOptions) -> bool:
     """Whether remembered options are about this file. What `inject` wrote needs none."""
-    layout = find_layout(source)
-    named = {plain_name(name) for name in options.columns.values() if not name.isdigit()}
-    has_columns = named <= set(layout.names if layout else ())
+    head = f"_{plain_name(' '.join(source.head_lines))}_"
+    named = (name for name in options.columns.values() if not re.fullmatch(r"[\d-]+", name))
+    has_columns = all(f"_{plain_name(end)}_" in head for name in named for end in name.split("-"))
     return (
         has_columns
         and INJECTED.encode() not in source.head

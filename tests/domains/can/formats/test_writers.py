@@ -28,6 +28,8 @@ def recordings(draw, plain=False):
         messages.append(message)
         classes = ["DoS"] if plain else ["attack", "id fuzzing", 'a,"b"', None]
         labels.append(draw(st.sampled_from(["normal", *classes])))
+    # Words after a few frames would be notes, and several short 29-bit ids a logger's padding.
+    labels[0], messages[0].is_extended_id, messages[0].arbitration_id = "normal", False, 5
     return from_messages(messages).with_columns(label=pl.Series(labels, dtype=pl.String))
 
 
@@ -54,6 +56,13 @@ def test_a_written_table_can_be_given_in_memory(folder, frames):
     formats.write(frames, folder / "table.csv")
     table = pl.read_csv(folder / "table.csv", infer_schema=False).select(list(TABLE_COLUMNS))
     assert from_table(table).drop("label").rows() == frames.drop("label").rows()
+
+
+@pytest.mark.parametrize("name", ["noted.csv", "noted.log"])
+@given(frames=recordings())
+def test_a_note_is_no_record(read_file, folder, name, frames):
+    formats.write(frames, folder / name, 'Attacks were added to "a, b.log" at 1.5 s (0x1A4#00)')
+    assert read_file(folder / name).frames.drop("line").rows() == frames.drop("line").rows()
 
 
 def test_frames_without_times_are_written_only_as_a_table(read_file, folder):
