@@ -13,7 +13,7 @@ import roadsentry
 from benchmarks.inputs import POOL, champion_of, train
 from benchmarks.measure import ROADSENTRY, WORK, header, real, row, run
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.preparing import load_processed
+from roadsentry.pipeline.processed import load_processed
 from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.settings import Recipe, merge, read_params
 from roadsentry.workspace.layout import Workspace

@@ -131,9 +131,9 @@ def day(arguments: argparse.Namespace) -> None:
     drives = max(round(arguments.hours * 3600 / DRIVE_SECONDS), 1)
     for _ in range(drives):
         records = simulation.drive(DRIVE_SECONDS, rng, key_cycle=True)
-        stage = injection.Stage(records, injection.layouts_of(records))
-        episodes = injection.episodes(stage, CAN.injections, len(CAN.injections), rng)
-        incidents = detect(detector, stage.play(episodes)).incidents
+        original = injection.CleanRecording(records, injection.layouts_of(records))
+        episodes = injection.episodes(original, CAN.injections, len(CAN.injections), rng)
+        incidents = detect(detector, original.with_episodes(episodes)).incidents
         true = []
         for episode in episodes:
             times = episode.edit.frames["time"] + records["time"][0]

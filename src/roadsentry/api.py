@@ -226,7 +226,7 @@ def versions(
     --------
     >>> roadsentry.versions("net").sort_values("missed_rate")
     """
-    from roadsentry.registry.comparison import SCORES, compare_versions
+    from roadsentry.registry.reporting import SCORES, compare_versions
 
     columns = "name", "version", "aliases", "recipe", "bundle", "simulated", "injected"
     rows = compare_versions(Workspace.find(workspace), name, every)

@@ -19,7 +19,7 @@ from roadsentry.atomic import write_text
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import extract_features
-from roadsentry.pipeline.preparing import load_processed
+from roadsentry.pipeline.processed import load_processed
 from roadsentry.pipeline.recipes import build_recipe
 from roadsentry.pipeline.results import choose_best
 from roadsentry.pipeline.training import score_held_out

@@ -59,17 +59,17 @@ def write_sample(name: str) -> None:
 
 def read_recordings(plan: Plan) -> list[Read]:
     """Each raw file's `recording`, and its `records` as a Polars table."""
-    from roadsentry.pipeline import preparing
+    from roadsentry.pipeline import processed
 
-    return preparing.read_folder(plan, Workspace.find().raw(plan.name))
+    return processed.read_folder(plan, Workspace.find().raw(plan.name))
 
 
 def validate(plan: Plan, reads: list[Read]) -> Checks:
     """Run the suites in `expectations/`. If a check fails, write a report and raise."""
-    from roadsentry.pipeline import preparing
+    from roadsentry.pipeline import processed
 
     workspace = Workspace.find()
-    return preparing.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
+    return processed.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
 
 
 def split(plan: Plan, reads: list[Read]) -> DataSet:
@@ -81,11 +81,11 @@ def split(plan: Plan, reads: list[Read]) -> DataSet:
 
 def save_data(plan: Plan, data: DataSet, checks: Checks) -> None:
     """Write `data/processed/NAME` and its quality report."""
-    from roadsentry.pipeline import preparing
+    from roadsentry.pipeline import processed
 
     workspace = Workspace.find()
     folder, report = workspace.processed(plan.name), workspace.quality_report(plan.name)
-    preparing.save_data(plan, data, checks, folder, report)
+    processed.save_data(plan, data, checks, folder, report)
 
 
 # Training
@@ -93,14 +93,14 @@ def save_data(plan: Plan, data: DataSet, checks: Checks) -> None:
 
 def load_data(plan: Plan) -> DataSet:
     """What `save_data` wrote."""
-    from roadsentry.pipeline.preparing import load_processed
+    from roadsentry.pipeline.processed import load_processed
 
     return load_processed(Workspace.find().processed(plan.name))
 
 
 def cache_folders(plan: Plan) -> dict[str, Path]:
     """Where each recipe's result is, or will be once it is trained."""
-    from roadsentry.pipeline.preparing import load_facts
+    from roadsentry.pipeline.processed import load_facts
     from roadsentry.pipeline.recipes import check_plan
     from roadsentry.workspace.fingerprints import cache_folder
 
@@ -188,9 +188,9 @@ def collect_results(plan: Plan, folders: dict[str, Path]) -> None:
 
 def trained_datasets() -> list[str]:
     """The names of those that have results."""
-    from roadsentry.registry import comparison
+    from roadsentry.registry import reporting
 
-    return comparison.trained_datasets(Workspace.find())
+    return reporting.trained_datasets(Workspace.find())
 
 
 def archive_results(name: str) -> None:
@@ -205,7 +205,7 @@ def archive_results(name: str) -> None:
 
 def register(name: str) -> dict[str, ModelVersion]:
     """Each recipe's latest result as a version in MLflow. A bundle is registered only once."""
-    from roadsentry.pipeline.preparing import load_facts
+    from roadsentry.pipeline.processed import load_facts
     from roadsentry.pipeline.results import load_results
     from roadsentry.registry import tracking
     from roadsentry.registry.store import connect
@@ -228,7 +228,7 @@ def promote(name: str, versions: dict[str, ModelVersion]) -> list[str]:
 
 def write_report(names: list[str], experiment: bool) -> Path:
     """Write the comparison of these data sets' models."""
-    from roadsentry.registry.comparison import publish_report
+    from roadsentry.registry.reporting import publish_report
 
     publish_report(workspace := Workspace.find(), names, experiment)
     return workspace.report

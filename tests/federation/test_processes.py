@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from roadsentry import api
 from roadsentry.federation.privacy import Terms
 from roadsentry.federation.study import study_files
-from roadsentry.pipeline.preparing import save_data
+from roadsentry.pipeline.processed import save_data
 from roadsentry.pipeline.training import load_data
 from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.store import connect

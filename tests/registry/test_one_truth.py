@@ -10,10 +10,10 @@ from roadsentry.detection.bundle import bundle_hash
 from roadsentry.errors import SettingsError, WorkspaceError
 from roadsentry.operation.pruning import prune
 from roadsentry.pipeline.recipes import check_plan
-from roadsentry.registry.comparison import publish_report
 from roadsentry.registry.decisions import describe
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.registry.promotion import promote, rollback
+from roadsentry.registry.reporting import publish_report
 from roadsentry.registry.store import connect, versions_of
 from roadsentry.settings import read_params
 from roadsentry.workspace.running import _follow_registry

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from ruamel.yaml import YAML
 
-from roadsentry.pipeline import bundling, preparing, results, training
+from roadsentry.pipeline import bundling, processed, results, training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.features import extract_features
 from roadsentry.registry import archive, gate, promotion, tracking
@@ -70,9 +70,9 @@ def add_file(workspace, name, table):
 
 def train(workspace):
     plan = read_params(workspace.params).plan(NAME)
-    data = split_data(plan, preparing.read_folder(plan, workspace.raw(NAME)))
-    preparing.save_data(plan, data, [], workspace.processed(NAME), workspace.quality_report(NAME))
-    digest = preparing.load_facts(workspace.processed(NAME))["hash"]
+    data = split_data(plan, processed.read_folder(plan, workspace.raw(NAME)))
+    processed.save_data(plan, data, [], workspace.processed(NAME), workspace.quality_report(NAME))
+    digest = processed.load_facts(workspace.processed(NAME))["hash"]
     folder = cache_folder(workspace, plan, "forest", digest)
     fitted = training.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
     bundling.save_result(folder, plan, "forest", data, fitted, [], {})
@@ -84,7 +84,7 @@ def publish(workspace):
     client = connect(workspace)
     promotion.reconcile(client, workspace, NAME)
     archive.keep_results(workspace, NAME)
-    digest = preparing.load_facts(workspace.processed(NAME))["hash"]
+    digest = processed.load_facts(workspace.processed(NAME))["hash"]
     version = tracking.register(client, workspace, NAME, workspace.models(NAME) / "forest", digest)
     return gate.run_gate(client, workspace, read_params(workspace.params), "champion", version)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from roadsentry.detection.runs import Coded, find_runs, is_gap
+from roadsentry.detection.grouping import Coded, find_runs, is_gap
 from roadsentry.domains.contract import Burst, IncidentRule
 
 # Above this many, the half that was flagged longest ago is forgotten.

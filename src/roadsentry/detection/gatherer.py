@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.bursts import Bursts
-from roadsentry.detection.runs import EVIDENCE_RECORDS, Flagged, Run, find_runs
+from roadsentry.detection.grouping import EVIDENCE_RECORDS, Flagged, Run, find_runs
 from roadsentry.domains.contract import Finding, IncidentRule
 
 # A record's number and its time.

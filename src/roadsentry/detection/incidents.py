@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from roadsentry.detection.runs import Run
+from roadsentry.detection.grouping import Run
 from roadsentry.domains.contract import Finding
 from roadsentry.reading.recordings import UNKNOWN
 

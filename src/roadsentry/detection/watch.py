@@ -10,9 +10,9 @@ import polars as pl
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.gatherer import Gatherer
+from roadsentry.detection.grouping import Coded, Flagged, Run, take
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.mutes import Mute, Mutes
-from roadsentry.detection.runs import Coded, Flagged, Run, take
 from roadsentry.detection.summary import NOTICES_KEPT, Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Finding

@@ -94,7 +94,8 @@ def recognise(source: Source) -> tuple[str, Format]:
         f"{source.name} is in no known format: it starts with {start!r}. "
         "Give a CAN log, VeReMi messages, Parquet, or CSV with a header and two columns or more. "
         "For another logger's frames, name the columns by their numbers, as in: "
-        "--column time=1 --column id=2 --column data=3 --time-unit ms"
+        "--column time=1 --column id=2 --column data=3 --time-unit ms. "
+        "For flows without a header, give --domain flow."
     )
 
 

@@ -5,7 +5,7 @@ sound: unreadable ones are taken out first. A *data set* is the records of sever
 one's rows together and in input order, with these columns added:
 
     recording   its name
-    injected    true throughout a copy of a recording that `Domain.rehearse` made
+    injected    true throughout a copy of a recording that `Domain.augment` made
     unit        what would be new in service (`Domain.units`)
     part        train, validation, selection or test: the side of the unit
     spare       true for a record that gives context but is neither learned from nor scored
@@ -338,7 +338,7 @@ class Domain(ABC):
         """Write labelled records in a format that the domain reads back, with a note at the top."""
         raise self._cannot_inject()
 
-    def rehearse(
+    def augment(
         self, records: pl.DataFrame, rng: np.random.Generator, options: Any
     ) -> tuple[pl.DataFrame, list[str]]:
         """Attacked copies of a clean, split data set, and notes for the user.

@@ -13,8 +13,8 @@ from scipy.stats import gamma
 from roadsentry.detection.bursts import Bursts
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.gatherer import Gatherer
+from roadsentry.detection.grouping import Coded, Flagged, Run, find_runs
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.runs import Coded, Flagged, Run, find_runs
 from roadsentry.detection.watch import Watch
 from roadsentry.domains.contract import CHUNK_RECORDS, Domain, IncidentRule
 from roadsentry.evaluation.intervals import CONFIDENCE

@@ -9,7 +9,7 @@ from roadsentry.federation.coordinator import run_rounds
 from roadsentry.federation.exchange import Exchange, Offer
 from roadsentry.federation.model import RECIPE, choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
-from roadsentry.pipeline.preparing import load_facts, load_processed
+from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.results import load_results, save_learned_units
 from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.lookup import CHAMPION

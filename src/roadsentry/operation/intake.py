@@ -20,7 +20,7 @@ from roadsentry.errors import DataError
 from roadsentry.operation import folders
 from roadsentry.operation.drift import Baseline
 from roadsentry.pipeline.dataset import Read, read_files, split_data
-from roadsentry.pipeline.preparing import RECORDS, read_folder, validate
+from roadsentry.pipeline.processed import RECORDS, read_folder, validate
 from roadsentry.registry.gate import data_of
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle
 from roadsentry.registry.promotion import reconcile

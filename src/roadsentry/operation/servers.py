@@ -19,8 +19,8 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from roadsentry.errors import RoadsentryError, SettingsError
 from roadsentry.operation.folders import make_folder
 from roadsentry.progress import say
-from roadsentry.registry.comparison import refresh_report
 from roadsentry.registry.promotion import reconcile
+from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, is_served
 from roadsentry.settings import read_params
 from roadsentry.workspace.layout import Workspace

@@ -72,7 +72,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     notes += screened
     own = own.with_columns(spare=domain.spare(own, options))
     if plan.data.clean:
-        copies, advice = domain.rehearse(own, np.random.default_rng(plan.seed), options)
+        copies, advice = domain.augment(own, np.random.default_rng(plan.seed), options)
         copies = copies.with_columns(label=to_classes(copies["label"], domain, plan.classes))
         own = pl.concat([own, copies.select(own.columns).cast(own.schema)])
         notes += advice

@@ -12,7 +12,7 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.evaluation.metrics import advantage
-from roadsentry.pipeline.preparing import RECORDS
+from roadsentry.pipeline.processed import RECORDS
 from roadsentry.settings import Plan
 from roadsentry.workspace.layout import Workspace
 

@@ -15,7 +15,7 @@ from typing import Any
 from mlflow import MlflowClient
 
 from roadsentry.atomic import replacing
-from roadsentry.pipeline.preparing import load_facts
+from roadsentry.pipeline.processed import load_facts
 from roadsentry.pipeline.results import LEARNED, load_results
 from roadsentry.progress import say
 from roadsentry.registry.tracking import register

@@ -18,7 +18,7 @@ from roadsentry.domains.contract import recordings_of
 from roadsentry.errors import BundleError, DataError
 from roadsentry.evaluation.scores import Result
 from roadsentry.pipeline.evaluator import score_part
-from roadsentry.pipeline.preparing import load_facts, load_processed
+from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.recipes import RESERVED_ALIASES
 from roadsentry.pipeline.results import LEARNED, settings_of
 from roadsentry.reading.recordings import NORMAL

@@ -9,7 +9,6 @@ from roadsentry.detection.bundle import load_bundle
 from roadsentry.errors import WorkspaceError
 from roadsentry.progress import say
 from roadsentry.registry import archive
-from roadsentry.registry.comparison import refresh_report
 from roadsentry.registry.decisions import (
     MLFLOW,
     PROMOTE,
@@ -23,6 +22,7 @@ from roadsentry.registry.decisions import (
     succession,
 )
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle, find_version
+from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, versions_by_bundle, versions_of
 from roadsentry.settings import choose, read_params
 from roadsentry.workspace.layout import Workspace

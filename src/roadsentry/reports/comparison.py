@@ -13,7 +13,7 @@ from roadsentry.reports.quality import group_checks
 
 
 def write_report(path: Path, datasets: list[dict[str, Any]]) -> None:
-    """Each data set is as `registry.comparison.report_section` gives it."""
+    """Each data set is as `registry.reporting.report_section` gives it."""
     recipes = sorted({recipe for dataset in datasets for recipe in dataset["results"]})
     colours = dict(zip(recipes, cycle(PALETTE)))
     sections = [_section(dataset, colours) for dataset in datasets]

@@ -10,7 +10,7 @@ import polars as pl
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.pipeline.dataset import DataSet, Read, split_data
-from roadsentry.pipeline.preparing import read_folder
+from roadsentry.pipeline.processed import read_folder
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording, caveat
 from roadsentry.settings import DataSet as DataSetSettings

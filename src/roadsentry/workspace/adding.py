@@ -15,7 +15,7 @@ from roadsentry.atomic import replacing, write_text
 from roadsentry.domains import companions, open_recordings, taken_for
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.dataset import read_files, split_data
-from roadsentry.pipeline.preparing import validate
+from roadsentry.pipeline.processed import validate
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.progress import say
 from roadsentry.reading.options import ReadOptions

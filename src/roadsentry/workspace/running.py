@@ -72,8 +72,8 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
 
 def _follow_registry(workspace: Workspace) -> None:
     """Record the aliases that were moved in MLflow, and have the report name each champion."""
-    from roadsentry.registry.comparison import refresh_report
     from roadsentry.registry.promotion import reconcile
+    from roadsentry.registry.reporting import refresh_report
     from roadsentry.registry.store import connect
 
     for name in read_params(workspace.params).datasets:

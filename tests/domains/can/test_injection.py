@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can import rehearsal
+from roadsentry.domains.can import augmentation
 from roadsentry.domains.can.attacks import ATTACKS
 from roadsentry.domains.can.injection import inject
 from roadsentry.errors import DataError, SettingsError
@@ -55,34 +55,36 @@ def test_bad_requests_are_refused(drive):
 
 @pytest.fixture
 def clean(drive, data_set, monkeypatch):
-    monkeypatch.setattr(rehearsal, "COPIED_FRAMES", 100_000)
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 100_000)
     is_test = pl.col("unit") % 3 == 1
     return data_set(drive).with_columns(
         part=pl.when(is_test).then(pl.lit("test")).otherwise("part")
     )
 
 
-def test_a_rehearsal_holds_every_learnable_kind_and_warns_when_short(clean):
-    copies, notes = rehearsal.rehearse(clean, np.random.default_rng(0))
-    assert set(copies.filter(~pl.col("spare"))["label"]) == {"normal", *rehearsal.REPERTOIRE}
+def test_a_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
+    copies, notes = augmentation.augment(clean, np.random.default_rng(0))
+    assert set(copies.filter(~pl.col("spare"))["label"]) == {"normal", *augmentation.ATTACK_MIX}
     assert copies["injected"].all() and "too short to trust (20 s)" in notes[0]
     assert copies.join(clean, on=["line", "unit", "part"], how="anti").is_empty()
 
 
-def test_a_rehearsal_draws_nothing_from_the_test_part(clean):
+def test_a_augmentation_draws_nothing_from_the_test_part(clean):
     other = clean.with_columns(
         data=pl.when(part="test").then(pl.col("data") // 3).otherwise("data")
     )
     first, second = (
-        rehearsal.rehearse(records, np.random.default_rng(0))[0].filter(part="train").select(FRAME)
+        augmentation.augment(records, np.random.default_rng(0))[0]
+        .filter(part="train")
+        .select(FRAME)
         for records in (clean, other)
     )
     assert first.equals(second)
 
 
 def test_a_long_recording_is_sampled(training_drive, data_set, monkeypatch):
-    monkeypatch.setattr(rehearsal, "COPIED_FRAMES", 20_000)
-    copies, _ = rehearsal.rehearse(data_set(training_drive), np.random.default_rng(0))
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 20_000)
+    copies, _ = augmentation.augment(data_set(training_drive), np.random.default_rng(0))
     assert 0 < len(copies.filter(label="normal")) <= 20_000
 
 

@@ -8,7 +8,7 @@ from benchmarks.can_quality import SECONDS, SPARK_CUT, detect, read, train
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.detection.export import export_bundle
 from roadsentry.domains import get_domain
-from roadsentry.domains.can import injection, rehearsal, simulation
+from roadsentry.domains.can import augmentation, injection, simulation
 from tests.domains.can.bench import added, checks_alone, frames, learn, without
 
 
@@ -17,7 +17,7 @@ def detector():
     """Trained on a drive that starts and stops: pulling away would otherwise be new to it."""
     records = simulation.drive(90, np.random.default_rng(1), key_cycle=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rehearsal, "COPIED_FRAMES", 400_000)
+        patch.setattr(augmentation, "COPIED_FRAMES", 400_000)
         return train([records], seed=0)
 
 

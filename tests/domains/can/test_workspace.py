@@ -9,7 +9,7 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
 from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.pipeline.dataset import split_data
-from roadsentry.pipeline.preparing import read_folder
+from roadsentry.pipeline.processed import read_folder
 from roadsentry.settings import read_params
 from roadsentry.workspace import adding
 from tests.domains.can.bench import added, frames, without

@@ -102,8 +102,8 @@ def test_injection_says_what_it_cannot_do(v2x, honest):
         v2x.inject(honest[:2], (), np.random.default_rng(0))
 
 
-def test_a_rehearsal_keeps_to_the_sides_of_the_split(v2x, split):
-    copies, _ = v2x.rehearse(split, np.random.default_rng(0), None)
+def test_a_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
+    copies, _ = v2x.augment(split, np.random.default_rng(0), None)
     assert copies["injected"].all()
     assert copies.join(split, ["sender", "unit", "part"], "anti").is_empty()
     assert copies.group_by("part").agg(pl.col("label").n_unique())["label"].to_list() == [20, 20]
@@ -111,9 +111,9 @@ def test_a_rehearsal_keeps_to_the_sides_of_the_split(v2x, split):
     assert (made_from["part"] == made_from["part_right"]).all()
 
 
-def test_a_rehearsal_is_bounded(v2x, split, monkeypatch):
+def test_a_augmentation_is_bounded(v2x, split, monkeypatch):
     monkeypatch.setattr(injection, "MOST_BEACONS", 1000)
-    copies, notes = v2x.rehearse(split, np.random.default_rng(0), None)
+    copies, notes = v2x.augment(split, np.random.default_rng(0), None)
     assert len(copies) < 2000
     assert "stretch" in " ".join(notes)
 

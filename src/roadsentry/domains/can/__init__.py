@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can import (
+    augmentation,
     combining,
     formats,
     frames,
     injection,
     migration,  # noqa: F401 - it makes the parts of bundle format 1 known
-    rehearsal,
     simulation,
     splitting,
 )
@@ -60,7 +60,9 @@ class Can(Domain):
     ) -> tuple[pl.DataFrame, list[str]]:
         records, notes = combining.combine(recordings)
         if options.dbc:
-            notes += combining.misfits(options.database(), records, is_j1939(keys_of(records)))
+            notes += combining.disagreements(
+                options.database(), records, is_j1939(keys_of(records))
+            )
         return records, notes
 
     def attachments(self, options: CanOptions) -> list[Path]:
@@ -112,7 +114,7 @@ class Can(Domain):
     def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
         formats.write(records, path, note)
 
-    def rehearse(
+    def augment(
         self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions
     ) -> tuple[pl.DataFrame, list[str]]:
-        return rehearsal.rehearse(records, rng)
+        return augmentation.augment(records, rng)

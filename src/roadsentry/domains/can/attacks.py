@@ -1,4 +1,4 @@
-"""The attacks. Each one turns a scene into an edit of its frames; nothing is ever transmitted."""
+"""The attacks. Each one turns a window into an edit of its frames; nothing is ever transmitted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Window:
     """One bus while an attack lasts. `overheard` is what the attacker recorded at another time."""
 
     frames: np.ndarray
@@ -64,25 +64,25 @@ class Scene:
         return self.start + turns * self.seconds / count
 
 
-def flooding(scene: Scene, rng: Generator) -> Edit:
+def flooding(window: Window, rng: Generator) -> Edit:
     """One id, mostly one that wins arbitration, as fast as the bus allows or a fraction of that."""
-    lowest = int(scene.frames["key"].min())
+    lowest = int(window.frames["key"].min())
     key = int(rng.choice(np.array([0, rng.integers(lowest + 1), lowest, rng.integers(0x800)])))
-    added = made_up(scene.moments(rng, 300, 1 / FRAME_SECONDS), key)
+    added = made_up(window.moments(rng, 300, 1 / FRAME_SECONDS), key)
     payloads = [np.zeros(1, np.uint64), noise(rng, 1), noise(rng, len(added))]
     added["data"] = payloads[rng.choice(3, p=[0.4, 0.4, 0.2])]
     return Edit(added)
 
 
-def id_fuzzing(scene: Scene, rng: Generator) -> Edit:
+def id_fuzzing(window: Window, rng: Generator) -> Edit:
     """Random payloads under random ids, some of which the vehicle uses."""
-    times = scene.moments(rng, 10, 2500)
-    if rng.random() < np.mean(scene.frames["key"] & EXTENDED > 0):
+    times = window.moments(rng, 10, 2500)
+    if rng.random() < np.mean(window.frames["key"] & EXTENDED > 0):
         keys = rng.integers(ID_MASK, size=len(times)) | EXTENDED
     else:
         keys = rng.integers(0x800, size=len(times))
     used = rng.random(len(times)) < rng.choice([0, 0, 0.3])
-    added = made_up(times, np.where(used, rng.choice(scene.frames["key"], len(times)), keys))
+    added = made_up(times, np.where(used, rng.choice(window.frames["key"], len(times)), keys))
     added["key"] &= ~np.uint32(REMOTE)
     if rng.random() < 0.4:
         added["length"] = rng.integers(1, 9, len(added))
@@ -90,49 +90,49 @@ def id_fuzzing(scene: Scene, rng: Generator) -> Edit:
     return Edit(added)
 
 
-def payload_fuzzing(scene: Scene, rng: Generator) -> Edit:
+def payload_fuzzing(window: Window, rng: Generator) -> Edit:
     """Extra frames of real ids, with some or all of their bytes random."""
-    victim = scene.victim(rng) if rng.random() < 0.5 else scene.frames
-    added = _copies(victim, scene.moments(rng, 5, 400))
+    victim = window.victim(rng) if rng.random() < 0.5 else window.frames
+    added = _copies(victim, window.moments(rng, 5, 400))
     scrambled = _some_bytes(rng, added["length"].max(), rng.choice([2, 4, 8, 8]))
     added["data"] ^= noise(rng, len(added)) & scrambled & payload_mask(added["length"])
     return Edit(added[added["key"] & REMOTE == 0])
 
 
-def spoofing(scene: Scene, rng: Generator) -> Edit:
+def spoofing(window: Window, rng: Generator) -> Edit:
     """Extra frames of one id with a forged value, to outvote the genuine ones."""
-    victim = scene.victim(rng)
+    victim = window.victim(rng)
     if rng.random() < 0.25:
         # Each one just after a genuine frame, as in ROAD's fabrication attacks.
         times = victim["time"] + FRAME_SECONDS * rng.uniform(1, 4, len(victim))
     else:
-        rate = len(victim) / max(scene.seconds, FRAME_SECONDS)
-        times = scene.moments(rng, rate / 4, min(rate * 20, 2000))
+        rate = len(victim) / max(window.seconds, FRAME_SECONDS)
+        times = window.moments(rng, rate / 4, min(rate * 20, 2000))
     added = _copies(victim, times)
-    added["data"] = _forged(added, scene, rng)
+    added["data"] = _forged(added, window, rng)
     if rng.random() < 0.5:
         added["data"] = added["data"][0]
     return Edit(added)
 
 
-def replay(scene: Scene, rng: Generator) -> Edit:
+def replay(window: Window, rng: Generator) -> Edit:
     """Recorded frames sent again: of one id, in short sequences, or a whole stretch of the bus."""
-    heard = scene.overheard
+    heard = window.overheard
     style = rng.choice(["id", "sequences", "stretch"], p=[0.4, 0.5, 0.1])
     if style == "stretch":
-        added = heard[heard["time"] - heard["time"][0] <= scene.seconds].copy()
-        added["time"] += scene.start - added["time"][0]
+        added = heard[heard["time"] - heard["time"][0] <= window.seconds].copy()
+        added["time"] += window.start - added["time"][0]
         return Edit(added)
     looped = rng.random() < 0.4
     if style == "id":
-        same = heard[heard["key"] == scene.victim(rng)["key"][0]]
+        same = heard[heard["key"] == window.victim(rng)["key"][0]]
         heard = same if len(same) else heard
-        times = scene.moments(rng, 4, 100)
+        times = window.moments(rng, 4, 100)
         places = rng.integers(len(heard)) + np.arange(len(times)) * (not looped)
         added = heard[places % len(heard)]
         added["time"] = times
         return Edit(added)
-    starts = scene.moments(rng, 4, 25)[:, None]
+    starts = window.moments(rng, 4, 25)[:, None]
     places = np.arange(rng.integers(2, 11))
     firsts = np.resize(rng.integers(len(heard), size=1 if looped else len(starts)), starts.shape)
     added = heard[(firsts + places).ravel() % len(heard)]
@@ -141,22 +141,22 @@ def replay(scene: Scene, rng: Generator) -> Edit:
     return Edit(added)
 
 
-def masquerade(scene: Scene, rng: Generator) -> Edit:
+def masquerade(window: Window, rng: Generator) -> Edit:
     """The genuine sender is silenced, and forged frames take its place, on time."""
-    victim = scene.victim(rng, lambda key: bool(scene.layouts.get(key, Layout()).signals))
+    victim = window.victim(rng, lambda key: bool(window.layouts.get(key, Layout()).signals))
     changed = victim.copy()
-    changed["data"] = _forged(victim, scene, rng)
+    changed["data"] = _forged(victim, window, rng)
     return Edit(changed=changed[changed["data"] != victim["data"]])
 
 
-def suspension(scene: Scene, rng: Generator) -> Edit:
+def suspension(window: Window, rng: Generator) -> Edit:
     """One id falls silent."""
-    rate = np.unique(scene.frames["key"], return_counts=True)
+    rate = np.unique(window.frames["key"], return_counts=True)
     busy = set(rate[0][rate[1] >= np.median(rate[1])].tolist())
-    return Edit(dropped=scene.victim(rng, busy.__contains__))
+    return Edit(dropped=window.victim(rng, busy.__contains__))
 
 
-Attack = Callable[[Scene, Generator], Edit]
+Attack = Callable[[Window, Generator], Edit]
 
 ATTACKS: dict[str, Attack] = {
     "flooding": flooding,
@@ -179,10 +179,10 @@ def noise(rng: Generator, count: int) -> np.ndarray:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def _forged(frames: np.ndarray, scene: Scene, rng: Generator) -> np.ndarray:
+def _forged(frames: np.ndarray, window: Window, rng: Generator) -> np.ndarray:
     """One message's payloads, with false values in one or all of its signals or bytes."""
     key, length, data = int(frames["key"][0]), int(frames["length"][0]), frames["data"]
-    layout = scene.layouts.get(key, Layout())
+    layout = window.layouts.get(key, Layout())
     if not length:
         return data
     fields = list(layout.signals)

@@ -26,7 +26,7 @@ def combine(recordings: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[str]]:
     return pl.concat(joined), notes
 
 
-def misfits(database: Database, records: pl.DataFrame, j1939: bool) -> list[str]:
+def disagreements(database: Database, records: pl.DataFrame, j1939: bool) -> list[str]:
     """Where a DBC file does not describe these frames."""
     keys, lengths = keys_of(records), records["length"].to_numpy()
     times = records["time"].to_numpy()

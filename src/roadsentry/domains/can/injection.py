@@ -1,4 +1,4 @@
-"""Attacks and disturbances, laid into a recording."""
+"""Attacks and benign changes, laid into a recording."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from roadsentry.domains.can.attacks import ATTACKS, Edit, Scene
+from roadsentry.domains.can.attacks import ATTACKS, Edit, Window
 from roadsentry.domains.can.layout import Layout, find_layout
 from roadsentry.domains.can.traffic import frame_columns, groups, traffic_of
 from roadsentry.errors import DataError, SettingsError
@@ -31,7 +31,7 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Stage:
+class CleanRecording:
     """One clean recording, to be attacked."""
 
     records: pl.DataFrame
@@ -51,16 +51,16 @@ class Stage:
         steps = np.diff(self.clock)
         return float(steps[steps < 1].sum())
 
-    def scene(self, during: slice, overheard: slice, rng: Generator) -> tuple[str, Scene]:
+    def window(self, during: slice, overheard: slice, rng: Generator) -> tuple[str, Window]:
         """One of the buses during these rows, and its name."""
         buses = self.records["bus"]
         bus = buses[int(rng.integers(during.start, during.stop))]
         frames, heard = (
             self.traffic[rows][(buses[rows] == bus).to_numpy()] for rows in (during, overheard)
         )
-        return bus, Scene(frames, heard if len(heard) else frames, self.layouts.get(bus, {}))
+        return bus, Window(frames, heard if len(heard) else frames, self.layouts.get(bus, {}))
 
-    def play(self, episodes: Sequence[Episode]) -> pl.DataFrame:
+    def with_episodes(self, episodes: Sequence[Episode]) -> pl.DataFrame:
         """The labelled records after the episodes.
 
         An added frame takes its line, and any further columns, from the record before it.
@@ -123,26 +123,28 @@ def inject(records: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.Da
             f"{len(records):,} frames are too few to hold {len(kinds)} kinds of attack. "
             f"Give a recording of {LEAST_FRAMES * len(kinds):,} frames or more, or fewer kinds."
         )
-    stage = Stage(records, layouts_of(records))
-    turns = min(int(stage.seconds / TURN_SECONDS), len(records) // LEAST_FRAMES)
-    return stage.play(episodes(stage, kinds, max(turns, len(kinds)), rng))
+    original = CleanRecording(records, layouts_of(records))
+    turns = min(int(original.seconds / TURN_SECONDS), len(records) // LEAST_FRAMES)
+    return original.with_episodes(episodes(original, kinds, max(turns, len(kinds)), rng))
 
 
-def episodes(stage: Stage, kinds: Sequence[str], count: int, rng: Generator) -> list[Episode]:
+def episodes(
+    original: CleanRecording, kinds: Sequence[str], count: int, rng: Generator
+) -> list[Episode]:
     """`count` attacks spread over the recording, each with a quiet stretch either side."""
-    edges = np.linspace(0, len(stage.clock), count + 1).astype(int)
+    edges = np.linspace(0, len(original.clock), count + 1).astype(int)
     found = []
     for turn, rows in enumerate(np.diff(edges).tolist()):
         start = int(edges[turn] + rows * rng.uniform(0.35, 0.5))
-        end = int(np.searchsorted(stage.clock, stage.clock[start] + ATTACK_SECONDS, "right"))
+        end = int(np.searchsorted(original.clock, original.clock[start] + ATTACK_SECONDS, "right"))
         earlier = int(rng.integers(start // 2 + 1))
         overheard = slice(earlier, min(start, earlier + LAYOUT_FRAMES))
-        bus, scene = stage.scene(slice(start, min(end, start + rows * 2 // 5)), overheard, rng)
+        bus, window = original.window(slice(start, min(end, start + rows * 2 // 5)), overheard, rng)
         kind = kinds[turn % len(kinds)]
         # A victim may be sent too seldom, or a forged value happen to be the true one.
         edit = Edit()
         for _ in range(20):
-            edit = max(edit, ATTACKS[kind](scene, rng), key=lambda edit: len(edit.frames))
+            edit = max(edit, ATTACKS[kind](window, rng), key=lambda edit: len(edit.frames))
             if len(edit.frames) >= TELLING_FRAMES:
                 break
         found.append(Episode(kind, bus, edit))

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, made_up
 from roadsentry.domains.can.formats import write_car_hacking
 from roadsentry.domains.can.frames import FRAME
-from roadsentry.domains.can.injection import Episode, Stage, layouts_of
+from roadsentry.domains.can.injection import CleanRecording, Episode, layouts_of
 from roadsentry.domains.can.layout import CRC_J1850, Checksum, Field, Sum
 from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
@@ -83,15 +83,17 @@ def simulate(folder: Path, seed: int, scale: float) -> None:
     for number, (name, (kind, target)) in enumerate(SAMPLE.items()):
         rng = np.random.default_rng([seed, number])
         records = drive(max(SAMPLE_SECONDS * scale, 2), rng, EPOCH + 3600 * scale * number)
-        stage = Stage(records, layouts_of(records))
+        original = CleanRecording(records, layouts_of(records))
         episodes = []
-        for begin in np.arange(0.5, stage.clock[-1] - BURST_SECONDS, BURST_SECONDS):
+        for begin in np.arange(0.5, original.clock[-1] - BURST_SECONDS, BURST_SECONDS):
             seconds = rng.uniform(0.3, 0.6) / (3 if target is None and kind != "replay" else 1)
-            start, stop = np.searchsorted(stage.clock, [begin, begin + seconds])
+            start, stop = np.searchsorted(original.clock, [begin, begin + seconds])
             earlier = int(rng.integers(start // 2))
-            bus, scene = stage.scene(slice(start, stop), slice(earlier, earlier + 300), rng)
-            episodes.append(Episode(name, bus, ATTACKS[kind](replace(scene, target=target), rng)))
-        write_car_hacking(stage.play(episodes), folder / f"simulated_{name}_dataset.csv")
+            bus, window = original.window(slice(start, stop), slice(earlier, earlier + 300), rng)
+            episodes.append(Episode(name, bus, ATTACKS[kind](replace(window, target=target), rng)))
+        write_car_hacking(
+            original.with_episodes(episodes), folder / f"simulated_{name}_dataset.csv"
+        )
 
 
 def drive(

@@ -25,7 +25,7 @@ UNSEEN = -1
 QUANTILES = (0.05, 0.5, 0.95)
 QUANTILE_ROWS = 50_000
 RARE_SHARE = 0.02
-# Input is another kind of data when, over at least so many flows, so many columns are strange in
+# Input is another kind of data when, over at least so many flows, so many columns are unusual in
 # most of them. No attack of the public data sets, left out of training, makes more than one so.
 MISMATCH_FLOWS, MISMATCH_COLUMNS = 50, 3
 _NUMPY_TYPES = {pl.Float32, pl.Float64, pl.Int32, pl.Int64}
@@ -33,13 +33,13 @@ _NUMPY_TYPES = {pl.Float32, pl.Float64, pl.Int32, pl.Int64}
 
 @dataclass
 class ColumnProfile(Profile, kind="flow.columns"):
-    """The arrays have an entry for each column. A value is strange if training had none like it."""
+    """The arrays have an entry for each column. A value is unusual if training had none like it."""
 
     columns: list[str]
     vocabularies: dict[str, list[str]]
     normal_shares: dict[str, list[float]]  # of each word of a vocabulary, in normal traffic
     usual: np.ndarray  # normal traffic's QUANTILES
-    limits: np.ndarray  # the lowest and the highest value that is not strange
+    limits: np.ndarray  # the lowest and the highest value that is not unusual
     whole: np.ndarray  # training had only whole numbers
     complete: np.ndarray  # training had no missing value
 
@@ -140,7 +140,7 @@ class ColumnTracker(Tracker):
             for name, words in profile.vocabularies.items()
         }
         self.flows = 0
-        self.missing, self.strange = np.zeros((2, len(profile.columns)), np.int64)
+        self.missing, self.unusual = np.zeros((2, len(profile.columns)), np.int64)
         self.unseen, self.not_numbers = Counter[str](), Counter[str]()
 
     def update(self, records: pl.DataFrame) -> np.ndarray:
@@ -152,7 +152,7 @@ class ColumnTracker(Tracker):
                 if (column := columns.get(name, columns.get(ASIDE + name))) is None:
                     raise self._lacks_columns(records)
                 cells[index] = self._encode(name, column)
-        _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.strange)
+        _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.unusual)
         self.flows += len(records)
         return _transposed(cells)
 
@@ -211,12 +211,12 @@ class ColumnTracker(Tracker):
 
     def mismatch(self) -> str | None:
         columns = self.profile.columns
-        strange = [columns[index] for index in np.flatnonzero(self.strange > self.flows / 2)]
-        if self.flows < MISMATCH_FLOWS or len(strange) < min(MISMATCH_COLUMNS, len(columns)):
+        unusual = [columns[index] for index in np.flatnonzero(self.unusual > self.flows / 2)]
+        if self.flows < MISMATCH_FLOWS or len(unusual) < min(MISMATCH_COLUMNS, len(columns)):
             return None
         return (
-            f"In most flows, {len(strange)} of {len(columns)} columns hold values unlike any in "
-            f"the training data ({listed(strange, 5)}). They may come from another flow meter, "
+            f"In most flows, {len(unusual)} of {len(columns)} columns hold values unlike any in "
+            f"the training data ({listed(unusual, 5)}). They may come from another flow meter, "
             "or be in other units. Train on flows from the same tool."
         )
 
@@ -245,9 +245,9 @@ def _tally(
     whole: np.ndarray,
     complete: np.ndarray,
     missing: np.ndarray,
-    strange: np.ndarray,
+    unusual: np.ndarray,
 ) -> None:
-    """Count each column's missing and strange values, and turn infinities into NaN."""
+    """Count each column's missing and unusual values, and turn infinities into NaN."""
     for column in range(len(cells)):
         values, low, high = cells[column], limits[0, column], limits[1, column]
         only_whole, absent, odd = whole[column], 0, 0
@@ -259,7 +259,7 @@ def _tally(
             odd += finite & ((value < low) | (value > high) | fraction)
             values[row] = value if finite else np.float32(np.nan)
         missing[column] += absent
-        strange[column] += odd + absent * complete[column]
+        unusual[column] += odd + absent * complete[column]
 
 
 @njit(cache=True, nogil=True)

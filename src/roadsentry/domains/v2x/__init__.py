@@ -91,10 +91,10 @@ class V2x(Domain):
     ) -> pl.DataFrame:
         return injection.inject(records, kinds, rng)
 
-    def rehearse(
+    def augment(
         self, records: pl.DataFrame, rng: np.random.Generator, options: Any
     ) -> tuple[pl.DataFrame, list[str]]:
-        return injection.rehearse(records, rng)
+        return injection.augment(records, rng)
 
     def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
         flat.write(records, path, note)

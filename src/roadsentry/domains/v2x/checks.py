@@ -20,7 +20,7 @@ class Check(NamedTuple):
 
 
 YES = 0.25  # the scale of a check that is 0 or 1
-SHADOWING = 500  # mimicry: acceleration and heading together differ by under 0.001
+SHADOWING = 500  # kinematic similarity: acceleration and heading together differ by under 0.001
 
 # Limits lie beyond what 99 in 100 of VeReMi's honest beacons show. The order matters: the first
 # `PEAKED` checks also give their highest value so far, and the first `AVERAGED` a running mean.
@@ -43,7 +43,7 @@ CHECKS = (
     Check("off_lane", 6, 20, "lane: no honest traffic has driven this way here"),
     Check("overlap", 6, 30.5, "overlap: claims the place of another vehicle"),
     Check(
-        "mimicry",
+        "kinematic_similarity",
         20,
         SHADOWING,
         "shadowing: has the acceleration and heading of a vehicle beside it",
@@ -56,12 +56,12 @@ CHECKS = (
     Check("turn", 30),
     Check("at_rest", YES),
     Check("crowd", 5),
-    Check("junior", YES),
+    Check("newer_than_neighbour", YES),
     Check("appearance", 6, 29, "sudden appearance: first heard right beside another vehicle"),
     Check("history", 5),
-    Check("known_way", 200),
-    Check("strange_way", 200),
-    Check("strange_share", 1),
+    Check("distance_on_map", 200),
+    Check("distance_off_map", 200),
+    Check("share_off_map", 1),
 )
 PEAKED, AVERAGED = 3, 20
 

@@ -14,9 +14,9 @@ import polars as pl
 from roadsentry.domains.labels import ATTACK
 from roadsentry.domains.v2x import order
 from roadsentry.domains.v2x.beacons import CLAIMS, absent_claims, checked, stand_ins
-from roadsentry.domains.v2x.census import NEARLY_ALL
 from roadsentry.domains.v2x.classes import CLASSES, CLASSES_2018, class_named
 from roadsentry.domains.v2x.clock import Clock, named_unit
+from roadsentry.domains.v2x.shift import NEARLY_ALL
 from roadsentry.errors import DataError
 from roadsentry.reading.delimited import (
     Layout,

@@ -48,7 +48,7 @@ def inject(beacons: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.Da
     )
 
 
-def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
+def augment(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
     share = min(MOST_BEACONS / len(records), 1.0)
     recordings = [_stretch(recording, share, rng) for _, recording in recordings_of(records)]
     rounds = _rounds(pl.concat(recordings), len(MISBEHAVIOURS), "recording")
@@ -66,16 +66,16 @@ def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[
                     recording=pl.lit(name, records.schema["recording"]), injected=True
                 )
             )
-    rehearsed = pl.concat(copies)
+    augmented = pl.concat(copies)
     notes = [
         f"The honest traffic was played {rounds} more times, with {MISBEHAVING_SHARE:.0%} of its "
         "vehicles misbehaving. Scores on those injected attacks are not scores on real ones."
     ]
     if share < 1:
         notes.append(f"Attacks were injected into a stretch of {share:.0%} of each recording.")
-    if missing := sorted(set(MISBEHAVIOURS) - set(rehearsed["label"].unique())):
+    if missing := sorted(set(MISBEHAVIOURS) - set(augmented["label"].unique())):
         notes.append(f"Too few vehicles meet to inject {', '.join(missing)}. Record more traffic.")
-    return rehearsed, notes
+    return augmented, notes
 
 
 def attack(

@@ -30,7 +30,7 @@ def _chain(x: float, y: float) -> int:
 @njit(cache=True, nogil=True, inline="always")
 def look_around(ring: np.ndarray, heads: np.ndarray, own: Any, within: float, reading: Any) -> None:
     """Compare a track's newest beacon with others' of the last `within` seconds, then add it."""
-    nearest, likest, crowd, junior = RADIUS**2, 1e6, 0, False
+    nearest, likest, crowd, newer_than_neighbour = RADIUS**2, 1e6, 0, False
     oldest = max(heads[RING] - RING, 0)
     for corner in range(4):
         number = heads[
@@ -51,9 +51,13 @@ def look_around(ring: np.ndarray, heads: np.ndarray, own: Any, within: float, re
             unlike = abs(other.ax - own.ax) + abs(other.ay - own.ay)
             likest = min(likest, unlike + abs(other.hx - own.hx) + abs(other.hy - own.hy))
             if apart < nearest:
-                nearest, junior = apart, other.born < own.born
-    reading.overlap, reading.crowd, reading.junior = RADIUS - np.sqrt(nearest), crowd, junior
-    reading.mimicry = 1 / (likest + 1e-3) if crowd else 0.0
+                nearest, newer_than_neighbour = apart, other.born < own.born
+    reading.overlap, reading.crowd, reading.newer_than_neighbour = (
+        RADIUS - np.sqrt(nearest),
+        crowd,
+        newer_than_neighbour,
+    )
+    reading.kinematic_similarity = 1 / (likest + 1e-3) if crowd else 0.0
 
     chain, number = _chain(own.x, own.y), heads[RING] + 1
     added = ring[number & (RING - 1)]

@@ -5,18 +5,25 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from roadsentry.domains.v2x.census import LEAST_ON_MAP, ON_MAP, poll
 from roadsentry.domains.v2x.checks import AVERAGED, PEAKED, SCALES
 from roadsentry.domains.v2x.memory import entry_type, mix, recall
 from roadsentry.domains.v2x.neighbours import look_around
+from roadsentry.domains.v2x.shift import LEAST_ON_MAP, ON_MAP, update_shares
 
 TRACK = entry_type(
     *((name, "f8") for name in ("x", "y", "vx", "vy", "ax", "ay", "hx", "hy")),
     *(
         (name, "f8")
-        for name in ("born", "appearance", "drift_x", "drift_y", "known_way", "strange_way")
+        for name in (
+            "born",
+            "appearance",
+            "drift_x",
+            "drift_y",
+            "distance_on_map",
+            "distance_off_map",
+        )
     ),
-    *((name, "i8") for name in ("beacons", "pseudonym", "source", "polled")),
+    *((name, "i8") for name in ("beacons", "pseudonym", "source", "counted")),
     ("peaks", "f4", (PEAKED,)),
     ("means", "f4", (AVERAGED,)),
 )
@@ -40,10 +47,10 @@ def score_outcomes(
     """Fill `features` from row `start`, and return the row at which a memory ran out of room."""
     times, keys, pseudonyms, claims, road_distances = beacons
     tracks, track_room, contents, content_room = memories
-    ring, heads, censuses = surroundings
+    ring, heads, all_shares = surroundings
     interval, top_speed = usual
     readings, values = scratch  # the same bytes, by name and by position
-    reading, census, bits = readings[0], censuses[0], claims.view(np.int64)
+    reading, shares, bits = readings[0], all_shares[0], claims.view(np.int64)
 
     for i in range(start, len(times)):
         if not (track_room[0] and content_room[0]):
@@ -60,8 +67,8 @@ def score_outcomes(
             _check_step(track, now, claim, interval, reading)
             reading.new_pseudonym = track.pseudonym != pseudonyms[i]
         else:
-            track.born, track.beacons, track.source, track.polled = now, 0, 0, False
-            track.drift_x = track.drift_y = track.known_way = track.strange_way = 0.0
+            track.born, track.beacons, track.source, track.counted = now, 0, 0, False
+            track.drift_x = track.drift_y = track.distance_on_map = track.distance_off_map = 0.0
         track.x, track.y, track.vx, track.vy, track.ax, track.ay, track.hx, track.hy = claim
         track.time, track.pseudonym, reading.history = now, pseudonyms[i], track.beacons
 
@@ -77,8 +84,8 @@ def score_outcomes(
         reading.appearance = track.appearance
 
         reading.off_road, reading.off_lane = road_distances[i, 0], road_distances[i, 1]
-        poll(census, track, reading, top_speed)
-        if census.on_map < LEAST_ON_MAP:
+        update_shares(shares, track, reading, top_speed)
+        if shares.on_map < LEAST_ON_MAP:
             reading.off_road = reading.off_lane = 0.0
         _check_way(track, reading)
 
@@ -154,11 +161,16 @@ def _check_content(content: Any, heard: bool, track: Any, reading: Any) -> None:
 def _check_way(track: Any, reading: Any) -> None:
     """An honest vehicle may take an unknown side street. A shifted one is never long on a lane."""
     if reading.off_lane <= ON_MAP:
-        track.known_way += reading.moved
+        track.distance_on_map += reading.moved
     else:
-        track.strange_way += reading.moved
-    reading.known_way, reading.strange_way = track.known_way, track.strange_way
-    reading.strange_share = track.strange_way / (track.known_way + track.strange_way + 1)
+        track.distance_off_map += reading.moved
+    reading.distance_on_map, reading.distance_off_map = (
+        track.distance_on_map,
+        track.distance_off_map,
+    )
+    reading.share_off_map = track.distance_off_map / (
+        track.distance_on_map + track.distance_off_map + 1
+    )
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -12,11 +12,11 @@ from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
 from roadsentry.domains.v2x import checks
 from roadsentry.domains.v2x.beacons import CLAIMS, MEMORY_SECONDS, claims_of, usual_interval
-from roadsentry.domains.v2x.census import CENSUS, LEAST_STEPS, NEARLY_ALL, other_map, other_traffic
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
 from roadsentry.domains.v2x.neighbours import empty_ring
 from roadsentry.domains.v2x.plausibility import CONTENT, TRACK, score_outcomes
 from roadsentry.domains.v2x.roads import RoadMap
+from roadsentry.domains.v2x.shift import LEAST_STEPS, NEARLY_ALL, SHARES, other_map, other_traffic
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 
@@ -129,7 +129,7 @@ class Receiver(Tracker):
         self.profile = profile
         self.tracks, self.contents = Memory(TRACK), Memory(CONTENT)
         self.ring, self.heads = empty_ring()
-        self.census = np.zeros(1, CENSUS)
+        self.shares = np.zeros(1, SHARES)
         self.beacons = self.followed = 0  # all, and those of a pseudonym that was heard before
         reading = np.zeros(1, checks.READING)
         self.scratch = reading, reading.view(float)
@@ -161,7 +161,7 @@ class Receiver(Tracker):
                 done,
                 (times, keys, pseudonyms, claims, distances),
                 (tracks.entries, tracks.room, contents.entries, contents.room),
-                (self.ring, self.heads, self.census),
+                (self.ring, self.heads, self.shares),
                 (float(profile.interval), float(profile.top_speed)),
                 self.scratch,
                 features,
@@ -187,10 +187,10 @@ class Receiver(Tracker):
         )
 
     def mismatch(self) -> str | None:
-        census, profile = self.census[0], self.profile
+        shares, profile = self.shares[0], self.profile
         if not self.followed and self.beacons >= LEAST_STEPS:
             return f"No pseudonym is heard twice in {MEMORY_SECONDS:.0f} s. Are times in seconds?"
-        return other_traffic(census, profile.interval, profile.top_speed) or other_map(census)
+        return other_traffic(shares, profile.interval, profile.top_speed) or other_map(shares)
 
 
 class WindowReceiver(Receiver):

@@ -172,11 +172,11 @@ def _next(bus: Any, on: Tables, number: int, data: int, disorder: float, row: np
     row[F.RECENT_CONFLICTS] = squash(sender.contested, 1)
 
     # The frame follows the holder of the last slot, or else the frame before that.
-    rival = timing.jitter > 0 and time - holder.slot_time < timing.period / 2
+    conflicting = timing.jitter > 0 and time - holder.slot_time < timing.period / 2
     has_older = older.epoch == bus.epoch
-    base = 1 - latest if rival and has_older else latest
+    base = 1 - latest if conflicting and has_older else latest
     slots, lateness, early, surprise = _fit(word, timing, trusted[base], data, time)
-    if has_older and not rival and min(holder.surprise, surprise) > SURPRISING:
+    if has_older and not conflicting and min(holder.surprise, surprise) > SURPRISING:
         other = _fit(word, timing, older, data, time)
         if other[3] < surprise - SURPRISING:
             base, (slots, lateness, early, surprise) = 1 - latest, other
@@ -191,8 +191,8 @@ def _next(bus: Any, on: Tables, number: int, data: int, disorder: float, row: np
         row[F.INJECTED_SIMILARITY] = 1.0
         cost += conflicts.SIMILAR_COST
     cost += min(surprise, MOST_PAYLOAD_COST)
-    lost = rival and (cost >= holder.cost or not has_older)
-    if rival:
+    lost = conflicting and (cost >= holder.cost or not has_older)
+    if conflicting:
         row[F.SLOT_CONFLICT] = squash(cost - holder.cost + (1 if lost else -1), 8)
         loser, winner = (data, holder.data) if lost else (holder.data, data)
         conflicts.note_loser(word, sender, loser, winner)

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, Edit, Scene
-from roadsentry.domains.can.disturbances import DISTURBANCES
-from roadsentry.domains.can.injection import LEAST_FRAMES, Episode, Stage, layouts_of
+from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, Edit, Window
+from roadsentry.domains.can.benign_changes import BENIGN_CHANGES
+from roadsentry.domains.can.injection import LEAST_FRAMES, CleanRecording, Episode, layouts_of
 from roadsentry.domains.can.splitting import near_attacks
 from roadsentry.domains.can.traffic import has_times, queued, runs
 from roadsentry.domains.contract import recordings_of
@@ -27,7 +27,7 @@ TRUSTED_SECONDS = 120
 # For each kind: its share of the episodes, and the most seconds that one lasts. The loud kinds are
 # easy and yield many frames, so they get few short episodes. Suspensions and masquerades add no
 # frame, and are left to the checks.
-REPERTOIRE = {
+ATTACK_MIX = {
     "flooding": (0.08, 0.12),
     "id-fuzzing": (0.11, 0.3),
     "payload-fuzzing": (0.17, 0.6),
@@ -35,7 +35,7 @@ REPERTOIRE = {
     "replay": (0.42, 0.6),
 }
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly, and fall in step with no period
-LONGEST_SCENE = 60  # seconds; a few frames that span more have a jump of the clock between them
+LONGEST_WINDOW = 60  # seconds; a few frames that span more have a jump of the clock between them
 MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the rest
 # The frames of one long episode are all alike, so only these shares are learned from and scored.
 # Of the normal frames it is those far from any attack, which the original recording shows too.
@@ -45,33 +45,37 @@ USUALLY_SHOWN = 0.5
 VALIDATED = 0.25
 
 
-def rehearse(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
+def augment(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[str]]:
     layouts = layouts_of(records.filter(pl.col("part") == "train"))
-    stages = [Stage(recording, layouts) for _, recording in recordings_of(records)]
-    notes = _too_short(stages)
+    originals = [CleanRecording(recording, layouts) for _, recording in recordings_of(records)]
+    notes = _too_short(originals)
     if len(records) > COPIED_FRAMES:
-        stretches = [s for stage in stages for s in stage.records.iter_slices(STRETCH_FRAMES)]
+        stretches = [
+            s for original in originals for s in original.records.iter_slices(STRETCH_FRAMES)
+        ]
         chosen = rng.permutation(len(stretches))[: COPIED_FRAMES // STRETCH_FRAMES]
-        stages = [Stage(stretches[index], layouts) for index in np.sort(chosen)]
+        originals = [CleanRecording(stretches[index], layouts) for index in np.sort(chosen)]
     rounds = min(max(COPIED_FRAMES // len(records), 1), MOST_COPIES)
     # A stream of its own for each part, so that what one part holds changes no other's attacks.
     seed = int(rng.integers(2**32))
-    copies = [_copy(stage, number, seed) for number, stage in enumerate(stages * rounds, 1)]
-    rehearsed = pl.concat(copies)
-    if (rehearsed["label"] == NORMAL).all():
+    copies = [
+        _copy(original, number, seed) for number, original in enumerate(originals * rounds, 1)
+    ]
+    augmented = pl.concat(copies)
+    if (augmented["label"] == NORMAL).all():
         raise DataError(
             f"{len(records):,} frames are too few to learn a vehicle from. "
             "Record a few minutes of ordinary driving."
         )
-    return rehearsed, notes
+    return augmented, notes
 
 
-def _too_short(stages: list[Stage]) -> list[str]:
-    seconds = sum(stage.seconds for stage in stages)
+def _too_short(originals: list[CleanRecording]) -> list[str]:
+    seconds = sum(original.seconds for original in originals)
     if seconds >= TRUSTED_SECONDS:
         return []
-    timed = all(has_times(stage.records) for stage in stages)
-    length = f"{seconds:.0f} s" if timed else f"{sum(len(s.records) for s in stages):,} frames"
+    timed = all(has_times(original.records) for original in originals)
+    length = f"{seconds:.0f} s" if timed else f"{sum(len(s.records) for s in originals):,} frames"
     return [
         f"The clean traffic is too short to trust ({length}): expect false alarms when the vehicle "
         f"does something new. Record {TRUSTED_SECONDS // 60} minutes at the least, and better 20, "
@@ -79,78 +83,82 @@ def _too_short(stages: list[Stage]) -> list[str]:
     ]
 
 
-def _copy(stage: Stage, number: int, seed: int) -> pl.DataFrame:
-    parts = stage.records["part"].cast(pl.String).rank("dense").to_numpy()
+def _copy(original: CleanRecording, number: int, seed: int) -> pl.DataFrame:
+    parts = original.records["part"].cast(pl.String).rank("dense").to_numpy()
     edges = runs(parts)
     episodes: list[Episode] = []
     for start, stop in pairwise(edges.tolist()):
         rng = np.random.default_rng([seed, number, start])
         same = np.flatnonzero(parts[edges[:-1]] == parts[start])
         sources = [slice(edges[run], edges[run + 1]) for run in same]
-        episodes += _episodes(stage, slice(start, stop), sources, rng)
-    copy = stage.play(episodes)
+        episodes += _episodes(original, slice(start, stop), sources, rng)
+    copy = original.with_episodes(episodes)
     rows = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
-    disturbed = stage.records["line"].gather(np.concatenate([np.zeros(0, int), *rows]))
-    lots = (pl.col("line") + number * 0.3) * GOLDEN_RATIO % 1
+    changed = original.records["line"].gather(np.concatenate([np.zeros(0, int), *rows]))
+    positions = (pl.col("line") + number * 0.3) * GOLDEN_RATIO % 1
     return copy.with_columns(
         recording=pl.lit(f"{copy['recording'][0]} (injected {number})", copy["recording"].dtype),
         injected=True,
-        spare=pl.col("spare") | (lots >= _shares_shown(copy, disturbed)),
+        spare=pl.col("spare") | (positions >= _shares_shown(copy, changed)),
     )
 
 
-def _shares_shown(copy: pl.DataFrame, disturbed_lines: pl.Series) -> pl.Expr:
+def _shares_shown(copy: pl.DataFrame, changed_lines: pl.Series) -> pl.Expr:
     label, involved = pl.col("label"), pl.lit(pl.Series(near_attacks(copy)))
     genuine, validating = label == NORMAL, pl.col("part") == "validation"
     share = (
-        pl.when(genuine & (involved | pl.col("line").is_in(disturbed_lines.implode())))
+        pl.when(genuine & (involved | pl.col("line").is_in(changed_lines.implode())))
         .then(USUALLY_SHOWN)
         .otherwise(label.replace_strict(SHOWN, default=USUALLY_SHOWN))
     )
     return share * pl.when(validating & involved).then(VALIDATED).otherwise(1)
 
 
-def _episodes(stage: Stage, run: slice, sources: list[slice], rng: Generator) -> Iterator[Episode]:
-    """Attacks and disturbances, one after another, within one run of a part."""
-    clock = stage.clock
-    shares = [share for share, _ in REPERTOIRE.values()]
+def _episodes(
+    original: CleanRecording, run: slice, sources: list[slice], rng: Generator
+) -> Iterator[Episode]:
+    """Attacks and benign changes, one after another, within one run of a part."""
+    clock = original.clock
+    shares = [share for share, _ in ATTACK_MIX.values()]
     now = clock[run.start]
     while True:
-        kind = str(rng.choice(list(REPERTOIRE), p=shares))
+        kind = str(rng.choice(list(ATTACK_MIX), p=shares))
         start = int(np.searchsorted(clock, now + rng.uniform(0.05, 0.3)))
         if start + LEAST_FRAMES > run.stop:
             return
-        end = clock[start] + REPERTOIRE[kind][1] * rng.uniform(0.3, 1)
+        end = clock[start] + ATTACK_MIX[kind][1] * rng.uniform(0.3, 1)
         stop = int(np.clip(np.searchsorted(clock, end), start + LEAST_FRAMES // 5, run.stop))
-        if clock[stop - 1] - clock[start] > LONGEST_SCENE:
+        if clock[stop - 1] - clock[start] > LONGEST_WINDOW:
             now = clock[stop - 1]
             continue
         source = sources[rng.integers(len(sources))]
         first = int(rng.integers(source.start, source.stop))
         overheard = slice(first, min(first + STRETCH_FRAMES, source.stop))
-        bus, scene = stage.scene(slice(start, stop), overheard, rng)
+        bus, window = original.window(slice(start, stop), overheard, rng)
         if rng.random() < 0.25:
             kind = NORMAL
-            disturb = list(DISTURBANCES)[rng.choice(len(DISTURBANCES), p=[*DISTURBANCES.values()])]
-            edit = disturb(scene, rng)
+            change = list(BENIGN_CHANGES)[
+                rng.choice(len(BENIGN_CHANGES), p=[*BENIGN_CHANGES.values()])
+            ]
+            edit = change(window, rng)
         else:
-            edit = ATTACKS[kind](scene, rng)
+            edit = ATTACKS[kind](window, rng)
         added = np.sort(edit.added, order="time")[:MOST_ADDED]
         edit = replace(edit, added=added[added["time"] < clock[stop - 1]])
         yield Episode(kind, bus, edit)
-        if len(edit.added) and has_times(stage.records) and rng.random() < 0.5:
-            yield Episode(NORMAL, bus, _crowded_out(scene, edit.added))
+        if len(edit.added) and has_times(original.records) and rng.random() < 0.5:
+            yield Episode(NORMAL, bus, _crowded_out(window, edit.added))
         now = clock[stop - 1]
 
 
-def _crowded_out(scene: Scene, added: np.ndarray) -> Edit:
+def _crowded_out(window: Window, added: np.ndarray) -> Edit:
     """On a real bus, genuine frames wait while the attacker's are sent."""
-    times = np.append(scene.frames["time"], added["time"])
+    times = np.append(window.frames["time"], added["time"])
     order = np.argsort(times, kind="stable")
     waits = np.empty(len(times))
     waits[order] = queued(times[order], FRAME_SECONDS) - times[order]
-    frames = scene.frames.copy()
+    frames = window.frames.copy()
     own_waits = queued(frames["time"], FRAME_SECONDS) - frames["time"]
     delays = np.minimum(waits[: len(frames)] - own_waits, 0.005)
     frames["time"] = np.minimum(np.maximum.accumulate(frames["time"] + delays), frames["time"][-1])
-    return Edit(changed=frames[frames["time"] > scene.frames["time"] + 1e-6])
+    return Edit(changed=frames[frames["time"] > window.frames["time"] + 1e-6])

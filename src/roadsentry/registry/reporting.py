@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from roadsentry.atomic import write_text
-from roadsentry.pipeline.preparing import load_facts
+from roadsentry.pipeline.processed import load_facts
 from roadsentry.pipeline.results import choose_best, load_results
 from roadsentry.registry.decisions import read_decisions
 from roadsentry.registry.lookup import CHAMPION

@@ -1,35 +1,35 @@
 """Harmless things that a few minutes of driving may not show, and a real day does.
 
-They go into rehearsals as normal traffic, so that a model does not learn that anything new is an
-attack.
+They go into the attacked copies as normal traffic, so that a model does not learn that anything new
+is an attack.
 """
 
 import numpy as np
 from numpy.random import Generator
 
-from roadsentry.domains.can.attacks import Attack, Edit, Scene, noise
+from roadsentry.domains.can.attacks import Attack, Edit, Window, noise
 from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.traffic import payload_mask
 
 
-def switch(scene: Scene, rng: Generator) -> Edit:
+def switch(window: Window, rng: Generator) -> Edit:
     """Bits that stood still change and stay changed: a door, a lamp, a gear."""
-    changed = scene.victim(rng)
+    changed = window.victim(rng)
     data, length = changed["data"], changed["length"]
     still = ~np.bitwise_or.reduce(data ^ data[0]) & payload_mask(length).min()
     width = int(rng.choice([1, 1, 2, 4, 8, 16]))
     bits = (int(noise(rng, 1)[0]) | 1) % (1 << width) << int(rng.integers(65 - width))
-    layout = scene.layouts.get(int(changed["key"][0]), Layout())
+    layout = window.layouts.get(int(changed["key"][0]), Layout())
     signals = sum(signal.mask for signal in layout.signals)
     flipped = data ^ np.uint64(bits & ~signals) & still
     changed["data"] = layout.checksum.mend(flipped, int(length[0]))
     return Edit(changed=changed)
 
 
-def rough_road(scene: Scene, rng: Generator) -> Edit:
+def rough_road(window: Window, rng: Generator) -> Edit:
     """One message's signals grow noisier than they ever were, and calm down again."""
-    changed = scene.victim(rng, lambda key: bool(scene.layouts.get(key, Layout()).signals))
-    layout, data = scene.layouts.get(int(changed["key"][0]), Layout()), changed["data"]
+    changed = window.victim(rng, lambda key: bool(window.layouts.get(key, Layout()).signals))
+    layout, data = window.layouts.get(int(changed["key"][0]), Layout()), changed["data"]
     swell = np.sin(np.linspace(0, np.pi, len(data))) * rng.uniform(1, 4)
     for signal in layout.signals:
         usual = np.abs(signal.steps(data[:-1], data[1:])).max(initial=1)
@@ -38,21 +38,23 @@ def rough_road(scene: Scene, rng: Generator) -> Edit:
     return Edit(changed=changed)
 
 
-def lost_frames(scene: Scene, rng: Generator) -> Edit:
+def lost_frames(window: Window, rng: Generator) -> Edit:
     """The logger misses frames, here and there or for a moment."""
     if rng.random() < 0.5:
-        return Edit(dropped=scene.frames[rng.random(len(scene.frames)) < rng.uniform(0.005, 0.1)])
-    return Edit(dropped=scene.frames[scene.frames["time"] < scene.start + rng.uniform(0.002, 0.04)])
+        return Edit(dropped=window.frames[rng.random(len(window.frames)) < rng.uniform(0.005, 0.1)])
+    return Edit(
+        dropped=window.frames[window.frames["time"] < window.start + rng.uniform(0.002, 0.04)]
+    )
 
 
-def stall(scene: Scene, rng: Generator) -> Edit:
+def stall(window: Window, rng: Generator) -> Edit:
     """The bus or the logger is held up, and the frames that waited come in a rush."""
-    end = scene.start + min(rng.uniform(0.002, 0.025), scene.seconds / 2)
-    times = scene.frames["time"]
+    end = window.start + min(rng.uniform(0.002, 0.025), window.seconds / 2)
+    times = window.frames["time"]
     rush = end + np.arange(len(times)) * rng.uniform(0.00001, 0.00025)
-    changed = scene.frames.copy()
+    changed = window.frames.copy()
     changed["time"] = np.minimum(rush, times[-1])
     return Edit(changed=changed[changed["time"] > times])
 
 
-DISTURBANCES: dict[Attack, float] = {switch: 0.4, rough_road: 0.3, lost_frames: 0.15, stall: 0.15}
+BENIGN_CHANGES: dict[Attack, float] = {switch: 0.4, rough_road: 0.3, lost_frames: 0.15, stall: 0.15}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadsentry.detection.gatherer import Gatherer
-from roadsentry.detection.runs import FEW, Coded, Flagged
+from roadsentry.detection.grouping import FEW, Coded, Flagged
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import IncidentRule
 
