@@ -77,6 +77,8 @@ def _respell(text: str, marks: Marks) -> str | None:
         return text.replace(",", ".") if found[1] in marks.decimal else f"{text} (two readings)"
     if found := _GROUPED.fullmatch(text):
         return text.replace(found[1], "").replace(",", ".")
+    if found := re.fullmatch(r"(\d+\.\d) ([MGT])", text):  # as nfdump shortens large counts
+        return f"{found[1]}e{6 + 3 * 'MGT'.index(found[2])}"
     if re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", text):
         return str(int(text, 16))
     return text.replace(",", ".") if _DECIMAL.fullmatch(text) else text

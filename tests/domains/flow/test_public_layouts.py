@@ -211,3 +211,18 @@ def test_under_fixed_options_no_line_changes_another(read, combine, rows, other,
 def test_under_fixed_options_a_format_gives_the_missing_header(read, first):
     records, _ = read(first + unsw("53"), format="unsw-nb15", fixed=True)
     assert records.select("line", "problem", "label", "dsport").row(-1) == (2, None, "normal", 53)
+
+
+def test_cidds_shortens_large_counts_and_describes_its_attacks(read):
+    header = "Src Pt,Dst Pt,Bytes,class,attackType,attackID,attackDescription\n"
+    text = header + "999,22,  70,normal,---,---,---\n" * 9 + "999,80,  2.5 M,attacker,dos,4,x\n"
+    records, _ = read(text)
+    assert feature_columns(records) == ["dst_port", "bytes"]
+    assert records.select("bytes", "label").row(-1) == (2.5e6, "dos")
+
+
+def test_bot_iot_has_its_classes_beside_a_flag(read):
+    text = "dur,attack,category,subcategory\n0.5,1,Theft,Keylogging\n0.7,1,DoS,UDP\n"
+    assert read(text)[0]["label"].to_list() == ["Theft", "DoS"]
+    assert read(text + "0.1,0,Normal,Normal\n")[0]["label"][-1] == "normal"
+    assert read(text, "attack")[0]["label"].to_list() == ["1", "1"]

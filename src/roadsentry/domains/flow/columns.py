@@ -22,7 +22,7 @@ _SYNONYMS = {
     **dict.fromkeys(["packets", "pkts", "pkt"], "packet"),
     **{"tot": "total", "totlen": "total length", "len": "length", "byts": "bytes", "of": ""},
     **{"forward": "fwd", "backward": "bwd", "average": "avg", "cnt": "count", "var": "variance"},
-    **{"seg": "segment", "b": "bulk", "blk": "bulk", "cwr": "cwe"},
+    **{"seg": "segment", "b": "bulk", "blk": "bulk", "cwr": "cwe", "pt": "port"},
     **{"source": "src", "destination": "dst", "dest": "dst", "address": "", "addr": ""},
 }
 _ALIASES = {
@@ -54,7 +54,7 @@ _IDENTIFIER = re.compile(
     | (start|end|first|last|s|l|frame|event|send|capture|epoch|unix)?_?time(_stamp|_epoch)?
     | (.*_)?(first|last)_seen(_[mun]?s)? | flow_?(start|end)(_?(\w*seconds|[mun]?s|time))?
     | (created|updated)_at | ts | epoch | row | line | sender | unnamed(_\d+)?
-    | index_level_\d+ | difficulty(_level|_score)?
+    | index_level_\d+ | difficulty(_level|_score)? | attack_?(id|description|tool)
     """,
     re.VERBOSE,
 )

@@ -64,6 +64,8 @@ class Labeller:
         ]
         own = {name.removeprefix(ASIDE): name for name in names}
         kind, flag = kind_and_flag(list(own)) or ("", None)
+        if not chosen and kind == "attack" and {"category", "subcategory"} <= {*sample.columns}:
+            kind, flag, own["category"] = "category", kind, "category"  # as in Bot-IoT
         self.column, self.flag, self.warn = own.get(kind), own.get(flag or ""), warn
         if flag:
             message = f"The classes come from {kind}, and {flag} says which rows are normal."
