@@ -85,7 +85,8 @@ class Source:
 
     @property
     def _newline(self) -> bytes:
-        return b"\r" if b"\n" not in self.head and b"\r" in self.head[:-1] else b"\n"
+        above = self.head[:-1].rstrip(b"\r")  # an editor may end the last line in its own way
+        return b"\r" if b"\n" not in above and b"\r" in above else b"\n"
 
     def pieces(self) -> Iterator[bytes]:
         """The bytes in any convenient pieces. A live source yields them as they arrive."""

@@ -145,7 +145,7 @@ def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
     else:
         # Tables fill the columns past a frame's last byte in many ways.
         filled = text.str.replace(r"(?i)((^|[\s,;|\x22]+)(--?|-1(\.0)?|nan?|none))+\s*$", "")
-        spaced = " " + filled.str.replace_many([*',;|"[]\t\0\xa0'], [" "]) + " "
+        spaced = " " + filled.str.replace_many([*",;|\"'[]\t\0\xa0"], [" "]) + " "
         spaced = spaced.str.replace_all(".0 ", " ", literal=True)
         spaced = spaced.str.replace_many([" 0x", " 0X"], [" "]) if name == "bytes" else spaced
         words = spaced.str.split(" ").list.filter(pl.element() != "")
@@ -168,7 +168,12 @@ def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
     )
     number = time.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
     # Day and month cannot be told apart in 05/03/2024, and the time of day is enough.
-    of_day = _time_of_day(time.str.replace(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4} ", ""))
+    clock = time.str.replace(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4} ", "")
+    # Minutes and seconds alone, but not a spreadsheet's 12:34.5, which has lost the timing.
+    clock = clock.str.replace(r"^(\d\d?:\d\d\.\d\d+)$", "0:$1")
+    clock = clock.str.replace(r"(?i)^12(:.*[ap]m)$", "0$1")
+    of_day = _time_of_day(clock.str.replace(r"(?i) ?[ap]m$", ""))
+    of_day += clock.str.contains("(?i)pm$") * 12 * 3600
     seconds = pl.coalesce(number, *dates, of_day, float("nan"))
     return text.to_frame().select(time=pl.when(time != "").then(seconds)).to_series()
 

@@ -77,6 +77,38 @@ def test_candump_screen_with_gaps(read):
     assert read(text, live=True)["time"] == pytest.approx([0, 9e-4, 11e-4, 18e-4, 19e-4])
 
 
+def test_what_python_can_prints(read):
+    kinds = [
+        {"is_extended_id": True, "data": b"abc", "channel": "can1"},
+        {"is_remote_frame": True, "dlc": 2},
+        {"is_fd": True, "bitrate_switch": True, "data": bytes(12)},
+        {"is_error_frame": True},
+    ]
+    sent = (can.Message(1.5, 5, **{"is_extended_id": False} | kind) for kind in kinds)
+    found = read("".join(f"{message}\n" for message in sent))
+    assert found.sound == [(1.5, 5, "616263"), (1.5, 5, ""), (1.5, 5, "00" * 12)]
+    assert found["extended"][:2] == [True, False] and found["remote"][:2] == [False, True]
+    assert (found["bus"][0], found["problem"][3]) == ("can1", "an error frame")
+
+
+def test_an_arduino_without_times(read):
+    found = read(
+        "Ready to listen\nExtended ID: 0x00000005  DLC: 1  Data: 0x0A\n"
+        "Standard ID: 0x006  DLC: 2  Data: REMOTE REQUEST FRAME\nID: 0x7 Len: 2 Data: 0B 0C\n"
+    )
+    assert found.sound == [(None, 5, "0a"), (None, 6, ""), (None, 7, "0b0c")]
+    assert found["extended"] == [True, False, False] and found["remote"] == [False, True, False]
+
+
+def test_a_trace_that_does_not_state_its_version(read):
+    found = read(";  |    |   Type\n;--+-- --+-- -+-\n  1)  1500.0  Rx  01C2  2  0A 0B\n")
+    assert (found.format, found.sound) == ("trc", [(1.5, 0x1C2, "0a0b")])
+
+
+def test_cabana_writes_ids_without_0x_in_decimal(read):
+    assert read("time,addr,bus,data\n1.5,450,0,0a0b\n")["id"] == [450]
+
+
 def test_otids_marks_remote_frames(read):
     assert read("Timestamp: 0.5   ID: 0153    100    DLC: 0\n")["remote"] == [True]
 

@@ -41,6 +41,14 @@ def numbered(**places):
         "timestamp,id,data\n" + rows("1970-01-01T02:00:0{t}+02:00,{id:X},{data}"),
         "timestamp,id,data\n" + rows("05/03/2026 00:00:0{t},{id:X}h,{data}"),
         "timestamp,id,data\n" + rows("00:00:0{t},{id:X},{data}"),
+        "timestamp,id,data\n" + rows("5/3/2026 12:00:0{t} AM,{id:X},{data}"),
+        "timestamp,id,data\n" + rows("00:{t:06.3f},{id:X},{data}"),
+        "ms,id,data\n" + rows("{ms},{id:X},{data}"),
+        "elapsed_ms,id,data\n" + rows("{ms},{id:X},{data}"),
+        "Time Offset (ms),id,data\n" + rows("{ms},{id:X},{data}"),
+        "time,id,data\n" + rows('{t},{id:X},"[{data}]"', ", ", "'{:#x}'"),
+        "timestamps,CAN_DataFrame.ID,CAN_DataFrame.DataBytes\n"
+        + rows("{t},{id},[{data}]", byte="{:3}"),
     ],
 )
 def test_tables_that_need_no_option(read, text):
@@ -61,6 +69,7 @@ def test_tables_that_need_no_option(read, text):
             "Zeit;Kennung;Nutzdaten\n" + rows("{t};{id:X};{data}", ""),
             numbered(time=1, id=2, data="Nutzdaten"),
         ),
+        (rows("({t}) ID: {id:X}, [{n}] {data}"), numbered(time=1, id=3, length=4, data=5)),
         (rows("RX {id:X} {t} {n} {data}"), numbered(time=3, id=2, length=4, data=5)),
         (rows("{id:X} {n} {data} {t} rx"), numbered(time=11, id=1, length=2, data=3)),
         (rows("{id:X},{data},{t}", ",", pad=8), numbered(time=10, id=1, data="2-9")),
@@ -177,3 +186,54 @@ def test_an_id_that_a_spreadsheet_spoilt(read):
 
 def test_a_row_without_a_time_among_others_is_unreadable(read):
     assert read("time,id,data\n,0x1,00\n1.5,0x1,00\nsoon,0x1,00\n2.5,0x1,00\n").bad_lines == [2, 4]
+
+
+def test_a_hash_may_part_the_id_from_the_data(read):
+    found = read(rows("{id:X}#{data}", ""), **numbered(id=1, data=2))
+    assert found.sound == [(None, id_, data) for _, id_, data in FRAMES]
+
+
+def test_afternoons_follow_mornings(read):
+    found = read("time,id,data\n11:59:59.5 AM,1A,00\n12:00:00.5 PM,1A,00\n1:00:00.5 PM,1B,00\n")
+    assert found["time"] == [43199.5, 43200.5, 46800.5]
+
+
+def test_minutes_and_seconds_go_on_past_the_hour(read):
+    assert read("time,id,data\n59:59.75,1A,00\n00:00.25,1A,00\n")["time"] == [3599.75, 3600.25]
+
+
+@pytest.mark.parametrize("names", ["id,frame_id", "frame_id,id"])
+def test_a_column_that_numbers_the_rows_is_not_the_id(read, names):
+    text = f"{names},data\n" + "".join(f"{row},1C2,0A 0B\n" for row in range(30))
+    assert read(text)["id"] == [0x1C2] * 30
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "labels"),
+    [
+        ("flag", ("Rx", "Tx"), [None, None]),
+        ("is_attack", ("0", "1"), ["normal", "attack"]),
+        ("Attack Type", ("Normal", "Replay"), ["normal", "Replay"]),
+    ],
+)
+def test_columns_that_may_hold_labels(read, name, cells, labels):
+    assert read(f"id,data,{name}\n" + "".join(f"1A,00,{c}\n" for c in cells))["label"] == labels
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("time,can_id,data", "1.5,450,bytearray(b'ab')", "is not bytes"),
+        ("time,id,dlc,data", "1.5,450,8,72623859790382856", "is not bytes"),
+        ("Time,PID,Size,A,B,C,D,E,F,G,H", "1.5,450,8,1,2,3,4,5,6,7,200", "--column data=4-11"),
+        ("No.,Time,Protocol,Length,Info", "1,1.5,CAN,16,STD: 0x1c2 0a 0b", "pcapng"),
+    ],
+)
+def test_frames_that_cannot_be_read_are_not_left_to_pass_for_flows(read, header, row, cause):
+    with pytest.raises(DataError, match=cause):
+        read(f"{header}\n" + f"{row}\n" * 30)
+
+
+def test_a_length_that_is_taken_for_a_byte_is_noticed(read):
+    found = read(rows("{t},{id:X},{n},{data}", ","), **numbered(time=1, id=2, data=3))
+    assert "--column length=" in found.warnings[-1]

@@ -65,6 +65,16 @@ Timestamp:    1.500000    ID: 01a0    000    DLC: 8    01 02 03 04 05 06 07 08
 Timestamp:    1.750000    ID: 002b    000    DLC: 2    a0 ff
 Timestamp:    2.000000    ID: 01a0    000    DLC: 8    f1 f2 f3 f4 f5 f6 f7 f8
 """,
+    "python-can-text": """\
+Timestamp:   1.500000    ID:      1a0    S Rx         DL:  8    01 02 03 04 05 06 07 08
+Timestamp:   1.750000    ID:      02b    S Tx         DL:  2    a0 ff
+Timestamp:   2.000000    ID:      1a0    S Rx         DL:  8    f1 f2 f3 f4 f5 f6 f7 f8
+""",
+    "arduino": """\
+00:00:01.500 -> Standard ID: 0x1A0    DLC: 8  Data: 0x01 0x02 0x03 0x04 0x05 0x06 0x07 0x08
+00:00:01.750 -> Standard ID: 0x02B    DLC: 2  Data: 0xA0 0xFF
+00:00:02.000 -> Standard ID: 0x1A0    DLC: 8  Data: 0xF1 0xF2 0xF3 0xF4 0xF5 0xF6 0xF7 0xF8
+""",
     "canhacker": """\
 @ TEXT @ 3 @ 64 @ 0 @ 3 @ 500 @ 00:00:00.500 @
 1,500000\t1\t00000004\t1A0\t8\t01 02 03 04 05 06 07 08\t00000000\t        \t
@@ -230,6 +240,7 @@ def test_single_lines_give_the_same_frames(read, name):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", "\r") + "\n",
         lambda text: text.replace("\n", "\r\r\n"),
         lambda text: text.replace("\n", "\n\n"),
         lambda text: text.removesuffix("\n"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from roadsentry.domains.can.formats.lines import is_title
 from roadsentry.errors import DataError
@@ -20,10 +20,10 @@ UNITS: dict[TimeUnit, str] = {
     "us": "[uμ]s|usec|micros(econds)?",
     "ns": "ns",
 }
-TIME = "(abs)?(timestamp|time|ts|t)(epoch|in)?"
+TIME = "(abs|rel)?(timestamps?|time|ts|t|elapsed|elapsedtime|uptime)(epoch|offset)?(in)?"
 _CAN_ID = "(can|arbitration|arb)id(hex|dec)?"
 NAMES = {
-    "time": (f"{TIME}({'|'.join(UNITS.values())})?", "millis|micros|datetime"),
+    "time": (f"{TIME}({'|'.join(UNITS.values())})?", "millis|micros|datetime|ms|us|seconds"),
     "id": (_CAN_ID, "(frame|msg|message)?id(hex|dec)?", "identifier|addr"),
     "length": ("(data|message)len(gth)?", "len|length", "dlc"),
     "data": ("(payload|data)hex", "data(field|bytes)?", "payload|message"),
@@ -31,7 +31,10 @@ NAMES = {
     "extended": ("extended|isextended(id)?|ide|xtd",),
     "remote": ("remote|isremote(frame)?|rtr",),
     "error": ("error|iserror(frame)?|er",),
-    "label": ("specificclass", "subclass", "label", "class", "flag", "anomaly", "attack"),
+    "label": (
+        *("specificclass", "subclass", "label", "class", "flag", "anomaly", "attack"),
+        *("is(attack|anomaly|malicious|injected)|injected", "attack(type|class|name|label)"),
+    ),
 }
 _BYTE_NAME = re.compile(r"(?:data(?:byte)?|byte|db?|b|payload)(\d\d?)")
 BYTE = r"(?:0x)?[\da-f]{1,2}|[12]?\d?\d(?:\.0)?"
@@ -40,7 +43,7 @@ _CODINGS = {
     "bits": r"([01]{8} ?){3,64}",
     "decimal": r"\[[\d, ]*\]",
     "data": r"((0x)?[\da-f]{2}[ :-]?){1,64}|r|0x",
-    "bytes": r"((0x)?[\da-f]{1,2}[ ,;]+){1,63}(0x)?[\da-f]{1,2}",
+    "bytes": r"[\[']*((0x)?[\da-f]{1,2}[ ,;']+){1,63}(0x)?[\da-f]{1,2}['\]]*",
     "base64": r"[\w+/]+=*",
 }
 _SPACED = r"((0x)?[\da-f]{2} ){2,}\w+"
@@ -79,6 +82,12 @@ class Header:
         following = self.cells(first + 1) if may_run else []
         return bool(following) and mostly(self.cells(first), BYTE) and mostly(following, BYTE)
 
+    @property
+    def numbers_rows(self) -> bool:
+        """Whether the ids are no more than the rows' numbers."""
+        ids = self.cells(self.places["id"])
+        return len(ids) > 20 and len(set(ids)) == len(ids) and all(map(str.isdigit, ids))
+
     def coding(self, byte_base: int = 16) -> str | None:
         """`byte_base` is for a column of each byte whose digits do not tell."""
         first = self.places["data"]
@@ -93,6 +102,8 @@ class Header:
             return "decimal"
         if shows(cells, r"([\da-f]{1,2} )*[\da-f]( [\da-f]{1,2})+"):  # without leading zeros
             return "bytes"
+        if not is_hex(cells) and mostly(cells, r"\d+") and shows(cells, r"\d(\d\d){2,}"):
+            return None  # one number, whose bytes may be in either order
         found = next((name for name, p in _CODINGS.items() if mostly(cells, p)), None)
         # Only its padding tells base 64 from words.
         return None if found == "base64" and not shows(cells, ".*=") else found if cells else "data"
@@ -116,7 +127,8 @@ def _count(cells: list[str], pattern: str) -> int:
 
 
 def _key(name: str) -> str:
-    return plain_name(name).replace("_", "")
+    """asammdf puts the name of the channel's group before each column's."""
+    return plain_name(name).replace("_", "").replace("candataframe", "")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -161,7 +173,7 @@ def find_header(source: Source, given: Mapping[str, str], fixed: bool) -> Header
         above = takewhile(lambda line: is_title(line) or not re.search(r"\w", line), lines)
         titles = [line if is_title(line) else "" for line in above][: 1 if fixed else None]
         last = max(numbered["id"], numbered["data"])
-        fitting = (s for s in "\t;|," if 2 * sum(x.count(s) >= last for x in lines) > len(lines))
+        fitting = (s for s in "\t;|,#" if 2 * sum(x.count(s) >= last for x in lines) > len(lines))
         separator = ANY if fixed else next(fitting, BLANKS)
         candidates = [(len(titles), next(filter(None, reversed(titles)), ""))]
     else:
@@ -174,28 +186,42 @@ def find_header(source: Source, given: Mapping[str, str], fixed: bool) -> Header
             separator = _separator(line) if separator is None else separator
             rows = [] if fixed else [_split(line, separator) for line in lines[number:]]
             rows = list(filter(any, rows))
-            return Header(separator, number, names, places, byte_places, rows, "data" in given)
+            header = Header(separator, number, names, places, byte_places, rows, "data" in given)
+            if "id" not in given and header.numbers_rows:
+                others = ["" if n == places["id"] else name for n, name in enumerate(names)]
+                places["id"] = _locate(others, given)[0].get("id", places["id"])
+            return header
     return None
 
 
 @lru_cache(maxsize=1)  # each kind of table asks in turn
 def frames_header(source: Source) -> Header | None:
     """Other tables have an id too, but it numbers their rows, or they have many more columns."""
-    if not (header := find_header(source, {}, False)) or not header.coding():
+    if not (header := find_header(source, {}, False)):
         return None
-    if re.fullmatch(_CAN_ID, header.name("id")):
+    if re.fullmatch(_CAN_ID, header.name("id")) or "dlc" in header.names:
         return header
+    if not header.coding():
+        return None
     ids, data = header.cells(header.places["id"]), header.cells(header.places["data"])
-    numbers_rows = len(ids) > 20 and len(set(ids)) == len(ids) and all(map(str.isdigit, ids))
     unread = sum(map(bool, header.names)) - len(header.byte_places) - len(header.places)
     is_wide = unread > len(header.byte_places) + len(header.places)
-    if numbers_rows or (is_wide and not is_hex(data)):
+    if header.numbers_rows or (is_wide and not is_hex(data)):
         return None
     return header if mostly(ids, r"(0x)?[\da-f]{1,9}(\.0|h|x)?") or shows(data, _SPACED) else None
 
 
+def _has_counted_bytes(columns: list[list[str]]) -> bool:
+    """Whether a narrow table has a length that is mostly 8, and then eight bytes in decimal."""
+    runs = (columns[place : place + 9] for place in range(1, len(columns) - 8))
+    return len(columns) <= 16 and any(
+        mostly(length, "8") and all(re.fullmatch(BYTE, cell) for cell in chain(*data))
+        for length, *data in runs
+    )
+
+
 def may_hold_frames(source: Source) -> bool:
-    """Whether a table has hex ids that repeat and hex payloads, whatever it calls them."""
+    """Whether a table has ids that repeat and payloads, whatever it calls them."""
     if not (layout := find_layout(source)) or len(layout.cells) > 40:
         return False
     if "id" in layout.names and {"signal1", "signal1ofid"} & set(map(_key, layout.names)):
@@ -207,6 +233,13 @@ def may_hold_frames(source: Source) -> bool:
     rows = [_split(line, layout.separator) for line in source.head_lines[layout.title_lines + 1 :]]
     table = Header(layout.separator, 0, [], {}, [], rows)
     columns = [cells for place in range(len(layout.cells)) if (cells := table.cells(place))]
+    if "info" in layout.names and any(mostly(c, "can(fd)?") for c in columns):
+        raise DataError(
+            f"{source.name} is Wireshark's list of CAN packets. Save the capture itself, as "
+            "pcap or pcapng, and give that."
+        )
+    if len(rows) > 20 and _has_counted_bytes(columns):
+        return True
     packed = [c for c in columns if mostly(c, r"(0x)?([\da-f]{2}){3,8}") and is_hex(c)]
     spaced = [c for c in columns if mostly(c, _SPACED)]
     single = [c for c in columns if mostly(c, r"(0x)?[\da-f]{1,2}")]

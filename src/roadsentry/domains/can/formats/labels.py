@@ -48,7 +48,9 @@ def attack_in_name(source: Source) -> str:
 
 
 def flag_or_class(recording: Recording) -> Labeller:
-    flags = {"r": NORMAL} | dict.fromkeys(ATTACK_FLAGS, attack_in_name(recording.source))
+    flags: dict[str, str | None] = {"r": NORMAL}
+    flags |= dict.fromkeys(ATTACK_FLAGS, attack_in_name(recording.source))
+    flags |= dict.fromkeys(("rx", "tx"))  # directions, which say nothing of attacks
     return lambda text: (name := class_name(text)) and flags.get(name.lower(), name)
 
 

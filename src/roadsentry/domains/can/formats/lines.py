@@ -17,6 +17,7 @@ from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Block, Source
 
 GAP = r'[\s,;|"\x00]'
+AROUND = "()[],:"  # the numbers of a console's line that is read as a table: (1.5) ID: 2B0, [3]
 _GAPS = ' \t\r\xa0,;|"\0'
 _NO_RECORD = r"$|# |// |//-|sep=|-{5}|=~=~"  # the last is the banner of PuTTY's logs
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -147,6 +148,8 @@ class Log:
     def _match(self, lines: pl.DataFrame, pattern: str, label: Labeller) -> pl.DataFrame:
         cells = lines.select("line", pl.col("text").str.extract_groups(pattern).struct.unnest())
         cells = cells.with_columns(pl.exclude("line", "label").str.strip_chars(' \t\r\xa0"'))
+        if self.heading is not None:
+            cells = cells.with_columns(pl.col("^(time|id|length)$").str.strip_chars(AROUND))
         for name in "bytes", "decimal":  # a table has a group for each byte
             if parts := sorted(column for column in cells.columns if column.startswith(f"{name}_")):
                 joined = pl.concat_str(pl.col(parts).fill_null("").replace("", "-"), separator=" ")

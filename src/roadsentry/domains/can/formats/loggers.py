@@ -94,6 +94,8 @@ def _trc(log: Log, recording: Recording) -> Log:
             f"{recording.name} is a PEAK trace of version {version}, which is not read. "
             "Convert it to version 2.1 with PEAK-Converter."
         )
+    if not version and stated(recording.source, r";[\s|]*\+?Type\b"):
+        version = "1.1"  # as scripts write it, without saying so
     columns = (_TRC_COLUMNS[version or "1.0"] or listed.replace(",", ""))[:-1]
     known = set(columns) <= set(_TRC_FIELDS) and len(set(columns)) == len(columns)
     if not (known and {*"OI"} < {*columns} and ("l" in columns) != ("L" in columns)):
@@ -163,6 +165,25 @@ LOGS = {
         "{skip}:{time} {skip}:{id} {remote} {skip}:{length} {pairs} ",
         takes=("time_unit",),
     ),
+    # Timestamp: 12.510000    ID:      2b0    S Rx      DL:  3    0a 0b 0c     Channel: can0
+    "python-can-text": Log(
+        [
+            rf"timestamp:\s*{TIME} id: {ID} (?:s|(?<extended>x))(?: [rt]x)?(?: (?<error>e))?"
+            rf"(?: (?<remote>r))?(?: f)?(?: bs)?(?: ei)? dlc?:\s*{LENGTH}{PAIRS}(?: '.*')?"
+            r"(?: channel: (?<bus>\S.*?))?"
+        ],
+        other=r"connected\sto\s|can\slogger\s",
+        spelling=PADDED,
+    ),
+    # 09:30:00.010 -> Standard ID: 0x2B0       DLC: 3  Data: 0x0A 0x0B 0x0C
+    "arduino": Log(
+        [
+            rf"(?:\[?{CLOCK}\]? (?:-> )?)?(?:standard |(?<extended>extended) )?id:\s*"
+            rf"(?<id>0x[\da-f]+) (?:dlc|len|length):\s*{LENGTH} data:"
+            r"(?:(?<bytes>(?: (?:0x)?[\da-f]{2})*)| (?<remote>remote) .*)"
+        ],
+        clock=DAILY,
+    ),
     # 2.501000 1  1A0x  Rx  d 2 09 08  Length = 0 BitCount = 0 ID = 416x
     "asc": Log(
         [
@@ -186,7 +207,7 @@ LOGS = {
             rf"\d+\) {TIME} {ID} {LENGTH}{BYTES}",
             rf"\d+\)? {TIME} (?:\d+ |\w+ \d+ )?(?<error>error|er) .*",
         ],
-        mark=r";\$FILEVERSION=",
+        mark=r";\$FILEVERSION=|;-+\+-+\s+-+\+",
         other=r"^;|\d+\)?\s+[\d.,]+\s+((\d+\s+)?warng|st|ec|ev|ffffffff)\s",
         spelling=Spelling("ms", padded=True, bus="1"),
         adapt=_trc,

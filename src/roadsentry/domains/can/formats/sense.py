@@ -59,6 +59,11 @@ def checked(
     if not spelling.padded and _is_padded(sample):
         recording.warn(f"{recording.name} has 11-bit ids in 8 digits. They are read as 11-bit.")
         chunks = (chunk.with_columns(extended=pl.col("id") > 0x7FF) for chunk in chunks)
+    if 2 * sample["length"].is_between(9, 11).sum() > len(sample):
+        recording.warn(
+            f"{recording.name} has frames of 9 to 11 bytes, which no bus carries. If another "
+            "field is among them, say where the data is, as in --column length=3 --column data=4."
+        )
     if 2 * sample["time"].count() >= len(sample) > 0:
         chunks = _timed(recording, map(needing_times, chunks), sample, clock, spelling)
     elif len(sample):

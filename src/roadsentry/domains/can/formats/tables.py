@@ -10,7 +10,7 @@ from roadsentry.domains.can import scanner
 from roadsentry.domains.can.fields import Spelling
 from roadsentry.domains.can.formats import columns
 from roadsentry.domains.can.formats.columns import ANY, BLANKS, BYTE, Header, is_hex, mostly, shows
-from roadsentry.domains.can.formats.lines import Log, stated
+from roadsentry.domains.can.formats.lines import AROUND, Log, stated
 from roadsentry.domains.can.formats.sense import DAY, Clock
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
@@ -19,7 +19,8 @@ from roadsentry.reading.sources import Source
 _HINT = (
     "Name its columns, by their headers or by their numbers from 1, as in `--column time=1 "
     "--column id=2 --column length=3 --column data=4`. Give a column for each byte as `--column "
-    "data=4-11`, and if need be `--time-unit s|ms|us|ns` and `--id-base 10|16`."
+    "data=4-11`, and if need be `--time-unit s|ms|us|ns` and `--id-base 10|16`. If its rows "
+    "are not frames, give `--domain flow`."
 )
 # In hex these would be too high for 11 bits and too short for 29, or too high for 29.
 _DECIMAL_ID = r"(([89]|1\d|20)\d\d|[2-9]\d{7}|\d{9})(\.0)?"
@@ -54,7 +55,14 @@ class Table:
 
     def read(self, recording: Recording) -> Iterator[pl.DataFrame]:
         header = self._header(recording)
-        coding = self.coding or header.coding(self.byte_base) or "data"
+        if not (coding := self.coding or header.coding(self.byte_base)):
+            if not recording.source.live and len(cells := header.cells(header.places["data"])) > 4:
+                raise DataError(
+                    f"{recording.name} is taken for CAN frames, but its data is not bytes in hex "
+                    f"or in decimal: it starts with {cells[0][:60]!r}. Write the bytes as in "
+                    f"`05 21 68`, unless another column has them. {_HINT}"
+                )
+            coding = "data"
         coding = "bytes" if coding == "data" and (header.byte_places or header.is_run) else coding
         spelling, clock, time = self._time(header, recording)
         id_base = recording.options.id_base or self._id_base(header, coding, recording)
@@ -117,7 +125,8 @@ class Table:
             if stamps:
                 digits, wrap = _STAMPS[int(stamps[1])]
                 return replace(seconds, stamp_digits=digits), Clock(wrap=wrap), "stamp"
-            return seconds, Clock(wrap=DAY * (not shows(cells, r"\d{4}[-/].*"))), "time"
+            wrap = 3600 if mostly(cells, r"\d+:[\d.,]+") else DAY
+            return seconds, Clock(wrap=wrap * (not shows(cells, r"\d{4}[-/].*"))), "time"
         name = header.name("time")
         for unit, pattern in columns.UNITS.items():
             if name != "ts" and re.fullmatch(f"({columns.TIME})?({pattern})", name):
@@ -126,10 +135,11 @@ class Table:
         return self.spelling if is_whole else seconds, Clock(stated=self.stated), "time"
 
     def _id_base(self, header: Header, coding: str, recording: Recording) -> int:
-        ids, name = header.cells(header.places["id"]), recording.name
+        name = recording.name
+        ids = [cell.strip(AROUND) for cell in header.cells(header.places["id"])]
         if header.name("id").endswith(("hex", "dec")) or is_hex(ids):
             return 10 if header.name("id").endswith("dec") else 16
-        usual = 10 if coding == "decimal" else 16
+        usual = 10 if coding == "decimal" else self.spelling.id_base
         if shows(ids, _DECIMAL_ID):
             if usual == 16:
                 recording.warn(f"{name} has ids that cannot be hex, so all are read as decimal.")
@@ -187,7 +197,9 @@ TABLES = {
     # Time Stamp,ID,Extended,Dir,Bus,LEN,D1,...,D8    166064000,0000021A,false,Rx,0,3,FE,36,...
     "savvycan": Table(("timestamp", "extended", "d1"), Spelling("us"), stated=False),
     # ID,Data Bytes    000002B0,0A 0B 0C
-    "savvycan-generic": Table(("id", "databytes"), Spelling(padded=True), stated=False),
+    "savvycan-generic": Table(
+        ("id", "databytes"), Spelling(padded=True), stated=False, mark=r"\W*id\b"
+    ),
     # Timestamp,Arbitration_ID,DLC,Data,Class,SubClass    1597759320.125,366,1,31,Attack,Replay
     "hcrl-challenge": Table(("arbitrationid", "dlc", "data", "class")),
     # ID,DATA_0,...,DATA_7,label,category,specific_class    513,0,...,125,ATTACK,SPOOFING,GAS
@@ -199,7 +211,7 @@ TABLES = {
     # Bus,MessageID,Message,MessageLength,Time    0,0x2b0,0x0a0b0c,3,0.035000
     "panda": Table(("messageid", "message", "messagelength")),
     # time,addr,bus,data    12.510,0x2b0,0,0x0A0B0C
-    "cabana": Table(("time", "addr", "bus", "data")),
+    "cabana": Table(("time", "addr", "bus", "data"), Spelling(id_base=10)),
     # Timestamp;Type;ID;Data    05T093000010;0;2b0;0a0b0c
     "cl2000": Table(("timestamp", "id"), columns={"extended": "type"}, mark="# Logger type"),
     # time,id,data,bus,label    12.000250,0x316,05 21 68,can0,normal
