@@ -43,6 +43,10 @@ def write_files(root, flows):
     flows.assign(verdict=flows["label"], sensor=1).to_csv(root / "flows.csv", index=False)
     v2x.simulate(root / "MixAll_0024", 0, 0.15)
     v2x.write(honest_traffic(40, rng), root / "honest.csv")
+    names = {"senderPseudo": "station", "posx": "east", "posy": "north"}
+    pl.read_csv(root / "honest.csv").rename(names).write_csv(root / "rsu.csv")
+    (root / "drive.txt").write_text("".join(f"{n}0 RX 1A4 2 11 2{n}\n" for n in range(1, 10)))
+    flows.assign(tick=flows.index, verdict=flows["label"]).to_csv(root / "meter.csv", index=False)
     cars = "".join(
         f'<timestep time="{t}">'
         + "".join(f'<vehicle id="{n}" x="{t + n}" y="0" angle="90" speed="1"/>' for n in range(9))

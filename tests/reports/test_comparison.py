@@ -36,7 +36,7 @@ def test_it_leads_with_what_an_operator_feels(show):
     # With none seen, the 95% bounds are 3.0 in the sample: of 360 units, and in one hour.
     assert "0 of 3,600 normal frames That supports a rate under 0.83%" in alarms
     assert re.search("0 in 1 clean hour .* under 3 an hour", incidents)
-    assert "2 s median" in delay and "the slowest after 4 s" in delay
+    assert "7 s median" in delay and "1 of 1 attack episode" in delay  # at its eighth frame
     assert cells(page, "classes")[2][:4] == ["replay", "100", "96.0%", "96.0%"]
     assert [row[:3] for row in cells(page, "scores")] == [
         ["boosted champion", "4 of 200", "0 under 0.83%"],

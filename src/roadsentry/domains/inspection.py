@@ -56,7 +56,10 @@ def _inspect(recording: Recording) -> dict[str, Any]:
             distinct[name].update(values)
     if not (records := labels.total()):
         cause = problems[0] if problems else f"{recording.name} has none"
-        raise DataError(f"No record could be read ({cause}). Give a recording that holds records.")
+        raise DataError(
+            f"No record could be read ({cause}). Give a recording that holds records, "
+            "or say how it is laid out with --format or --column."
+        )
     seconds = max(times) - min(times) if times else None
     return {
         "name": recording.name,

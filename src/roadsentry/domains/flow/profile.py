@@ -12,7 +12,7 @@ from numba import njit
 
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
-from roadsentry.domains.flow.columns import ASIDE, feature_columns, listed, translate
+from roadsentry.domains.flow.columns import ASIDE, column_name, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
 from roadsentry.domains.flow.records import category
 from roadsentry.errors import DataError
@@ -149,7 +149,9 @@ class ColumnTracker(Tracker):
         cells = np.empty((len(profile.columns), len(records)), np.float32)
         with np.errstate(over="ignore"):
             for index, name in enumerate(profile.columns):
-                if (column := columns.get(name, columns.get(ASIDE + name))) is None:
+                # A bundle may have a column under a name that is now spelt otherwise.
+                spelt = name if name in columns else column_name(name)
+                if (column := columns.get(spelt, columns.get(ASIDE + spelt))) is None:
                     raise self._lacks_columns(records)
                 cells[index] = self._encode(name, column)
         _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.unusual)
