@@ -9,6 +9,8 @@ from roadsentry.detection.bursts import Bursts
 from roadsentry.detection.grouping import EVIDENCE_RECORDS, Flagged, Run, find_runs
 from roadsentry.domains.contract import Finding, IncidentRule
 
+# For more, one gather of all records costs less than one for each run.
+MANY_THREADS = 20
 # A record's number and its time.
 Moment = tuple[int, float]
 
@@ -43,6 +45,8 @@ class Gatherer:
                 flagged.threads, flagged.labels, flagged.times, flagged.numbers, flagged.newcomers
             )
             flagged = flagged._replace(threads=joined)
+        if len(flagged.threads.names) > MANY_THREADS:
+            flagged = flagged.by_thread()
         for thread, rows, found in self._pieces(flagged, findings):
             self._extend(thread, flagged, rows, found)
 

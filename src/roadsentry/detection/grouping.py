@@ -64,6 +64,16 @@ class Flagged(NamedTuple):
     subjects: Coded
     threads: Coded
     newcomers: np.ndarray | None = None
+    places: np.ndarray | None = None  # of each in `records`, if that is in another order
+
+    def by_thread(self) -> Self:
+        """With each thread's `records` together, so that a run's evidence is a slice of them."""
+        order = self.threads.codes.argsort(kind="stable")
+        return self._replace(records=self.records[order], places=order.argsort())
+
+    def evidence(self, rows: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
+        places = rows if self.places is None else self.places[rows]
+        return take(self.records, places), self.features[rows]
 
 
 @dataclass
@@ -115,8 +125,7 @@ class Run:
 
     def add(self, flagged: Flagged, rows: np.ndarray) -> None:
         if self.count < EVIDENCE_RECORDS:
-            first = rows[: EVIDENCE_RECORDS - self.count]
-            self.evidence.append((take(flagged.records, first), flagged.features[first]))
+            self.evidence.append(flagged.evidence(rows[: EVIDENCE_RECORDS - self.count]))
             self.reason = None
         if self.members is not None:
             self.members.append(flagged.numbers[rows])

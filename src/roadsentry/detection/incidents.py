@@ -121,7 +121,7 @@ def _known(time: float) -> float | None:
 
 def _commonest(counts: Counter[str]) -> list[str]:
     return heapq.nsmallest(
-        NAMED_SUBJECTS, filter(None, counts), key=lambda name: (-counts[name], name)
+        NAMED_SUBJECTS, [*filter(None, counts)], key=lambda name: (-counts[name], name)
     )
 
 
