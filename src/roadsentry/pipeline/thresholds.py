@@ -108,9 +108,9 @@ def _within_incidents(
 def _doubtful_labels(
     records: pl.DataFrame, scores: np.ndarray, attack: np.ndarray, failed: np.ndarray, limit: float
 ) -> list[str]:
-    """Normal records that look like attacks, if they alone pass the limit on false alarms."""
+    """Normal records that look like attacks, if they clearly pass the limit on false alarms."""
     doubtful = ~attack & (failed | (scores >= 0.5))
-    if doubtful.sum() <= max(limit * (~attack).sum(), 1):
+    if lower_bound(doubtful, ~attack) <= limit:
         return []
     lines = records.filter(doubtful).select("recording", "line").sort("recording", "line")
     name = str(lines["recording"].mode().min())
