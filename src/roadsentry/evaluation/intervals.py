@@ -26,7 +26,7 @@ def upper_bound(hits: np.ndarray, trials: np.ndarray, confidence: float = CONFID
 
 
 def lower_bound(hits: np.ndarray, trials: np.ndarray, confidence: float = CONFIDENCE) -> float:
-    return 1 - upper_bound(trials - hits, trials, confidence)
+    return 1 - upper_bound(trials.astype(float) - hits, trials, confidence)
 
 
 def interval(hits: np.ndarray, trials: np.ndarray) -> list[float]:
