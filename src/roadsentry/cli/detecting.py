@@ -104,7 +104,8 @@ def export(
     from roadsentry.detection.export import REQUIREMENTS, export_bundle
     from roadsentry.registry.lookup import find_bundle
 
-    export_bundle(find_bundle(model), path, api.load(model).mutes)
+    detector = api.load(model)
+    export_bundle(find_bundle(model), path, detector.mutes, detector.version)
     print(f"Wrote {path}. On the gateway:")
     print(f"  pip install -r {path / REQUIREMENTS}")
     print(f"  roadsentry detect {path} SOURCE")

@@ -18,6 +18,8 @@ from roadsentry.workspace.layout import Workspace
 
 FORMAT = 2
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.npz", "SHA256SUMS"
+# An export adds this file. A bundle is made before the registry gives it a number.
+REGISTERED = "registered.json"
 MAX_UNPACKED_BYTES = 1 << 31
 
 
@@ -57,6 +59,9 @@ def load_bundle(path: Path) -> Detector:
                 raise ValueError(f"its weights unpack to over {MAX_UNPACKED_BYTES:,} bytes")
             detector: Detector = unpack(manifest["detector"], arrays)
         detector.check()
+        detector.bundle = bundle_hash(path)
+        if (path / REGISTERED).exists():
+            detector.version = int(json.loads((path / REGISTERED).read_bytes())["version"])
     except (
         OSError,
         ValueError,

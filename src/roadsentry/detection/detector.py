@@ -75,7 +75,8 @@ class FirstStage(Part, kind="first_stage"):
 class Detector(Part, kind="detector"):
     """`about` says where it came from: data set, recipe, class level, simulated, injected.
 
-    `mutes` are as `mutes.spell` writes them.
+    `mutes` are as `mutes.spell` writes them. `bundle` is the hash of the bundle that it was loaded
+    from, and `version` its number in the registry.
     """
 
     domain: str
@@ -89,6 +90,16 @@ class Detector(Part, kind="detector"):
     first_stage: FirstStage | None = None
     about: dict[str, Any] = field(default_factory=dict)
     mutes: list[str] = field(default_factory=list)
+    bundle: str | None = None
+    version: int | None = None
+
+    def bundled_fields(self) -> dict[str, Any]:
+        return {k: v for k, v in super().bundled_fields().items() if k not in ("bundle", "version")}
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """How an alert names it."""
+        return {"name": self.about.get("dataset"), "version": self.version, "hash": self.bundle}
 
     def __repr__(self) -> str:
         made = "".join(

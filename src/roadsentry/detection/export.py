@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import shutil
 import zipfile
 from collections.abc import Sequence
@@ -11,7 +12,14 @@ from pathlib import Path
 
 import roadsentry
 from roadsentry.atomic import replacing
-from roadsentry.detection.bundle import CHECKSUMS, MANIFEST, WEIGHTS, load_bundle, save_bundle
+from roadsentry.detection.bundle import (
+    CHECKSUMS,
+    MANIFEST,
+    REGISTERED,
+    WEIGHTS,
+    load_bundle,
+    save_bundle,
+)
 from roadsentry.detection.detector import Detector
 from roadsentry.errors import SettingsError
 from roadsentry.scoring.stored import TRUST, Stored
@@ -21,7 +29,7 @@ EXTRAS = {
     "serve": ("fastapi", "prometheus-client", "uvicorn"),
     "dbc": ("cantools",),
     "mf4": ("asammdf",),
-    "report": ("jinja2", "matplotlib"),
+    "report": ("jinja2", "plotly"),
 }
 REQUIREMENTS = "requirements.txt"
 # No public index takes a version with a plus, so nobody else's package can stand in for ours.
@@ -30,10 +38,13 @@ WHEEL = f"roadsentry-{VERSION}-py3-none-any.whl"
 BUNDLE_FILES = (MANIFEST, WEIGHTS, CHECKSUMS)
 
 
-def export_bundle(bundle: Path, path: Path, mutes: Sequence[str] = ()) -> None:
+def export_bundle(
+    bundle: Path, path: Path, mutes: Sequence[str] = (), number: int | None = None
+) -> None:
     """`path` becomes a copy of the bundle, with `REQUIREMENTS` and a wheel that it names.
 
-    With `mutes` that the bundle lacks, it is a new bundle that holds them.
+    With `mutes` that the bundle lacks, it is a new bundle that holds them. `number` is that of its
+    version in the registry.
     """
     detector = load_bundle(bundle)
     if path.exists() and not (path.is_dir() and all(map(_is_exported, path.iterdir()))):
@@ -45,13 +56,17 @@ def export_bundle(bundle: Path, path: Path, mutes: Sequence[str] = ()) -> None:
             draft.mkdir()
             for name in BUNDLE_FILES:
                 shutil.copyfile(bundle / name, draft / name)
+        if number:
+            (draft / REGISTERED).write_text(json.dumps({"version": number}) + "\n")
         load_bundle(draft)  # whose checksums show that it is the detector that was measured
         (draft / REQUIREMENTS).write_text(_requirements(detector), encoding="utf-8")
         _write_wheel(draft / WHEEL)
 
 
 def _is_exported(file: Path) -> bool:
-    return file.name in (*BUNDLE_FILES, REQUIREMENTS) or file.match("roadsentry-*+gateway-*.whl")
+    return file.name in (*BUNDLE_FILES, REGISTERED, REQUIREMENTS) or file.match(
+        "roadsentry-*+gateway-*.whl"
+    )
 
 
 def _requirements(detector: Detector) -> str:

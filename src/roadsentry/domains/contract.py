@@ -4,7 +4,7 @@ Records are Polars frames, as `reading.recordings` describes them. Those that re
 sound: unreadable ones are taken out first. A *data set* is the records of several recordings, each
 one's rows together and in input order, with these columns added:
 
-    recording   its name
+    recording   its name, which starts with `MARK` if it is the records of a marked incident
     injected    true throughout a copy of a recording that `Domain.augment` made
     unit        what would be new in service (`Domain.units`)
     part        train, validation, selection or test: the side of the unit
@@ -27,6 +27,8 @@ from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format, Recording
 
 CHUNK_RECORDS = 100_000
+MARK = "mark:"
+IS_MARKED = pl.col("recording").cast(pl.String).str.starts_with(MARK)
 
 
 class Options(BaseModel):

@@ -83,6 +83,7 @@ class Scores(IncidentScores):
     cost: NotRequired[float]  # the mean of `metrics.costs`
     brier_score: NotRequired[float]
     over_budget: NotRequired[str | None]  # how its false alarms pass the ceiling or the budget
+    broken_marks: NotRequired[list[str]]  # how it contradicts a person's marks
     microseconds_per_record: NotRequired[float]
     curve: NotRequired[Curve]
 
@@ -125,6 +126,7 @@ class Result(TrainingFacts):
     bundle: str
     bytes: int
     work: float
+    marks: NotRequired[dict[str, str]]  # the label of each incident that it learned from
     settings: dict[str, Any]
     versions: dict[str, str]
     notes: list[str]

@@ -14,7 +14,7 @@ from roadsentry.models.forest import Forest
 from roadsentry.preparation.sample import Sample
 from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.layers import Mean
-from roadsentry.scoring.trees import BoostedTrees, Tree, join
+from roadsentry.scoring.trees import BoostedTrees, Tree, join, node_order
 
 FOREST_SHARE = 0.3
 
@@ -149,6 +149,7 @@ def from_lightgbm(booster: Any) -> BoostedTrees:
                 feature,
                 threshold,
                 np.append(np.zeros(len(feature)), values)[:, None],
+                np.array(f"{fields['internal_count']} {fields['leaf_count']}".split(), float),
             )
         )
     return _boosted(trees, np.arange(len(trees)) % booster.num_model_per_iteration())
@@ -167,6 +168,7 @@ def from_xgboost(booster: Any) -> BoostedTrees:
                 np.array(tree["split_indices"]),
                 np.nextafter(conditions, np.float32(-np.inf)),  # XGBoost sends an equal value right
                 conditions[:, None],
+                np.array(tree["sum_hessian"]),  # which XGBoost's own explanations go by
             )
         )
     return _boosted(trees, np.array(model["tree_info"]))
@@ -174,7 +176,11 @@ def from_xgboost(booster: Any) -> BoostedTrees:
 
 def _boosted(trees: list[Tree], outputs: np.ndarray) -> BoostedTrees:
     """A single output is the logit of an attack, against a zero for normal."""
-    return BoostedTrees(*join(trees), (outputs + (not outputs.any())).astype(np.uint16))
+    classes = (outputs + (not outputs.any())).astype(np.uint16)
+    counts = np.concatenate(
+        [np.asarray(tree.counts, np.float32)[node_order(tree)] for tree in trees]
+    )
+    return BoostedTrees(*join(trees), classes, counts)
 
 
 def _both_classes(probabilities: Any) -> np.ndarray:

@@ -34,11 +34,17 @@ def save_result(
         selection, test = (
             score_part(detector, data.records, part, plan) for part in ("selection", "test")
         )
+        breaches = (
+            mark.breach(detector, data.records.filter(recording=mark.recording))
+            for mark in data.marks
+        )
+        selection.scores["broken_marks"] = list(filter(None, breaches))
         result = {
             **detector.about,
             "bundle": bundle_hash(draft / BUNDLE),
             "bytes": sum(file.stat().st_size for file in (draft / BUNDLE).iterdir()),
             "work": detector.work,
+            "marks": {mark.id: mark.label for mark in data.marks},
             "settings": settings_of(plan, recipe),
             "versions": {library: version(library) for library in LIBRARIES},
             "notes": fitted.notes + _sampling_notes(plan, data),

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.marks import Mark
 from roadsentry.domains import open_recordings
+from roadsentry.domains.contract import IS_MARKED
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
@@ -26,6 +28,7 @@ class Read(NamedTuple):
     recording: Recording
     records: pl.DataFrame
     held_out: bool
+    mark: Mark | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class DataSet:
     notes: list[str] = field(default_factory=list)
     from_inject: bool = False  # whether `inject` wrote one of its files
     format: str = ""  # of its first file
+    marks: list[Mark] = field(default_factory=list)
 
     @property
     def origin(self) -> dict[str, bool]:
@@ -65,8 +69,12 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
             raise DataError(f"{name} is given for training and for testing. Give it only once.")
     records, notes = domain.combine([_sound(plan, read) for read in reads], options)
     notes = [note for read in reads for note in _reading_notes(read)] + notes
-    held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
     classes = to_classes(records["label"], domain, plan.classes)
+    if marks := [read.mark for read in reads if read.mark]:
+        is_marked = records.select(IS_MARKED).to_series()
+        marked = records.with_columns(label=classes).filter(is_marked)
+        records, classes = records.filter(~is_marked), classes.filter(~is_marked)
+    held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
     _check_labels(plan, classes.filter(~held_out).to_frame(), reads)
     own, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
@@ -76,6 +84,9 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
         copies = copies.with_columns(label=to_classes(copies["label"], domain, plan.classes))
         own = pl.concat([own, copies.select(own.columns).cast(own.schema)])
         notes += advice
+    if marks:
+        own = _with_marked(plan, own, marked)
+        notes.append(f"Marked incidents to learn from: {len(marks):,}.")
     if len(test):
         shared = test["unit"].is_in(own["unit"].unique().implode()).sum()
         notes.append(
@@ -85,9 +96,23 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
-    return _with_classes(
-        DataSet(records, [], simulated, notes, from_inject, reads[0].recording.format.name), plan
+    format = reads[0].recording.format.name
+    return _with_classes(DataSet(records, [], simulated, notes, from_inject, format, marks), plan)
+
+
+def _with_marked(plan: Plan, own: pl.DataFrame, marked: pl.DataFrame) -> pl.DataFrame:
+    """Marked records are all learned from, so no other part scores the units that they are in."""
+    # Screening renames columns, and keeps their order.
+    marked = marked.rename(dict(zip(marked.columns, own.columns, strict=False)))
+    context = pl.col("label").is_null()
+    marked = marked.with_columns(
+        unit=plan.domain.units(marked, plan.options),
+        part=pl.when(context).then(pl.lit("selection")).otherwise(pl.lit("train")).cast(PART),
+        spare=context,
     )
+    learned = pl.col("unit").is_in(marked.filter(~context)["unit"].unique().implode())
+    own = own.with_columns(spare=pl.col("spare") | (learned & (pl.col("part") != "train")))
+    return pl.concat([own, marked.select(own.columns).cast(own.schema)])
 
 
 def _split_and_screen(
@@ -123,7 +148,7 @@ def _sound(plan: Plan, read: Read) -> pl.DataFrame:
     if records.is_empty():
         cause = list_problems(read.recording.name, read.records, 1)[0]
         raise DataError(f"No record could be read ({cause}). Give a whole recording.")
-    if plan.data.clean:
+    if plan.data.clean and not read.mark:
         records = records.with_columns(pl.col("label").fill_null(NORMAL))
         if not read.held_out and len(attacks := records.filter(pl.col("label") != NORMAL)):
             raise DataError(

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Profile
+from roadsentry.domains.contract import IS_MARKED, Profile
 from roadsentry.evaluation.outcomes import numbered
 from roadsentry.evaluation.splitting import assign_folds, hash_positions
 from roadsentry.pipeline.dataset import DataSet, usable
@@ -18,6 +18,8 @@ HELD_OUT_FACTOR = 2
 # Features are computed on about this many records at the most, which bounds time and memory.
 MOST_RECORDS, MOST_FOLD_RECORDS = 3_000_000, 1_500_000
 RARE_CLASS_RECORDS = 20_000
+# A mark is learned from as at least and at most so many further rows, so that one record counts.
+MARK_ROWS = (100, 2000)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
             f"It learned from {most:,} of {len(train):,} rows: large classes were thinned."
         )
         train = train[downsample(labels[train], most, rng)]
+    if data.marks and fold is None:
+        train = np.sort(np.concatenate([train, *_marked_rows(records, rng)]))
 
     keep = np.zeros(len(records), bool)
     keep[np.concatenate([train, validation, held_out])] = True
@@ -99,6 +103,12 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     )
 
 
+def _marked_rows(records: pl.DataFrame, rng: np.random.Generator) -> list[np.ndarray]:
+    marked = records.with_row_index("row_").filter(IS_MARKED, usable("train"))
+    marks = marked.group_by("recording", maintain_order=True).agg("row_")["row_"]
+    return [np.resize(rng.permutation(rows), np.clip(len(rows), *MARK_ROWS)) for rows in marks]
+
+
 def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
     """The records outside the test part. Of too many, whole units are drawn."""
     rows = (records["part"] != "test").arg_true()
@@ -113,6 +123,7 @@ def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataF
         drawn = (
             hash_positions(records["unit"][rows].to_numpy(), ~seed) < chances.to_series().to_numpy()
         )
+        drawn |= records.select(IS_MARKED).to_series()[rows].to_numpy()
         notes.append(f"It drew on {drawn.sum():,} of {len(rows):,} records, in whole units.")
         rows = rows.filter(drawn)
     return records[rows], notes

@@ -2,17 +2,19 @@
 
 import hashlib
 import json
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from roadsentry.atomic import replacing
+from roadsentry.detection.marks import Mark
 from roadsentry.errors import DataError
 from roadsentry.pipeline.dataset import DataSet, Read, read_files
 from roadsentry.settings import Plan
 from roadsentry.workspace.inventory import unlisted
-from roadsentry.workspace.layout import FILES, HELD_OUT
+from roadsentry.workspace.layout import FILES, HELD_OUT, MARKS
 
 RECORDS, FACTS = "records.parquet", "dataset.json"
 FAILURES_SHOWN = 5
@@ -31,6 +33,9 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
     reads += read_files(plan, list(folder.glob(HELD_OUT)), held_out=True)
     for read in reads:
         read.recording.name = read.recording.name.removeprefix(f"{folder.as_posix()}/")
+    for mark in Mark.load_all(folder / MARKS):
+        recording = replace(reads[0].recording, name=mark.recording, sources=[], warnings=[])
+        reads.append(Read(recording, mark.records(folder / MARKS), False, mark))
     return reads
 
 
@@ -40,7 +45,7 @@ def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[
     from roadsentry.validation import check_recording
 
     checks = []
-    for recording, records, _ in reads:
+    for recording, records, *_ in (read for read in reads if not read.mark):
         labels = plan.domain.relabel(records["label"], plan.options)
         checks += check_recording(records.with_columns(label=labels), recording, suites)
     report.unlink(missing_ok=True)
@@ -79,6 +84,7 @@ def save_data(
             "format": data.format,
             "injected": plan.data.clean,
             "notes": data.notes,
+            "marks": [asdict(mark) for mark in data.marks],
             "checks": checks,
             "description": describe(data.records, plan.domain),
         }
@@ -97,7 +103,8 @@ def load_processed(folder: Path) -> DataSet:
         for key in ("classes", "simulated", "notes", "from_inject", "format")
         if key in facts
     }
-    return DataSet(pl.read_parquet(folder / RECORDS), **known)
+    marks = [Mark(**mark) for mark in facts.get("marks", [])]
+    return DataSet(pl.read_parquet(folder / RECORDS), **known, marks=marks)
 
 
 def _describe_failure(check: dict[str, Any]) -> str:

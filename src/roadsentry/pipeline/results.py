@@ -71,6 +71,7 @@ def choose_best(models: Path) -> str:
         least = np.array(min(map(losses, tied), key=np.sum))
         tied[:] = [recipe for recipe in tied if advantage(least, np.array(losses(recipe))) < TIE]
 
+    keep_least(lambda result: len(result["selection"].get("broken_marks", ())))
     keep_least(lambda result: bool(result["selection"].get("over_budget")))
     keep_least(lambda result: result["selection"]["false_incidents"] * result["injected"])
     keep_tied(lambda recipe: selection[recipe]["costs"])

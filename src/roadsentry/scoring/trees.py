@@ -14,7 +14,8 @@ from roadsentry.scoring.walk import NEVER, NODE, VOTE, average, boost
 class Tree(NamedTuple):
     """A tree as libraries keep it: parents before children, and `left` negative at a leaf.
 
-    A row goes right when its value is above the threshold. `values` has a row for each node.
+    A row goes right when its value is above the threshold. `values` has a row for each node,
+    and `counts` the training rows that reached it.
     """
 
     left: np.ndarray
@@ -22,6 +23,7 @@ class Tree(NamedTuple):
     feature: np.ndarray
     threshold: np.ndarray
     values: np.ndarray
+    counts: np.ndarray | None = None
 
 
 @dataclass
@@ -73,14 +75,20 @@ class VotingTrees(Trees, kind="voting_trees"):
 
 @dataclass
 class BoostedTrees(Trees, kind="boosted_trees"):
-    """Each tree adds to the logit of its entry in `tree_classes`."""
+    """Each tree adds to the logit of its entry in `tree_classes`.
+
+    `counts` has the training rows that reached each node, from which verdicts are explained.
+    """
 
     tree_classes: np.ndarray
+    counts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.tree_classes.dtype, self.tree_classes.shape) != (np.uint16, self.roots.shape):
             raise ValueError("the trees' classes do not fit them")
+        if self.counts is not None and self.counts.shape != self.nodes.shape:
+            raise ValueError("the trees' counts do not fit them")
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         trees = self.nodes, self.values, self.roots, self.tree_classes
@@ -108,10 +116,15 @@ def join(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return nodes, leaves[first], roots.astype(np.uint32)
 
 
-def _lay_out(tree: Tree, root: int) -> tuple[np.ndarray, np.ndarray]:
-    """The tree's nodes with siblings side by side, and its leaves' values in the same order."""
+def node_order(tree: Tree) -> np.ndarray:
+    """That of `Trees.nodes`, with siblings side by side."""
     splits = np.flatnonzero(tree.left >= 0)
-    order = np.append(0, np.column_stack([tree.left[splits], tree.right[splits]]))
+    return np.append(0, np.column_stack([tree.left[splits], tree.right[splits]]))
+
+
+def _lay_out(tree: Tree, root: int) -> tuple[np.ndarray, np.ndarray]:
+    """The tree's nodes, and its leaves' values in the same order."""
+    splits, order = np.flatnonzero(tree.left >= 0), node_order(tree)
     place = np.argsort(order)
     nodes = np.zeros(len(order), NODE)
     # A leaf leads to itself, so a row may take more steps than its path has.

@@ -24,7 +24,7 @@ from roadsentry.settings import Name, Params, check, merge, read_document
 from roadsentry.workspace import inventory
 from roadsentry.workspace.creation import create_workspace, fresh_params
 from roadsentry.workspace.defaults import spell_out_dataset
-from roadsentry.workspace.layout import FILES, HELD_OUT, TEMPLATE, Workspace
+from roadsentry.workspace.layout import FILES, HELD_OUT, MARKS, TEMPLATE, Workspace
 from roadsentry.workspace.recovery import clear_leftovers
 from roadsentry.workspace.running import dvc_repository
 
@@ -78,6 +78,8 @@ def add_dataset(
         with replacing(raw) as draft:
             _list(raw, draft, _copy(files, draft / FILES))
             _copy(test, draft / HELD_OUT)
+            if (raw / MARKS).exists():
+                shutil.copytree(raw / MARKS, draft / MARKS)
             if dbc:
                 shutil.copyfile(dbc, draft / dbc.name)
                 copy = (raw / dbc.name).relative_to(workspace.root).as_posix()

@@ -15,6 +15,7 @@ TEMPLATE = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3]
 
 # The folders of a raw data set: the files that are split, and any that are kept whole for testing.
 FILES, HELD_OUT = "files", "held-out"
+MARKS = "marks"  # and a person's judgements of incidents
 # Starts the name of a folder of files that a retraining took in.
 TAKEN_IN = "taken-"
 # Marks a folder in which laying out a workspace was cut short.

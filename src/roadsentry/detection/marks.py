@@ -1,0 +1,83 @@
+"""A person's judgement of an incident, kept with the records that it is about."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.atomic import replacing
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.watch import Watch
+from roadsentry.domains.contract import CHUNK_RECORDS, MARK
+from roadsentry.reading.recordings import NORMAL
+
+FACTS, RECORDS = "mark.json", "records.parquet"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`label` is normal for a false incident, and otherwise the attack's class.
+
+    Of its records, those with that label are to be learned from, and the others give context.
+    """
+
+    id: str
+    label: str
+    file: str
+    time: str  # when it was made
+    subjects: list[str]
+    reason: str  # the incident's
+    note: str = ""
+
+    @property
+    def recording(self) -> str:
+        return MARK + self.id
+
+    @property
+    def judgement(self) -> str:
+        return "false" if self.label == NORMAL else f"a real attack ({self.label})"
+
+    def save(self, marks: Path, records: pl.DataFrame) -> None:
+        with replacing(marks / self.id) as draft:
+            draft.mkdir()
+            (draft / FACTS).write_text(json.dumps(asdict(self), indent=1) + "\n")
+            records.write_parquet(draft / RECORDS)
+
+    def records(self, marks: Path) -> pl.DataFrame:
+        return pl.read_parquet(marks / self.id / RECORDS)
+
+    @classmethod
+    def load_all(cls, marks: Path) -> list[Self]:
+        """The oldest first."""
+        found = [cls(**json.loads(file.read_bytes())) for file in marks.glob(f"[!.]*/{FACTS}")]
+        return sorted(found, key=lambda mark: (mark.time, mark.id))
+
+    def is_raised(self, detector: Detector, records: pl.DataFrame) -> bool:
+        """Whether the detector raises this incident on the mark's records."""
+        labelled = records["label"].is_not_null().arg_true().to_numpy() + 1
+        return any(
+            any(np.isin(rows, labelled).any() for rows in incident.members or ())
+            or (incident.checks and {*incident.subjects[:1]} <= {*self.subjects})
+            for incident in _incidents(detector, records)
+        )
+
+    def breach(self, detector: Detector, records: pl.DataFrame) -> str | None:
+        """How the detector contradicts it, if it does."""
+        if (is_raised := self.is_raised(detector, records)) != (self.label == NORMAL):
+            return None
+        does = "still raises" if is_raised else "misses"
+        return f"it {does} incident {self.id}, which is marked {self.judgement}"
+
+
+def _incidents(detector: Detector, records: pl.DataFrame) -> Iterator[Incident]:
+    alerts: list[Incident] = []
+    watch = Watch(detector, "", alerts.append, list_members=True)
+    for chunk in records.iter_slices(CHUNK_RECORDS):
+        watch.judge(chunk)
+    watch.finish()
+    return (alert for alert in alerts if alert.status == "closed")
