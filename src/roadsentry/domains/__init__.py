@@ -116,6 +116,7 @@ def open_recordings(
             continue
         if recordings.setdefault(recording.name, recording) is not recording:
             recordings[recording.name].sources.append(source)
+            source.forget_head()
     if not recordings:
         raise DataError(
             f"{', '.join(map(str, paths))} holds no recording in a known format. "

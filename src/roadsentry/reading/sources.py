@@ -83,6 +83,11 @@ class Source:
         lines = self.head.removesuffix(self._newline).split(self._newline, 200)[:200]
         return [line.rstrip(b"\r").decode(errors="replace") for line in lines if self.head]
 
+    def forget_head(self) -> None:
+        """For one of the thousands of files of a recording, whose heads would fill the memory."""
+        for name in "head", "head_lines":
+            vars(self).pop(name, None)
+
     @property
     def _newline(self) -> bytes:
         above = self.head[:-1].rstrip(b"\r")  # an editor may end the last line in its own way
