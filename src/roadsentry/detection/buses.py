@@ -104,6 +104,7 @@ def _parse_bitrates(bitrates: Sequence[str], drivers: dict[str, str]) -> dict[st
 
 def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
     logging.getLogger("can.bus").setLevel(logging.ERROR)  # it warns of each bus that did not open
+    logging.getLogger("can").addHandler(logging.NullHandler())  # or its drivers print warnings
     options: dict[str, Any] = LISTEN_ONLY.get(driver, {}) | (
         {"bitrate": bitrate} if bitrate else {}
     )
