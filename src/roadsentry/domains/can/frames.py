@@ -1,4 +1,4 @@
-"""The record of the CAN domain, and the ways to make one: from text, a table or messages."""
+"""The record of the CAN domain, and the ways to make one: from text, a table, arrays, messages."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -44,6 +44,7 @@ TABLE_COLUMNS: dict[str, Literal["number", "text"]] = {
     "data": "text",
     "bus": "text",
 }
+ID_BITS = 0x1FFFFFFF
 _LACKS_TIME = pl.col("time").is_null() & pl.col("problem").is_null()
 
 # Turns the text of a label field into a label, or raises ValueError with the problem.
@@ -187,6 +188,38 @@ def needing_times(frames: pl.DataFrame) -> pl.DataFrame:
     return frames.with_columns(pl.col("problem").fill_null(timeless))
 
 
+def from_arrays(
+    *,
+    times: np.ndarray,
+    buses: np.ndarray,
+    ids: np.ndarray,
+    extended: np.ndarray,
+    remote: np.ndarray,
+    error: np.ndarray,
+    lengths: np.ndarray,
+    payloads: np.ndarray,
+) -> pl.DataFrame:
+    """Frames without `line`. A bus is a number, or -1. A payload is a row of bytes of any width."""
+    lengths = np.where(remote, 0, lengths).astype(np.uint8)
+    width = min(payloads.shape[1], lengths.max(initial=0))
+    kept = np.zeros((len(times), 8 if width <= 8 else 64), np.uint8)
+    kept[:, :width] = payloads[:, :width] * (np.arange(width, dtype=np.uint8) < lengths[:, None])
+    numbers, codes = np.unique(buses, return_inverse=True)
+    frames = {
+        "problem": _look_up([None, ERROR_FRAME], error.astype(np.uint8), pl.String),
+        "label": _repeat(None, pl.String, len(times)),
+        "time": times,
+        "bus": _look_up(["" if n < 0 else str(n) for n in numbers], codes, pl.Categorical),
+        "id": ids.astype(np.uint32),
+        "extended": extended,
+        "remote": remote,
+        "length": lengths,
+        "data": kept.view(">u8")[:, 0].astype(np.uint64),
+        "tail": _tails(kept[:, 8:], lengths),
+    }
+    return pl.DataFrame(frames)
+
+
 def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.DataFrame:
     """Frames from python-can's messages, numbered from `first_line`."""
     payloads = [b"" if m.is_remote_frame else bytes(m.data[:64]) for m in messages]
@@ -196,7 +229,7 @@ def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.Data
         "label": [None] * len(messages),
         "time": [float(m.timestamp) for m in messages],
         "bus": ["" if m.channel is None else str(m.channel) for m in messages],
-        "id": [m.arbitration_id & 0x1FFFFFFF for m in messages],
+        "id": [m.arbitration_id & ID_BITS for m in messages],
         "extended": [bool(m.is_extended_id) for m in messages],
         "remote": [bool(m.is_remote_frame) for m in messages],
         "length": [len(payload) for payload in payloads],

@@ -9,6 +9,8 @@ and return the place after the field with what they read. All are in this one fi
 cache watches no other.
 """
 
+from string import ascii_lowercase, ascii_uppercase
+
 import numpy as np
 from numba import njit
 
@@ -18,9 +20,10 @@ from roadsentry.domains.can.compiling import inlined
 # with two digits each. `hex` and `decimal` are one byte, which may be absent.
 KINDS = (
     *("skip", "time", "id", "length", "data", "bytes", "pairs", "hex", "decimal"),
-    *("bus", "label", "extended", "remote", "error"),
+    *("base64", "bus", "label", "extended", "remote", "error"),
 )
-_SKIP, _TIME, _ID, _LENGTH, _DATA, _BYTES, _PAIRS, _HEX, _DECIMAL, _BUS, _LABEL, _FLAG = range(12)
+_SKIP, _TIME, _ID, _LENGTH, _DATA, _BYTES, _PAIRS, _HEX, _DECIMAL = range(9)
+_BASE64, _BUS, _LABEL, _FLAG = range(9, 13)
 EXTENDED, REMOTE, _ERROR = 1, 2, 4
 
 MAX_WORDS = 1024
@@ -34,6 +37,8 @@ _POWERS = 10.0 ** np.arange(32)
 _PADDING = np.isin(np.arange(256), list(b' \t\r"'))
 _DIGITS = np.full(256, 255, np.uint8)
 _DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_SEXTETS, _EQUALS = np.full(256, 255, np.uint8), ord("=")
+_SEXTETS[list(f"{ascii_uppercase}{ascii_lowercase}0123456789+/".encode())] = range(64)
 
 
 @njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload]
@@ -107,6 +112,9 @@ def _frame(
         elif kind == _DATA:
             at, count = _packed_bytes(text, at, end, payload)
             sound = present
+        elif kind == _BASE64:
+            at, count, sound = _base64(text, at, payload)
+            sound = sound and present
         elif kind in (_HEX, _DECIMAL):
             at, payload[place], digits = found = _integer(text, at, 16 if kind == _HEX else 10)
             sound = found[1] < 256 and (digits == 0 or count == place)
@@ -253,6 +261,20 @@ def _packed_bytes(text: np.ndarray, at: int, end: int, payload: np.ndarray) -> t
         payload[count], at, count = _pair(text, at), at + 2, count + 1
         at += end != _SPACE and _peek(text, at) == _SPACE
     return at, count
+
+
+@inlined
+def _base64(text: np.ndarray, at: int, payload: np.ndarray) -> tuple[int, int, bool]:
+    """The last is whether it ends as RFC 4648 has it: with zero bits, padded to fours."""
+    start, count, value, bits = at, 0, 0, 0
+    while count < 64 and _SEXTETS[_peek(text, at)] < 64:
+        at, value, bits = at + 1, value << 6 | _SEXTETS[_peek(text, at)], bits + 6
+        if bits >= 8:
+            bits -= 8
+            payload[count], value, count = value >> bits, value & (1 << bits) - 1, count + 1
+    while _peek(text, at) == _EQUALS and (at - start) % 4:
+        at += 1
+    return at, count, value == 0 and bits < 6 and (at - start) % 4 == 0
 
 
 @inlined

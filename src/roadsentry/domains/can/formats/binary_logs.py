@@ -1,89 +1,48 @@
-"""Binary logs: Vector's BLF and ASAM's MF4 through python-can, and captures of SocketCAN."""
+"""Binary logs: Vector's BLF, ASAM's MF4 and captures of SocketCAN, read as far as any damage."""
 
-import gc
-import io
-import logging
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
 
 import polars as pl
 
 from roadsentry.domains.can.fields import Spelling
-from roadsentry.domains.can.formats import pcap
+from roadsentry.domains.can.formats import blf, mf4, pcap
 from roadsentry.domains.can.formats.sense import Clock, checked
-from roadsentry.domains.can.frames import from_messages
+from roadsentry.domains.can.frames import FRAME, from_messages
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
 
-if TYPE_CHECKING:
-    from can import Message, MF4Reader
-
 CHUNK_MESSAGES = 20_000
 
-# Without a handler, python-can prints a line for each object of a kind that it does not know.
-logging.getLogger("can").addHandler(logging.NullHandler())
-logging.getLogger("asammdf").disabled = True  # it has a handler of its own
+Reader = Callable[[Recording], Iterator[pl.DataFrame]]
 
 
-def _blf_messages(recording: Recording) -> Iterator["Message"]:
-    from can import BLFReader
-
-    with recording.source.open() as stream:
-        size = stream.seek(0, io.SEEK_END)
-        stream.seek(0)
-        reader = BLFReader(cast(BinaryIO, stream))
-        if size < reader.file_size:
-            recording.warn(f"{recording.name} is cut short, so its last frames are missing.")
-        for message in reader:
-            message.channel = cast(int, message.channel) + 1  # as the file counts
-            yield message
-
-
-def _open_mf4(path: Path) -> "MF4Reader":
-    """asammdf prints tracebacks for a damaged file, the last as its object is collected."""
-    from can import MF4Reader
-
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        try:
-            return MF4Reader(path)
-        except Exception as error:
-            cause = str(error)
-        gc.collect()
-    raise ValueError(cause)
+def _captured(recording: Recording) -> Iterator[pl.DataFrame]:
+    messages = []
+    try:
+        for message in pcap.messages(recording):
+            messages.append(message)
+            if len(messages) == CHUNK_MESSAGES:
+                yield from_messages(messages)
+                messages = []
+    except Exception:
+        yield from_messages(messages)
+        raise
+    yield from_messages(messages)
 
 
-def _mf4_messages(recording: Recording) -> Iterator["Message"]:
-    # asammdf mends an unfinished file as it opens it, so it gets a copy.
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, "log.mf4")
-        with recording.source.open() as stream, copy.open("wb") as target:
-            shutil.copyfileobj(stream, target)
-        with _open_mf4(copy) as reader:
-            yield from reader
+def _read(reader: Reader, recording: Recording) -> Iterator[pl.DataFrame]:
+    return checked(recording, _until_damage(reader, recording), Clock(), Spelling(padded=True))
 
 
-def _read(
-    open_messages: Callable[[Recording], Iterator["Message"]], recording: Recording
-) -> Iterator[pl.DataFrame]:
-    messages = _until_damage(open_messages(recording), recording)
-    lists = iter(lambda: list(islice(messages, CHUNK_MESSAGES)), [])
-    chunks = (from_messages(chunk, n * CHUNK_MESSAGES + 1) for n, chunk in enumerate(lists))
-    return checked(recording, chunks, Clock(), Spelling(padded=True))
-
-
-def _until_damage(messages: Iterator["Message"], recording: Recording) -> Iterator["Message"]:
+def _until_damage(reader: Reader, recording: Recording) -> Iterator[pl.DataFrame]:
     count = 0
     try:
-        for message in messages:
-            count += 1
-            yield message
-    except DataError:
+        for chunk in filter(len, reader(recording)):
+            lines = pl.int_range(count + 1, count + 1 + len(chunk))
+            yield chunk.with_columns(line=lines).select(*FRAME)
+            count += len(chunk)
+    except (DataError, ModuleNotFoundError):
         raise
     except Exception as error:  # the libraries raise whatever the damage leads them to
         cause = str(error) or type(error).__name__
@@ -102,11 +61,11 @@ def _until_damage(messages: Iterator["Message"], recording: Recording) -> Iterat
 BLF = Format(
     "blf",
     lambda source: source.head.startswith(b"LOGG") and b"\0" in source.head[:8],
-    partial(_read, _blf_messages),
+    partial(_read, blf.frames),
 )
 MF4 = Format(
     "mf4",
     lambda source: source.head.startswith((b"MDF     4", b"UnFinMF 4")),
-    partial(_read, _mf4_messages),
+    partial(_read, mf4.frames),
 )
-PCAP = Format("socketcan-pcap", pcap.holds_frames, partial(_read, pcap.messages))
+PCAP = Format("socketcan-pcap", pcap.holds_frames, partial(_read, _captured))
