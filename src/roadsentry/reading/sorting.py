@@ -17,11 +17,11 @@ DECIMALS = 2
 
 
 def sort_by_time(
-    chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series]
+    chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series], column: str = "time"
 ) -> Iterator[pl.DataFrame]:
-    """`times` are those of `chunks`, read apart. Unreadable records have no set place."""
+    """`times` are the `column` of `chunks`, read apart. Unreadable records have no set place."""
     edges, counts, earliest = _survey(times)
-    time = pl.when(pl.col("problem").is_null()).then("time").forward_fill()
+    time = pl.when(pl.col("problem").is_null()).then(column).forward_fill()
     seen = done = 0
     with Waiting() as waiting:
         for chunk in filter(len, chunks):

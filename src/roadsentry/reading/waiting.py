@@ -36,9 +36,18 @@ class Waiting(ExitStack):
     def take(self, before: float = inf) -> Iterator[pl.DataFrame]:
         """The spans in turn, each with its rows as they came."""
         for span in sorted(span for span in self.sizes if span < before):
-            del self.sizes[span]
-            stored = (self._load(*place) for place in self._stored.pop(span, []))
-            yield pl.concat([*stored, *self._held.pop(span, [])])
+            rows = self._rows(span)
+            del self.sizes[span], self._stored[span]
+            self._held.pop(span, None)
+            yield rows
+
+    def look(self) -> Iterator[pl.DataFrame]:
+        """As `take`, but they go on waiting."""
+        return map(self._rows, sorted(self.sizes))
+
+    def _rows(self, span: int) -> pl.DataFrame:
+        stored = (self._load(*place) for place in self._stored[span])
+        return pl.concat([*stored, *self._held.get(span, [])])
 
     def _store(self, span: int, pieces: list[pl.DataFrame]) -> None:
         start = self._file.seek(0, 2)

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from roadsentry.domains import open_recordings
+from roadsentry.domains.v2x import logs as log_reader
 from roadsentry.domains.v2x.beacons import BEACON, CLAIMS
 from roadsentry.domains.v2x.classes import class_named
 from roadsentry.domains.v2x.order import SOUND
 from roadsentry.errors import DataError
+from roadsentry.reading import sorting, waiting
 from roadsentry.reading.options import ReadOptions
 from roadsentry.validation import check_recording
 from roadsentry.workspace.layout import TEMPLATE
@@ -277,6 +279,26 @@ def test_logs_of_all_hours_are_one_recording_labelled_by_file_names(tmp_path, zi
     assert records.select("sender", "label").rows() == labels
     assert records.select(CLAIMS).row(0) == (1, 2, 3, 0, 0, -1e-05, 1, 0)
     assert "1 beacons from 1 senders have no known class" in warnings
+
+
+def test_logs_that_wait_on_disk_give_the_same_beacons(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    logs = {
+        f"traceJSON-{own}-0-A{own % 2}-1-7": [
+            line(n % 5, 1 + n / 10 + own / 1e6, f"m{n}" if n % 7 else n, kind=3 + (own == 4))
+            for n in np.flatnonzero(rng.random(600) < 0.5).tolist()
+        ]
+        for own in range(5)
+    }
+    write_logs(tmp_path, logs)
+    whole, said = read(tmp_path)
+    monkeypatch.setattr(log_reader, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(sorting, "SPAN_ROWS", 100)
+    monkeypatch.setattr(waiting, "MOST_IN_MEMORY", 50)
+    spilt, warnings = read(tmp_path)
+    heard = {json.loads(text)["messageID"] for own in [*logs.values()][:4] for text in own}
+    assert (len(spilt), warnings) == (len(heard), said)
+    assert_frame_equal(spilt, whole)
 
 
 def test_each_scenario_has_its_own_labels_and_a_vehicle_one_unit(v2x, tmp_path):

@@ -16,7 +16,7 @@ from roadsentry.domains.flow.columns import listed
 from roadsentry.domains.flow.editions import SURICATA
 from roadsentry.domains.flow.records import Table, header_of
 from roadsentry.reading.delimited import MAX_CELLS, Layout, Schema, parse_blocks
-from roadsentry.reading.json_lines import as_table, objects
+from roadsentry.reading.json_lines import read_objects
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import Block, Source
 
@@ -88,24 +88,38 @@ def _json_table(recording: Recording, keys: Sequence[str], needed: str) -> Table
     keys = [*dict.fromkeys([*keys, options.label or "label"])]
     header = header_of([{"start": "ts"}.get(key, key) for key in keys], recording.name, options)
 
-    def values(found: dict[str, Any]) -> list[Any] | None:
-        if found.get("event_type", "flow") != "flow":  # an alert quotes the flow's counts too
-            return None
-        for part in ("flow", "id"):
-            if isinstance(inner := found.get(part), dict):
-                found |= {key if part == "flow" else f"id.{key}": v for key, v in inner.items()}
-        # Log shippers write id.orig_h as id_orig_h.
-        row = [found[key] if key in found else found.get(key.replace(".", "_")) for key in keys]
-        return row if needed in found else None
+    names = dict(zip(keys, header.names, strict=True))
+    types = {key: pl.Float64 if names[key] in header.numbers else pl.String for key in keys}
 
-    def chunks() -> Iterator[pl.DataFrame]:
-        for block in recording.source.blocks():
-            rows = []
-            for line, found in objects(block):
-                if (row := None if found is None else values(found)) or found is None:
-                    rows.append((line, row))
-                else:
-                    recording.warn(f"Lines that are not flows with {needed} are passed over.")
-            yield as_table(rows, header.names)
+    def flows(block: Block) -> pl.DataFrame:
+        rows = _flattened(block, {"event_type": pl.String, **types})
+        # An alert quotes the flow's counts too.
+        is_flow = (pl.col("event_type").fill_null("flow") == "flow") & pl.col(needed).is_not_null()
+        kept = rows.filter(is_flow | pl.col("problem").is_not_null())
+        if len(kept) < len(rows):
+            recording.warn(f"Lines that are not flows with {needed} are passed over.")
+        columns = [kept[key].alias(name) for key, name in names.items()]
+        table = pl.DataFrame([*columns, kept["line"], kept["problem"]])
+        return table.cast({pl.Float64: pl.Float32})
 
-    return Table(header, chunks)
+    return Table(header, lambda: map(flows, recording.source.blocks()))
+
+
+def _flattened(block: Block, types: dict[str, Any]) -> pl.DataFrame:
+    """A key may stand within `flow` or `id`, and log shippers write id.orig_h as id_orig_h."""
+    inner = {"flow": types, "id": {k[3:]: t for k, t in types.items() if k.startswith("id.")}}
+    schema = {spelt: t for key, t in types.items() for spelt in (key, key.replace(".", "_"))}
+    places = {key: [pl.col(key), pl.col(key.replace(".", "_"))] for key in types}
+    is_nested = re.search(rb"\{(?<!\n\{)", memoryview(block.text)[1:])
+    for part, fields in inner.items():
+        if (
+            is_nested
+            and fields
+            and part not in types
+            and re.search(rb'"%b"\s*:\s*\{' % part.encode(), block.text)
+        ):
+            schema[part] = pl.Struct(fields)
+            for key in fields:
+                places[key if part == "flow" else f"id.{key}"].insert(0, pl.col(part).struct[key])
+    values = {key: pl.coalesce(found) for key, found in places.items()}
+    return read_objects([block], schema).select("line", "problem", **values)

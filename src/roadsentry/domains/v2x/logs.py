@@ -9,8 +9,8 @@ It calls that log `JSONlog-2-21-A4.json`, and its ground truth has each sender's
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import polars as pl
 
@@ -18,10 +18,12 @@ from roadsentry.domains.v2x import order
 from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, absent_claims, checked, stand_ins
 from roadsentry.domains.v2x.classes import CLASSES_2018, class_named
 from roadsentry.domains.v2x.clock import Clock
-from roadsentry.reading.json_lines import as_table, objects
+from roadsentry.reading.json_lines import read_objects
 from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
+from roadsentry.reading.sorting import DECIMALS, sort_by_time
 from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
+from roadsentry.reading.waiting import Waiting
 
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
 LOG_NAME_2018 = re.compile(r"JSONlog-\d+-(\d+)-A(\d+)\b", re.IGNORECASE)
@@ -30,6 +32,17 @@ OWN_READING, GROUND_TRUTH = ("2", "2.0"), "4"
 VECTORS = ("pos", "spd", "acl", "hed")
 IDS = {"type": "type", "sender": "sender", "pseudonym": "senderPseudo", "message": "messageID"}
 IDS |= {"label": "attackerType"}
+KEYS = {
+    **dict.fromkeys(IDS.values(), pl.String),
+    **dict.fromkeys(("sendTime", "time"), pl.Float64),
+    **dict.fromkeys(VECTORS, pl.List(pl.Float64)),
+}
+# A number that all copies of a broadcast share. Ids grow with time, so few rows wait in its sort.
+BROADCAST = pl.coalesce(
+    pl.col("message").cast(pl.Float64, strict=False),
+    pl.when(pl.col("message").is_not_null()).then(pl.col("message").hash()),
+    pl.col("time").round(DECIMALS),
+)
 
 
 def recognises(source: Source) -> bool:
@@ -50,19 +63,38 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     if recording.source.live:
         yield from order.as_they_arrive(chunks, recording)
         return
-    pile: list[pl.DataFrame] = []
-    for beacons in chunks:
-        beacons = order.refuse_steps_back(beacons, recording, "file")
-        pile.append(beacons.with_columns(problem=pl.format("{} (in {})", "problem", "file")))
-        # Dozens of logs hold each broadcast. Merging when the pile doubles keeps the work linear.
-        if sum(map(len, pile)) > 2 * len(pile[0]):
-            pile = [order.each_once(pl.concat(pile))]
-    if not pile:
-        return
-    beacons = order.each_once(pl.concat(pile))
-    classes = dict(
-        beacons.select("sender", "label").drop_nulls().unique(maintain_order=True).rows()
-    )
+    # Dozens of logs hold each broadcast, and a sort by broadcast brings its copies together.
+    with Waiting() as parsed, Waiting() as distinct:
+        classes: dict[str, str | None] = {}
+        for batch, beacons in enumerate(chunks):
+            beacons = order.each_once(order.refuse_steps_back(beacons, recording, "file"))
+            classes.update(
+                beacons["sender", "label"].drop_nulls().unique(maintain_order=True).rows()
+            )
+            beacons = beacons.with_columns(
+                problem=pl.format("{} (in {})", "problem", "file"), broadcast=BROADCAST, batch=batch
+            )
+            parsed.add(beacons.drop("file").with_row_index("row"), beacons["batch"].to_numpy())
+        _add_named_classes(classes, recording)
+        label = pl.col("sender").replace_strict(classes, default=None, return_dtype=pl.String)
+        counts = Counter[str]()
+        broadcasts = (beacons["broadcast"] for beacons in parsed.look())
+        for beacons in sort_by_time(parsed.take(), broadcasts, "broadcast"):
+            beacons = order.each_once(beacons).with_columns(label=label)
+            counts.update(_counts(beacons))
+            distinct.add(beacons.drop("broadcast", "message"), beacons["batch"].to_numpy())
+        if not counts["labelled"]:
+            recording.warn(
+                "No sender has a known class. Classes come from the names of the "
+                "senders' own logs, so give the scenario's whole folder."
+            )
+        wanted = _heard_or_true(counts, recording)
+        times = (beacons.filter(wanted).sort("row")["time"] for beacons in distinct.look())
+        chunks = (beacons.filter(wanted).sort("row").select(*BEACON) for beacons in distinct.take())
+        yield from order.in_time_order(chunks, times, recording)
+
+
+def _add_named_classes(classes: dict[str, str | None], recording: Recording) -> None:
     for source in recording.source.neighbours or recording.sources:
         if (match := LOG_NAME.match(source.path.name)) and scenario(source) == recording.name:
             classes[match[1]] = class_named(match[2])
@@ -70,16 +102,6 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
             source
         ) == recording.name:
             classes.setdefault(match[1], CLASSES_2018.get(match[2]))
-    beacons = beacons.with_columns(
-        label=pl.col("sender").replace_strict(classes, default=None, return_dtype=pl.String)
-    )
-    if not beacons["label"].count():
-        recording.warn(
-            "No sender has a known class. Classes come from the names of the "
-            "senders' own logs, so give the scenario's whole folder."
-        )
-    beacons = _heard_or_true(beacons, recording).select(*BEACON)
-    yield from order.in_time_order([beacons], [beacons["time"]], recording)
 
 
 def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
@@ -102,29 +124,27 @@ def _batches(sources: list[Source]) -> Iterator[list[tuple[str, Block]]]:
             if size > 4 * BLOCK_BYTES or source.live:
                 yield batch
                 batch, size = [], 0
+        if source is not sources[0]:
+            source.forget_head()
     if batch:
         yield batch
 
 
-def _values(found: dict[str, Any]) -> list[Any]:
-    row = [found.get("sendTime") or found.get("time"), *map(found.get, IDS.values())]
-    for vector in map(found.get, VECTORS):
-        row += vector[:2] if isinstance(vector, list) and len(vector) > 1 else (None, None)
-    return row
-
-
 def _parse(batch: list[tuple[str, Block]], recording: Recording) -> pl.DataFrame:
-    lines, files = [], []
-    for file, block in batch:
-        for line, found in objects(block):
-            if found is None or found.get("type") not in OWN_READING:
-                lines.append((line, None if found is None else _values(found)))
-                files.append(file)
-    rows = as_table(lines, ["time", *IDS, *CLAIMS])
-    rows = rows.with_columns(
-        *(read_numbers(rows[name], pl.Float64)[0] for name in ("time", *CLAIMS)),
-        pl.col(*IDS).str.strip_suffix(".0").replace("", None),
-        file=pl.Series(files, dtype=pl.String),
+    rows = read_objects([block for _, block in batch], KEYS)
+    rows = rows.filter(~pl.col("type").is_in(OWN_READING).fill_null(False))
+    claims = (
+        pl.when(pl.col(vector).list.len() > 1).then(pl.col(vector).list.get(axis, null_on_oob=True))
+        for vector in VECTORS
+        for axis in (0, 1)
+    )
+    numbers = rows.select(pl.coalesce("sendTime", "time"), **dict(zip(CLAIMS, claims, strict=True)))
+    rows = rows.select(
+        "line",
+        "problem",
+        *(read_numbers(column, pl.Float64)[0] for column in numbers.rename({"sendTime": "time"})),
+        **{name: pl.col(key).str.strip_suffix(".0").replace("", None) for name, key in IDS.items()},
+        file=pl.Series([file for file, _ in batch])[rows["block"]],
     )
     # Under fixed options, only the files' names give classes.
     classes = CLASSES_2018 if not recording.options.fixed else {"": None}
@@ -139,29 +159,35 @@ def _parse(batch: list[tuple[str, Block]], recording: Recording) -> pl.DataFrame
     return rows
 
 
-def _heard_or_true(beacons: pl.DataFrame, recording: Recording) -> pl.DataFrame:
+def _counts(beacons: pl.DataFrame) -> dict[str, int]:
+    truth = beacons.filter("truth", order.SOUND)
+    heard = beacons.filter(~pl.col("truth"), order.SOUND)
+    pairs = heard.join(truth, on=("sender", "message"))
+    differs = pl.any_horizontal((pl.col(c) - pl.col(f"{c}_right")).abs() > 1e-6 for c in CLAIMS)
+    return {
+        "labelled": beacons["label"].count(),
+        "truth": len(truth),
+        "heard": len(heard),
+        "pairs": len(pairs),
+        "falsified": len(pairs.filter(differs, pl.col("label").ne_missing(NORMAL))),
+    }
+
+
+def _heard_or_true(counts: Counter[str], recording: Recording) -> pl.Expr:
     """What receivers heard, where there is any: some releases keep attacks out of ground truth."""
-    truth, heard = (
-        beacons.filter("truth", order.SOUND),
-        beacons.filter(~pl.col("truth"), order.SOUND),
-    )
-    if truth.is_empty():
-        return beacons
-    if heard.is_empty():
+    if counts["truth"] and counts["heard"]:
+        recording.warn(
+            "The beacons come from the receivers' logs. The ground truth lists "
+            f"{counts['pairs']:,} of them, {counts['falsified']:,} with other values than were "
+            f"sent, and {counts['truth'] - counts['pairs']:,} that no log holds."
+        )
+        return ~pl.col("truth") | ~order.SOUND
+    if counts["truth"]:
         recording.warn(
             "There is ground truth and no received beacons. In some releases that "
             "file holds the true values, in which no attack shows. Give the receivers' logs too."
         )
-        return beacons
-    pairs = heard.join(truth, on=("sender", "message"))
-    differs = pl.any_horizontal((pl.col(c) - pl.col(f"{c}_right")).abs() > 1e-6 for c in CLAIMS)
-    falsified = len(pairs.filter(differs, pl.col("label").ne_missing(NORMAL)))
-    recording.warn(
-        "The beacons come from the receivers' logs. The ground truth lists "
-        f"{len(pairs):,} of them, {falsified:,} with other values than were sent, "
-        f"and {len(truth) - len(pairs):,} that no log holds."
-    )
-    return beacons.filter(~pl.col("truth") | ~order.SOUND)
+    return pl.lit(True)
 
 
 LOGS = Format("veremi-logs", recognises, read, scenario, takes=("time_unit",))

@@ -237,8 +237,15 @@ def _tidy(text: str) -> str:
 
 
 @lru_cache(maxsize=1)  # each format asks in turn
+def is_json(source: Source) -> bool:
+    """Quick to tell, which counts where a scenario of VeReMi brings thousands of files."""
+    return bool(re.match(rb'(\{".*\n){5}', source.head))
+
+
+@lru_cache(maxsize=1)
 def _first_lines(source: Source) -> list[str]:
-    return [_tidy(line[:1000]).lstrip() for line in source.head_lines if line.strip(_GAPS)]
+    lines = [] if is_json(source) else source.head_lines
+    return [_tidy(line[:1000]).lstrip() for line in lines if line.strip(_GAPS)]
 
 
 def _whole(pattern: str) -> str:

@@ -10,7 +10,7 @@ from roadsentry.domains.can import scanner
 from roadsentry.domains.can.fields import Spelling
 from roadsentry.domains.can.formats import columns
 from roadsentry.domains.can.formats.columns import ANY, BLANKS, BYTE, Header, is_hex, mostly, shows
-from roadsentry.domains.can.formats.lines import AROUND, Log, stated
+from roadsentry.domains.can.formats.lines import AROUND, Log, is_json, stated
 from roadsentry.domains.can.formats.sense import DAY, Clock
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
@@ -45,6 +45,8 @@ class Table:
         return Format(name, self.recognises, self.read, takes=takes)
 
     def recognises(self, source: Source) -> bool:
+        if is_json(source):
+            return False
         if not (header := columns.frames_header(source)):
             return not self.names and columns.may_hold_frames(source)
         return (
