@@ -55,7 +55,7 @@ def frames(recording: Recording) -> Iterator[pl.DataFrame]:
             content = rest + piece
             padded = np.frombuffer(content + bytes(256), np.uint8)  # to read past the last object
             starts = np.empty(len(content) // 16, np.int64)
-            count, end, is_damaged = _find_objects(padded, len(content), starts)
+            count, end, is_damaged = find_objects(padded, len(content), starts)
             yield _frames(padded, starts[:count], _seconds(*date))
             if is_damaged:
                 raise ValueError("the next object cannot be found")
@@ -104,7 +104,7 @@ def _unpacked(container: bytes) -> bytes:
 
 
 @cached
-def _find_objects(content: np.ndarray, end: int, starts: np.ndarray) -> tuple[int, int, bool]:
+def find_objects(content: np.ndarray, end: int, starts: np.ndarray) -> tuple[int, int, bool]:
     """Note where each whole object starts. Gives their count, their end, and if damage follows."""
     count = done = at = 0
     while at + 16 <= end:
