@@ -17,13 +17,14 @@ from numba import njit
 from roadsentry.domains.can.compiling import inlined
 
 # `data` is all bytes in one field. `bytes` is as many hex fields as follow, and `pairs` the same
-# with two digits each. `hex` and `decimal` are one byte, which may be absent.
+# with two digits each. `hex` and `decimal` are one byte, which may be absent. `asc` is an id
+# and the words of a data frame, as in 1A0x Rx d. `remark` is the rest, if a letter starts it.
 KINDS = (
     *("skip", "time", "id", "length", "data", "bytes", "pairs", "hex", "decimal"),
-    *("base64", "bus", "label", "extended", "remote", "error"),
+    *("base64", "asc", "remark", "bus", "label", "extended", "remote", "error"),
 )
 _SKIP, _TIME, _ID, _LENGTH, _DATA, _BYTES, _PAIRS, _HEX, _DECIMAL = range(9)
-_BASE64, _BUS, _LABEL, _FLAG = range(9, 13)
+_BASE64, _ASC, _REMARK, _BUS, _LABEL, _FLAG = range(9, 15)
 EXTENDED, REMOTE, _ERROR = 1, 2, 4
 
 MAX_WORDS = 1024
@@ -33,6 +34,7 @@ _TRUE = np.isin(np.arange(256), list(f"{TRUE}{TRUE.upper()}".encode()))
 _NEWLINE, _SPACE, _QUOTE, _APOSTROPHE, _HASH, _COMMA, _MINUS, _POINT, _ZERO, _X, _E = (
     b"\n \"'#,-.0xe"
 )
+_R, _T, _D = b"RTd"
 _POWERS = 10.0 ** np.arange(32)
 _PADDING = np.isin(np.arange(256), list(b' \t\r"'))
 _DIGITS = np.full(256, 255, np.uint8)
@@ -89,7 +91,7 @@ def _frame(
     time, stated = np.nan, -1
     id_ = flags = count = place = 0
     bus = label = (0, 0)
-    sound = present = True
+    sound = present = is_number = True
     for step in range(len(steps)):
         kind, end = steps[step, 0], steps[step, 1]
         field = at
@@ -101,6 +103,15 @@ def _frame(
             at, id_, digits = _integer(text, at, id_base)
             sound = digits > 0 and id_ < 1 << 29
             flags |= EXTENDED if id_ > 0x7FF or digits == wide_digits else 0
+        elif kind == _ASC:
+            is_number = _digit(text, at) < 10  # if not, an ID = in the remark overrules it
+            at, id_, is_extended, sound = _asc_id(text, at)
+            sound = sound and _digit(text, bus[0]) < 10
+            flags |= EXTENDED if is_extended or id_ > 0x7FF else 0
+        elif kind == _REMARK:
+            sound = (is_number and _peek(text, at) > _EQUALS) or _peek(text, at) == _NEWLINE
+            while _peek(text, at) != _NEWLINE:
+                at += 1
         elif kind == _LENGTH:
             at, stated, digits = _integer(text, at, 10)
             sound = digits > 0
@@ -261,6 +272,23 @@ def _packed_bytes(text: np.ndarray, at: int, end: int, payload: np.ndarray) -> t
         payload[count], at, count = _pair(text, at), at + 2, count + 1
         at += end != _SPACE and _peek(text, at) == _SPACE
     return at, count
+
+
+@inlined
+def _asc_id(text: np.ndarray, at: int) -> tuple[int, int, bool, bool]:
+    """The last is whether it is surely no message's name, and a length of 0 to 8 follows."""
+    after, id_, digits = _integer(text, at, 16)
+    sound = after - at == digits and id_ < 1 << 29 and (_digit(text, at) < 10 or digits > 6)
+    is_extended = _peek(text, after) == _X
+    at = _pass_padding(text, after + is_extended, _SPACE)
+    sound = sound and at > after + is_extended
+    if not (sound and _peek(text, at) in (_R, _T) and _peek(text, at + 1) == _X):
+        return at, id_, is_extended, False
+    kind = _pass_padding(text, at + 2, _SPACE)
+    if kind == at + 2 or _peek(text, kind) != _D or _peek(text, kind + 1) != _SPACE:
+        return at, id_, is_extended, False
+    is_short = _digit(text, kind + 2) <= 8 and _peek(text, kind + 3) <= _SPACE
+    return kind + 1, id_, is_extended, is_short
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The readers of ASC, TRC, CSV, BLF and MF4 agree with python-can's."""
 
 import random
+from dataclasses import replace
 
 import can
 import pytest
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from roadsentry.domains.can.formats import blf, mf4
+from roadsentry.domains.can.formats.loggers import LOGS
 from roadsentry.domains.can.frames import from_messages
+from roadsentry.reading.sources import Block
 
 
 @st.composite
@@ -98,6 +101,23 @@ def test_base64_is_read_alike_in_plain_and_odd_lines(read, data):
     rows = ["timestamp,arbitration_id,data", *["1.0,0x1a0,CQg="] * 3, f"2.0,1a0,{data}"]
     found = read("\n".join([*rows, f"2.0,1a0h,{data}\n"]), format="python-can-csv").frames
     assert_frame_equal(found[3].drop("line"), found[4].drop("line"))
+
+
+def test_the_scanner_reads_asc_as_the_patterns_do():
+    words = [
+        ["0.5", " 12.000250", "-1", "1e-3", "x"],
+        ["1", "12", "CANFD", "Li"],
+        ["1A0", "1A0x", "CF00400x", "18F00E00x", "ACC", "A", "0x12", "1.0", "7FFFFFFF", "1A0y"],
+        ["Rx d", "Tx   d", "Rx r", "TxRq d", "Rxd"],
+        ["0", "2 01 FF", "2 01", "1 01 02", "2 1 2", "3" + " 0A" * 8, "12" + " 0A" * 12, "1 AB Cd"],
+        ["", "\r", " Length = 1 BitCount = 2 ID = 416", "Z", " 7", " (x)"],
+    ]
+    rng = random.Random(0)
+    lines = (" ".join(rng.choice(own[:2] * 2 + own) for own in words) for _ in range(5000))
+    block, log = Block(1, "\n".join(lines).encode()), LOGS["asc"]
+    scanned, matched = (own._parse(block, lambda _: None) for own in (log, replace(log, steps="")))
+    assert 1000 < scanned["problem"].null_count() < 4000
+    assert_frame_equal(scanned, matched)
 
 
 @pytest.mark.parametrize("time", ["1\u06634.5", "1.5.5"])

@@ -315,7 +315,7 @@ def test_under_fixed_options_one_line_changes_no_other_record(read, name, data):
     assert before.rows() == after.rows()
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name not in ("asc", "trc")])
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "trc"])
 def test_the_scanner_and_the_patterns_agree_on_damaged_lines(read, name, monkeypatch):
     """Two readers that share no code: what the scanner accepts, Polars must read the same."""
     rng, lines = random.Random(7), SAMPLES[name].splitlines()

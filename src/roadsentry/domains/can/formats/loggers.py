@@ -64,7 +64,7 @@ def _screen(log: Log, recording: Recording) -> Log:
 
 def _in_decimal(log: Log) -> Log:
     frames = [p.replace("<bytes>", "<decimal>").replace("f]{1,2}", "f]{1,3}") for p in log.frames]
-    return replace(log, frames=frames, spelling=replace(log.spelling, id_base=10))
+    return replace(log, frames=frames, steps="", spelling=replace(log.spelling, id_base=10))
 
 
 def _asc(log: Log, recording: Recording) -> Log:
@@ -196,6 +196,7 @@ LOGS = {
             rf"{_ASC_FD}{LENGTH}(?<bytes> .*)?",
             rf"{TIME} (?:canfd )?(?:{BUS} )?(?:\w+ )?(?<error>errorframe).*",
         ],
+        steps="{time} {bus} {asc} {length} {pairs} {remark} ",
         mark=r"base\s+(hex|dec)\b",
         other=r"(date|(no\s)?internal|begin|end)\b|//",
         spelling=Spelling(padded=True, trailing=True),
