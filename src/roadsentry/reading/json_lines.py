@@ -17,8 +17,9 @@ import polars as pl
 from roadsentry.reading.sources import Block
 
 NOT_JSON = "the line is not one whole JSON object"
-PIECE_BYTES = 1 << 19  # so much stays in the processor's cache, which halves the time
+PIECE_BYTES = 1 << 20  # so much stays in the processor's cache, which halves the time
 NEAR_LINES = 32
+_AROUND = ", \t\r\ufeff"
 _decode = json.JSONDecoder(
     parse_float=lambda text: float(text) if isfinite(float(text)) else text,
     parse_int=str,
@@ -56,12 +57,15 @@ def _pieces(block: Block) -> Iterator[tuple[np.ndarray, pl.Series]]:
     (line, text), start = block, 0
     while start < len(text):
         end = text.find(b"\n", start + PIECE_BYTES) + 1 or len(text)
-        piece = text[start:end].decode(errors="replace").split("\n")
-        lines = [own.strip(", \t\r\ufeff") for own in piece]
-        if len(filled := np.flatnonzero(list(map(len, lines)))):
-            closed = [own if own[-1] == "}" else None for own in lines if own]
-            yield filled + line, pl.Series(closed, dtype=pl.String)
-        line, start = line + len(lines) - 1, end
+        piece = np.frombuffer(text, np.uint8)[start:end]
+        ends = np.flatnonzero(piece == ord("\n"))
+        lines = str(piece.data, errors="replace").split("\n")
+        if not lines[-1] and (piece[ends - 1] == ord("}")).all():
+            yield np.arange(len(ends)) + line, pl.Series(lines[:-1], dtype=pl.String)
+        elif filled := {n: own for n, raw in enumerate(lines, line) if (own := raw.strip(_AROUND))}:
+            closed = [own if own[-1] == "}" else None for own in filled.values()]
+            yield np.array([*filled]), pl.Series(closed, dtype=pl.String)
+        line, start = line + len(ends), end
 
 
 def _parsed(lines: pl.Series, types: list[pl.Struct]) -> list[pl.Series]:
@@ -79,7 +83,7 @@ def _parsed(lines: pl.Series, types: list[pl.Struct]) -> list[pl.Series]:
 
 def _mended(line: str, dtype: pl.Struct) -> str | None:
     try:
-        text = json.dumps(_fitted(_decode(line), dtype), ensure_ascii=False)
+        text = json.dumps(_fitted(_decode(line.strip(_AROUND)), dtype), ensure_ascii=False)
     except (ValueError, RecursionError):
         return None
     return text.encode(errors="replace").decode()  # an escape may be no character
