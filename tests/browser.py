@@ -38,4 +38,4 @@ def visit(browser):
     yield open_file
     context.close()
     assert requested == opened
-    assert not complaints
+    assert not complaints, complaints

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # for editors and type checkers
     from roadsentry.api import (
+        describe,
         detect,
         evaluate,
         init,
         inject,
         inspect,
         load,
+        mark,
         run,
         score,
         train,
@@ -40,6 +42,7 @@ os.environ.update(
 )
 
 __all__ = [
+    "describe",
     "detect",
     "evaluate",
     "init",
@@ -47,6 +50,7 @@ __all__ = [
     "inspect",
     "load",
     "make_estimator",
+    "mark",
     "run",
     "score",
     "train",

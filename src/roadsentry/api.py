@@ -8,7 +8,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.inputs import on_disk
 from roadsentry.errors import RoadsentryWarning
@@ -38,7 +37,7 @@ class Detection:
     verdicts
         `record`, `label` and `score`, with a row for each record.
     incidents
-        A row for each alert, with its `class`, `reason`, `subjects` and times.
+        A row for each alert, with its `id`, `class`, `reason`, `subjects` and times.
     summary
         The counts, warnings and notes that the command prints at its end.
     notices
@@ -259,7 +258,13 @@ def inspect(files: Files, label: str | None = None, reading: Reading = None) -> 
 
 
 def inject(
-    file: File, out: Path | str, attacks: Sequence[str] = (), seed: int = 0, reading: Reading = None
+    file: File,
+    out: Path | str,
+    attacks: Sequence[str] = (),
+    seed: int = 0,
+    reading: Reading = None,
+    scenario: Sequence[Mapping[str, Any]] = (),
+    dbc: Path | str | None = None,
 ) -> dict[str, int]:
     """Write a labelled copy of a clean recording with attacks added, and count its classes.
 
@@ -275,6 +280,10 @@ def inject(
         For the attacks' victims and times.
     reading
         For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
+    scenario
+        Aimed attacks in place of random ones, each as in a scenario file.
+    dbc
+        A DBC file with the signals that they aim at.
 
     Examples
     --------
@@ -283,7 +292,10 @@ def inject(
     from roadsentry.pipeline.injecting import inject_file
 
     with on_disk([file]) as given:
-        return inject_file(given.paths[0], Path(out), attacks, seed, ReadOptions.of(None, reading))
+        options, names = ReadOptions.of(None, reading), Path(dbc) if dbc else None
+        return inject_file(
+            given.paths[0], Path(out), attacks, seed, options, scenario, names
+        ).counts
 
 
 def load(model: Model, workspace: Path | str = ".") -> Detector:
@@ -303,11 +315,15 @@ def load(model: Model, workspace: Path | str = ".") -> Detector:
     """
     if isinstance(model, Detector):
         return model
-    return with_stated_mutes(load_bundle(find_bundle(model, workspace)), workspace)
+    return with_stated_mutes(find_bundle(model, workspace).load(), workspace)
 
 
 def detect(
-    model: Model, files: Files, mute: Sequence[str | int] = (), reading: Reading = None
+    model: Model,
+    files: Files,
+    mute: Sequence[str | int] = (),
+    reading: Reading = None,
+    source: str | None = None,
 ) -> Detection:
     """The `verdicts`, `incidents`, `notices` and `summary` of some recordings.
 
@@ -321,6 +337,8 @@ def detect(
         Ids, addresses or pseudonyms that are counted, and never raise an incident.
     reading
         For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
+    source
+        The vehicle's name, for the incidents.
 
     Examples
     --------
@@ -339,7 +357,7 @@ def detect(
         )
         for recording in recordings:
             recording.name = given.renamed(recording.name)
-        chunks = watch_recordings(detector, recordings, alerts.append, summary, mute)
+        chunks = watch_recordings(detector, recordings, alerts.append, summary, mute, source=source)
         verdicts = pl.concat(verdicts for *_, verdicts in chunks)
     _warn(given.renamed(summary.warnings))
     keys = [
@@ -353,6 +371,63 @@ def detect(
         summary,
         _table(summary.notices, [*keys, "times"]),
     )
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """What a detector has learned, as the dict that `roadsentry describe --json` prints.
+
+    Parameters
+    ----------
+    model
+        A detector, or what `load` takes.
+
+    Examples
+    --------
+    >>> pd.DataFrame(roadsentry.describe("car")["ids"])[["id", "period", "unprotected"]]
+    """
+    from roadsentry.detection import description
+
+    return description.describe(load(model)).facts
+
+
+def mark(
+    name: str,
+    file: File,
+    incident: str,
+    attack: str | None = None,
+    *,
+    note: str = "",
+    reading: Reading = None,
+    workspace: Path | str = ".",
+) -> None:
+    """Record that an incident was false or a real attack, for `run` to learn from.
+
+    Parameters
+    ----------
+    name
+        Of the data set.
+    file
+        The path or DataFrame that `detect` was given.
+    incident
+        Its `id`.
+    attack
+        The class of a real attack. Without it, the incident was false.
+    note
+        Why, for the list of marks.
+    reading
+        For files that are not recognised: `format`, `domain`, `columns`, `time_unit` and `id_base`.
+    workspace
+        Any folder in it.
+
+    Examples
+    --------
+    >>> roadsentry.mark("car", "drive.log", "3fa9-1c27be04d1", note="the new trailer unit")
+    """
+    from roadsentry.operation.marking import add_mark
+
+    with on_disk([file]) as given:
+        found, options = Workspace.find(workspace), ReadOptions.of(None, reading)
+        add_mark(found, name, given.paths[0], incident, attack, note, given=options)
 
 
 def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -59,18 +60,18 @@ def _without_point(count: Any) -> Any:
     return count
 
 
-def _keeping_hex(value: Any) -> Any:
+def keeping_hex(value: Any) -> Any:
     """YAML makes 790 of 0x316, and then nobody can tell it from a 790 that was meant as hex."""
     if isinstance(value, Mapping):
-        return {key: _keeping_hex(item) for key, item in value.items()}
+        return {key: keeping_hex(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_keeping_hex(item) for item in value]
+        return [keeping_hex(item) for item in value]
     return f"0x{value:X}" if isinstance(value, HexInt | HexCapsInt) else value
 
 
 def _mute(mute: Any) -> Any:
     """As on the command line: `ID`, or `ID:CHECK`."""
-    mute = _keeping_hex(mute)
+    mute = keeping_hex(mute)
     if isinstance(mute, Mapping):
         if mute.keys() != {"id", "check"}:
             raise ValueError("give an id, or both as in {id: 0x316, check: silence}")
@@ -167,7 +168,7 @@ class DataSet(Options):
     data: Data
     recipes: list[str] | None = None
     overrides: dict[Literal["training", "threshold", "recipes"], dict[str, Any]] = {}
-    rules: Annotated[dict[str, Any], BeforeValidator(_keeping_hex)] = {}
+    rules: Annotated[dict[str, Any], BeforeValidator(keeping_hex)] = {}
     mute: list[Annotated[str, BeforeValidator(_mute)]] = []
 
 
@@ -263,8 +264,15 @@ def read_params(path: Path) -> Params:
 
 def check(kind: type[T], value: Any, place: str = "") -> T:
     """`value` as a `kind`, or an error that names the setting."""
-    try:
+    fix = "Correct it in params.yaml or on the command line; docs/settings.md lists them all."
+    with naming_faults(place, fix):
         return TypeAdapter(kind).validate_python(value)
+
+
+@contextmanager
+def naming_faults(place: str, fix: str) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         faults = []
         for fault in error.errors()[:5]:
@@ -275,7 +283,6 @@ def check(kind: type[T], value: Any, place: str = "") -> T:
                 "" if unknown or fault["type"] == "missing" else f" (not {fault['input']!r:.60})"
             )
             faults.append(f"{key or 'params.yaml'}: {cause}{found}.")
-        fix = "Correct it in params.yaml or on the command line; docs/settings.md lists them all."
         raise SettingsError("\n".join([*faults, fix])) from error
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from roadsentry.reports import write_report
+from roadsentry.reports.comparison import write_report
 from tests.reports.examples import (
     MARKUP,
     cells,

@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadsentry.reports import axes, recipe_figures, wording, write_report
+from roadsentry.reports import axes, wording
+from roadsentry.reports.comparison import write_report
+from roadsentry.reports.figures import recipe_figures
 from tests.reports.examples import MARKUP, overflows, result, section
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -77,9 +79,9 @@ def test_figures_neither_follow_nor_change_the_users_settings():
 def test_matplotlib_is_loaded_only_to_draw_and_pyplot_never():
     script = """
 import sys
-from roadsentry.reports import axes, charts
+from roadsentry.reports import charts
 assert "matplotlib" not in sys.modules
-charts.spans("", {"DoS": [(1, 2, "")]}, axes.linear("", [1, 2]), 400)
+charts.correlations("", [[1.0]])
 assert not {"matplotlib.pyplot", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

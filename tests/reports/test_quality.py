@@ -1,6 +1,6 @@
 import pytest
 
-from roadsentry.reports import write_quality_report
+from roadsentry.reports.quality import write_quality_report
 from tests.reports.examples import MARKUP, cells, check, facts, overflows, words
 
 

@@ -7,7 +7,15 @@ import warnings
 import typer
 
 from roadsentry import __version__
-from roadsentry.cli import detecting, evaluating, federating, files, operating, training
+from roadsentry.cli import (
+    detecting,
+    evaluating,
+    federating,
+    files,
+    investigating,
+    operating,
+    training,
+)
 from roadsentry.environment import set_defaults
 from roadsentry.errors import RoadsentryWarning, explain
 
@@ -17,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (training, detecting, evaluating, files, operating, federating):
+for commands in (training, detecting, investigating, evaluating, files, operating, federating):
     app.add_typer(commands.app)
 
 

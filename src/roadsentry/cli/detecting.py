@@ -45,8 +45,21 @@ def detect(
         Path | None,
         Option(metavar="OUT.csv", help="Also write record,label,score for each record."),
     ] = None,
+    fields: Annotated[
+        bool, Option("--fields", help="Add each record's own fields to --verdicts.")
+    ] = False,
     report: Annotated[
-        Path | None, Option(metavar="OUT.html", help="Also draw the incidents on a timeline.")
+        Path | None,
+        Option(metavar="OUT.html", help="Also write a page with each incident's evidence."),
+    ] = None,
+    clips: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the records around each incident.")
+    ] = None,
+    clips_limit: Annotated[
+        float, Option(min=0.01, metavar="MB", help="The most that the folder of clips may hold.")
+    ] = 1000,
+    source: Annotated[
+        str | None, Option(metavar="NAME", help="The vehicle or site, for the incidents to name.")
     ] = None,
     dbc: Annotated[
         Path | None, Option(metavar="FILE", help="Name messages and signals from a DBC file.")
@@ -59,15 +72,18 @@ def detect(
 ) -> None:
     """Find attacks. Incidents are a table on a terminal, and JSON lines in a pipe."""
     from roadsentry import api
-    from roadsentry.cli.watching import Alerts, Input, watch
+    from roadsentry.cli.watching import Alerts, Input, Outputs, watch
     from roadsentry.reading.options import ReadOptions
 
     if eve and json:
         raise SettingsError("--eve and --json both take standard output. Give one of them.")
-    source = Input(sources or [], follow, can or [], bitrate or [], ReadOptions.of(None, reading))
+    given = Input(
+        sources or [], follow, can or [], bitrate or [], ReadOptions.of(None, reading), source
+    )
     style = "eve" if eve else "json" if json else "table" if sys.stdout.isatty() else "lines"
-    alerts = Alerts(style, source.is_live, keep=bool(report))
-    watch(api.load(model), source, alerts, verdicts, report, mute or [], dbc)
+    alerts = Alerts(style, given.is_live, keep=bool(report))
+    outputs = Outputs(verdicts, fields, report, clips, clips_limit)
+    watch(api.load(model), given, alerts, outputs, mute or [], dbc)
 
 
 @app.command()
@@ -105,7 +121,7 @@ def export(
     from roadsentry.registry.lookup import find_bundle
 
     detector = api.load(model)
-    export_bundle(find_bundle(model), path, detector.mutes, detector.version)
+    export_bundle(find_bundle(model).path, path, detector.mutes, detector.version)
     print(f"Wrote {path}. On the gateway:")
     print(f"  pip install -r {path / REQUIREMENTS}")
     print(f"  roadsentry detect {path} SOURCE")

@@ -30,6 +30,10 @@ def evaluate(
         bool,
         Option("--predictions", help="The files hold predictions for the splits of data set NAME."),
     ] = False,
+    report: Annotated[
+        Path | None,
+        Option(metavar="OUT", help="Also write each attack's result, as .html or .csv."),
+    ] = None,
     json: Json = False,
     *,
     reading: Reading,
@@ -39,11 +43,17 @@ def evaluate(
     from roadsentry.cli.tables import show_scores
     from roadsentry.evaluation.files import evaluate_files
     from roadsentry.reading.options import ReadOptions
+    from roadsentry.reports.evaluation import check_report, write_test_report
 
     given = ReadOptions.of(label, reading)
     if not predictions:
-        return show_scores({**evaluate_files(api.load(model), files, clean, given)}, json)
-    if clean or given.given:
+        if report:
+            check_report(report)
+        scores = evaluate_files(detector := api.load(model), files, clean, given)
+        if report:
+            write_test_report(report, detector, files, scores)
+        return show_scores(scores, json)
+    if clean or report or given.given:
         raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
     from roadsentry.studies.data import load_dataset
     from roadsentry.studies.predictions import evaluate_predictions

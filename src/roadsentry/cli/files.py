@@ -1,11 +1,12 @@
 """Commands on recordings, which need no detector."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
+from roadsentry.errors import SettingsError
 
 app = Typer()
 
@@ -30,12 +31,46 @@ def inject(
     attack: Annotated[
         list[str] | None, Option(metavar="KIND", help="Only this kind. May be repeated.")
     ] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Annotated[int, Option(min=0, help="For the victims and times of random attacks.")] = 0,
+    id: Annotated[str | None, Option("--id", metavar="0xID", help="Aim at this id.")] = None,
+    signal: Annotated[
+        str | None, Option(metavar="NAME", help="Aim at this signal of the DBC file.")
+    ] = None,
+    bits: Annotated[
+        str | None, Option(metavar="16|8@1+", help="Or at these bits, as a DBC file states them.")
+    ] = None,
+    value: Annotated[str | None, Option(metavar="NUMBER", help="The forged value.")] = None,
+    ramp: Annotated[
+        str | None, Option(metavar="[FROM..]TO", help="Or a ramp, by default from the true value.")
+    ] = None,
+    data: Annotated[str | None, Option(metavar="HEX", help="Or a whole payload.")] = None,
+    rate: Annotated[float | None, Option(help="Of added frames, in a second.")] = None,
+    start: Annotated[float | None, Option(help="Seconds after the first frame.")] = None,
+    length: Annotated[float | None, Option(help="In seconds.")] = None,
+    scenario: Annotated[
+        Path | None, Option(metavar="FILE", help="A YAML file of several aimed attacks.")
+    ] = None,
+    dbc: Annotated[Path | None, Option(metavar="FILE", help="With the signals to aim at.")] = None,
 ) -> None:
-    """Write a labelled copy of a clean recording, with attacks added."""
-    from roadsentry import api
+    """Write a labelled copy of a clean recording, with random or aimed attacks added."""
+    from roadsentry.pipeline.injecting import inject_file, read_scenario
+    from roadsentry.reading.options import ReadOptions
 
-    counts = api.inject(file, out, attack or (), seed, reading)
+    given = {"id": id, "signal": signal, "bits": bits, "value": value, "data": data, "rate": rate}
+    aim: dict[str, Any] = given | {
+        "ramp": ramp and ramp.split(".."),
+        "start": start,
+        "length": length,
+    }
+    aim, kinds = {key: own for key, own in aim.items() if own is not None}, attack or []
+    if aim and (scenario or len(kinds) > 1):
+        raise SettingsError("Options aim one attack. State several in a --scenario.")
+    aims = read_scenario(scenario) if scenario else []
+    if aim:
+        aims, kinds = [aim | ({"attack": kinds[0].casefold()} if kinds else {})], []
+    counts, notes = inject_file(file, out, kinds, seed, ReadOptions.of(None, reading), aims, dbc)
     print(f"Wrote {out}, with injected attacks:")
     for label, count in counts.items():
         print(f"{count:>12,}  {label}")
+    for note in notes:
+        print(note)

@@ -3,14 +3,14 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from roadsentry.detection.incidents import DATES, Incident
+from roadsentry.detection.incidents import Incident, clock
+from roadsentry.domains import evidence
 from roadsentry.progress import say
 from roadsentry.reading.recordings import caveat
 
@@ -120,51 +120,14 @@ def _show_understood(first_records: list[dict[str, Any]], **facts: Any) -> None:
 
 
 def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
+    from roadsentry.reports import evaluation
+
     if as_json:
         return show_json(scores)
     out.print(f"{scores['records']:,} labelled records{caveat_in_brackets(scores)}", style="bold")
-    lines = []
-    if scores["attacks"]:
-        lines.append(f"Attacks passed as normal: {scores['missed']:,} of {scores['attacks']:,}")
-    if scores["episodes"]:
-        lines.append(
-            f"Attack episodes with an alert: {scores['episodes_found']:,} of {scores['episodes']:,}"
-        )
-    if scores["median_delay_seconds"] is not None:
-        lines.append(f"Delay to the first alert: {scores['median_delay_seconds']:.3f} s (median)")
-    if normals := scores["records"] - scores["attacks"]:
-        lines.append(
-            f"False alarms: {scores['false_alarms']:,} of {normals:,} normal records "
-            f"(under {scores['false_alarm_rate_bound']:.3%}, with 95% confidence)"
-        )
-    if scores["clean_hours"]:
-        lines.append(
-            f"False incidents: {scores['false_incidents']:,} in {scores['clean_hours']:.3g} clean "
-            f"hours (under {scores['false_incidents_per_hour_bound']:,.2f} an hour)"
-        )
-    if not scores["attacks"] and not scores["episodes"]:
-        lines.reverse()
-    if scores.get("notices") or scores.get("muted"):
-        lines.append(f"Notices: {scores['notices']:,}; muted: {scores['muted']:,}")
-    out.print("\n".join(lines))
-    if scores["attacks"]:
-        columns = "recall", "flagged", "precision", "f1"
-        show_table(
-            ["<Class", "Records", *(column.capitalize() for column in columns)],
-            (
-                [name, f"{row['records']:,}", *(f"{row[column]:.4f}" for column in columns)]
-                for name, row in scores["classes"].items()
-            ),
-        )
-        metrics = "accuracy", "two_class_accuracy", "precision", "f1", "macro_f1", "mcc", "auc"
-        show_table(
-            ["<Measure", "Value", "95% interval"],
-            (
-                [m, f"{scores[m]:.4f}", "{:.4f} to {:.4f}".format(*scores["intervals"][m])]
-                for m in metrics
-                if scores[m] is not None and m in scores["intervals"]
-            ),
-        )
+    out.print("\n".join(evaluation.headlines(scores)))
+    for table in evaluation.tables(scores, INCIDENTS_SHOWN):
+        show_exhibit(table)
     for warning in scores["warnings"]:
         say(f"Warning: {warning}", "yellow")
 
@@ -173,7 +136,7 @@ def show_incidents(incidents: Sequence[Incident]) -> None:
     if incidents:
         largest = sorted(incidents, key=lambda incident: -incident.records)[:INCIDENTS_SHOWN]
         largest.sort(key=lambda incident: (incident.source, incident.start or 0))
-        headers = "<Start", "Lasts", "<Class", "Sure", "Records", "<Who", "<Why"
+        headers = "<Id", "<Start", "Lasts", "<Class", "Records", "<Who", "<Why"
         show_table(headers, map(_incident_cells, largest))
     if len(incidents) > INCIDENTS_SHOWN:
         out.print(f"These are the {INCIDENTS_SHOWN} largest. A pipe, or --json, gives all.")
@@ -209,10 +172,22 @@ def caveat_in_brackets(facts: Mapping[str, Any]) -> str:
     return f" ({said})" if (said := caveat(facts)) else ""
 
 
+def show_exhibit(table: evidence.Table) -> None:
+    out.print(f"\n{table.title}", style="bold")
+    show_table(table.headers, ([str(cell) for cell in row] for row in table.rows))
+    if table.note:
+        out.print(table.note, style="dim")
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that starts with < is aligned left."""
     columns = (
-        Column(h.lstrip("<"), justify="left" if h[0] == "<" else "right", overflow="fold")
+        Column(
+            h.lstrip("<"),
+            justify="left" if h[0] == "<" else "right",
+            overflow="fold",
+            no_wrap=h == "<Id",
+        )
         for h in headers
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
@@ -235,20 +210,16 @@ def _version_cells(row: dict[str, Any]) -> list[str]:
 
 
 def _when(time: float | None, record: int | None) -> str:
-    if time is None:
-        return f"record {record:,}"
-    if DATES[0] < time < DATES[1]:
-        return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
-    return f"{time:.3f} s"
+    return f"record {record:,}" if time is None else clock(time)
 
 
 def _incident_cells(incident: Incident) -> list[str]:
     start, end = incident.start, incident.end
     return [
+        incident.id,
         _when(start, incident.first_record or incident.opened_record),
         "" if start is None or end is None else f"{abs(end - start):.2f} s",
         incident.label,
-        f"{incident.confidence:.0%}",
         f"{incident.records:,}",
         ", ".join(incident.subjects[:3]) + " ..." * (len(incident.subjects) > 3),
         incident.reason,

@@ -13,13 +13,14 @@ from typing import Any
 from roadsentry.atomic import check_replaceable
 from roadsentry.cli.tables import out, show_incidents, show_json, show_notice, show_summary
 from roadsentry.detection import streams
+from roadsentry.detection.clips import Clips
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import check_domain, for_detection, watch_recordings
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.summary import Summary
-from roadsentry.detection.verdicts import writing_verdicts
+from roadsentry.detection.verdicts import with_fields, writing_verdicts
 from roadsentry.detection.warming import warm_up
-from roadsentry.domains import open_recordings
+from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import bar, say
 from roadsentry.reading.options import ReadOptions
@@ -37,6 +38,7 @@ class Input:
     interfaces: Sequence[str]
     bitrates: Sequence[str]
     options: ReadOptions
+    name: str | None = None
 
     def __post_init__(self) -> None:
         if bool(self.paths) == bool(self.interfaces) or (self.follow and not self.paths):
@@ -70,6 +72,30 @@ class Input:
         return streams.open_stream(path.as_posix(), pieces, stop, options)
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """The files to write, beside what is printed."""
+
+    verdicts: Path | None
+    fields: bool
+    report: Path | None
+    clips: Path | None
+    clip_megabytes: float
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        if self.fields and not self.verdicts:
+            raise SettingsError("--fields adds to the file of verdicts. Give --verdicts too.")
+        for path in filter(None, (self.verdicts, self.report)):
+            if any(own.resolve() == path.resolve() for own in inputs):
+                raise SettingsError(f"{path} is one of the inputs. Name a new file.")
+        if self.verdicts:
+            check_replaceable(self.verdicts, b"record,label,score")
+        if self.report:
+            from roadsentry.reports.page import check_page
+
+            check_page(self.report)
+
+
 @dataclass
 class Alerts:
     """Prints incidents as `table`, `lines` or `eve`, and with `json` only keeps them."""
@@ -89,7 +115,8 @@ class Alerts:
             print(json.dumps(incident.as_eve()), flush=True)
         elif self.style == "table" and self.live and not closed:
             who = ", ".join(incident.subjects[:3])
-            out.print(f"{incident.label} {who}: {incident.reason}", style="red", soft_wrap=True)
+            said = f"{incident.id} {incident.label} {who}: {incident.reason}"
+            out.print(said, style="red", soft_wrap=True)
 
 
 class Stop(Event):
@@ -117,21 +144,25 @@ def watch(
     detector: Detector,
     source: Input,
     alerts: Alerts,
-    verdicts_path: Path | None,
-    report_path: Path | None,
+    outputs: Outputs,
     mute: Sequence[str],
     names: Path | None,
 ) -> None:
     """However it ends, all that was read is summed up."""
     summary, stop, failure = Summary(), Stop(), None
-    for path, sign in (
-        (verdicts_path, b"record,label,score"),
-        (report_path, " · Roadsentry</title>".encode()),
-    ):
-        if path:
-            if any(own.resolve() == path.resolve() for own in source.paths):
-                raise SettingsError(f"{path} is one of the inputs. Name a new file.")
-            check_replaceable(path, sign)
+    domain, page = get_domain(detector.domain), None
+
+    def warn(warning: str) -> None:
+        if source.is_live and warning not in summary.warnings:
+            _warn(warning)
+        summary.warn(warning)
+
+    outputs.check(source.paths)
+    clips = Clips(outputs.clips, domain, outputs.clip_megabytes, warn) if outputs.clips else None
+    if outputs.report:
+        from roadsentry.reports.incidents import IncidentPage
+
+        page = IncidentPage(detector)
     if source.is_live:
         warm_up(detector)
     try:
@@ -139,19 +170,33 @@ def watch(
             recordings = source.open(detector, stop)
             for recording in recordings:
                 check_domain(detector, recording)
-            file = verdicts_path and stack.enter_context(
-                writing_verdicts(verdicts_path, detector.labels, source.is_live)
+            file = outputs.verdicts and stack.enter_context(
+                writing_verdicts(outputs.verdicts, detector.labels, source.is_live)
             )
-            at_once = (_warn, show_notice) if source.is_live else ()
-            chunks = watch_recordings(detector, recordings, alerts, summary, mute, names, *at_once)
+            at_once: Any = {"warn": _warn, "notify": show_notice} if source.is_live else {}
+            chunks = watch_recordings(
+                *(detector, recordings, alerts, summary, mute, names),
+                **at_once,
+                source=source.name,
+                listeners=[own for own in (page, clips) if own],
+            )
             progress = bar()
             task = progress.add_task("Detecting", total=None)
             # A bar would be drawn over lines that go to the same terminal.
             if not sys.stdout.isatty() or (alerts.style == "table" and not source.is_live):
                 stack.enter_context(progress)
-            for *_, verdicts in stack.enter_context(closing(chunks)):
+            for recording, records, verdicts in stack.enter_context(closing(chunks)):
                 progress.update(task, description=f"Detecting: {summary.records:,} records")
-                if file:
+                if page:
+                    page.cover(recording, records)
+                if file and outputs.fields:
+                    file.write(
+                        verdicts := with_fields(verdicts, domain.preview(records), recording.name)
+                    )
+                    if lost := set(verdicts.columns) - set(file.columns):
+                        listed = ", ".join(sorted(lost))
+                        warn(f"--fields leaves out what the first file lacks: {listed}.")
+                elif file:
                     file.write(verdicts)
                 if stop.is_set() and not source.is_live:
                     raise DataError("Stopped before the end, so these counts are of a part.")
@@ -161,18 +206,18 @@ def watch(
         failure = error
     if failure and stop.signal_number:
         summary.warnings.append(str(failure))
-    _conclude(detector, summary, alerts, report_path)
+    if page and outputs.report:
+        page.write(outputs.report, alerts.kept, summary)
+    if clips:
+        summary.notes.append(f"Clips written to {clips.folder}: {clips.written:,}")
+    _conclude(detector, summary, alerts)
     if stop.signal_number:
         sys.exit(128 + stop.signal_number)
     if failure:
         raise failure
 
 
-def _conclude(detector: Detector, summary: Summary, alerts: Alerts, report: Path | None) -> None:
-    if report:
-        from roadsentry.reports import write_timeline
-
-        write_timeline(report, detector.about, alerts.kept, summary)
+def _conclude(detector: Detector, summary: Summary, alerts: Alerts) -> None:
     if alerts.style == "json":
         show_json({**vars(summary), "incidents": [incident.as_json() for incident in alerts.kept]})
     elif alerts.style == "table":

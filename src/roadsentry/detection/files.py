@@ -12,6 +12,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.inbox import Inbox
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.mutes import Mute
+from roadsentry.detection.recorder import MARGIN_SECONDS, Listener, Recorder
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
@@ -56,15 +57,23 @@ def watch_recordings(
     warn: Callable[[str], None] = lambda warning: None,
     notify: Callable[[dict[str, Any]], None] = lambda notice: None,
     list_members: bool = False,
+    source: str | None = None,
+    listeners: Sequence[Listener] = (),
+    margin: float = MARGIN_SECONDS,
 ) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
     """Each chunk of records with its verdicts. `summary` is whole once all are taken.
 
     Where a reader sorts its file, a verdict's `record` still has its place in the file.
     `names` is a file of names for the reasons. `warn` and `notify` hear of each warning and
-    notice when it arises.
+    notice when it arises. `source` names the vehicle. `listeners` get the records around each
+    incident, with a `margin` of so many seconds.
     """
     for recording in recordings:
-        watch = Watch(detector, recording.name, alert, mute, summary, list_members)
+        rule = get_domain(detector.domain).incident_rule
+        recorder = Recorder(rule, listeners, margin) if listeners else None
+        watch = Watch(
+            detector, recording.name, alert, mute, summary, list_members, source, recorder
+        )
         if names:
             watch.tracker.name_with(names)
         chunks, before = _arrivals(recording, watch, warn, notify), summary.records

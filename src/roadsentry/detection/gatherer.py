@@ -8,6 +8,7 @@ import polars as pl
 from roadsentry.detection.bursts import Bursts
 from roadsentry.detection.grouping import EVIDENCE_RECORDS, Flagged, Run, find_runs
 from roadsentry.domains.contract import Finding, IncidentRule
+from roadsentry.domains.evidence import Measurement
 
 # For more, one gather of all records costs less than one for each run.
 MANY_THREADS = 20
@@ -24,7 +25,7 @@ class Gatherer:
     def __init__(
         self,
         rule: IncidentRule,
-        explain: Callable[[pl.DataFrame, np.ndarray], str] | None,
+        explain: Callable[[pl.DataFrame, np.ndarray], tuple[str, list[Measurement]]] | None,
         report: Callable[[Run, str], None],
         model_alerts: bool = True,
         list_members: bool = False,
@@ -118,7 +119,7 @@ class Gatherer:
         if thread in self.runs and self.runs[thread].has_ended(moment[1], moment[0], self.rule):
             self._close(thread)
         if thread not in self.runs:
-            self.runs[thread] = Run(members=[] if self.list_members else None)
+            self.runs[thread] = Run(thread, members=[] if self.list_members else None)
         return self.runs[thread]
 
     def _add(self, run: Run, flagged: Flagged, rows: np.ndarray) -> list[Moment]:
@@ -157,7 +158,7 @@ class Gatherer:
             # A caller's tables may differ in their columns and types from one to the next.
             alike = all(piece.schema == records[0].schema for piece in records[1:])
             joined = pl.concat(records, how="vertical" if alike else "diagonal_relaxed")
-            run.reason = self.explain(joined, np.concatenate(features))
+            run.reason, run.measured = self.explain(joined, np.concatenate(features))
 
 
 def _moments(flagged: Flagged, rows: np.ndarray) -> list[Moment]:

@@ -6,7 +6,7 @@ than scoring them.
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -64,6 +64,7 @@ class Flagged(NamedTuple):
     subjects: Coded
     threads: Coded
     newcomers: np.ndarray | None = None
+    lines: np.ndarray | None = None
     places: np.ndarray | None = None  # of each in `records`, if that is in another order
 
     def by_thread(self) -> Self:
@@ -100,16 +101,20 @@ class Rate:
 class Run:
     """The flagged records and findings of one thread, while they keep coming.
 
-    `evidence` has the first few records, which `reason` is about. `findings` has the first of each
-    kind on each subject. More may come until the time `until`. `members` may list all records.
+    `evidence` has the first few records, which `reason` and `measured` are about. `findings` has
+    the first of each kind on each subject. More may come until the time `until`. `members` may
+    list all records.
     """
 
+    thread: str = ""
     start: float = np.nan
     end: float = np.nan
     until: float = -np.inf
     latest_record: int = 0
     first_record: int | None = None
     last_record: int | None = None
+    first_line: int | None = None
+    last_line: int | None = None
     opened: float = np.nan
     opened_record: int | None = None
     count: int = 0
@@ -120,6 +125,8 @@ class Run:
     findings: dict[tuple[str, tuple[str, ...]], Finding] = field(default_factory=dict)
     evidence: list[tuple[pl.DataFrame, np.ndarray]] = field(default_factory=list)
     reason: str | None = None
+    measured: list[dict[str, Any]] = field(default_factory=list)
+    id: str = ""
     members: list[np.ndarray] | None = None
     rate: Rate = field(default_factory=Rate)
 
@@ -137,6 +144,9 @@ class Run:
         self.score_sum += float(flagged.scores[rows].sum())
         self.last_record = int(flagged.numbers[rows[-1]])
         self._reach(self.last_record, float(flagged.times[rows[-1]]))
+        if flagged.lines is not None:
+            lines = flagged.lines[rows]
+            self._span(int(lines.min()), int(lines.max()))
         self.labels.update(flagged.labels.tally(rows))
         self.subjects.update(flagged.subjects.tally(rows))
         if len(self.subjects) > 2 * COUNTED_SUBJECTS:
@@ -151,10 +161,15 @@ class Run:
             self.start = float(np.fmin(self.start, finding.since))
         self.until = max(self.until, finding.time + finding.hold)
         self._reach(finding.row, finding.time)
+        self._span(finding.line, finding.line)
 
     def has_ended(self, time: float, record: int, rule: IncidentRule) -> bool:
         waited = is_gap(time - self.end, record - self.latest_record, rule)
         return bool(waited) and not self.end <= time <= self.until
+
+    def _span(self, first: int, last: int) -> None:
+        self.first_line = min(self.first_line or first, first)
+        self.last_line = max(self.last_line or last, last)
 
     def _reach(self, record: int, time: float) -> None:
         if record >= self.latest_record:

@@ -1,5 +1,6 @@
 """An incident, and the forms in which it is handed on: plain JSON, and Suricata's EVE."""
 
+import hashlib
 import heapq
 import ipaddress
 import math
@@ -15,6 +16,7 @@ import numpy as np
 
 from roadsentry.detection.grouping import Run
 from roadsentry.domains.contract import Finding
+from roadsentry.domains.evidence import Measurement, spell_value
 from roadsentry.reading.recordings import UNKNOWN
 
 NAMED_SUBJECTS = 10
@@ -23,12 +25,18 @@ DATES = (1e9, 1e10)
 # By convention, these signature ids are left to a site's own rules.
 LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
 URGENT_CONFIDENCE = 0.9
+# An id starts with so many digits of its model's hash.
+MODEL_DIGITS = 4
+# The keys of an incident's details that EVE has a field for.
+EVE_FIELDS = {key: key for key in ("src_ip", "src_port", "dest_ip", "dest_port", "proto")}
+EVE_FIELDS["bus"] = "in_iface"
 
 
 @dataclass(frozen=True)
 class Incident:
     """Times are the recording's own, in seconds. `opened` is when there was enough to alert.
 
+    `source` is the vehicle's name if one was given, and otherwise the same as `file`.
     For an evaluation, `members` has the numbers of its flagged records.
     """
 
@@ -46,16 +54,30 @@ class Incident:
     last_record: int | None = None
     opened_record: int | None = None
     checks: list[str] = field(default_factory=list)
-    details: dict[str, str] = field(default_factory=dict)
+    id: str = ""
+    file: str = ""
+    first_line: int | None = None
+    last_line: int | None = None
+    evidence: list[Measurement] = field(default_factory=list)
+    model: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
     members: list[np.ndarray] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of(cls, run: Run, source: str, status: str, classes: Collection[str] | None = None) -> Self:
+    def of(
+        cls,
+        run: Run,
+        file: str,
+        status: str,
+        classes: Collection[str] | None = None,
+        source: str | None = None,
+        **others: Any,
+    ) -> Self:
         """The checks say what is wrong, where any has fired. Strong ones come first.
 
         With the `classes` that a model learned from injected attacks, they name any other kind.
         """
-        findings = sorted(run.findings.values(), key=lambda f: (not f.strong, f.row))
+        findings = strongest_first(run)
         telling = [finding for finding in findings if finding.strong or status == "notice"]
         opened, opened_record = run.opened, run.opened_record
         if status == "notice":
@@ -68,7 +90,7 @@ class Incident:
             label = telling[0].label if is_stray or is_unlearned else label
         named = [finding.subject for finding in telling] + _commonest(run.subjects)
         return cls(
-            source,
+            source or file,
             status,
             label,
             round(run.score_sum / run.count, 4) if run.count else float(status != "notice"),
@@ -82,21 +104,33 @@ class Incident:
             run.last_record,
             opened_record,
             list(dict.fromkeys(check for finding in findings for check in finding.checks)),
+            *(run.id, file, run.first_line, run.last_line),
             members=run.members,
+            **others,
         )
 
     def as_json(self) -> dict[str, Any]:
         fields = {("class" if key == "label" else key): value for key, value in vars(self).items()}
         del fields["members"]
-        return {**fields.pop("details"), **fields}
+        return {"id": self.id, **fields.pop("details"), **fields}
 
     def as_eve(self) -> dict[str, Any]:
         """EVE takes keys of ours only under `alert.metadata`, each with a list of texts."""
         dated = self.start is not None and DATES[0] < self.start < DATES[1]
         time = datetime.fromtimestamp(self.start or 0, UTC) if dated else datetime.now(UTC)
-        event = {"timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.%f%z"), "event_type": "alert"}
+        event: dict[str, Any] = {
+            "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+            "event_type": "alert",
+        }
+        event |= {"host": self.source} if self.file not in ("", self.source) else {}
+        event |= {
+            name: self.details[key] for key, name in EVE_FIELDS.items() if self.details.get(key)
+        }
         with suppress(ValueError, IndexError):
-            event["src_ip"] = str(ipaddress.ip_address(self.subjects[0]))
+            event.setdefault("src_ip", str(ipaddress.ip_address(self.subjects[0])))
+        keys = self.as_json() | {"evidence": list(map(in_words, self.evidence))}
+        keys |= {f"model_{key}": value for key, value in self.model.items()}
+        del keys["model"]
         signature = zlib.crc32(self.label.encode()) % len(LOCAL_SIGNATURES)
         alert = {
             "action": "allowed",
@@ -108,11 +142,40 @@ class Incident:
             "severity": 1 if self.confidence >= URGENT_CONFIDENCE else 2,
             "metadata": {
                 key: value if isinstance(value, list) else [str(value)]
-                for key, value in self.as_json().items()
-                if value not in (None, [])
+                for key, value in keys.items()
+                if value not in (None, [], "")
             },
         }
         return {**event, "alert": alert}
+
+
+def strongest_first(run: Run) -> list[Finding]:
+    return sorted(run.findings.values(), key=lambda finding: (not finding.strong, finding.row))
+
+
+def make_id(run: Run, bundle: str | None) -> str:
+    """From what is known as a run opens, and stays the same however its input is cut or named."""
+    if run.first_record and run.first_record <= (run.opened_record or run.first_record):
+        records, features = run.evidence[0]
+        first = records["line"][0], records["time"][0], features[0].tobytes()
+    else:
+        first = (finding := strongest_first(run)[0]).line, finding.time, finding.subject.encode()
+    digest = hashlib.sha256(repr(first).encode())
+    return f"{(bundle or '0' * MODEL_DIGITS)[:MODEL_DIGITS]}-{digest.hexdigest()[:10]}"
+
+
+def clock(time: float) -> str:
+    if DATES[0] < time < DATES[1]:
+        return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3] + " UTC"
+    return f"{time:,.3f} s"
+
+
+def in_words(measured: Measurement) -> str:
+    observed, expected = (
+        spell_value(measured[k], measured["unit"]) for k in ("observed", "expected")
+    )
+    about = " ".join(filter(None, (measured["subject"], measured["what"])))
+    return f"{measured['check']}: {about} is {observed}, expected {expected}"
 
 
 def _known(time: float) -> float | None:

@@ -59,10 +59,10 @@ class Mark:
 
     def is_raised(self, detector: Detector, records: pl.DataFrame) -> bool:
         """Whether the detector raises this incident on the mark's records."""
-        labelled = records["label"].is_not_null().arg_true().to_numpy() + 1
+        labelled = records["label"].is_not_null().arg_true().to_numpy() + 1  # as a watch counts
         return any(
             any(np.isin(rows, labelled).any() for rows in incident.members or ())
-            or (incident.checks and {*incident.subjects[:1]} <= {*self.subjects})
+            or bool(incident.checks and {*incident.subjects[:1]} <= {*self.subjects})
             for incident in _incidents(detector, records)
         )
 

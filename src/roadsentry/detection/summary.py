@@ -37,13 +37,19 @@ class Summary:
         counts |= {"notices": len(self.notices), "warnings": len(self.warnings)}
         return f"Summary({', '.join(f'{name}={count}' for name, count in counts.items())})"
 
+    def has_room_for_notice(self) -> bool:
+        """If not, that is said."""
+        if len(self.notices) >= NOTICES_KEPT:
+            self.warn(f"Only the first {NOTICES_KEPT:,} notices are listed.")
+        return len(self.notices) < NOTICES_KEPT
+
     def add_notice(self, notice: Incident) -> dict[str, Any]:
-        entry = notice.as_json() | {"times": 1}
-        if len(self.notices) < NOTICES_KEPT:
-            self.notices.append(entry)
-        elif (full := f"Only the first {NOTICES_KEPT:,} notices are listed.") not in self.warnings:
-            self.warnings.append(full)
+        self.notices.append(entry := notice.as_json() | {"times": 1})
         return entry
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def add_unwatched(self, source: str, shares: dict[str, float]) -> None:
         for what, share in shares.items():

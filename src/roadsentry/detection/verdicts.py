@@ -1,4 +1,4 @@
-"""The CSV file of verdicts: `record,label,score`, in the order of the input."""
+"""The CSV file of verdicts: `record,label,score` and any further fields, in input order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -27,9 +27,18 @@ class VerdictFile:
         self._in_turn = self._spans = 0  # how many records came in turn, and spans since
         quoted = pl.select(as_text(pl.lit(pl.Series(labels)))).to_series()
         self._quoted = {a: b for a, b in zip(labels, quoted, strict=True) if a != b}
-        file.write(b"record,label,score\n")
+        self.columns: list[str] = []
 
     def write(self, verdicts: pl.DataFrame) -> None:
+        """The first verdicts settle the `columns`."""
+        if not self.columns:
+            self.columns = verdicts.columns
+            names = pl.select(as_text(pl.lit(pl.Series(self.columns)))).to_series()
+            pl.DataFrame(schema=names.to_list()).write_csv(self._file)
+        if verdicts.columns != self.columns:
+            verdicts = verdicts.select(
+                n if n in verdicts else pl.lit(None).alias(n) for n in self.columns
+            )
         places = verdicts.get_column("record").to_numpy() - 1 - self._in_turn
         if np.array_equal(places, np.arange(len(places))) and not self._early.sizes:
             self._in_turn += len(places)
@@ -54,6 +63,16 @@ class VerdictFile:
         """A large chunk is written while the next is judged."""
         if self._writing:
             self._writing.result()
+
+
+def with_fields(verdicts: pl.DataFrame, fields: pl.DataFrame, file: str) -> pl.DataFrame:
+    """A field that has the name of a verdict's column, as the file's label does, is `own_label`."""
+    fields = fields.rename({n: f"own_{n}" for n in (*verdicts.columns, "file")}, strict=False)
+    fields = fields.select(pl.lit(file).alias("file"), pl.all())
+    texts = pl.col(pl.String, pl.Categorical).cast(pl.String)
+    # As text, since the six decimals of a score would cut a small number short.
+    numbers = pl.col(pl.Float32, pl.Float64).cast(pl.String)
+    return verdicts.hstack(fields.with_columns(as_text(texts), numbers))
 
 
 @contextmanager

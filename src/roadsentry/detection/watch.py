@@ -11,21 +11,25 @@ from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.grouping import Coded, Flagged, Run, take
-from roadsentry.detection.incidents import Incident
+from roadsentry.detection.incidents import Incident, make_id, strongest_first
 from roadsentry.detection.mutes import Mute, Mutes
-from roadsentry.detection.summary import NOTICES_KEPT, Summary
+from roadsentry.detection.recorder import Recorder
+from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Finding
+from roadsentry.domains.evidence import Measurement
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
+FINDINGS_MEASURED = 5
 MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
 
 
 class Watch:
     """`alert` gets each incident as it opens and as it closes; with None, none are gathered.
 
-    Watches may share a `summary`. `mute` adds to the detector's own mutes.
+    Watches may share a `summary`. `mute` adds to the detector's own mutes. `name` is the vehicle's,
+    for its incidents. A `recorder` is given the records and the incidents.
     """
 
     def __init__(
@@ -36,7 +40,10 @@ class Watch:
         mute: Sequence[Mute] = (),
         summary: Summary | None = None,
         list_members: bool = False,
+        name: str | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
+        self.name, self.recorder = name, recorder
         self.detector, self.source, self.alert = detector, source, alert
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
@@ -45,7 +52,8 @@ class Watch:
         if least := detector.profile.least_records:
             self.rule = replace(self.rule, least_records=least)
         self._gatherer = Gatherer(
-            self.rule, self._explain, self._report, detector.model_alerts, list_members
+            *(self.rule, self._explain, self._report, detector.model_alerts),
+            list_members or bool(recorder),
         )
         self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
         self._noticed: dict[tuple[str, tuple[str, ...]], dict[str, Any]] = {}
@@ -91,7 +99,7 @@ class Watch:
             sound = problems.is_null().to_numpy()
             codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
             scores = np.full(len(records), np.nan)
-            faults = _numbered(self.tracker.faults(records), numbers)
+            faults = _numbered(self.tracker.faults(records), records, numbers)
             judged = self._judge_sound(records.filter(sound), numbers[sound], faults)
             codes[sound], scores[sound] = judged
             self.summary.unreadable += int((~sound).sum())
@@ -104,6 +112,8 @@ class Watch:
         """Say that a live source has been quiet for this long, so that incidents can close."""
         if seconds > self.rule.quiet_seconds:
             self._gatherer.close_all(seconds)
+        if self.recorder:
+            self.recorder.rest(seconds)
 
     def finish(self) -> Summary:
         summary, mutes = self.summary, self._mutes
@@ -143,12 +153,14 @@ class Watch:
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
         if self.alert:
-            findings = self._heard(findings + _numbered(found, numbers))
+            findings = self._heard(findings + _numbered(found, records, numbers))
             self._gatherer.add(self._flagged(records, features, verdicts, numbers, rows), findings)
-        if self._gatherer.runs:
+        if self._gatherer.runs or self.recorder:
             time = records.get_column("time")[-1]
             latest = np.nan if time is None else time
             self._gatherer.close(lambda t: self.tracker.time_of(t, latest), int(numbers[-1]))
+            if self.recorder:
+                self.recorder.add(records, numbers, numbers[rows], features, self.tracker)
         return verdicts
 
     def _heard(self, findings: list[Finding]) -> list[Finding]:
@@ -187,30 +199,55 @@ class Watch:
         return Flagged(
             *(chosen, features, numbers[rows], times, verdicts.scores[rows], by_model),
             *(labels, subjects, threads, self.tracker.newcomers(features)),
+            chosen["line"].to_numpy(),
         )
 
     def _mismatch_reason(self) -> str | None:
         return self._mismatch and f"The input is unlike the training data: {self._mismatch}"
 
-    def _explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        return self._mismatch_reason() or self.tracker.explain(records, features)
+    def _explain(
+        self, records: pl.DataFrame, features: np.ndarray
+    ) -> tuple[str, list[Measurement]]:
+        reason = self._mismatch_reason() or self.tracker.explain(records, features)
+        return reason, self.tracker.measure_records(records, features)
 
     def _report(self, run: Run, status: str) -> None:
         assert self.alert
-        injected = None if self.detector.model_alerts else self.detector.classes
-        incident = Incident.of(run, self.source, status, injected)
-        if reason := self._mismatch_reason():
-            incident = replace(incident, label=UNKNOWN, reason=reason)
         if status != "notice":
             self.summary.incidents += status == "open"
-            self.alert(replace(incident, details=self.domain.details(incident.label)))
+            self.alert(self._incident(run, status))
         elif run.findings.keys() <= self._noticed.keys():
             self._noticed[next(iter(run.findings))]["times"] += 1
-        elif len(self.summary.notices) <= NOTICES_KEPT:
-            entry = self.summary.add_notice(incident)
-            if len(self.summary.notices) < NOTICES_KEPT:
-                self._noticed |= dict.fromkeys(run.findings, entry)
+        elif self.summary.has_room_for_notice():
+            entry = self.summary.add_notice(self._incident(run, status))
+            self._noticed |= dict.fromkeys(run.findings, entry)
+
+    def _incident(self, run: Run, status: str) -> Incident:
+        detector, findings = self.detector, strongest_first(run)[:FINDINGS_MEASURED]
+        run.id = run.id or make_id(run, detector.bundle)
+        evidence = [
+            measured | {"line": finding.line}
+            for finding in findings
+            for measured in self.tracker.measure_finding(finding)
+        ]
+        incident = Incident.of(
+            *(run, self.source, status, None if detector.model_alerts else detector.classes),
+            source=self.name,
+            evidence=evidence + run.measured,
+            model=detector.identity,
+        )
+        if reason := self._mismatch_reason():
+            incident = replace(incident, label=UNKNOWN, reason=reason)
+        first = run.evidence[0][0] if run.evidence else None
+        thread = run.thread if run.thread != UNKNOWN else ""
+        incident.details.update(self.domain.details(incident.label, thread, first))
+        if self.recorder:
+            self.recorder.note(incident, run)
+        return incident
 
 
-def _numbered(findings: list[Finding], numbers: np.ndarray) -> list[Finding]:
-    return [finding._replace(row=int(numbers[finding.row])) for finding in findings]
+def _numbered(findings: list[Finding], records: pl.DataFrame, numbers: np.ndarray) -> list[Finding]:
+    if not findings:
+        return []
+    lines = records["line"].to_numpy()
+    return [f._replace(row=int(numbers[f.row]), line=int(lines[f.row])) for f in findings]

@@ -22,9 +22,11 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from roadsentry.domains.changes import added_and_removed
+from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format, Recording
+from roadsentry.reading.writing import as_text
 
 CHUNK_RECORDS = 100_000
 MARK = "mark:"
@@ -41,7 +43,7 @@ class Finding(NamedTuple):
     """What a check made of the records up to `row`. A strong one opens an incident.
 
     Its evidence began at `since`, and more may follow for `hold` seconds. Times are NaN where
-    the records have none.
+    the records have none. `cause` is whatever its tracker needs to measure and show it.
     """
 
     row: int
@@ -54,6 +56,8 @@ class Finding(NamedTuple):
     time: float
     since: float
     hold: float = 0
+    cause: Any = None
+    line: int = 0
 
 
 class Tracker(ABC):
@@ -66,6 +70,18 @@ class Tracker(ABC):
     @abstractmethod
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
         """Say in plain words what is wrong with the first flagged records of an incident."""
+
+    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
+        """The values behind `explain`."""
+        return []
+
+    def measure_finding(self, finding: Finding) -> list[Measurement]:
+        """The values behind one of its findings."""
+        return []
+
+    def show(self, case: Case) -> list[Exhibit]:
+        """An incident's evidence, for the analyst's page."""
+        return []
 
     def name_with(self, path: Path) -> None:
         """Take the names in reasons from a DBC file."""
@@ -149,6 +165,10 @@ class Profile(Part, ABC):
         """The columns that the detector's model was fitted on."""
         return features
 
+    def describe(self) -> Description:
+        said = f"It judges each record by itself, from: {', '.join(self.names)}."
+        return Description({"features": self.names}, [said], [])
+
     def changes_since(self, old: Self) -> Iterator[str]:
         """What differs from an earlier profile of the same kind, in plain words."""
         return added_and_removed("features", old.names, self.names)
@@ -187,6 +207,23 @@ def recordings_of(records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
     for length in records["recording"].rle().struct["len"]:
         yield start, records.slice(start, length)
         start += length
+
+
+class Scenario(ABC):
+    """Attacks that a tester has aimed. It is given a clean recording, piece by piece."""
+
+    @abstractmethod
+    def apply(self, records: pl.DataFrame) -> pl.DataFrame:
+        """The next piece, labelled and attacked."""
+
+    @abstractmethod
+    def finish(self) -> list[str]:
+        """What was done for each attack. It raises if one has changed nothing."""
+
+    @property
+    @abstractmethod
+    def named(self) -> list[tuple[str, float, float]]:
+        """The name, start and end of those that have a name, on the recording's clock."""
 
 
 class Burst(NamedTuple):
@@ -230,6 +267,7 @@ class Domain(ABC):
     false_alarm_ceiling: ClassVar[float]  # the most that the default threshold may flag of normal
     incident_rule: ClassVar[IncidentRule]
     injections: ClassVar[Sequence[str]] = ()
+    injection_records: ClassVar[int | None] = None  # a longer recording is attacked in pieces
     # Attacks that only take records away. Their label is on the genuine records of that time.
     silences: ClassVar[Sequence[str]] = ()
     leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
@@ -305,9 +343,19 @@ class Domain(ABC):
         """A number for what each record attacks, where classes may differ by nothing else."""
         return None
 
-    def details(self, label: str) -> dict[str, str]:
-        """Further keys for an incident of this class."""
+    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
+        """Further keys for an incident, from its class, its thread and its first records."""
         return {}
+
+    def as_clip(self, records: pl.DataFrame) -> tuple[str, bytes, bytes]:
+        """A file's suffix, its header and its lines, in a format that the domain reads back."""
+        table = self.preview(records).with_columns(as_text(pl.col(pl.String)))
+        table = table.drop("label") if not table["label"].count() else table
+        return (
+            ".csv",
+            table.clear().write_csv().encode(),
+            table.write_csv(include_header=False).encode(),
+        )
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
         """The columns that are kept only for alerts, each with the name that its file gave it."""
@@ -336,7 +384,11 @@ class Domain(ABC):
         """A labelled copy of one clean recording, with attacks of `kinds` added."""
         raise self._cannot_inject()
 
-    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
+    def scenario(self, attacks: list[Any], dbc: Path | None) -> Scenario:
+        """It raises pydantic's error for an attack that is badly stated."""
+        raise SettingsError(f"Attacks can be aimed at CAN frames, and not at {self.noun}s.")
+
+    def write(self, records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
         """Write labelled records in a format that the domain reads back, with a note at the top."""
         raise self._cannot_inject()
 

@@ -4,7 +4,9 @@ Alerts are closed incidents that list their `members`, and whose `source` is the
 Attacks are a table of `recording`, `record`, `time` and `episode`, a row for each attack record.
 """
 
-from typing import Any
+from collections.abc import Callable
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -60,12 +62,12 @@ def alerts_of_watch(
     return [alert for alert in alerts if alert.status == "closed"], notices
 
 
-def attack_records(records: pl.DataFrame, domain: Domain) -> pl.DataFrame:
+def attack_records(records: pl.DataFrame, domain: Domain, *further: str) -> pl.DataFrame:
     """What `number_episodes` needs of the records that are labelled as an attack."""
     attacks = records.filter(pl.col("label") != NORMAL)
     threads = domain.threads(attacks, attacks["label"]).cast(pl.String)
     return attacks.select(
-        pl.col("recording").cast(pl.String), "record", "time", "label", thread=threads
+        pl.col("recording").cast(pl.String), "record", "time", "label", *further, thread=threads
     )
 
 
@@ -92,9 +94,9 @@ def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRu
     members = [np.concatenate([np.zeros(0, int), *(a.members or [])]) for a in alerts]
     owners = np.repeat(np.arange(len(alerts)), list(map(len, members)))
     sources = pl.Series([alert.source for alert in alerts], dtype=pl.String)
-    flagged = pl.DataFrame(
-        [owners, sources[owners], np.concatenate([owners[:0], *members])], schema
-    )
+    numbers = np.concatenate([owners[:0], *members])
+    hit = np.isin(numbers, attacks["record"])
+    flagged = pl.DataFrame([owners[hit], sources[owners[hit]], numbers[hit]], schema)
     matches = [flagged.join(attacks, ["recording", "record"]).select("alert", "episode", "time")]
     for number, alert in enumerate(alerts):
         if alert.checks:
@@ -105,6 +107,47 @@ def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRu
     return firsts.select("alert", "episode", at=pl.max_horizontal("time", opened[firsts["alert"]]))
 
 
+class Matched(NamedTuple):
+    """The `false` alerts, and each episode's first `record` and `time`.
+
+    An episode that was found also has its first `alert`, by its index, and the `delay` to it.
+    """
+
+    false: list[Incident]
+    episodes: pl.DataFrame
+
+    def scores(self, hours: float) -> IncidentScores:
+        delays = self.episodes.select(pl.median("delay").alias("median"), pl.max("delay"))
+        return {
+            **hourly(len(self.false), hours),
+            "episodes": len(self.episodes),
+            "episodes_found": self.episodes["alert"].count(),
+            "median_delay_seconds": delays["median"].item(),
+            "longest_delay_seconds": delays["delay"].item(),
+        }
+
+
+def match(
+    alerts: list[Incident],
+    attacks: pl.DataFrame,
+    rule: IncidentRule,
+    counts: Callable[[pl.Series], pl.Series] | None = None,
+) -> Matched:
+    """Only the alerts and episodes are kept that begin on a record whose number `counts`."""
+    matches = match_alerts(alerts, attacks, rule).sort("at", "alert")
+    episodes = attacks.group_by("episode").agg(pl.first("record"), pl.min("time")).sort("record")
+    is_false = ~np.isin(np.arange(len(alerts)), matches["alert"])
+    if counts:
+        opened = pl.Series([a.opened_record for a in alerts], dtype=attacks.schema["record"])
+        is_false &= counts(opened).to_numpy()
+        episodes = episodes.filter(counts(episodes["record"]))
+    firsts = matches.unique("episode", keep="first")
+    found = episodes.join(firsts, "episode", how="left", maintain_order="left")
+    return Matched(
+        list(compress(alerts, is_false)), found.with_columns(delay=pl.col("at") - pl.col("time"))
+    )
+
+
 def score_alerts(
     alerts: list[Incident],
     attacks: pl.DataFrame,
@@ -113,23 +156,8 @@ def score_alerts(
     scored: pl.Series | None = None,
 ) -> IncidentScores:
     """If only some records are `scored`, only the alerts and episodes that begin on those count."""
-    matches = match_alerts(alerts, attacks, rule)
-    episodes = attacks.group_by("episode").agg(pl.first("record"), pl.min("time"))
-    opened = pl.Series([alert.opened_record for alert in alerts], dtype=attacks.schema["record"])
-    false = opened.filter(~np.isin(np.arange(len(alerts)), matches["alert"]))
-    if scored is not None:
-        false = false.filter(false.is_in(scored.implode()))
-        episodes = episodes.filter(pl.col("record").is_in(scored.implode()))
-    found = episodes.join(matches.group_by("episode").agg(pl.min("at")), "episode")
-    delays = found["at"] - found["time"]
-    median, longest = pl.select(median=delays.median(), longest=delays.max()).row(0)
-    return {
-        **hourly(len(false), hours),
-        "episodes": len(episodes),
-        "episodes_found": len(found),
-        "median_delay_seconds": median,
-        "longest_delay_seconds": longest,
-    }
+    counts = None if scored is None else lambda numbers: numbers.is_in(scored.implode())
+    return match(alerts, attacks, rule, counts).scores(hours)
 
 
 def hourly(false_incidents: int, hours: float | None) -> IncidentScores:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -10,14 +11,16 @@ from roadsentry.detection.files import open_for, watch_recordings
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
+from roadsentry.domains.contract import Domain
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
-from roadsentry.evaluation.alerts import attack_records, number_episodes, score_alerts
-from roadsentry.evaluation.metrics import score_verdicts
-from roadsentry.evaluation.outcomes import clean_hours, numbered
-from roadsentry.evaluation.scores import Evaluation
+from roadsentry.evaluation.alerts import match, number_episodes
+from roadsentry.evaluation.scores import AttackResult, Evaluation
+from roadsentry.evaluation.tally import Tally
 from roadsentry.reading.options import ReadOptions
-from roadsentry.reading.recordings import NORMAL
+from roadsentry.reading.recordings import NORMAL, RECORD
+
+SUBJECTS_NAMED = 3
 
 
 def evaluate_files(
@@ -30,7 +33,7 @@ def evaluate_files(
     domain, summary, alerts = get_domain(detector.domain), Summary(), list[Incident]()
     recordings = open_for(detector, paths, detector.reading(given))
     options = domain.options(**detector.about.get("options", {}))
-    chunks, numbers, attacks, unreadable_attacks = [], [], [], 0
+    tally, unreadable_attacks = Tally(domain), 0
     for recording, records, verdicts in watch_recordings(
         detector, recordings, alerts.append, summary, list_members=True
     ):
@@ -40,39 +43,28 @@ def evaluate_files(
         if clean and (labels.filter(sound) != NORMAL).any():
             raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
         unreadable_attacks += int((labels.filter(~sound) != NORMAL).sum())
-        if not sound.any():
-            continue
-        records = records.with_columns(
+        records = records.drop(RECORD, strict=False).with_columns(
             label=to_classes(labels, domain, detector.about["classes"], detector.classes),
             recording=pl.lit(recording.name, pl.Categorical),
-            record=verdicts["record"],
-        ).filter(sound)
-        numbers.append(records["record"])
-        attacks.append(attack_records(records, domain))
-        chunks.append(
-            records.select("recording", "time", "label").with_columns(
-                *verdicts.filter(sound).select("score", verdict="label"),
-                silent=silent.filter(sound),
-                unit=domain.units(records.drop("record"), domain.options()),
-            )
         )
-    outcomes = numbered(pl.concat(chunks), domain).with_columns(record=pl.concat(numbers))
-    scored = outcomes.filter(pl.col("label").is_not_null(), ~pl.col("silent"))
-    _check_labels(scored["label"], recordings[0].name, summary)
-    # Every file counts in full here, as its incidents do, whatever it shares with another.
-    hours = clean_hours(scored.with_columns(injected=False, unit="recording"))
-    judged = (
-        scored["label"],
-        scored["verdict"],
-        scored["score"].to_numpy(),
-        scored["unit"].to_numpy(),
-    )
+        if sound.any():
+            tally.add(records.filter(sound), verdicts.filter(sound), silent.filter(sound))
+    _check_labels(tally.labels, recordings[0].name, summary)
     closed, rule = [alert for alert in alerts if alert.status == "closed"], domain.incident_rule
-    unlabelled = outcomes["label"].null_count()
-    labelled = outcomes.drop_nulls("label")["record"] if unlabelled else None
+    attacks, unlabelled = number_episodes(tally.attacks, rule), len(tally.unlabelled)
+    matched = match(
+        closed, attacks, rule, lambda numbers: ~numbers.is_in(tally.unlabelled.implode())
+    )
+    episodes = matched.episodes.join(
+        _describe_episodes(attacks, domain), "episode", maintain_order="left"
+    )
+    named = {recording.name: recording.named_attacks for recording in recordings}
     return {
-        **score_verdicts(*judged, detector.classes),
-        **score_alerts(closed, number_episodes(pl.concat(attacks), rule), rule, hours, labelled),
+        **tally.scores(detector.classes),
+        **matched.scores(tally.clean_seconds / 3600),
+        "attack_results": [_result(own, closed, named) for own in episodes.iter_rows(named=True)],
+        "false_incident_list": [alert.as_json() for alert in matched.false],
+        "model": detector.identity,
         "incidents": summary.incidents,
         "notices": len(summary.notices),
         "muted": summary.muted,
@@ -87,6 +79,49 @@ def evaluate_files(
             *_left_out(summary.unreadable, unreadable_attacks, unlabelled),
             *summary.problems,
         ],
+    }
+
+
+def _describe_episodes(attacks: pl.DataFrame, domain: Domain) -> pl.DataFrame:
+    """The records that carry the label of a silence are genuine, so they are not counted."""
+    own, count = ~pl.col("label").is_in(domain.silences), pl.col("count")
+    subjects = pl.col("subject").filter(own).drop_nulls().value_counts(sort=True)
+    return attacks.group_by("episode").agg(
+        *(pl.first("recording"), pl.min("line"), pl.col("label").unique(maintain_order=True)),
+        end=pl.max("time"),
+        subjects=subjects.struct.field("subject").head(SUBJECTS_NAMED),
+        records=count.filter(own).sum(),
+        flagged=count.filter(own & (pl.col("verdict_") != NORMAL)).sum(),
+    )
+
+
+def _result(
+    episode: dict[str, Any],
+    alerts: list[Incident],
+    named: dict[str, list[tuple[str, float, float]]],
+) -> AttackResult:
+    start, end = episode["time"], episode["end"]
+    alert = None if episode["alert"] is None else alerts[episode["alert"]]
+    names = [
+        n
+        for n, a, b in named[episode["recording"]]
+        if start is not None and a <= end and start <= b
+    ]
+    return {
+        "name": " and ".join(names) or None,
+        "attack": ", ".join(episode["label"]),
+        "file": episode["recording"],
+        "line": episode["line"],
+        "start": start,
+        "seconds": None if start is None else end - start,
+        "subjects": episode["subjects"],
+        "records": episode["records"],
+        "flagged": episode["flagged"],
+        "found": alert is not None,
+        "delay_seconds": episode["delay"],
+        "incident": alert.id if alert else None,
+        "called": alert.label if alert else None,
+        "checks": alert.checks if alert else [],
     }
 
 

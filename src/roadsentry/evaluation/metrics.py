@@ -1,7 +1,7 @@
 """Scores of verdicts against the truth. Class 0 is normal."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,15 @@ from roadsentry.reading.recordings import UNKNOWN
 GROUPS = 200
 DRAWS = 1000
 CURVE_POINTS = 150
+
+
+class Ranked(NamedTuple):
+    """How many records of a unit, or of a group of units, have each score."""
+
+    attack: np.ndarray
+    scores: np.ndarray
+    units: np.ndarray
+    counts: np.ndarray
 
 
 def encode(
@@ -36,26 +45,40 @@ def encode(
 def score_verdicts(
     truth: pl.Series, verdicts: pl.Series, scores: np.ndarray, units: np.ndarray, learned: list[str]
 ) -> Scores:
-    """The one scorer. `truth` and `verdicts` are names, and `scores` are higher for an attack."""
+    """`truth` and `verdicts` are names, and `scores` are higher for an attack."""
+    counts = np.ones(len(truth))
+    ranked = Ranked((truth != learned[0]).to_numpy(), scores, units, counts)
+    return score_counts(truth, verdicts, units, counts, ranked, learned)
+
+
+def score_counts(
+    truth: pl.Series,
+    verdicts: pl.Series,
+    units: np.ndarray,
+    counts: np.ndarray,
+    ranked: Ranked,
+    learned: list[str],
+) -> Scores:
+    """The one scorer. Each row stands for so many records."""
     true, called, names = encode(truth, verdicts, learned)
     units = np.unique(units, return_inverse=True)[1]
     groups, size = units % GROUPS, len(names)
     cells = (groups * size + true) * size + called
-    by_group = np.bincount(cells, minlength=GROUPS * size**2).reshape(GROUPS, size, size)
+    by_group = np.bincount(cells, counts, GROUPS * size**2).astype(int).reshape(GROUPS, size, size)
     # Rubin's Bayesian bootstrap. The last two weights are for the units that are added.
     weights = np.random.default_rng(0).standard_exponential((DRAWS, GROUPS + 2))
-    auc, auc_interval = _auc(true > 0, scores, units, weights)
-    bound = upper_bound(*_by_unit(units, true == 0, called > 0))
-    intervals = _share_intervals(true, called, units) | _class_intervals(
-        by_group, true, units, weights
-    )
+    sizes = [unit_size(np.bincount(units, counts * side)) for side in (true == 0, true > 0)]
+    auc, auc_interval = _auc(ranked, sizes, weights)
+    bound = upper_bound(*_by_unit(units, counts * (true == 0), called > 0))
+    intervals = _share_intervals(true, called, units, counts)
+    intervals |= _class_intervals(by_group, true, units, counts, weights)
+    attacks = counts * (true > 0)
     return _scores(
         by_group.sum(axis=0),
         names,
         auc=_number(auc),
         false_alarm_rate_bound=bound,
-        unknown_rate=int((verdicts.filter(true > 0) == UNKNOWN).sum())
-        / max(int((true > 0).sum()), 1),
+        unknown_rate=float(attacks[(verdicts == UNKNOWN).to_numpy()].sum() / max(attacks.sum(), 1)),
         intervals={
             name: ends
             for name, ends in (
@@ -210,11 +233,11 @@ def _by_class(confusion: np.ndarray, names: list[str]) -> dict[str, ClassScores]
 def _by_unit(
     units: np.ndarray, among: np.ndarray, hit: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    return np.bincount(units, among & hit), np.bincount(units, among)
+    return np.bincount(units, among * hit), np.bincount(units, among)
 
 
 def _share_intervals(
-    true: np.ndarray, called: np.ndarray, units: np.ndarray
+    true: np.ndarray, called: np.ndarray, units: np.ndarray, counts: np.ndarray
 ) -> dict[str, list[float]]:
     attack, flagged, every = true > 0, called > 0, np.ones(len(true), bool)
     shares = {
@@ -225,17 +248,27 @@ def _share_intervals(
         "recall": (attack, flagged),
         "f1": (attack | flagged, attack & flagged),  # Jaccard's index, from which F1 follows
     }
-    found = {n: interval(*_by_unit(units, *rows)) for n, rows in shares.items() if rows[0].any()}
+    found = {
+        name: interval(*_by_unit(units, counts * among, hit))
+        for name, (among, hit) in shares.items()
+        if among.any()
+    }
     return found | {"f1": [2 * end / (1 + end) for end in found.get("f1", [np.nan])]}
 
 
 def _class_intervals(
-    by_group: np.ndarray, true: np.ndarray, units: np.ndarray, weights: np.ndarray
+    by_group: np.ndarray,
+    true: np.ndarray,
+    units: np.ndarray,
+    counts: np.ndarray,
+    weights: np.ndarray,
 ) -> dict[str, list[float]]:
     """The added units are a normal one, and one of the rarest attack, which weighs most."""
-    sizes = np.bincount(true, minlength=2)
+    sizes = np.bincount(true, counts, 2)
     rarest = 1 + np.where(sizes[1:], sizes[1:], np.inf).argmin()
-    normal, attack = (unit_size(np.bincount(units, true == code)) for code in (0, rarest))
+    normal, attack = (
+        unit_size(np.bincount(units, counts * (true == code))) for code in (0, rarest)
+    )
     wrong, right = np.zeros((2, 2, *by_group.shape[1:]))
     wrong[0, 0, rarest], wrong[1, rarest, 0] = normal, attack
     right[0, 0, 0], right[1, rarest, rarest] = normal, attack
@@ -249,25 +282,27 @@ def _class_intervals(
     }
 
 
-def _auc(
-    attack: np.ndarray, scores: np.ndarray, units: np.ndarray, weights: np.ndarray
-) -> tuple[float, list[float]]:
+def _auc(ranked: Ranked, unit_sizes: list[float], weights: np.ndarray) -> tuple[float, list[float]]:
     """The exact area, and its interval with the scores in 2,000 bins of rank."""
-    levels, ranks = np.unique(scores, return_inverse=True)
+    levels, ranks = np.unique(ranked.scores, return_inverse=True)
+    units = np.unique(ranked.units, return_inverse=True)[1]
 
     def area(normals: np.ndarray, attacks: np.ndarray) -> Any:
         beaten = np.cumsum(normals, axis=-1) - normals / 2
         with np.errstate(invalid="ignore"):
             return (attacks * beaten).sum(axis=-1) / (attacks.sum(axis=-1) * normals.sum(axis=-1))
 
-    bins, sides = min(len(levels), 2000), (~attack, attack)
+    bins, sides = (
+        min(len(levels), 2000),
+        (ranked.counts * ~ranked.attack, ranked.counts * ranked.attack),
+    )
     cells = units % GROUPS * bins + ranks * bins // len(levels)
     normals, attacks = (
         weights[:, :GROUPS] @ np.bincount(cells, side, GROUPS * bins).reshape(-1, bins)
         for side in sides
     )
     drawn = area(normals, attacks)
-    added = weights[:, GROUPS:] * [unit_size(np.bincount(units, side)) for side in sides]
+    added = weights[:, GROUPS:] * unit_sizes
     seen = np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
     with np.errstate(invalid="ignore"):
         pairs = (seen / (seen + added)).prod(axis=1)  # the share without an added unit

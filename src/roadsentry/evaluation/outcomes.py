@@ -21,9 +21,14 @@ def numbered(records: pl.DataFrame, domain: Domain) -> pl.DataFrame:
     Those are the wait since the record before it, so a tenth of the records has a tenth of the
     time. A wait that would close an incident is a gap in the recording, and not time under watch.
     """
-    waits = pl.concat(own["time"].cum_max().diff() for _, own in recordings_of(records))
+    waits = pl.concat(waits_before(own["time"], domain) for _, own in recordings_of(records))
+    return records.with_row_index("record").with_columns(wait_=waits)
+
+
+def waits_before(times: pl.Series, domain: Domain) -> pl.Series:
+    waits = times.cum_max().diff()
     wait = pl.when(waits <= domain.incident_rule.quiet_seconds).then(waits).otherwise(0.0)
-    return records.with_row_index("record").with_columns(wait_=wait.cast(pl.Float32))
+    return pl.select(wait.cast(pl.Float32)).to_series()
 
 
 def clean_hours(records: pl.DataFrame) -> float:

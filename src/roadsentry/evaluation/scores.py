@@ -88,12 +88,34 @@ class Scores(IncidentScores):
     curve: NotRequired[Curve]
 
 
+class AttackResult(TypedDict):
+    """An episode of an attack, and the first `incident` about it, which `called` it some class."""
+
+    name: str | None  # from the scenario of `inject`
+    attack: str
+    file: str
+    line: int
+    start: float | None
+    seconds: float | None
+    subjects: list[str]
+    records: int
+    flagged: int
+    found: bool
+    delay_seconds: float | None
+    incident: str | None
+    called: str | None
+    checks: list[str]
+
+
 class Evaluation(Scores):
     """The scores on a user's files, with what could not be scored."""
 
     simulated: bool
     warnings: list[str]
     injected: NotRequired[bool]
+    model: NotRequired[dict[str, Any]]
+    attack_results: NotRequired[list[AttackResult]]
+    false_incident_list: NotRequired[list[dict[str, Any]]]
     incidents: NotRequired[int]
     muted: NotRequired[int]
     unwatched: NotRequired[list[dict[str, Any]]]

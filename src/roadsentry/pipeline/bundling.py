@@ -34,11 +34,7 @@ def save_result(
         selection, test = (
             score_part(detector, data.records, part, plan) for part in ("selection", "test")
         )
-        breaches = (
-            mark.breach(detector, data.records.filter(recording=mark.recording))
-            for mark in data.marks
-        )
-        selection.scores["broken_marks"] = list(filter(None, breaches))
+        selection.scores["broken_marks"] = data.broken_marks(detector)
         result = {
             **detector.about,
             "bundle": bundle_hash(draft / BUNDLE),

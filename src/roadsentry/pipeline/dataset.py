@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.detector import Detector
 from roadsentry.detection.marks import Mark
 from roadsentry.domains import open_recordings
 from roadsentry.domains.contract import IS_MARKED
@@ -47,6 +48,11 @@ class DataSet:
     def origin(self) -> dict[str, bool]:
         """What a caveat is made of."""
         return {"simulated": self.simulated, "from_inject": self.from_inject}
+
+    def broken_marks(self, detector: Detector) -> list[str]:
+        """How a detector contradicts a person's judgements."""
+        said = (m.breach(detector, self.records.filter(recording=m.recording)) for m in self.marks)
+        return list(filter(None, said))
 
 
 def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:

@@ -1,38 +1,99 @@
 """A labelled copy of a clean recording, with attacks added."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadsentry.atomic import check_replaceable
+from roadsentry.atomic import DRAFT, check_replaceable
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.errors import DataError
+from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.options import ReadOptions
-from roadsentry.reading.recordings import INJECTED, NORMAL
-from roadsentry.settings import choose
+from roadsentry.reading.recordings import INJECTED, NORMAL, Recording, injection_note
+from roadsentry.settings import choose, keeping_hex, naming_faults, read_document
+
+
+class Injected(NamedTuple):
+    """How many records of each class the copy has, and what else there is to say of it."""
+
+    counts: dict[str, int]
+    notes: list[str]
 
 
 def inject_file(
-    path: Path, out: Path, kinds: Sequence[str], seed: int, options: ReadOptions
-) -> dict[str, int]:
-    """Return how many records of each class the copy has."""
+    path: Path,
+    out: Path,
+    kinds: Sequence[str],
+    seed: int,
+    options: ReadOptions,
+    aims: Sequence[Mapping[str, Any]] = (),
+    dbc: Path | None = None,
+) -> Injected:
+    """With `aims`, those attacks are made. Otherwise the `kinds` take turns on random victims."""
     recording, *others = open_recordings([path], options)
     if others:
         raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
     if out.exists() and out.samefile(path):
         raise DataError(f"{out} is the recording itself. Name a new file.")
     check_replaceable(out, INJECTED.encode())
-    domain = get_domain(recording.domain)
+    if (aims and kinds) or (dbc and not aims):
+        raise SettingsError(
+            "A scenario states its own kinds of attack, and --dbc is for one alone."
+        )
+    domain, rng = get_domain(recording.domain), np.random.default_rng(seed)
     known = {kind.casefold(): kind for kind in domain.injections}
     kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds if known]
-    records = recording.whole().filter(pl.col("problem").is_null())
-    if records.is_empty() or (records["label"] != NORMAL).any():
-        raise DataError(f"{path} is empty or has labelled attacks. Give a clean recording.")
-    records = records.with_columns(label=pl.lit(NORMAL))
-    attacked = domain.inject(records, kinds or domain.injections, np.random.default_rng(seed))
-    domain.write(
-        attacked, out, f"{INJECTED} {'simulated' if recording.simulated else 'recorded'} traffic"
+    with naming_faults("attacks", "Correct it in the scenario or on the command line."):
+        scenario = domain.scenario(keeping_hex(list(aims)), dbc) if aims else None
+    out.parent.mkdir(parents=True, exist_ok=True)
+    counts, pieces = Counter[str](), list[Path]()
+    with TemporaryDirectory(prefix=DRAFT, dir=out.parent) as scratch:
+        for clean in _pieces(recording, domain.injection_records):
+            piece = (
+                scenario.apply(clean)
+                if scenario
+                else domain.inject(clean, kinds or domain.injections, rng)
+            )
+            counts.update(dict(piece["label"].value_counts().iter_rows()))
+            pieces.append(Path(scratch, f"{len(pieces)}.parquet"))
+            piece.write_parquet(pieces[-1], compression="lz4")
+        notes = scenario.finish() if scenario else []
+        note = injection_note(recording.simulated, scenario.named if scenario else [])
+        domain.write(pl.scan_parquet(pieces, glob=False), out, note)
+    return Injected(dict(counts.most_common()), notes + recording.warnings)
+
+
+def read_scenario(path: Path) -> list[Any]:
+    """A YAML file with a list of `attacks`."""
+    if not path.is_file():
+        raise SettingsError(f"There is no file {path}. Give --scenario a YAML file.")
+    document = read_document(path)
+    attacks = (
+        document.get("attacks") if isinstance(document, Mapping) and len(document) == 1 else None
     )
-    return dict(attacked["label"].value_counts(sort=True).iter_rows())
+    if not (attacks and isinstance(attacks, list)):
+        raise SettingsError(f"{path} must have one key, `attacks`, with a list of them under it.")
+    return attacks
+
+
+def _pieces(recording: Recording, size: int | None) -> Iterator[pl.DataFrame]:
+    """The sound records. A short rest stays with the piece before it."""
+    held, unreadable = pl.DataFrame(), 0
+    for chunk in recording.chunks():
+        sound = chunk.filter(pl.col("problem").is_null())
+        if (sound["label"] != NORMAL).any():
+            raise DataError(f"{recording.name} has labelled attacks. Give a clean recording.")
+        held = pl.concat([held, sound.with_columns(label=pl.lit(NORMAL))], how="diagonal_relaxed")
+        unreadable += len(chunk) - len(sound)
+        while size and len(held) >= 1.5 * size:
+            yield held[:size].rechunk()
+            held = held[size:]
+    if held.is_empty():
+        raise DataError(f"{recording.name} is empty. Give a clean recording.")
+    if unreadable:
+        recording.warn(f"{unreadable:,} unreadable records are left out of the copy.")
+    yield held.rechunk()

@@ -41,7 +41,7 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
 
 def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[dict[str, Any]]:
     """Return the checks' results. If any failed, write the report and stop."""
-    from roadsentry.reports import write_quality_report
+    from roadsentry.reports.quality import write_quality_report
     from roadsentry.validation import check_recording
 
     checks = []
@@ -66,7 +66,7 @@ def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[
 def save_data(
     plan: Plan, data: DataSet, checks: list[dict[str, Any]], folder: Path, report: Path
 ) -> None:
-    from roadsentry.reports import write_quality_report
+    from roadsentry.reports.quality import write_quality_report
     from roadsentry.validation import describe
 
     with replacing(folder) as draft:

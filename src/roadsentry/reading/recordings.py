@@ -5,7 +5,8 @@ own columns, each frame has the columns of `COMMON`. A reader that sorts a file 
 `RECORD`, each record's number in the file from 1, which only detection needs.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +74,15 @@ class Recording:
             self.injected and f"{INJECTED} simulated".encode() in self.source.head
         )
 
+    @property
+    def named_attacks(self) -> list[tuple[str, float, float]]:
+        """The name, start and end of each that `injection_note` lists."""
+        notes = (
+            [line for line in self.source.head_lines if INJECTED in line] if self.injected else []
+        )
+        found = re.findall(r"\[([^][]+) from (\S+) to (\S+) s]", "".join(notes[:1]))
+        return [(name, float(start), float(end)) for name, start, end in found]
+
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
@@ -91,6 +101,14 @@ def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:
     """The first unreadable records, each with its place."""
     unreadable = records.select("line", "problem").drop_nulls("problem").head(most)
     return [f"{source}, line {line}: {problem}" for line, problem in unreadable.iter_rows()]
+
+
+def injection_note(simulated: bool, named: Sequence[tuple[str, float, float]]) -> str:
+    """A name loses the marks that a reader could take for the end of a cell."""
+    attacks = (
+        f" [{re.sub(r'[^A-Za-z0-9 ._+-]', '_', n)} from {a:.3f} to {b:.3f} s]" for n, a, b in named
+    )
+    return f"{INJECTED} {'simulated' if simulated else 'recorded'} traffic{''.join(attacks)}"
 
 
 def is_simulated(name: str) -> bool:

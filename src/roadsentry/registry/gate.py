@@ -67,7 +67,7 @@ def run_gate(
         faults = result.faults
         if alias == CHAMPION:  # the other aliases do not go live
             floor = below_floor(read_result(client, challenger)["selection"], gate)
-            faults = [*floor, *faults]
+            faults = [*floor, *broken_marks(workspace, challenger), *faults]
         passed = not faults
         faults = faults or ["gate.approval is set"] * (gate.approval and alias == CHAMPION)
         outcome = PROMOTED if not faults else WAITING if alias == CHAMPION else REFUSED
@@ -87,6 +87,17 @@ def run_gate(
             figures=result.figures,
             gate=dict(gate),
         )
+
+
+def broken_marks(workspace: Workspace, version: ModelVersion) -> list[str]:
+    """Of the marks that the data set was last prepared with, whenever the version was made."""
+    processed = workspace.processed(version.name)
+    if not (processed.exists() and load_facts(processed).get("marks")):
+        return []
+    try:
+        return load_processed(processed).broken_marks(load_bundle(fetch_bundle(workspace, version)))
+    except DataError:
+        return ["it cannot score the marked incidents"]
 
 
 def data_of(workspace: Workspace, version: ModelVersion) -> pl.DataFrame | None:
@@ -129,6 +140,8 @@ def _change(challenger: Candidate, champion: Candidate, plan: Plan) -> str | Non
     """What lets a challenger pass although it is only level."""
     if _settings_changed(champion.result, plan):
         return "it has the settings that are now in params.yaml"
+    if challenger.result.get("marks", {}) != champion.result.get("marks", {}):
+        return "it follows the marks as they now stand"
     if champion.has_retired_files:
         return "it is without the files that were retired"
     if champion.format < challenger.format:

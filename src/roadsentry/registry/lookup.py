@@ -5,29 +5,42 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from roadsentry.atomic import replacing
-from roadsentry.detection.bundle import MANIFEST
+from roadsentry.detection.bundle import MANIFEST, load_bundle
+from roadsentry.detection.detector import Detector
 from roadsentry.errors import WorkspaceError
 from roadsentry.workspace.layout import Workspace
 
 CHAMPION = "champion"
 
 
-def find_bundle(model: str | Path, folder: Path | str = ".") -> Path:
+class Located(NamedTuple):
+    """A bundle's folder, and its version if the registry led to it."""
+
+    path: Path
+    version: int | None = None
+
+    def load(self) -> Detector:
+        detector = load_bundle(self.path)
+        return replace(detector, version=self.version or detector.version)
+
+
+def find_bundle(model: str | Path, folder: Path | str = ".") -> Located:
     """The alias in MLflow is the truth. It goes before a folder of that name, which is `./NAME`."""
     path = Path(model)
     if isinstance(model, Path) or path.name != model:
-        return path
+        return Located(path)
     if (path / MANIFEST).is_file() and not _is_registered(Workspace.around(folder), model):
-        return path
-    workspace = Workspace.find(folder)
-    return _find_locally(workspace, model) or fetch_bundle(
-        workspace, find_version(workspace, model)
-    )
+        return Located(path)
+    if found := _find_locally(workspace := Workspace.find(folder), model):
+        return found
+    version = find_version(workspace, model)
+    return Located(fetch_bundle(workspace, version), int(version.version))
 
 
 def find_version(workspace: Workspace, model: str) -> Any:
@@ -75,13 +88,11 @@ def _is_registered(workspace: Workspace | None, model: str) -> bool:
     return bool(workspace and workspace.decisions(model.partition("@")[0]).exists())
 
 
-def _find_locally(workspace: Workspace, model: str) -> Path | None:
+def _find_locally(workspace: Workspace, model: str) -> Located | None:
     """Without importing MLflow, which takes longer than most detection."""
     if os.environ.get("MLFLOW_TRACKING_URI") or not workspace.database.exists():
         return None
     name, _, alias = model.partition("@")
-    if alias.isdigit():
-        return None
     state = database_state(workspace)
     if (bundles := cached_aliases(workspace, state)) is None:
         try:
@@ -90,7 +101,10 @@ def _find_locally(workspace: Workspace, model: str) -> Path | None:
             return None  # asking again in this process tells the user why
     if not (bundle := bundles.get(f"{name}@{alias or CHAMPION}")):
         return None
-    return next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
+    keys = (key.removeprefix(f"{name}@") for key, own in bundles.items() if own == bundle)
+    number = next(map(int, filter(str.isdecimal, keys)), None)
+    path = next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
+    return Located(path, number) if path and number else None
 
 
 def database_state(workspace: Workspace) -> str:

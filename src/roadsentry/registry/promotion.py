@@ -21,6 +21,7 @@ from roadsentry.registry.decisions import (
     record,
     succession,
 )
+from roadsentry.registry.gate import broken_marks
 from roadsentry.registry.lookup import CHAMPION, fetch_bundle, find_version
 from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, versions_by_bundle, versions_of
@@ -126,6 +127,8 @@ def _set_champion(
     client: MlflowClient, workspace: Workspace, version: ModelVersion, by: str, reason: str
 ) -> Decision:
     load_bundle(fetch_bundle(workspace, version))  # one that does not load never goes live
+    for breach in broken_marks(workspace, version):
+        say(f"Warning: {breach}.", "yellow")
     line = succession(read_decisions(workspace, version.name), CHAMPION)
     client.set_registered_model_alias(version.name, CHAMPION, version.version)
     decision = record(

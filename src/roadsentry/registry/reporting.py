@@ -17,7 +17,7 @@ from roadsentry.registry.store import (
     versions_of,
 )
 from roadsentry.registry.tracking import read_result
-from roadsentry.reports import write_report
+from roadsentry.reports.comparison import write_report
 from roadsentry.settings import choose, read_params
 from roadsentry.workspace.layout import Workspace
 

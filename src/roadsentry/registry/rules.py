@@ -1,9 +1,11 @@
 """Whether a challenger takes the place of the champion. There are three rules.
 
-1. The floor: it keeps to the false-alarm budget, catches attacks, and is fast enough.
+1. The floor: it keeps to the false-alarm budget, catches attacks, is fast enough, and agrees
+   with every mark.
 2. It is no worse on the champion's data. A model that learned wrong labels wins on those labels,
    and only the earlier ones give it away.
-3. It is better. Or it is level, and has more clean data or settings that the user changed.
+3. It is better. Or it is level, and has more clean data, or settings or marks that the user
+   changed.
 """
 
 import math

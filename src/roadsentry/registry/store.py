@@ -91,7 +91,7 @@ def versions_by_bundle(client: MlflowClient, name: str) -> dict[str, ModelVersio
 
 
 def cache_aliases(client: MlflowClient, workspace: Workspace) -> dict[str, str]:
-    """The bundle of each `NAME@ALIAS`, which is kept for as long as the database is unchanged."""
+    """The bundle of each `NAME@ALIAS` and `NAME@VERSION`, kept while the database is unchanged."""
     state = database_state(workspace)
     if (bundles := cached_aliases(workspace, state)) is not None:
         return bundles
@@ -100,12 +100,11 @@ def cache_aliases(client: MlflowClient, workspace: Workspace) -> dict[str, str]:
     written = workspace.database.stat().st_mtime
     tick = 2 if written.is_integer() else 0.02
     time.sleep(min(max(written + tick - time.time(), 0), tick))
-    bundles = {
-        f"{name}@{alias}": bundle
-        for name in model_names(client)
-        for alias in client.get_registered_model(name).aliases
-        if (bundle := client.get_model_version_by_alias(name, alias).tags.get("bundle"))
-    }
+    bundles = {}
+    for name in model_names(client):
+        numbered = {str(own.version): own.tags["bundle"] for own in versions_of(client, name)}
+        named = {a: numbered[n] for a, n in aliases(client, name).items() if n in numbered}
+        bundles |= {f"{name}@{key}": bundle for key, bundle in (numbered | named).items()}
     with suppress(OSError):  # the workspace may be read-only
         write_text(workspace.alias_cache, json.dumps({"state": state, "bundles": bundles}))
     return bundles

@@ -30,7 +30,6 @@ def linear(
     values: Iterable[float],
     spell: Spell = plain,
     least_step: float = 1e-4,
-    most_ticks: int = 6,
 ) -> Axis:
     from matplotlib.ticker import MaxNLocator
 
@@ -40,7 +39,7 @@ def linear(
         # It grows towards zero, so that a perfect score is not followed by a better one.
         low = max(high - least_step, min(low, 0))
         high = low + least_step
-    bins = min(most_ticks - 1, max(round((high - low) / least_step), 1))
+    bins = min(5, max(round((high - low) / least_step), 1))
     locator = MaxNLocator(bins, steps=[1, 2, 5, 10])
     ticks = (round(float(tick), 12) for tick in locator.tick_values(low, high))
     return Axis(title, {tick: spell(tick) for tick in ticks}, {"value": "linear"})

@@ -53,7 +53,6 @@ _STYLE_LOCK = threading.Lock()
 
 Point = tuple[float, float]
 # A start, an end and a tooltip.
-Span = tuple[float, float, str]
 
 
 @dataclass(frozen=True)
@@ -141,20 +140,6 @@ def bars(
             bar.set_url(tooltip(f"{label}: {spell(value)}"))
     if len(series) > 1:
         _legend(plot, plot.containers, list(series))
-    return render(title, plot)
-
-
-@_styled()
-def spans(title: str, lanes: Mapping[str, Sequence[Span]], x: Axis, width: float) -> Chart:
-    """A lane for each label. A span too short to see is widened."""
-    plot = _rows(list(lanes), 30, x, width)
-    pixel = np.ptp(plot.get_xlim()) / plot.bbox.width
-    for y, lane in enumerate(lanes.values()):
-        # Spans that fall on the same pixels are drawn once, which bounds the size of the page.
-        drawn = {(span[0] // pixel, span[1] // pixel): span for span in lane}.values()
-        ranges = [(start, max(end - start, 3 * pixel)) for start, end, _ in drawn]
-        urls = [tooltip(words) for *_, words in drawn]
-        plot.broken_barh(ranges, (y - 0.27, 0.54), fc=(BAD, 0.85), urls=urls, clip_on=False)
     return render(title, plot)
 
 

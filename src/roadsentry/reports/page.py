@@ -11,7 +11,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roadsentry import __version__
-from roadsentry.atomic import write_text
+from roadsentry.atomic import check_replaceable, write_text
+from roadsentry.domains.evidence import spell_value
 from roadsentry.reading.recordings import caveat
 from roadsentry.reports import wording
 from roadsentry.reports.svg import printable
@@ -20,6 +21,11 @@ FILTERS = (
     *("count", "counted", "duration", "number"),
     *("percent", "rounded_up", "score", "size"),
 )
+
+
+def check_page(path: Path) -> None:
+    """A page may replace only an earlier page."""
+    check_replaceable(path, " · Roadsentry</title>".encode())
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -37,6 +43,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {name: getattr(wording, name) for name in FILTERS}
-    templates.filters["caveat"] = caveat
+    templates.filters |= {"caveat": caveat, "value": spell_value}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals["version"] = __version__
     return templates

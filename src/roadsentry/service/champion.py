@@ -1,14 +1,13 @@
 """The detector in service, which follows its alias."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-from roadsentry.detection.bundle import bundle_hash, load_bundle
+from roadsentry.detection.bundle import bundle_hash
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.warming import warm_up
 from roadsentry.errors import BundleError
 from roadsentry.progress import say
-from roadsentry.registry.lookup import find_bundle
+from roadsentry.registry.lookup import Located, find_bundle
 
 
 class Loaded(NamedTuple):
@@ -27,9 +26,9 @@ class Champion:
 
     def refresh(self) -> None:
         try:
-            path = find_bundle(self.model)
-            if bundle_hash(path) != self.current.bundle:
-                self.current = _load(path, self.current.detector.domain)
+            found = find_bundle(self.model)
+            if bundle_hash(found.path) != self.current.bundle:
+                self.current = _load(found, self.current.detector.domain)
                 self.changes += 1
                 say(f"{self.model} is now the bundle {self.current.bundle}.")
             self.problem = None
@@ -41,12 +40,12 @@ class Champion:
             self.problem = str(error)
 
 
-def _load(path: Path, domain: str | None = None) -> Loaded:
-    detector = load_bundle(path)
+def _load(found: Located, domain: str | None = None) -> Loaded:
+    detector = found.load()
     if domain not in (None, detector.domain):
         raise BundleError(
             f"the new bundle is for {detector.domain} records, and callers send {domain} records. "
             "Start the service again if that is meant."
         )
     warm_up(detector)
-    return Loaded(detector, bundle_hash(path))
+    return Loaded(detector, str(detector.bundle))

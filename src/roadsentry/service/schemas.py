@@ -17,6 +17,7 @@ class Table(BaseModel):
 
 
 class Incident(BaseModel, extra="allow"):
+    id: str = Field(description="The same for the same records and model.")
     source: str
     status: Literal["open", "closed"]
     label: str = Field(alias="class", description="An attack's class, or unknown.")
@@ -31,6 +32,8 @@ class Incident(BaseModel, extra="allow"):
     last_record: int | None
     opened_record: int | None
     checks: list[str] = Field(description="The names of the checks that fired.")
+    evidence: list[dict[str, Any]] = Field(description="Observed and expected values.")
+    model: dict[str, Any] = Field(description="Its name, version and hash.")
 
 
 class Answer(BaseModel):

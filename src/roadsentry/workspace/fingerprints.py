@@ -90,7 +90,7 @@ def _library() -> dict[str, str]:
     files = [
         file
         for file in sorted(package.rglob("*"))
-        if file.suffix in (".py", ".html", ".css")
+        if file.suffix in (".py", ".html", ".css", ".js")
         and (parts := file.relative_to(package).parts)[0] not in OUTSIDE_STAGES
         and "template" not in parts  # a wheel's copy of the workspace files
     ]

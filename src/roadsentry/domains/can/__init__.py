@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
+from pydantic import TypeAdapter
 
 from roadsentry.domains.can import (
     augmentation,
@@ -20,12 +21,14 @@ from roadsentry.domains.can import (
 )
 from roadsentry.domains.can.attacks import ATTACKS
 from roadsentry.domains.can.checks.j1939 import is_j1939
-from roadsentry.domains.can.formats.writing import spell_data, spell_id
+from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.formats.writing import spell_candump, spell_data, spell_id
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.raw import RawProfile
-from roadsentry.domains.can.traffic import keys_of, name_of
-from roadsentry.domains.contract import Domain, IncidentRule, Profile
+from roadsentry.domains.can.scenarios import Aim, BusScenario
+from roadsentry.domains.can.traffic import has_times, keys_of, name_of
+from roadsentry.domains.contract import Domain, IncidentRule, Profile, Scenario
 from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.recordings import Format
 
@@ -40,6 +43,7 @@ class Can(Domain):
     false_alarm_ceiling = 0.002
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
+    injection_records = 400_000
     silences = ("suspension",)
 
     @property
@@ -93,6 +97,15 @@ class Can(Domain):
         # By bus alone: one fuzzing attack hits any id, and its frames resemble several classes.
         return records["bus"].cast(pl.String)
 
+    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
+        return {"bus": (thread if records is None else records["bus"][0]) or None}
+
+    def as_clip(self, records: pl.DataFrame) -> tuple[str, bytes, bytes]:
+        if not has_times(records):
+            return super().as_clip(records)
+        lines = records.with_columns(pl.col("time").forward_fill()).select(spell_candump())
+        return ".log", b"", lines.write_csv(include_header=False, quote_style="never").encode()
+
     def public_dataset(self, format_name: str, columns: list[str]) -> tuple[str, bool]:
         return "car-hacking", format_name == "car-hacking"
 
@@ -111,8 +124,12 @@ class Can(Domain):
     ) -> pl.DataFrame:
         return injection.inject(records, kinds, rng)
 
-    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
-        formats.write(records, path, note)
+    def scenario(self, attacks: list[Any], dbc: Path | None) -> Scenario:
+        aims = TypeAdapter(list[Aim]).validate_python(attacks)
+        return BusScenario(aims, Database.load(dbc) if dbc else Database())
+
+    def write(self, records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
+        formats.write(records.lazy(), path, note)
 
     def augment(
         self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions

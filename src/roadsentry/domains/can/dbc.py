@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from roadsentry.domains.can.checks.j1939 import group_of
+from roadsentry.domains.can.checks.j1939 import GROUPS, SOURCES, group_of
 from roadsentry.domains.can.layout import Field
 from roadsentry.domains.can.signals import FRAME_BITS, bits_of, new_signal
 from roadsentry.domains.can.tables import SIGNAL, Role
@@ -24,7 +24,7 @@ class Database(Part, kind="can-database"):
     """`messages` has each one's key, name, length and cycle time in seconds (0 for none).
 
     In `signals`, `message` is a key and the range is raw; an empty one stands for none. `units`
-    has each signal's name, scale and offset. `j1939` is whether the file says that it is J1939.
+    has each signal's name, scale, offset and unit. `j1939` is whether the file says so.
     """
 
     messages: list[list[Any]] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Database(Part, kind="can-database"):
             for declared, signal in _signals(message):
                 signal["message"] = key
                 signals.append(signal)
-                units.append([declared.name, declared.scale, declared.offset])
+                units.append([declared.name, declared.scale, declared.offset, declared.unit or ""])
         j1939 = any(message.protocol == "j1939" for message in database.messages)
         return cls(messages, np.array(signals, SIGNAL), units, j1939)
 
@@ -75,7 +75,10 @@ class Database(Part, kind="can-database"):
         message = self.find(key, j1939)
         about = [message[1]] if message else []
         if (j1939 or self.j1939) and key & EXTENDED:
-            about.append(f"PGN {group_of(key)} from 0x{key & 0xFF:02X}")
+            group, source = group_of(key), key & 0xFF
+            about += [GROUPS[group]] if not message and group in GROUPS else []
+            unit = f", {SOURCES[source]}" if source in SOURCES else ""
+            about.append(f"PGN {group} from 0x{source:02X}{unit}")
         described = f"{name_of(key)} ({', '.join(about)})" if about else name_of(key)
         return f"a remote request for {described}" if key & REMOTE else described
 

@@ -10,17 +10,20 @@ import polars as pl
 from roadsentry.domains.can.changes import vehicle_changes
 from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
 from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.description import describe
 from roadsentry.domains.can.features.names import NAMES, F
 from roadsentry.domains.can.frames import TABLE_COLUMNS
 from roadsentry.domains.can.learning.bus import Normal, learn_bus
 from roadsentry.domains.can.learning.calibration import calibrate, with_limits_of
+from roadsentry.domains.can.learning.curve import learning_curve
 from roadsentry.domains.can.learning.timing import BETWEEN_RECORDINGS
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.rules import Rules, apply_rules
 from roadsentry.domains.can.tables import BusProfile
 from roadsentry.domains.can.tracker import BusTracker
 from roadsentry.domains.can.traffic import Frames, has_times, spell_id, tails_of, traffic_of
-from roadsentry.domains.contract import Profile, recordings_of
+from roadsentry.domains.contract import IS_MARKED, Profile, recordings_of
+from roadsentry.domains.evidence import Description
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 
@@ -38,6 +41,7 @@ class VehicleProfile(Profile, kind="can-vehicle"):
     rules: dict[str, Any] = field(default_factory=dict)
     tolerances: dict[str, float] = field(default_factory=TOLERANCES.copy)
     model_columns: list[int] | None = None
+    curve: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not self.buses or self.tolerances.keys() != TOLERANCES.keys():
@@ -76,7 +80,8 @@ class VehicleProfile(Profile, kind="can-vehicle"):
         trials = {bus.name: [(bus, frames) for frames in _frames(clean, bus)] for bus in buses}
         stand_ins = {}
         for fold in np.unique(quarters).tolist():
-            inside = pl.col("unit").is_in(units.filter(quarters == fold).implode())
+            # What is marked false is no news to any profile, or every limit would rise for it.
+            inside = pl.col("unit").is_in(units.filter(quarters == fold).implode()) & ~IS_MARKED
             others = genuine.filter(~inside)
             # A fold that holds most of a bus leaves too little of it to stand for the whole.
             if len(others) * 3 > len(genuine) and set(others["bus"].unique()) >= trials.keys():
@@ -85,7 +90,12 @@ class VehicleProfile(Profile, kind="can-vehicle"):
                     trials[bus.name] += ((bus, own) for own in _frames(clean.filter(inside), bus))
         buses = [calibrate(bus, trials[bus.name], rules, database) for bus in buses]
         stated = rules.model_dump(mode="json", exclude_defaults=True)
-        profile = cls(apply_rules(buses, rules, database), database, stated)
+        profile = cls(
+            apply_rules(buses, rules, database),
+            database,
+            stated,
+            curve=learning_curve(genuine, buses[0].timed),
+        )
 
         folds = records["unit"].replace_strict(units, quarters).to_numpy()
         features = np.empty((keep.sum(), len(NAMES)), np.float32)
@@ -113,6 +123,9 @@ class VehicleProfile(Profile, kind="can-vehicle"):
 
     def changes_since(self, old: Self) -> Iterator[str]:
         return vehicle_changes(old.buses, self.buses)
+
+    def describe(self) -> Description:
+        return describe(self.buses, self.database, self.curve)
 
     def subject(self, text: str | int) -> str:
         return spell_id(text, {key for bus in self.buses for key in bus.messages["key"].tolist()})
@@ -142,7 +155,9 @@ def _joined(recordings: list[pl.DataFrame], bus: str, timed: bool) -> Normal:
             if len(pieces) > 1:
                 pieces[-1]["time"] += pieces[-2]["time"][-1] + BETWEEN_RECORDINGS
                 counted[-1] += counted[-2][-1] + BETWEEN_RECORDINGS
-    return Normal(np.concatenate(pieces), tails_of(pl.concat(frames)), np.concatenate(counted))
+    whole = pl.concat(frames)
+    marked = whole.select(IS_MARKED).to_series().to_numpy()
+    return Normal(np.concatenate(pieces), tails_of(whole), np.concatenate(counted), marked)
 
 
 def _frames(records: pl.DataFrame, bus: BusProfile) -> Iterator[Frames]:
@@ -175,7 +190,7 @@ def _genuine(records: pl.DataFrame) -> pl.DataFrame:
     is_own = (pl.col("used") >= 0.5) & ~pl.col("recording").is_in(attacked)
     fullest = own.sort("len", descending=True, maintain_order=True)
     kept = fullest.filter(pl.col("unit").is_first_distinct() | is_own)
-    chosen = kept.sort("unit", maintain_order=True).filter(
+    chosen = kept.sort(~IS_MARKED, "unit", maintain_order=True).filter(
         pl.col("len").cum_sum() - pl.col("len") < MOST_FRAMES
     )
     return normal.join(chosen, on=["unit", "recording"], how="semi", maintain_order="left")

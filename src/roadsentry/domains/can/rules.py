@@ -130,7 +130,7 @@ def _rows(rule: Range, role: Role, bus: BusProfile, database: Database) -> list[
             found = [(signal, 1, 0)]
         else:
             found = [
-                (database.signals[row].copy(), *database.units[row][1:])
+                (database.signals[row].copy(), *database.units[row][1:3])
                 for row in database.rows_of(key, bus.j1939)
                 if database.units[row][0].casefold() == str(rule.signal).casefold()
             ]

@@ -1,7 +1,7 @@
 """The tracker of a recording, which may hold several buses under any names."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ import polars as pl
 from roadsentry.domains.can import fields
 from roadsentry.domains.can.channels import TRIAL_FRAMES, Channel, assign
 from roadsentry.domains.can.checks.findings import DELIBERATE, Findings, Found
-from roadsentry.domains.can.checks.reasons import checks_of, reason
+from roadsentry.domains.can.checks.measurements import measure
+from roadsentry.domains.can.checks.reasons import Cause
 from roadsentry.domains.can.checks.table import C
 from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.evidence import BusCase
 from roadsentry.domains.can.features.names import NAMES, F
 from roadsentry.domains.can.rules import Rules
 from roadsentry.domains.can.tables import BusProfile
@@ -27,6 +29,7 @@ from roadsentry.domains.can.traffic import (
 )
 from roadsentry.domains.can.watch import BusWatch, Protocols
 from roadsentry.domains.contract import Finding, Tracker
+from roadsentry.domains.evidence import Case, Exhibit, Measurement
 
 MOST_BUSES = 32
 FURTHER_BUSES = "further buses"
@@ -60,7 +63,7 @@ class BusTracker(Tracker):
         self.line: int | None = None
         self.ticks = self.frames = 0
         self._errors, self._latest = Findings(buses[0].limits), np.nan
-        self._found: list[tuple[Channel, Found]] = []
+        self._found: list[tuple[str, Found, BusProfile | None]] = []
 
     def name_with(self, path: Path) -> None:
         """Take the names of messages and signals in reasons from a DBC file."""
@@ -81,7 +84,7 @@ class BusTracker(Tracker):
         codes = names.to_physical().to_numpy()
         if (codes == codes[0]).all() and (channel := self._channel(names[0])).matched:
             rows, found = channel.update(frames, [])
-            self._found, channel.heard_at = [(channel, one) for one in found], self.frames
+            self._found, channel.heard_at = self._on(channel, found), self.frames
             return rows
         rows, start = np.empty((len(records), len(NAMES)), np.float32), 0
         members = [(names[int(own[0])], own) for _, own in groups(codes)]
@@ -90,7 +93,9 @@ class BusTracker(Tracker):
         return rows
 
     def findings(self) -> list[Finding]:
-        return [self._finding(channel.name, found, self.timed) for channel, found in self._found]
+        return [
+            self._finding(bus, found, profile, self.timed) for bus, found, profile in self._found
+        ]
 
     def faults(self, records: pl.DataFrame) -> list[Finding]:
         """Where a format gives an error frame no time, it has that of the frame before."""
@@ -102,7 +107,7 @@ class BusTracker(Tracker):
             timed, name = not np.isnan(time), bus or ""
             moment = time if timed else line * NOMINAL_SPACING
             self._errors.count(row, C.ERROR_FRAMES, -1, moment, ERROR_GAP, of=name)
-            findings += (self._finding(name, found, timed) for found in self._errors.take())
+            findings += (self._finding(name, found, None, timed) for found in self._errors.take())
         return findings
 
     def time_of(self, thread: str, latest: float) -> float:
@@ -122,6 +127,18 @@ class BusTracker(Tracker):
         )
         others = f", and {len(distinct) - 1} more ids are flagged" if len(distinct) > 1 else ""
         return f"{self.glossary.describe(key, any(bus.j1939 for bus in self.buses))} {seen}{others}"
+
+    def measure_finding(self, finding: Finding) -> list[Measurement]:
+        return measure(finding.cause)
+
+    def show(self, case: Case) -> list[Exhibit]:
+        buses = case.records["bus"].cast(pl.String)
+        name = next((f.thread for f in case.findings), buses[int(case.flagged.argmax())])
+        if (own := (buses == name).to_numpy()).any():
+            case = replace(
+                case, records=case.records.filter(own), flagged=case.flagged[own], x=case.x[own]
+            )
+        return list(BusCase(case, self._profile_of(name), self.glossary).show())
 
     def without_context(self) -> str | None:
         if not 0 < self.frames < TRIAL_FRAMES or any(c.matched for c in self.channels.values()):
@@ -199,7 +216,7 @@ class BusTracker(Tracker):
             if len(own := own[own < stop]):
                 rows[own], found = channel.update(frames.take(own), taken)
                 channel.heard_at = self.frames - len(rows) + int(own[-1])
-                self._found += ((channel, one._replace(row=int(own[one.row]))) for one in found)
+                self._found += self._on(channel, [f._replace(row=int(own[f.row])) for f in found])
         assign(list(self.channels.values()), self._start)
         return stop
 
@@ -213,28 +230,35 @@ class BusTracker(Tracker):
         return self.channels[name]
 
     def _start(self, bus: BusProfile) -> BusWatch:
-        watch = BusWatch(bus, self.timed, self.rules, self.tolerances, self.database)
-        watch.glossary = self.glossary
-        return watch
+        return BusWatch(bus, self.timed, self.rules, self.tolerances, self.database)
+
+    def _profile_of(self, bus: str) -> BusProfile | None:
+        watch = self.channels[bus].watch if bus in self.channels else None
+        return watch.profile if watch else None
 
     def _watches(self) -> Iterator[tuple[str, BusWatch]]:
         for name, channel in self.channels.items():
             if channel.watch:
                 yield f" on {name}" * (len(self.channels) > 1), channel.watch
 
-    def _finding(self, bus: str, found: Found, timed: bool) -> Finding:
-        checks = checks_of(found.check, found.signs)
+    def _on(
+        self, channel: Channel, found: list[Found]
+    ) -> list[tuple[str, Found, BusProfile | None]]:
+        """With the profile that found them, since the name may come to stand for another bus."""
+        return [(channel.name, one, self._profile_of(channel.name)) for one in found]
+
+    def _finding(self, bus: str, found: Found, profile: BusProfile | None, timed: bool) -> Finding:
+        checks = (cause := Cause(found, profile, self.glossary, timed)).checks
         is_ruled = checks[0].name in self.rules.incidents
-        strong = found.strong or checks[0].strong or is_ruled
-        watch = self.channels[bus].watch if bus in self.channels else None
-        is_j1939 = bool(watch and watch.profile.j1939)
+        strong = bool(found.strong) or checks[0].strong or is_ruled
         times = (found.time, found.since) if timed else (np.nan, np.nan)
         return Finding(
             *(found.row, bus, name_of(found.key) if found.key >= 0 else ""),
             *(tuple(check.name for check in checks), strong, checks[0].label),
-            partial(reason, found, self.glossary, is_j1939),
+            cause.reason,
             *times,
             hold=min(max(found.hold, DELIBERATE * is_ruled), self.tolerances["long_memory"]),
+            cause=cause,
         )
 
     def _count(self, lines: np.ndarray) -> np.ndarray:

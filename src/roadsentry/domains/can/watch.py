@@ -7,7 +7,6 @@ import numpy as np
 from roadsentry.domains.can.checks import diagnostics, j1939, state
 from roadsentry.domains.can.checks import walk as checks
 from roadsentry.domains.can.checks.findings import Findings, Found
-from roadsentry.domains.can.checks.reasons import from_record
 from roadsentry.domains.can.checks.table import C
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.features import walk as features
@@ -77,7 +76,7 @@ class BusWatch:
         database: Database,
     ) -> None:
         which, count = SECONDS if timed else COUNTED, len(profile.messages)
-        self.profile, self.timed, self.glossary = profile, timed, database
+        self.profile = profile
         self.protocols = Protocols(profile, rules, tolerances, learned=True)
         bus = np.zeros(1, state.BUS)
         for name, value in tolerances.items():
@@ -115,7 +114,7 @@ class BusWatch:
         while row < len(numbers):
             row = checks.walk(frames, numbers, kinds, row, self.checks, evidence)
             records = self.checks.findings[: self.bus["found"]].tolist()
-            found += (from_record(one, self.profile, self.timed, self.glossary) for one in records)
+            found += (Found._make((*one, frames.payload(one[0]), "")) for one in records)
             self.bus["found"] = 0
         return evidence, found
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
-from roadsentry.domains.flow import combining, labels, screening, simulation, units
+from roadsentry.domains.flow import combining, evidence, labels, screening, simulation, units
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, find_clock, listed
 from roadsentry.domains.flow.combining import FlowOptions
 from roadsentry.domains.flow.editions import find_edition
@@ -92,6 +92,15 @@ class Flow(Domain):
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         labels, sources = labels.cast(pl.String), self.subjects(records)
         return labels + " " + sources.fill_null("") if sources.count() else labels
+
+    def preview(self, records: pl.DataFrame) -> pl.DataFrame:
+        records = records.drop("problem", REPEAT, strict=False)
+        return records.rename(
+            {n: own for n, own in self.identifiers(records).items() if own not in records}
+        )
+
+    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
+        return {} if records is None else evidence.endpoints(records)
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
         return {n: n.removeprefix(ASIDE) for n in records.columns if n.startswith(ASIDE)}

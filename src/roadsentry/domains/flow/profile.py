@@ -12,6 +12,8 @@ from numba import njit
 
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
+from roadsentry.domains.evidence import Case, Description, Exhibit
+from roadsentry.domains.flow import evidence
 from roadsentry.domains.flow.columns import ASIDE, column_name, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
 from roadsentry.domains.flow.records import category
@@ -109,6 +111,9 @@ class ColumnProfile(Profile, kind="flow.columns"):
     @property
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         return {name: "text" if name in self.vocabularies else "number" for name in self.columns}
+
+    def describe(self) -> Description:
+        return evidence.describe(self)
 
     def changes_since(self, old: Self) -> Iterator[str]:
         yield from added_and_removed("columns", old.columns, self.columns)
@@ -210,6 +215,9 @@ class ColumnTracker(Tracker):
         distance = abs(math.asinh(value) - math.asinh(min(max(value, low), high))) / math.log(10)
         usual = _shown(low) if low == high else f"{_shown(low)} to {_shown(high)}"
         return distance, f"{name} is {_shown(value)} (normally {usual})"
+
+    def show(self, case: Case) -> list[Exhibit]:
+        return list(evidence.show(case, self.profile))
 
     def mismatch(self) -> str | None:
         columns = self.profile.columns

@@ -44,7 +44,7 @@ class V2x(Domain):
             return label
         return "fault" if label in FAULTS else "attack"
 
-    def details(self, label: str) -> dict[str, str]:
+    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
         return {"family": self.family(label)}
 
     def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:
@@ -96,5 +96,5 @@ class V2x(Domain):
     ) -> tuple[pl.DataFrame, list[str]]:
         return injection.augment(records, rng)
 
-    def write(self, records: pl.DataFrame, path: Path, note: str = "") -> None:
-        flat.write(records, path, note)
+    def write(self, records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
+        flat.write(records.lazy().collect(), path, note)

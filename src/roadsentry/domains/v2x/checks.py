@@ -17,6 +17,7 @@ class Check(NamedTuple):
     scale: float
     limit: float = np.inf
     failure: str = ""
+    unit: str = ""
 
 
 YES = 0.25  # the scale of a check that is 0 or 1
@@ -27,20 +28,22 @@ SHADOWING = 500  # kinematic similarity: acceleration and heading together diffe
 CHECKS = (
     Check("own_replay", YES, 0.5, "stale content: repeats one of its own earlier beacons"),
     Check("copied", YES, 0.5, "copied content: repeats a neighbour's beacon"),
-    Check("position_error", 3, 7, "position against speed: {:.0f} m from where its speed leads"),
+    Check(
+        "position_error", 3, 7, "position against speed: {:.0f} m from where its speed leads", "m"
+    ),
     Check("same_source", YES),
     Check("copy_age", 3),
     Check("new_pseudonym", YES, 0.5, "pseudonym: changes between beacons"),
-    Check("rate", 1, 1.5, "beacon rate: {:.1f} times the usual"),
+    Check("rate", 1, 1.5, "beacon rate: {:.1f} times the usual", "times the usual"),
     Check("same_position", YES, 0.5, "frozen position: exactly that of its last beacon"),
     Check("same_velocity", YES, 0.5, "frozen speed: exactly that of its last beacon"),
     Check("moved", 30),
     Check("speed_change", 3),
-    Check("speed_error", 3, 20, "speed against acceleration: {:.0f} m/s unaccounted for"),
-    Check("course_error", 30, 60, "heading: {:.0f} degrees from the way it moved"),
-    Check("slip", 30, 45, "heading: {:.0f} degrees from its velocity"),
-    Check("off_road", 6, 10, "road: {:.0f} m or more from where honest traffic has driven"),
-    Check("off_lane", 6, 20, "lane: no honest traffic has driven this way here"),
+    Check("speed_error", 3, 20, "speed against acceleration: {:.0f} m/s unaccounted for", "m/s"),
+    Check("course_error", 30, 60, "heading: {:.0f} degrees from the way it moved", "degrees"),
+    Check("slip", 30, 45, "heading: {:.0f} degrees from its velocity", "degrees"),
+    Check("off_road", 6, 10, "road: {:.0f} m or more from where honest traffic has driven", "m"),
+    Check("off_lane", 6, 20, "lane: no honest traffic has driven this way here", "m"),
     Check("overlap", 6, 30.5, "overlap: claims the place of another vehicle"),
     Check(
         "kinematic_similarity",
@@ -48,10 +51,10 @@ CHECKS = (
         SHADOWING,
         "shadowing: has the acceleration and heading of a vehicle beside it",
     ),
-    Check("speed", 15, 45, "speed: {:.0f} m/s"),
+    Check("speed", 15, 45, "speed: {:.0f} m/s", "m/s"),
     Check("sideways", 0.5),
-    Check("drift", 3, 3, "position against speed: drifts by {:.0f} m each second"),
-    Check("acceleration", 2, 10, "acceleration: {:.0f} m/s²"),
+    Check("drift", 3, 3, "position against speed: drifts by {:.0f} m each second", "m/s"),
+    Check("acceleration", 2, 10, "acceleration: {:.0f} m/s²", "m/s²"),
     Check("heading_length", 0.1, 0.02, "heading: not a direction of length 1"),
     Check("turn", 30),
     Check("at_rest", YES),
@@ -74,16 +77,36 @@ STEP_NAMES = [check.name for check in CHECKS] + [f"peak_{c.name}" for c in CHECK
 NAMES = STEP_NAMES + [f"mean_{check.name}" for check in CHECKS[:AVERAGED]]
 
 
-def explain(features: np.ndarray) -> str:
-    """The checks that beacons failed, the most frequent first. Columns start as `STEP_NAMES`."""
+class Failure(NamedTuple):
+    """A check, how many beacons failed it, and their median value."""
+
+    check: Check
+    beacons: int
+    value: float
+
+    def __str__(self) -> str:
+        return self.check.failure.format(self.value)
+
+
+def values_of(features: np.ndarray) -> np.ndarray:
+    """What each check measured. Columns start as `STEP_NAMES`."""
     shares = features[:, : len(CHECKS)].astype(float).clip(0, 1 - 1e-7)
-    values = SCALES * shares / (1 - shares)
+    return SCALES * shares / (1 - shares)
+
+
+def find_failures(features: np.ndarray) -> list[Failure]:
+    """The most frequent first."""
+    values = values_of(features)
     counts = (values > LIMITS).sum(axis=0)
-    worst = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), FAILURES_NAMED)]
-    failures = [
-        CHECKS[i].failure.format(median(sorted(values[:, i].tolist())[-counts[i] :]))
+    worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return [
+        Failure(CHECKS[i], int(counts[i]), median(sorted(values[:, i].tolist())[-counts[i] :]))
         for i in worst.tolist()
     ]
+
+
+def explain(features: np.ndarray) -> str:
+    failures = list(map(str, find_failures(features)[:FAILURES_NAMED]))
     if not failures and features[:, STEP_NAMES.index("peak_own_replay")].any():
         return "stale content: repeated its own earlier beacons before"
     if not failures and not features[:, STEP_NAMES.index("history")].any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from numba import njit
 
 from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
-from roadsentry.domains.v2x import checks
+from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement, Series
+from roadsentry.domains.v2x import checks, evidence
 from roadsentry.domains.v2x.beacons import CLAIMS, MEMORY_SECONDS, claims_of, usual_interval
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
 from roadsentry.domains.v2x.neighbours import empty_ring
@@ -84,6 +86,9 @@ class Plausibility(Profile, kind="v2x-plausibility"):
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         ids = ["senderPseudo"] + ["sender"] * (self.group_by == "sender")
         return {name: "text" if name in ids else "number" for name in ("sendTime", *ids, *CLAIMS)}
+
+    def describe(self) -> Description:
+        return evidence.describe(self.roads, self.interval, self.top_speed)
 
     def changes_since(self, old: Self) -> Iterator[str]:
         if differ(was := old.interval, now := self.interval):
@@ -171,9 +176,25 @@ class Receiver(Tracker):
         return features
 
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        return checks.explain(features)
+        return checks.explain(self._steps(features))
+
+    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
+        failures = checks.find_failures(self._steps(features))[: checks.FAILURES_NAMED]
+        return [evidence.measure(failure, records["pseudonym"][0]) for failure in failures]
+
+    def show(self, case: Case) -> list[Exhibit]:
+        return list(evidence.show(case, self._steps(case.features), self._map))
+
+    @cached_property
+    def _map(self) -> Series:
+        return evidence.draw_map(self.profile.roads)
+
+    def _steps(self, features: np.ndarray) -> np.ndarray:
+        """Rows that start with the checks of the beacon itself."""
+        return features
 
     def newcomers(self, features: np.ndarray) -> np.ndarray:
+        features = self._steps(features)
         history, changed = map(checks.STEP_NAMES.index, ("history", "new_pseudonym"))
         return (features[:, history] == 0) | (features[:, changed] > 0)
 
@@ -207,11 +228,8 @@ class WindowReceiver(Receiver):
             done = _slide(done, times, keys, steps, histories.entries, histories.room, windows)
         return windows
 
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        return checks.explain(features[:, -STEP:])
-
-    def newcomers(self, features: np.ndarray) -> np.ndarray:
-        return super().newcomers(features[:, -STEP:])
+    def _steps(self, features: np.ndarray) -> np.ndarray:
+        return features[:, -STEP:]
 
 
 @njit(cache=True, nogil=True)

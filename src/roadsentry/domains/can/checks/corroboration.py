@@ -192,6 +192,10 @@ def _weigh(
     finding.signs, finding.strong, finding.signal = signs * strong, strong, blamed
     finding.word, finding.bits = sender.new_word, sender.new_bits
     finding.observed, finding.expected = sender.last_length, message.length
+    finding.gap = bus.time - sender.time
+    if blamed >= 0:
+        trace = traces[blamed]
+        finding.still, finding.travel, finding.implied = trace.still, trace.travel, trace.implied
     if strong and not bus.calibrating:
         sender.failing_until = now + bus.confirm
     return FAILED if strong else DOUBTED

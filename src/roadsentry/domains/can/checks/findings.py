@@ -1,6 +1,5 @@
 """Findings of the checks that run in plain Python, and the levels that lead to them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,17 +13,29 @@ MOST_REMEMBERED = 4096  # ids, connections or the like; more means a flood, whic
 
 
 class Found(NamedTuple):
-    """`signs` has a bit for each check that holds with it. `words` gives those of its reason."""
+    """The fields of `state.FINDING`, then the frame's payload and any words for the reason."""
 
     row: int
     check: int
-    key: int
-    time: float
-    since: float
-    hold: float
-    words: Callable[[], dict[str, object]]
     signs: int = 0
     strong: bool = False
+    key: int = -1
+    number: int = -1
+    signal: int = -1
+    word: int = 0
+    bits: int = 0
+    before: int = 0
+    time: float = 0
+    since: float = 0
+    hold: float = 0
+    observed: float = 0
+    expected: float = 0
+    gap: float = 0
+    still: float = 0
+    travel: float = 0
+    implied: float = 0
+    payload: bytes = b""
+    detail: str = ""
 
 
 @dataclass
@@ -44,13 +55,15 @@ class Findings:
         time: float,
         detail: str = "",
         since: float | None = None,
+        level: float = 0,
     ) -> bool:
         """Return True, so that a check can end with it."""
         if not 0 <= time - self._reported.get((check, key), -np.inf) < REPORT_SECONDS:
             remember(self._reported, (check, key), time)
             hold = 0 if since is not None and time - since < REPORT_SECONDS else DELIBERATE
             start = time if since is None else since
-            self.found.append(Found(row, check, key, time, start, hold, lambda: {"detail": detail}))
+            found = Found(row, check, key=key, time=time, since=start, hold=hold, detail=detail)
+            self.found.append(found._replace(observed=level, expected=self.limits[check]))
         return True
 
     def count(
@@ -72,7 +85,7 @@ class Findings:
         since, limit = since if level else time, self.limits[check]
         overflows = level + 1 > limit
         remember(self._levels, (check, of), (min(level + 1, limit + 1), time, since))
-        return overflows and self.report(row, check, key, time, detail, since)
+        return overflows and self.report(row, check, key, time, detail, since, level + 1)
 
     def take(self) -> list[Found]:
         found, self.found = self.found, []

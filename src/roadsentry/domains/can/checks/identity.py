@@ -58,14 +58,14 @@ def check_unknown(bus: Any, findings: np.ndarray, entry: Any, key: int, kind: in
     lasts = now - entry.slow_since > bus.sustained
     if lasts and passes(bus, bus.limits, C.RECURRING_ID, entry.slow):
         finding = report(bus, findings, entry, C.RECURRING_ID, key, -1, entry.slow_since)
-        finding.hold = bus.sustained
+        finding.hold, finding.observed = bus.sustained, entry.heard
         return FAILED
     if waking or kind == DECLARED:
         return EXCUSED
     # A recording often begins with the frame that woke the bus, and a fuzzer's ids are no news.
     is_news = now > bus.settle and now > bus.fuzzed_until
     if is_news and passes(bus, bus.limits, C.RARE_ID, entry.heard):
-        report(bus, findings, entry, C.RARE_ID, key, -1, now)
+        report(bus, findings, entry, C.RARE_ID, key, -1, now).observed = entry.heard
     return 0
 
 

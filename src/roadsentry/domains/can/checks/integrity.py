@@ -25,27 +25,27 @@ def check_integrity(
 
     So a logger that drops frames never fills it. `slots` is 0 where no frame came before.
     """
-    counter = checksum = False
+    counter = checksum = -1  # the word in which each is broken
     for place in range(message.words):
         word, data = words[message.first_word + place], payload[place]
         # A unit that has nothing to say yet fills its frame with zeros or ones.
         if data != 0 and data != -1:
-            checksum |= payloads.checksum_is_broken(word, data)
+            checksum = place if payloads.checksum_is_broken(word, data) else checksum
             before = sender.payload[place]
             # What counts down may be a checksum of an unknown kind. Even that never sticks.
             telling = word.counter_step > 0 or not (before ^ data) & ~word.content
-            counter |= (
-                slots > 0 and telling and payloads.counter_is_broken(word, before, data, slots)
-            )
-    sender.counter = max(sender.counter + (1 if counter else -1), 0.0)
-    sender.checksum = max(sender.checksum + (1 if checksum else -1), 0.0)
+            if slots > 0 and telling and payloads.counter_is_broken(word, before, data, slots):
+                counter = place
+    sender.counter = max(sender.counter + (1 if counter >= 0 else -1), 0.0)
+    sender.checksum = max(sender.checksum + (1 if checksum >= 0 else -1), 0.0)
     outcome = 0
-    if counter and passes(sender, message.limits, C.COUNTER, sender.counter):
-        report(bus, findings, sender, C.COUNTER, message.key, number, bus.clock)
+    if counter >= 0 and passes(sender, message.limits, C.COUNTER, sender.counter):
+        finding = report(bus, findings, sender, C.COUNTER, message.key, number, bus.clock)
+        finding.word, finding.before = counter, sender.payload[counter]
         sender.counter -= not bus.calibrating
         outcome = FAILED
-    if checksum and passes(sender, message.limits, C.CHECKSUM, sender.checksum):
-        report(bus, findings, sender, C.CHECKSUM, message.key, number, bus.clock)
+    if checksum >= 0 and passes(sender, message.limits, C.CHECKSUM, sender.checksum):
+        report(bus, findings, sender, C.CHECKSUM, message.key, number, bus.clock).word = checksum
         sender.checksum -= not bus.calibrating
         outcome = FAILED
     return outcome

@@ -21,6 +21,18 @@ NO_ADDRESS = 0xFE  # the source of "cannot claim"
 IDENTITY = (1 << 21) - 1  # the serial number in a NAME, which differs through a fleet
 CONTENTION_SECONDS = 1.25  # the longest that a unit may take to answer a claim
 MOST_PACKETS = 255
+# For reasons without a DBC file: the groups that command or report how a truck moves (J1939-71),
+# and the preferred addresses of the units that send them.
+GROUPS = {
+    0: "torque or speed command TSC1",
+    256: "transmission command TC1",
+    1024: "external brake request XBR",
+    61441: "brake controller EBC1",
+    61443: "accelerator pedal EEC2",
+    61444: "engine speed and torque EEC1",
+    65265: "cruise control and speed CCVS1",
+}
+SOURCES = {0x00: "the engine", 0x03: "the transmission", 0x0B: "the brakes", 0xF9: "a service tool"}
 
 
 def group_of(key: int) -> int:

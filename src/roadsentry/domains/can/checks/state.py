@@ -59,9 +59,10 @@ TRACE = record(
     floats="time still stride jump jumped_at implied travel apart_since",
 )
 # `signs` has a bit for each check that holds. `hold` is how soon more evidence may be expected.
+# `before` is a word of the frame that this one contradicts. The last four are as in a trace.
 FINDING = record(
-    integers="row check signs strong key number signal word bits",
-    floats="time since hold observed expected",
+    integers="row check signs strong key number signal word bits before",
+    floats="time since hold observed expected gap still travel implied",
 )
 
 

@@ -132,6 +132,7 @@ def _add_up(
             bus, findings, sender, C.CONFLICT, message.key, number, bus.conflicts_since
         )
         finding.word, finding.bits, finding.hold = word, bits, 3 * waited
+        finding.before = sender.payload[word]
         bus.conflicts, bus.conflicts_since = 1.0, now
 
 

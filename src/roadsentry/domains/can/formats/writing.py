@@ -13,7 +13,7 @@ from roadsentry.reading.writing import write_table
 _PAIRS = pl.Series([f"{byte:02X}" for byte in range(256)])
 
 
-def write(records: pl.DataFrame, path: Path, note: str = "") -> None:
+def write(records: pl.LazyFrame, path: Path, note: str = "") -> None:
     """Write labelled frames: a candump log if the name ends in .log, and otherwise a CSV table."""
     (_write_candump if path.suffix.lower() == ".log" else _write_csv)(records, path, note)
 
@@ -23,25 +23,28 @@ def write_car_hacking(records: pl.DataFrame, path: Path) -> None:
     data = pl.when(pl.col("length") > 0).then(spell_data(",").str.to_lowercase())
     flag = pl.when(pl.col("label") != NORMAL).then(pl.lit("T")).otherwise(pl.lit("R"))
     fields = [_spell_time(), spell_id(4).str.to_lowercase(), pl.col("length"), data, flag]
-    _write_lines(records, pl.concat_str(fields, separator=",", ignore_nulls=True), path)
+    _write_lines(records.lazy(), pl.concat_str(fields, separator=",", ignore_nulls=True), path)
 
 
-def _write_candump(records: pl.DataFrame, path: Path, note: str) -> None:
-    if records["time"].has_nulls():
+def _write_candump(records: pl.LazyFrame, path: Path, note: str) -> None:
+    if records.select(pl.col("time").null_count()).collect().item():
         raise DataError(
             f"{path} cannot be a candump log, since the frames have no times. End its name in .csv."
         )
-    bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", NO_BUS)
-    mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
-    data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
-    frame = pl.format("({}) {} {}{}{}", _spell_time(), bus, spell_id(), mark, data)
-    line = pl.concat_str(frame, "label", separator=" ", ignore_nulls=True)
+    line = pl.concat_str(spell_candump(), "label", separator=" ", ignore_nulls=True)
     _write_lines(records, line, path, note)
 
 
-def _write_csv(records: pl.DataFrame, path: Path, note: str) -> None:
+def spell_candump() -> pl.Expr:
+    bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", NO_BUS)
+    mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
+    data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
+    return pl.format("({}) {} {}{}{}", _spell_time(), bus, spell_id(), mark, data)
+
+
+def _write_csv(records: pl.LazyFrame, path: Path, note: str) -> None:
     # The prefix and the spaces keep spreadsheets from taking hex for numbers.
-    table = records.lazy().select(
+    table = records.select(
         time=_spell_time(),
         id="0x" + spell_id(),
         data=pl.when("remote").then(pl.lit("R")).otherwise(spell_data(" ")).replace("", None),
@@ -73,8 +76,8 @@ def spell_data(separator: str) -> pl.Expr:
     return pl.concat_str(*head, tail, separator=separator, ignore_nulls=True)
 
 
-def _write_lines(records: pl.DataFrame, line: pl.Expr, path: Path, note: str = "") -> None:
+def _write_lines(records: pl.LazyFrame, line: pl.Expr, path: Path, note: str = "") -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(f"# {note}\n".encode() * bool(note))
         file.flush()
-        records.lazy().select(line).sink_csv(file, include_header=False, quote_style="never")
+        records.select(line).sink_csv(file, include_header=False, quote_style="never")

@@ -38,11 +38,15 @@ DEFAULT_LIMITS = np.array([check.limit for check in CHECKS], float)
 
 
 class Normal(NamedTuple):
-    """A bus's normal frames. `counted` is the clock of counted frames."""
+    """A bus's normal frames. `counted` is the clock of counted frames.
+
+    The `marked` ones are of incidents that a person found false.
+    """
 
     traffic: np.ndarray
     tails: np.ndarray
     counted: np.ndarray
+    marked: np.ndarray
 
 
 def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> BusProfile:
@@ -54,7 +58,7 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
     clock = np.ascontiguousarray(traffic["time"])
     timing = np.zeros((2, len(members)), TIMING)
     holes = [
-        learn_timing(timing[which], own, members)
+        learn_timing(timing[which], own, members, normal.marked)
         for which, own in ((SECONDS, clock), (COUNTED, normal.counted))
     ]
     stretch = np.cumsum(np.diff(clock, prepend=0) > holes[SECONDS])

@@ -16,7 +16,9 @@ RUN_FRAMES = 64  # over which jitter averages out of a rate
 LONGEST_EVENT_GAP = 0.05
 
 
-def learn_timing(timings: np.ndarray, clock: np.ndarray, members: list[np.ndarray]) -> float:
+def learn_timing(
+    timings: np.ndarray, clock: np.ndarray, members: list[np.ndarray], marked: np.ndarray
+) -> float:
     """Fill in each message's timing from its rows, and return the silence that means a hole."""
     leads = np.diff(clock, prepend=clock[0])
     for timing, rows in zip(timings, members, strict=True):
@@ -36,6 +38,10 @@ def learn_timing(timings: np.ndarray, clock: np.ndarray, members: list[np.ndarra
         spans = clock[rows[2:]] - clock[rows[:-2]]
         timing["crowded"] = np.count_nonzero(spans < 1.5 * timing["period"]) / len(rows)
         timing["sustained"] = _sustained_gap(timing, clock[rows])
+        if marked[rows].sum() >= LEAST_FRAMES:  # or else their rate would pass for an outlier
+            timing["sustained"] = min(
+                timing["sustained"], _sustained_gap(timing, clock[rows[marked[rows]]])
+            )
     return hole
 
 

@@ -1,0 +1,95 @@
+"""Commands that show what a detector has learned, and correct it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from roadsentry.cli.arguments import Json, Model, Reading, reads_files
+from roadsentry.cli.detecting import Mute
+from roadsentry.cli.operating import Name
+from roadsentry.errors import SettingsError
+from roadsentry.workspace.layout import Workspace
+
+app = Typer()
+
+
+@app.command()
+def describe(
+    model: Model,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.html", help="Also write it as a page.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Say what a detector has learned, and what it watches and does not."""
+    from roadsentry import api
+    from roadsentry.cli.tables import out, show_exhibit, show_json
+    from roadsentry.detection import description
+
+    found = description.describe(detector := api.load(model))
+    if report:
+        from roadsentry.reports.page import check_page, write_page
+
+        check_page(report)
+        write_page(report, "description.html", detector=detector, description=found)
+    if json:
+        return show_json(found.facts)
+    known = ", ".join(f"{key} {value}" for key, value in detector.identity.items() if value)
+    out.print(f"A detector of {detector.domain} traffic: {known}", style="bold")
+    out.print("\n".join(found.sentences))
+    for table in found.tables:
+        show_exhibit(table)
+
+
+@app.command()
+@reads_files
+def mark(
+    name: Name,
+    where: Annotated[
+        list[str],
+        Argument(metavar="FILE INCIDENT_ID", help="What `detect` read, and an id that it gave."),
+    ],
+    false: Annotated[bool, Option("--false", help="It was no attack.")] = False,
+    attack: Annotated[
+        str | None, Option(metavar="CLASS", help="It was a real attack of this class.")
+    ] = None,
+    note: Annotated[str, Option(metavar="TEXT", help="Why, for the list of marks.")] = "",
+    undo: Annotated[bool, Option("--undo", help="Take the mark back. It needs no FILE.")] = False,
+    mute: Mute = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Record your judgement of an incident, for the next `retrain` to learn from."""
+    from roadsentry.operation import marking
+    from roadsentry.reading.options import ReadOptions
+
+    if false + (attack is not None) + undo != 1:
+        raise SettingsError("Give one of --false, --attack CLASS and --undo.")
+    if len(where) != 2 and not (undo and len(where) == 1):
+        raise SettingsError("Give the data set, the file and the incident's id, in that order.")
+    if undo:
+        made = marking.remove_mark(Workspace.find(), name, where[-1])
+        print(f"Incident {made.id} is no longer marked {made.judgement}.")
+    else:
+        given = Path(where[0]), where[1], attack, note, mute or [], ReadOptions.of(None, reading)
+        made = marking.add_mark(Workspace.find(), name, *given)
+        print(f"Incident {made.id} is marked {made.judgement}: {made.reason}")
+    print(f"The detector follows that after `roadsentry retrain {name}`.")
+
+
+@app.command()
+def marks(name: Name, json: Json = False) -> None:
+    """List a data set's marked incidents."""
+    from roadsentry.cli.tables import show_json, show_table
+    from roadsentry.detection.marks import Mark
+    from roadsentry.operation.marking import marks_folder
+
+    found = Mark.load_all(marks_folder(Workspace.find(), name))
+    if json:
+        return show_json(list(map(asdict, found)))
+    if not found:
+        return print(f"{name} has no marks. `roadsentry mark` makes one.")
+    rows = ([m.id, m.time[:10], m.judgement, m.file, m.reason, m.note] for m in found)
+    show_table(["<Id", "<Made", "<Marked", "<File", "<Incident", "<Note"], rows)

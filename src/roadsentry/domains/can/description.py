@@ -1,0 +1,189 @@
+"""What a vehicle's profile holds of each id, which checks cover it, and what none does."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from roadsentry.domains.can.checks.table import CHECKS
+from roadsentry.domains.can.dbc import Database
+from roadsentry.domains.can.decoding import Decoder, name_of_bits
+from roadsentry.domains.can.layout import CRC, Checksum, Field, Sum
+from roadsentry.domains.can.learning.signals import NEVER
+from roadsentry.domains.can.signals import bits_of, in_frame
+from roadsentry.domains.can.tables import SECONDS, BusProfile, Role
+from roadsentry.domains.can.traffic import name_of
+from roadsentry.domains.evidence import Bar, Description, Table, spell_value
+
+LATE_STEPS = 3  # of the learning curve's ten
+SETTLED_SHARE = 0.01  # of the changing bits; if those steps brought fewer, little is left to see
+KINDS = {Role.QUANTITY: "learned", Role.DECLARED: "DBC file", Role.RULE: "rule", Role.FLAG: "flag"}
+
+
+def describe(
+    buses: list[BusProfile], database: Database, curve: list[dict[str, Any]]
+) -> Description:
+    ids = [_of_id(bus, int(n), database) for bus in buses for n in bus.messages["key"].argsort()]
+    helps, advice = _advice(curve)
+    counts = {key: sum(bool(own[key]) for own in ids) for key in ("period", "counter", "checksum")}
+    sentences = [
+        f"It knows {len(ids):,} ids on {len(buses)} bus{'es' * (len(buses) > 1)}. Of those, "
+        f"{counts['period']} are periodic, {counts['counter']} have a counter, and "
+        f"{counts['checksum']} have a checksum.",
+        *advice,
+        "Every id is checked for extra frames, for its length and for values that are new. Any "
+        "other id, and diagnostic and J1939 services, are checked on the whole bus.",
+    ]
+    facts = {"ids": ids, "seen": curve[-1] if curve else None, "learning_curve": curve}
+    tables = [*_curve_table(curve), *_tables(ids, named_buses=len(buses) > 1)]
+    return Description(facts | {"more_data_would_help": helps}, sentences, tables)
+
+
+def _of_id(bus: BusProfile, number: int, database: Database) -> dict[str, Any]:
+    message, timing = bus.messages[number], bus.timing[SECONDS, number]
+    key, periodic = int(message["key"]), bool(timing["jitter"]) and bus.timed
+    words = bus.words[message["first_word"] :][: message["words"]]
+    signals = bus.signals[message["first_signal"] :][: message["signals"]]
+    signals = signals[signals["role"] != Role.CONDITION]
+    counter, checksum = (
+        next(filter(None, map(find, range(len(words)), words)), None)
+        for find in (_counter, _checksum)
+    )
+    quantities = signals[signals["role"] == Role.QUANTITY]
+    covered = {
+        "length": True,
+        "extra_frames": True,
+        "conflict": timing["jitter"],
+        "irregular": periodic,
+        "silence": message["steady"] and bus.timed,
+        "counter": counter,
+        "checksum": checksum,
+        "jump": len(quantities),
+        "erratic": len(quantities),
+        "frozen": (quantities["longest_hold"] < NEVER).any(),
+        "disagreement": (quantities["partner"] >= 0).any(),
+        "flag": ((signals["role"] == Role.FLAG) & (signals["partner"] >= 0)).any(),
+        "new_value": True,
+        "dbc_range": (signals["role"] == Role.DECLARED).any(),
+        "signal_rule": (signals["role"] == Role.RULE).any(),
+    }
+    moving = sum(in_frame(int(w["content"] & ~w["still_bits"]), 8 * p) for p, w in enumerate(words))
+    followed = reduce(or_, map(bits_of, signals[signals["role"] != Role.DECLARED]), 0)
+    free = Database().place(key, moving & ~followed, bus.j1939) if moving & ~followed else None
+    gaps = {
+        "a silence": not covered["silence"],
+        "a few extra frames": not covered["conflict"],
+        f"a forged value in {free}": free,
+        "a slow forgery of a signal without a partner": (quantities["partner"] < 0).any(),
+    }
+    return {
+        "bus": bus.name,
+        "id": name_of(key),
+        "name": (database.find(key, bus.j1939) or [None, None])[1],
+        "frames": int(message["frames"]),
+        "length": int(message["length"]),
+        "period": float(f"{timing['period']:.4g}") if periodic else None,
+        "counter": counter,
+        "checksum": checksum,
+        "signals": [_of_signal(signal, bus, database) for signal in signals],
+        "checks": [check for check, holds in covered.items() if holds],
+        "raised_limits": {
+            check.name: round(float(limit), 1)
+            for check, limit in zip(CHECKS, message["limits"], strict=True)
+            if limit > check.limit and covered.get(check.name)
+        },
+        "unprotected": [gap for gap, holds in gaps.items() if holds],
+    }
+
+
+def _counter(place: int, word: np.void) -> str | None:
+    field = Field(int(word["counter_shift"]), int(word["counter_mask"]).bit_length())
+    return name_of_bits(in_frame(field.mask, 8 * place)) if field.width else None
+
+
+def _checksum(place: int, word: np.void) -> str | None:
+    if not (kind := int(word["sum_kind"])):
+        return None
+    name = f"CRC-8 0x{kind - CRC:02X}" if kind >= CRC else "XOR" if kind == Sum.XOR else "sum"
+    field = Checksum(kind, int(word["sum_place"])).field
+    return f"{name} in {name_of_bits(in_frame(field.mask, 8 * place))}"
+
+
+def _of_signal(signal: np.void, bus: BusProfile, database: Database) -> dict[str, Any]:
+    def decode(own: np.void) -> tuple[int, Decoder]:
+        key = int(bus.messages["key"][own["message"]])
+        return key, Decoder.of(own, key, database, bus.j1939)
+
+    decoder, partner = decode(signal)[1], None
+    if signal["partner"] >= 0:
+        key, other = decode(bus.signals[signal["partner"]])
+        partner = f"{other.name} of {name_of(key)}"
+    ends = decoder.range_of(signal)
+    return {
+        "name": decoder.name,
+        "kind": KINDS[Role(signal["role"])],
+        "range": ends and [float(f"{end:.6g}") for end in ends],
+        "unit": decoder.unit,
+        "partner": partner,
+    }
+
+
+def _advice(curve: list[dict[str, Any]]) -> tuple[bool | None, list[str]]:
+    if len(curve) <= LATE_STEPS:
+        return None, ["How much driving it has seen is not in this bundle. Train it again to know."]
+    last, earlier = curve[-1], curve[-1 - LATE_STEPS]
+    ids, bits = last["ids"] - earlier["ids"], last["bits"] - earlier["bits"]
+    helps = ids > 0 or bits > SETTLED_SHARE * last["bits"]
+    time = f"{last['seconds']:,.0f} s of driving, " if last["seconds"] else ""
+    verdict = (
+        "More driving would help."
+        if helps
+        else "More of the same driving would add little, though driving of another kind may."
+    )
+    return helps, [
+        f"It learned from {time}{last['frames']:,} frames in {last['recordings']:,} "
+        f"recording{'s' * (last['recordings'] > 1)}. The rest of the data set was held out.",
+        f"{verdict} The last {10 * LATE_STEPS}% of it brought {ids:,} of the {last['ids']:,} ids, "
+        f"and {bits:,} of the {last['bits']:,} bits that change.",
+    ]
+
+
+def _curve_table(curve: list[dict[str, Any]]) -> Iterator[Table]:
+    rows: list[list[str | Bar]] = []
+    for before, step in zip([{"ids": 0, "bits": 0}, *curve], curve, strict=False):
+        seconds, share = spell_value(step["seconds"]), step["bits"] / max(curve[-1]["bits"], 1)
+        new = (f"+{step[key] - before[key]:,}" for key in ("ids", "bits"))
+        rows.append([f"{step['frames']:,}", seconds, *new, Bar(f"{step['bits']:,}", -share)])
+    if rows:
+        headers = ["Frames", "Seconds", "New ids", "Bits that first changed", "<Bits so far"]
+        yield Table("The learning curve", headers, rows)
+
+
+def _tables(ids: list[dict[str, Any]], named_buses: bool) -> Iterator[Table]:
+    def title(own: dict[str, Any]) -> str:
+        return " ".join(filter(None, [own["bus"] * named_buses, own["id"], own["name"]]))
+
+    always = ("length", "extra_frames", "new_value")
+    yield Table(
+        "The ids",
+        ["<Id", "Period", "<Counter", "<Checksum", "<Further checks", "<What may pass"],
+        [
+            [
+                title(own),
+                spell_value(own["period"] and 1000 * own["period"], "ms"),
+                *(own[key] or "" for key in ("counter", "checksum")),
+                ", ".join(check for check in own["checks"] if check not in always),
+                "; ".join(own["unprotected"]),
+            ]
+            for own in ids
+        ],
+        "An attacker who replaces a sender can keep its counter and checksum right.",
+    )
+    rows = [
+        [title(own), s["name"], spell_value(s["range"], s["unit"]), s["kind"], s["partner"] or ""]
+        for own in ids
+        for s in own["signals"]
+    ]
+    yield Table("The signals", ["<Id", "<Signal", "Range", "<From", "<Moves with"], rows)

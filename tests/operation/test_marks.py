@@ -1,0 +1,129 @@
+"""From an incident to a detector that has learned from a person's judgement of it."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from ruamel.yaml import YAML
+
+import roadsentry
+from roadsentry.detection.marks import Mark
+from roadsentry.domains import get_domain
+from roadsentry.domains.can import simulation
+from roadsentry.operation import marking
+from roadsentry.pipeline.dataset import Read, read_files, split_data
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.training import fit_recipe, load_data
+from tests.detection.samples import ROADSENTRY
+from tests.domains.can import bench
+
+CAN = get_domain("can")
+
+
+def drive(path, seed, *extra, seconds=15):
+    """Each of `extra` is an id, and the start, end and period of its frames."""
+    records = simulation.drive(seconds, np.random.default_rng(seed), start=0)
+    frames = [
+        bench.frames(np.arange(*times), key, "0100", records["bus"][0]) for key, *times in extra
+    ]
+    CAN.write(bench.joined(records, *frames).with_columns(label=None), path)
+
+
+@pytest.mark.slow
+def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(tmp_path):
+    def run(*words, ok=True):
+        done = subprocess.run([*ROADSENTRY, *words], cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode == 0) == ok, done.stderr
+        return done.stdout if ok else done.stderr
+
+    def incidents(file):
+        return json.loads(run("detect", "car", file, "--json"))["incidents"]
+
+    document = YAML().load(params := roadsentry.init(tmp_path) / "params.yaml")
+    document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
+    document["samples"], document["datasets"] = {}, {}
+    YAML().dump(document, params)
+    drive(tmp_path / "first.log", 1, seconds=30)
+    drive(tmp_path / "trailer.log", 2, ("555", 3, 14, 0.05))
+    drive(tmp_path / "another.log", 3, ("555", 0, 15, 0.05))
+    drive(tmp_path / "flood.log", 4, ("555", 0, 15, 0.05), ("555", 8, 9, 0.002))
+    drive(tmp_path / "stranger.log", 5, ("556", 5, 7, 0.05))
+    run("train", "first.log", "--name", "car", "--clean", "--recipe", "boosted")
+    (harmless,), (real,) = incidents("trailer.log"), incidents("stranger.log")
+    assert harmless["subjects"][0] == "0x555" and harmless["model"]["version"] == 1
+
+    assert harmless["id"] in run("mark", "car", "trailer.log", real["id"], "--false", ok=False)
+    run("mark", "car", "trailer.log", harmless["id"], "--false", "--note", "the trailer")
+    run("mark", "car", "stranger.log", real["id"], "--attack", "spoofing")
+    assert "marks/" + harmless["id"] in subprocess.check_output(
+        [*ROADSENTRY[:2], "dvc", "list", "-R", ".", "data/raw/car"], cwd=tmp_path, text=True
+    )
+    run("retrain", "car")
+    assert incidents("another.log") == incidents("trailer.log") == []
+    (flood,), (again,) = incidents("flood.log"), incidents("stranger.log")
+    assert flood["subjects"][0] == "0x555" and flood["start"] == pytest.approx(8, abs=0.1)
+    assert flood["model"]["version"] == 2 and again["opened"] == real["opened"]
+
+    # A later version that would miss the real attack does not go live.
+    text = params.read_text()
+    document = YAML().load(params)
+    document["datasets"]["car"]["rules"] = {"allow_ids": ["0x556"]}
+    YAML().dump(document, params)
+    run("retrain", "car")
+    last = json.loads(run("decisions", "car", "--json"))[-1]
+    assert not last["promoted"] and f"misses incident {real['id']}" in last["reason"]
+
+    params.write_text(text)
+    run("mark", "car", harmless["id"], "--undo")
+    assert [mark["id"] for mark in json.loads(run("marks", "car", "--json"))] == [real["id"]]
+    run("retrain", "car")
+    assert incidents("another.log")[0]["subjects"][0] == "0x555"
+
+
+def learn(plan, reads):
+    data = split_data(plan, reads)
+    return data, fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
+
+
+def marked(detector, file, incident, label, like):
+    found = marking._find(detector, file, incident, 5, (), None)
+    records = marking._labelled(label, *found, bool(detector.profile.checks))
+    mark = Mark(incident, label, file.name, "", found[0].subjects, "")
+    return Read(replace(like.recording, name=mark.recording), records, False, mark)
+
+
+def test_a_single_flow_is_learned_from_either_way(flow_file, flow_table, tmp_path):
+    plan = load_data([flow_file], settings={"datasets": {"data": {"recipes": ["boosted"]}}})[0]
+    reads = read_files(plan, [flow_file])
+    before = learn(plan, reads)[1]
+    odd = {"packets": [30.0, 10.0], "ports": [3.0, 12.0], "size": 300.0, "service": "web"}
+    pd.DataFrame(odd).to_csv(file := tmp_path / "today.csv", index=False)
+    backup, probe = roadsentry.detect(before, file).incidents.sort_values("first_line")["id"]
+
+    marks = [marked(before, file, *own, reads[0]) for own in ((backup, "normal"), (probe, "probe"))]
+    data, after = learn(plan, reads + marks)
+    assert data.broken_marks(before) == [
+        f"it still raises incident {backup}, which is marked false"
+    ]
+    assert not data.broken_marks(after)
+    assert roadsentry.detect(after, file).verdicts["label"].tolist() == ["normal", "probe"]
+    floods = flow_table[flow_table["label"] == "flood"]
+    assert (roadsentry.score(after, floods)["label"] == "flood").mean() > 0.95
+
+
+def test_a_mark_teaches_nothing_of_the_attack_beside_it_and_no_part_scores_its_units(tmp_path):
+    drive(tmp_path / "first.log", 1)
+    drive(file := tmp_path / "day.log", 2, ("555", 2, 6, 0.05), ("666", 9, 10, 0.002))
+    plan = load_data([tmp_path / "first.log"], clean=True)[0]
+    reads = read_files(plan, [tmp_path / "first.log"])
+    before = bench.checks_alone(bench.learn(reads[0].records.with_columns(label=pl.lit("normal"))))
+    harmless, _ = roadsentry.detect(before, file).incidents["id"]
+    data = split_data(plan, [*reads, marked(before, file, harmless, "normal", reads[0])])
+    own = data.records.filter(recording=f"mark:{harmless}")
+    assert 0x555 in own["id"] and 0x666 not in own["id"] and set(own["part"]) == {"train"}
+    scored = data.records.filter(~pl.col("spare"), pl.col("part") != "train")
+    assert not scored["unit"].is_in(own["unit"].implode()).any()
