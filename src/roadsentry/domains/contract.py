@@ -277,6 +277,9 @@ class Domain(ABC):
         """The format that reads any table, once the user has named its columns."""
         return self.formats[-1]
 
+    def compile_readers(self) -> None:  # noqa: B027
+        """Call each compiled loop of its formats once."""
+
     def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
         """What was understood of a recording's first sound records, for a user to check."""
         return {}

@@ -116,6 +116,9 @@ class Can(Domain):
         raw = pl.from_numpy(profile.extract(records, np.ones(len(records), bool)), profile.names)
         return raw.hstack(records.select("label", pl.col("length").cast(pl.Float32), **extra))
 
+    def compile_readers(self) -> None:
+        formats.compile_readers()
+
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
         simulation.simulate(folder, seed, scale)
 
