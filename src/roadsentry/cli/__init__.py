@@ -8,6 +8,7 @@ import typer
 
 from roadsentry import __version__
 from roadsentry.cli import (
+    compiling,
     detecting,
     evaluating,
     federating,
@@ -25,7 +26,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (training, detecting, investigating, evaluating, files, operating, federating):
+for commands in (
+    training,
+    detecting,
+    investigating,
+    evaluating,
+    files,
+    operating,
+    federating,
+    compiling,
+):
     app.add_typer(commands.app)
 
 

@@ -124,4 +124,5 @@ def export(
     export_bundle(find_bundle(model).path, path, detector.mutes, detector.version)
     print(f"Wrote {path}. On the gateway:")
     print(f"  pip install -r {path / REQUIREMENTS}")
+    print(f"  roadsentry compile {path}")
     print(f"  roadsentry detect {path} SOURCE")
