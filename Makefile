@@ -42,4 +42,5 @@ pins: .venv/installed
 	@$(BIN)/python -c 'import lightgbm' 2>/dev/null || { echo "LightGBM needs OpenMP. Install it" \
 		"with 'brew install libomp' or 'apt install libgomp1', and run make again."; exit 1; }
 	@$(BIN)/python -m compileall -q src
+	@$(BIN)/roadsentry compile
 	@touch $@

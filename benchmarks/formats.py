@@ -8,9 +8,11 @@ of the format has loaded the libraries, and again for the whole process.
 """
 
 import argparse
+import gzip
 import json
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
@@ -37,6 +39,8 @@ for path in sys.argv[1:]:
             hashing += time.process_time()
 print(time.process_time() - started - hashing, hashing, digest)
 """
+COMMAND = "from roadsentry.cli import main; main()"
+PIPED = f"import os, sys; os.dup2(os.open(sys.argv.pop(), os.O_RDONLY), 0); {COMMAND}"
 MF4 = "can/formats/11111111_00000012_00000001.MF4"
 
 
@@ -88,8 +92,8 @@ def write_veremi(path: Path, lines: int) -> None:
                 return
 
 
-def python(source: Path, *arguments: object, cache: str = "") -> Run:
-    settings = [f"PYTHONPATH={source}", "OPENBLAS_NUM_THREADS=1", f"NUMBA_CACHE_DIR={cache}"]
+def python(source: Path, *arguments: object) -> Run:
+    settings = f"PYTHONPATH={source}", "OPENBLAS_NUM_THREADS=1", "NUMBA_CACHE_DIR="
     return run("env", *settings, sys.executable, *arguments)
 
 
@@ -135,7 +139,24 @@ def text(arguments: argparse.Namespace) -> None:
     table(arguments.baseline, *((name, write_frames, 50_000) for name in names))
 
 
+def gateway(arguments: argparse.Namespace) -> None:
+    """The first `detect` of a new install, from its start to the end of 1,000 lines in a pipe."""
+    header("Detector", "Earlier", "`compile MODEL`", "Then the first `detect`")
+    for domain in "can", "flow", "v2x":
+        kept, runs = ROOT / "tests/kept/format-1" / domain, []
+        with tempfile.TemporaryDirectory() as scratch, gzip.open(*kept.glob("simul*")) as sample:
+            (lines := Path(scratch, "lines")).write_bytes(b"".join(islice(sample, 1000)))
+            for name, source in ("earlier", arguments.baseline), ("now", ROOT / "src"):
+                install, ignore = Path(scratch, name), shutil.ignore_patterns("__pycache__")
+                shutil.copytree(source, install, ignore=ignore)
+                python(install, "-m", "compileall", "-q", install)  # as pip does
+                if name == "now":
+                    runs.append(python(install, "-c", COMMAND, "compile", kept / "boosted"))
+                runs.append(python(install, "-c", PIPED, "detect", kept / "boosted", "-", lines))
+        row(domain, *(f"{done.seconds:.1f} s, {done.cpu_seconds:.1f} of CPU" for done in runs))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baseline", type=Path, help="the src folder of an earlier version")
-    run_chosen(parser, binary, json_lines, text)
+    run_chosen(parser, binary, json_lines, text, gateway)

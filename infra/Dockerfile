@@ -18,6 +18,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && git config --system safe.directory /workspace
 COPY --from=build /opt/roadsentry /opt/roadsentry
+# For this machine's processor. On another kind, a container compiles again when it first needs to.
+RUN /opt/roadsentry/bin/roadsentry compile
 
 # Compose runs the image as the workspace's owner, who has no home in it.
 ENV HOME=/tmp \
