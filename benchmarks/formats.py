@@ -94,7 +94,7 @@ def write_veremi(path: Path, lines: int) -> None:
 
 def python(source: Path, *arguments: object) -> Run:
     settings = f"PYTHONPATH={source}", "OPENBLAS_NUM_THREADS=1", "NUMBA_CACHE_DIR="
-    return run("env", *settings, sys.executable, *arguments)
+    return run("env", *settings, sys.executable, *arguments, cwd=WORK)
 
 
 def compare(baseline: Path, name: str, write: Callable[[Path, int], None], records: int) -> None:
