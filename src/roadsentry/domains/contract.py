@@ -63,6 +63,9 @@ class Finding(NamedTuple):
 class Tracker(ABC):
     """Turns one recording into features, causally: any chunking gives the same rows."""
 
+    # Whether `findings` tell of the records that fail a check. If not, they count as any others.
+    reports_checks: ClassVar[bool] = True
+
     @abstractmethod
     def update(self, records: pl.DataFrame) -> np.ndarray:
         """Return one C-ordered float32 row for each record. NaN means missing."""
@@ -82,6 +85,21 @@ class Tracker(ABC):
     def show(self, case: Case) -> list[Exhibit]:
         """An incident's evidence, for the analyst's page."""
         return []
+
+    def explain_novel(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray
+    ) -> str:
+        """The same, given how much each feature adds to their distance from ordinary traffic."""
+        return self.explain(records, features)
+
+    def triage(
+        self, records: pl.DataFrame, rows: np.ndarray, features: np.ndarray, sure: np.ndarray
+    ) -> tuple[np.ndarray, list[Finding]] | None:
+        """Which of the flagged `rows` may raise an incident, and notices for the others.
+
+        The model is `sure` of some. None means that all may.
+        """
+        return None
 
     def name_with(self, path: Path) -> None:
         """Take the names in reasons from a DBC file."""
@@ -157,6 +175,11 @@ class Profile(Part, ABC):
     def least_records(self) -> int | None:
         """The flagged records that make an incident, where a rule states that."""
         return None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of the data set that its input must be read with."""
+        return {}
 
     @abstractmethod
     def tracker(self) -> Tracker: ...
@@ -271,6 +294,13 @@ class Domain(ABC):
     # Attacks that only take records away. Their label is on the genuine records of that time.
     silences: ClassVar[Sequence[str]] = ()
     leaked_identifiers: ClassVar[Sequence[str]] = ()  # columns that papers take as features
+
+    # Of a budget of false alarms, what goes to records that are unlike all normal ones.
+    novelty_share: ClassVar[float] = 0
+
+    def without_attacks(self) -> "Domain":
+        """The domain as a clean data set is split and trained."""
+        return self
 
     @property
     def table_format(self) -> Format:

@@ -82,6 +82,7 @@ class Scores(IncidentScores):
     unknown_rate: NotRequired[float]  # of attacks; not every stored result has it
     cost: NotRequired[float]  # the mean of `metrics.costs`
     brier_score: NotRequired[float]
+    ordinary: bool  # the data set has no attacks, real or injected, to be tested on
     over_budget: NotRequired[str | None]  # how its false alarms pass the ceiling or the budget
     broken_marks: NotRequired[list[str]]  # how it contradicts a person's marks
     microseconds_per_record: NotRequired[float]

@@ -37,9 +37,9 @@ def below_floor(selection: Scores, gate: Gate) -> Iterator[str]:
     if over := selection.get("over_budget"):
         yield over
     recall, alarms = selection["recall"], selection["false_alarm_rate"]
-    if recall is None or alarms is None:
+    if alarms is None or (recall is None and not selection.get("ordinary")):
         yield "the selection part lacks attacks or normal records, so it is untested"
-    elif recall - alarms < gate.least_recall:
+    elif recall is not None and recall - alarms < gate.least_recall:
         yield (
             f"it flags {recall:.1%} of attacks and {alarms:.1%} of normal records, and "
             f"gate.least_recall asks for a difference of {gate.least_recall:.0%}"
