@@ -77,6 +77,12 @@ recipes:
       - {name: mutual_information, keep: 15}
       - {name: min_max}
     model: {name: forest, trees: 100, rows_per_tree: 50000}
+  novelty:   # for flows without attacks
+    features: context
+    steps:
+      - {name: impute, strategy: lowest}
+      - {name: one_hot}
+    model: {name: novelty, most_rows: 30000}
   cnn:
     features: sequence
     model: {name: cnn, epochs: 60, learning_rate: 0.003}

@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.measure import ROOT
 
-NAMES = ["accuracy", "can_quality", "v2x_quality", "operating"]
+NAMES = ["accuracy", "can_quality", "v2x_quality", "operating", "novelty"]
 NAMES += ["engine", "detection", "training", "scale", "live"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

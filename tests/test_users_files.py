@@ -119,7 +119,7 @@ def test_limits_count_all_the_archives_within_one(limit, value, save, monkeypatc
     [
         (lzma.compress(b"a,b\n1,2\n"), "Unpack it first"),
         (bz2.compress(b"a,b\n1,2\n"), "Unpack it first"),
-        (b"\xd4\xc3\xb2\xa1\2\0\4\0", "capture of packets"),
+        (b"\xd4\xc3\xb2\xa1\2\0\4\0", "cut short or damaged"),
         (b'[\n {\n  "type": 3\n }\n]\n', "JSON array"),
         (b"a,label\n1,normal\n2,normal\0\n", "line 3 has a NUL"),
         (b"a\n1\n2\n", "two columns or more"),

@@ -33,6 +33,11 @@ T = TypeVar("T")
 Share = Annotated[float, Field(gt=0, lt=1)]
 Factor = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]  # the most that every learning library takes
+NOVELTY = {
+    "features": "context",
+    "steps": [{"name": "impute", "strategy": "lowest"}, {"name": "one_hot"}],
+    "model": {"name": "novelty"},
+}
 
 
 def _plain_name(name: str) -> str:
@@ -193,7 +198,17 @@ class Plan(Options):
 
     @property
     def domain(self) -> Domain:
-        return get_domain(self.data.domain)
+        domain = get_domain(self.data.domain)
+        return domain.without_attacks() if self.data.clean else domain
+
+    @property
+    def injects(self) -> bool:
+        return self.data.clean and bool(self.domain.injections)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it has no attacks to learn from, not even injected ones."""
+        return self.data.clean and not self.injects
 
     @property
     def options(self) -> Any:
@@ -239,7 +254,13 @@ class Params(Options):
         clean = shared["split"].pop("clean")
         split = (clean if dataset.data.clean else {}) | dataset.data.split
         fields = merge(shared, {**dataset.overrides, "split": split})
-        usual = [r for r in get_domain(dataset.data.domain).recipes if r in fields["recipes"]]
+        domain = get_domain(dataset.data.domain)
+        if dataset.data.clean and not (domain := domain.without_attacks()).injections:
+            # A params.yaml from before this recipe lacks it.
+            fields["recipes"] = {"novelty": NOVELTY} | fields["recipes"]
+            if (threshold := fields["threshold"]).get("false_alarms") is None:
+                threshold["false_alarms"] = threshold.get("ceiling") or domain.false_alarm_ceiling
+        usual = [r for r in domain.recipes if r in fields["recipes"]]
         fields["recipes"] = {
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
             for recipe in dataset.recipes or usual

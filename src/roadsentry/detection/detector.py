@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Profile
+from roadsentry.domains.contract import Profile, Tracker
 from roadsentry.parts import Part
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.transforms import Transform, apply_all
+from roadsentry.scoring.novelty import Novelty
+from roadsentry.scoring.transforms import Transform, apply_all, origins
 
 # An attack that no known class gives this probability is not named after one.
 LEAST_PROBABILITY_TO_NAME = 0.1
@@ -72,6 +73,14 @@ class FirstStage(Part, kind="first_stage"):
 
 
 @dataclass
+class NoveltyStage(Part, kind="novelty_stage"):
+    """Prepared records that it scores from `cut` up are attacks, if only of no known class."""
+
+    scorer: Novelty
+    cut: float
+
+
+@dataclass
 class Detector(Part, kind="detector"):
     """`about` says where it came from: data set, recipe, class level, simulated, injected.
 
@@ -90,6 +99,7 @@ class Detector(Part, kind="detector"):
     first_stage: FirstStage | None = None
     about: dict[str, Any] = field(default_factory=dict)
     mutes: list[str] = field(default_factory=list)
+    novelty: NoveltyStage | None = None
     bundle: str | None = None
     version: int | None = None
 
@@ -120,7 +130,7 @@ class Detector(Part, kind="detector"):
     @property
     def work(self) -> float:
         if not (first := self.first_stage):
-            return self.scorer.work
+            return self.scorer.work + (self.novelty.scorer.work if self.novelty else 0)
         return first.scorer.work + (1 - first.cleared_share) * self.scorer.work
 
     def reading(self, given: ReadOptions | None = None) -> ReadOptions:
@@ -163,6 +173,20 @@ class Detector(Part, kind="detector"):
         column = self.profile.failed_check
         return np.zeros(len(features), bool) if column is None else features[:, column] > 0
 
+    def is_sure(self, verdicts: Verdicts, rows: np.ndarray) -> np.ndarray:
+        """Which flagged rows stand alone. Novelty does only far beyond all ordinary traffic."""
+        return verdicts.scores[rows] >= (
+            self.scorer.extreme if isinstance(self.scorer, Novelty) else 0
+        )
+
+    def explain(self, tracker: Tracker, records: pl.DataFrame, features: np.ndarray) -> str:
+        """Why these records were flagged."""
+        scorer, width = self.scorer, features.shape[1]
+        if not isinstance(scorer, Novelty) or (columns := origins(self.transforms, width)) is None:
+            return tracker.explain(records, features)
+        added = scorer.contributions(apply_all(self.transforms, features)).mean(axis=0)
+        return tracker.explain_novel(records, features, np.bincount(columns, added, width))
+
     def _judge_by_model(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
         if not (first := self.first_stage):
             return self._judge_in_full(features, victims)
@@ -184,7 +208,8 @@ class Detector(Part, kind="detector"):
         return Verdicts(np.concatenate(codes), np.concatenate(scores))
 
     def _judge_batch(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
-        probabilities = self.scorer.settle(apply_all(self.transforms, features), self.threshold)
+        prepared = apply_all(self.transforms, features)
+        probabilities = self.scorer.settle(prepared, self.threshold)
         scores = attack_scores(probabilities)
         codes = np.zeros(len(scores), np.uint16)
         if len(flagged := np.flatnonzero(scores >= self.threshold)):
@@ -196,6 +221,10 @@ class Detector(Part, kind="detector"):
                 unlike = known.outside(features[flagged], named) > known.allowed[named]
                 unlike |= attacks.max(axis=1) < LEAST_PROBABILITY_TO_NAME
                 codes[flagged[unlike]] = self.labels.index(UNKNOWN)
+        if self.novelty and len(passed := np.flatnonzero(codes == 0)):
+            novel = attack_scores(self.novelty.scorer.probabilities(prepared[passed]))
+            rows = passed[novel >= self.novelty.cut]
+            codes[rows], scores[rows] = self.labels.index(UNKNOWN), self.threshold
         return Verdicts(codes, scores)
 
 

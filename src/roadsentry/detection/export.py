@@ -27,6 +27,7 @@ from roadsentry.scoring.stored import TRUST, Stored
 PACKAGES = ("numba", "numpy", "polars", "pydantic", "pyserial", "python-can", "rich", "typer")
 EXTRAS = {
     "serve": ("fastapi", "prometheus-client", "uvicorn"),
+    "pcap": ("nfstream",),
     "dbc": ("cantools",),
     "mf4": ("asammdf",),
     "report": ("jinja2", "plotly"),

@@ -18,6 +18,7 @@ from roadsentry.detection.inbox import TICK_SECONDS, Inbox
 from roadsentry.domains import check_options, open_recordings, open_source
 from roadsentry.errors import DataError
 from roadsentry.reading.options import ReadOptions
+from roadsentry.reading.packets import DAMAGE, is_capture, read_packets
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import BLOCK_BYTES, HEAD_BYTES, Source
 
@@ -86,6 +87,8 @@ def open_stream(
     stream, options = Stream(name, pieces, stop), options or ReadOptions()
     while True:
         stream.wait()
+        if is_capture(stream.early):
+            return _captured(stream, options)
         if b"\0" in stream.early[:HEAD_BYTES]:
             return _spooled(stream, options)
         is_full = len(stream.early) >= HEAD_BYTES
@@ -161,6 +164,24 @@ def _is_listed(first: pl.DataFrame) -> bool:
         return False
     times = first.sort("line")["time"]
     return (times.cum_max() - times > 1).sum() > LISTED_SHARE * len(first)
+
+
+def _captured(stream: Stream, options: ReadOptions) -> list[Recording]:
+    """A capture is told by its first packet. One of flows is read as it comes."""
+    while not (stream.ended or len(stream.early) >= HEAD_BYTES or _has_a_packet(stream.early)):
+        stream.wait()
+    stream.head = stream.early[:HEAD_BYTES]
+    recording = open_source(stream, options)
+    if recording.domain != "flow":
+        return _spooled(stream, options)
+    check_options([recording], options)
+    return [recording]
+
+
+def _has_a_packet(start: bytes) -> bool:
+    with suppress(*DAMAGE):
+        return any(read_packets(io.BytesIO(start)))
+    return False
 
 
 def _spooled(stream: Stream, options: ReadOptions) -> list[Recording]:

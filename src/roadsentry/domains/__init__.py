@@ -27,9 +27,6 @@ _UNREAD = {
     rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": (
         "is packed, but not as zip, tar or gzip. Unpack it first."
     ),
-    rb"[\xd4\x4d][\xc3\x3c]\xb2\xa1|\xa1\xb2[\xc3\x3c][\xd4\x4d]|\n\r\r\n": (
-        "is a capture of packets, and not of SocketCAN. Make flows of it with Zeek or CICFlowMeter."
-    ),
     rb"(?s)PK\x03\x04.*\[Content_Types\]|PK\x03\x04.{26}(xl|docProps)/": (
         "is an Office file. Save its sheet as CSV."
     ),
@@ -105,24 +102,28 @@ def open_recordings(
     """The recordings at `paths`. Other files in a folder or an archive are named in a warning."""
     paths, options = list(paths), options or ReadOptions()
     recordings: dict[str, Recording] = {}
-    passed_over = []
+    passed_over: dict[Source, DataError] = {}
     for source in find_sources(paths):
         try:
             recording = open_source(source, options)
         except DataError as error:
-            if source.named or error.__cause__:
+            if error.__cause__:
                 raise
-            passed_over.append(source)
+            passed_over[source] = error
             continue
         if recordings.setdefault(recording.name, recording) is not recording:
             recordings[recording.name].sources.append(source)
             source.forget_head()
+    labels = {path for recording in recordings.values() for path in recording.label_files}
+    passed_over = {s: error for s, error in passed_over.items() if s.path not in labels}
+    for source in filter(lambda source: source.named, passed_over):
+        raise passed_over[source]
     if not recordings:
         raise DataError(
             f"{', '.join(map(str, paths))} holds no recording in a known format. "
             "Run `roadsentry inspect` on one of its files to see why."
         )
-    found = list(recordings.values())
+    found = [recording for recording in recordings.values() if recording.source.path not in labels]
     check_options(found, options)
     if names := [source.name for source in passed_over if not source.consulted]:
         found[0].warn(f"Passed over, as in no known format: {', '.join(names[:10])}")

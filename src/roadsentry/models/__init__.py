@@ -5,6 +5,7 @@ from roadsentry.models.cascade import Cascade
 from roadsentry.models.contract import Model
 from roadsentry.models.dfsenet import DFSENet
 from roadsentry.models.forest import Forest
+from roadsentry.models.novelty import NearestNormal
 from roadsentry.models.sequence import Cnn, CnnLstm, Lstm
 
 MODELS: dict[str, type[Model]] = {
@@ -12,6 +13,7 @@ MODELS: dict[str, type[Model]] = {
     "cascade": Cascade,
     "dfsenet": DFSENet,
     "forest": Forest,
+    "novelty": NearestNormal,
     "cnn": Cnn,
     "lstm": Lstm,
     "cnn-lstm": CnnLstm,

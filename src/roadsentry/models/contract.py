@@ -32,6 +32,8 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 
     balances_in_folds: ClassVar[bool] = False
+    # It learns from normal rows alone, and its second class is whatever is unlike them.
+    one_class: ClassVar[bool] = False
 
     balancers: tuple[Any, ...] = ()
     random_state: int = 0
@@ -49,7 +51,7 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         X, y = validate_data(self, X, y, dtype=np.float32, order="C")
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
+        if len(self.classes_) < 2 and not self.one_class:
             raise ValueError("y holds one class, and a detector needs two")
         self.history_: dict[str, list[float]] = {}
         self.importances_: np.ndarray | None = None

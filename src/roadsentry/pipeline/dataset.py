@@ -85,7 +85,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     own, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
     own = own.with_columns(spare=domain.spare(own, options))
-    if plan.data.clean:
+    if plan.injects:
         copies, advice = domain.augment(own, np.random.default_rng(plan.seed), options)
         copies = copies.with_columns(label=to_classes(copies["label"], domain, plan.classes))
         own = pl.concat([own, copies.select(own.columns).cast(own.schema)])
@@ -178,7 +178,9 @@ def _reading_notes(read: Read) -> list[str]:
 def _check_labels(plan: Plan, records: pl.DataFrame, reads: list[Read]) -> None:
     files = reads[0].recording.name + (" and the other files" if len(reads) > 1 else "")
     classes = records["label"].drop_nulls().unique().sort().to_list()
-    clean = ", or add --clean if it is free of attacks" if plan.domain.injections else ""
+    clean = ", or add --clean if it is free of attacks"
+    if not classes and (beside := reads[0].recording.label_files):
+        raise DataError(f"There are no labels for {files}. Put them in {beside[0]}{clean}.")
     if not classes:
         raise DataError(f"There are no labels in {files}. Name their column with --label{clean}.")
     if len(classes) > MAX_CLASSES:
@@ -208,10 +210,12 @@ def _with_classes(data: DataSet, plan: Plan) -> DataSet:
         )
         for part in PARTS
     }
-    if NORMAL not in sides["train"] or len(sides["train"]) < 2 or not all(sides.values()):
+    lacks_attacks = len(sides["train"]) < 2 and not plan.is_ordinary
+    if NORMAL not in sides["train"] or lacks_attacks or not all(sides.values()):
+        attacks = "" if plan.is_ordinary else " with attacks to learn from"
         raise DataError(
             f"{plan.name} has too few {plan.domain.noun}s to split into training, validation, "
-            "selection and test parts with attacks to learn from. Give it more data."
+            f"selection and test parts{attacks}. Give it more data."
         )
     notes = list(data.notes)
     for name in sorted(set.union(*sides.values())):

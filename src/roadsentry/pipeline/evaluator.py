@@ -78,6 +78,7 @@ def score_part(detector: Detector, records: pl.DataFrame, part: str, plan: Plan)
     }
     alarms, normals = (np.bincount(units, (true == 0) & rows) for rows in (called > 0, True))
     result["over_budget"] = over_budget(plan, result, alarms, normals)
+    result["ordinary"] = plan.is_ordinary
     return ScoredPart(result, np.bincount(units, spent), np.bincount(units, briers))
 
 

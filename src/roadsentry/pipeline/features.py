@@ -89,6 +89,8 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     profile, features = profile_type.learn_and_extract(
         records.drop("record", "wait_"), learn, keep, plan.options
     )
+    if not isinstance(profile, profile_type):
+        notes.append(f"It has no {kind} features, which take addresses and times in order.")
     units = records["unit"].to_numpy()
     kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
     if (victims := plan.domain.victims(records)) is not None:

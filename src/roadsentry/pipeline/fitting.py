@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from roadsentry.detection.detector import Detector, FirstStage, attack_scores
+from roadsentry.detection.detector import Detector, FirstStage, NoveltyStage, attack_scores
 from roadsentry.detection.mutes import spell
 from roadsentry.domains.labels import ATTACK
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.metrics import trade_off
 from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import STOPPING_ROWS, Model
+from roadsentry.models.novelty import NearestNormal
 from roadsentry.pipeline.features import Features
 from roadsentry.pipeline.thresholds import choose_threshold
 from roadsentry.preparation.sample import Sample
 from roadsentry.preparation.steps import Prepared
-from roadsentry.scoring.transforms import apply_all
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
+from roadsentry.scoring.novelty import Novelty
+from roadsentry.scoring.transforms import Indicators, Transform, apply_all
 from roadsentry.settings import Plan
 
 FIRST_STAGE_ROWS = 100_000
@@ -39,10 +42,13 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
     rows, started = prepared.sample, perf_counter()
     stopping = features.validation.drawn(STOPPING_ROWS, np.random.default_rng(plan.seed))
     validation = apply_all(prepared.transforms, stopping.features), stopping.labels
+    if isinstance(model, NearestNormal):
+        model.indicators = _indicators(prepared.transforms)
     model.fit(rows.features, rows.labels, rows.weights, validation, rows.units)
+    learned = [features.classes[code] for code in model.classes_]
     detector = Detector(
         plan.data.domain,
-        [features.classes[code] for code in model.classes_],
+        [NORMAL, UNKNOWN] if model.one_class else learned,
         features.profile,
         prepared.transforms,
         model.scorer_,
@@ -50,8 +56,8 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
             "classes": plan.classes,
             "label": plan.data.label,
             "reading": plan.data.reading,
-            "options": plan.data.options,
-            "injected": plan.data.clean,
+            "options": plan.data.options | features.profile.options,
+            "injected": plan.injects,
             "rules": plan.rules,
         },
         mutes=[spell(mute, features.profile) for mute in plan.mutes],
@@ -62,7 +68,7 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
         "balance": {
             "before": _class_sizes(features.train, features.classes),
             "after": dict.fromkeys(features.classes, 0.0)
-            | dict(zip(detector.classes, model.class_sizes_.round().tolist(), strict=True)),
+            | dict(zip(learned, model.class_sizes_.round().tolist(), strict=True)),
         },
         "history": model.history_,
         "feature_scores": _feature_scores(prepared, model),
@@ -70,8 +76,10 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
     return Fitted(detector, facts, [*features.notes, *model.notes_, *_small_classes(features)])
 
 
-def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool) -> Fitted:
-    """Set the threshold, the bounds of each known attack and the first stage."""
+def calibrate(
+    plan: Plan, features: Features, fitted: Fitted, first_stage: bool, novelty: bool = False
+) -> Fitted:
+    """Set the threshold, the bounds of each known attack, and the stages that are asked for."""
     detector = fitted.detector
     train, validation = (
         recode(sample, features.classes, detector.classes)
@@ -79,11 +87,13 @@ def calibrate(plan: Plan, features: Features, fitted: Fitted, first_stage: bool)
     )
     scores = attack_scores(detector.probabilities(validation.features))
     failed = detector.failed_checks(validation.features)
-    threshold, warnings = choose_threshold(plan, features, scores, failed)
-    budget = plan.threshold.false_alarms
+    budget, novel = plan.threshold.false_alarms, np.zeros(len(scores), bool)
+    if novelty and isinstance(budget, float):
+        detector, novel = _with_novelty(detector, train, validation, budget, plan)
+    threshold, warnings = choose_threshold(plan, features, scores, failed, novel)
     about = detector.about | ({"budget": budget} if isinstance(budget, float) else {})
     detector = replace(detector, threshold=threshold, about=about)
-    if detector.classes[1:] != [ATTACK]:
+    if detector.classes[1:] not in ([ATTACK], [UNKNOWN]):
         known = calibration.learn_known_attacks(train, validation, len(detector.classes))
         detector = replace(detector, known_attacks=known)
     # Injected attacks pick their victims at random.
@@ -107,6 +117,30 @@ def recode(sample: Sample, classes: list[str], known: list[str]) -> Sample:
     """Labels that index `classes` as indexes of `known`, with one past its last for the rest."""
     codes = np.array([known.index(c) if c in known else len(known) for c in [*classes, None]])
     return replace(sample, labels=codes[sample.labels])
+
+
+def _with_novelty(
+    detector: Detector, train: Sample, validation: Sample, budget: float, plan: Plan
+) -> tuple[Detector, np.ndarray]:
+    """Give novelty its share of the budget. Also returns the validation rows that it flags."""
+    share, normal = budget * plan.domain.novelty_share, validation.labels == 0
+    if share * normal.sum() < 1:
+        return detector, np.zeros(len(validation), bool)
+    rows = train.take(train.labels == 0)
+    model = NearestNormal(indicators=_indicators(detector.transforms), random_state=plan.seed)
+    model.fit(apply_all(detector.transforms, rows.features), rows.labels)
+    scores = attack_scores(
+        model.scorer_.probabilities(apply_all(detector.transforms, validation.features))
+    )
+    stage = NoveltyStage(
+        cast(Novelty, model.scorer_), calibration.within_share(scores[normal], share)
+    )
+    return replace(detector, novelty=stage), scores >= stage.cut
+
+
+def _indicators(transforms: list[Transform]) -> int:
+    """How many of the prepared columns, at their end, are one-hot."""
+    return sum(len(step.columns) for step in transforms[-1:] if isinstance(step, Indicators))
 
 
 def _first_stage(

@@ -82,7 +82,7 @@ def save_data(
             "classes": data.classes,
             **data.origin,
             "format": data.format,
-            "injected": plan.data.clean,
+            "injected": plan.injects,
             "notes": data.notes,
             "marks": [asdict(mark) for mark in data.marks],
             "checks": checks,

@@ -65,7 +65,13 @@ def build_recipe(plan: Plan, name: str, root: Path | None = None) -> Pipeline:
     if recipe.model.get("name") == "boosted" and plan.threshold.false_alarms is not None:
         model = {"forest_trees": BUDGET_FOREST_TREES, **recipe.model}
         recipe = recipe.model_copy(update={"model": model})
-    return build_pipeline(recipe, plan.seed, place, root)
+    pipeline = build_pipeline(recipe, plan.seed, place, root)
+    if plan.is_ordinary and not getattr(pipeline[-1], "one_class", False):
+        raise SettingsError(
+            f"{place} learns from attacks, and {plan.name} is clean. Give --recipe novelty, or "
+            "--no-clean and labelled attacks."
+        )
+    return pipeline
 
 
 def build_pipeline(recipe: Recipe, seed: int, place: str, root: Path | None = None) -> Pipeline:

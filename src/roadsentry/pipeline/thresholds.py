@@ -10,6 +10,7 @@ from roadsentry.evaluation.alerts import alerts_of_verdicts
 from roadsentry.evaluation.intervals import lower_bound
 from roadsentry.evaluation.outcomes import clean_hours
 from roadsentry.evaluation.scores import Scores
+from roadsentry.models.novelty import UNUSUAL_SHARE
 from roadsentry.pipeline.features import Features
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Plan
@@ -21,30 +22,45 @@ INJECTED_WEIGHT = 0.2
 # this confidence, that is taken for a fault about once in a hundred times.
 OVER_BUDGET_CONFIDENCE = 0.999
 STRETCHES_NAMED = 5
+# A threshold that fewer validation records pass is off by half its budget or more, as a rule.
+FEW_ALARMS = 4
 
 
 def choose_threshold(
-    plan: Plan, features: Features, scores: np.ndarray, failed: np.ndarray
+    plan: Plan,
+    features: Features,
+    scores: np.ndarray,
+    failed: np.ndarray,
+    novel: np.ndarray | bool = False,
 ) -> tuple[float, list[str]]:
     """From the validation part's `scores`, with warnings.
 
     The records that `failed` a check are flagged at any threshold, so they have no say in it.
+    So are the `novel` ones, which use up a part of a budget.
     """
     settings, records = plan.threshold, features.validation_records
     attack, budget, limit = features.validation.labels > 0, settings.false_alarms, _limit(plan)
     free, normal = ~failed | attack, ~failed & ~attack
-    verdicts_only = plan.data.clean and bool(features.profile.checks)
+    verdicts_only = plan.injects and bool(features.profile.checks)
     miss_cost = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1)
     if isinstance(budget, float):
-        threshold = calibration.within_share(scores[normal], budget)
+        threshold = calibration.within_share(np.maximum(scores, novel)[normal], budget)
     else:
         threshold = calibration.cheapest(scores[free], attack[free], miss_cost, limit)
+    is_scant = plan.is_ordinary and isinstance(budget, float) and budget * normal.sum() < FEW_ALARMS
+    if is_scant and limit <= UNUSUAL_SHARE:
+        threshold = max(threshold, 0.5)  # which that share of the training rows reach
     if records is None:
         return threshold, []
 
     # A tight budget is the user's own trade, and says nothing about the labels.
     usual = max(limit, plan.domain.false_alarm_ceiling)
     warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, usual)
+    if is_scant:
+        warnings.append(
+            f"The validation part has {normal.sum():,} records, too few to hold a budget of "
+            f"{budget:g}. Add ordinary traffic, and count false alarms with `evaluate --clean`."
+        )
     if isinstance(budget, str) and not verdicts_only:
         hours = clean_hours(records)
         allowed = _per_hour(budget) * hours

@@ -9,6 +9,7 @@ import numpy as np
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import open_recordings
 from roadsentry.evaluation.scores import Scores
+from roadsentry.models.boosted import Boosted
 from roadsentry.pipeline.dataset import DataSet, read_files, split_data
 from roadsentry.pipeline.evaluator import brier_score, score_rows
 from roadsentry.pipeline.features import Features, extract_features
@@ -35,13 +36,15 @@ def fit_recipe(
     for step in steps:
         prepared = run(purpose(step), fit_step, step, prepared, rng)
     fitted = run("training", fit_model, plan, features, prepared, as_model(model))
-    return run("calibration", calibrate, plan, features, fitted, plan.recipes[name].first_stage)
+    # The papers' models stay as they were published.
+    stages = plan.recipes[name].first_stage, isinstance(model, Boosted)
+    return run("calibration", calibrate, plan, features, fitted, *stages)
 
 
 def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
     """Fit a recipe and score it on the held-out rows; None if they leave nothing to learn."""
     labels = features.train.labels
-    if not len(features.held_out) or labels.all() or not labels.any():
+    if not len(features.held_out) or labels.all() or not (labels.any() or plan.is_ordinary):
         return None
     given = fit_recipe(plan, features, name).detector, features.held_out, features.classes
     return {**score_rows(*given), "brier_score": brier_score(*given)}

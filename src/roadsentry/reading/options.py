@@ -29,6 +29,7 @@ class ReadOptions:
     fields that were not remembered but given now, and so must have an effect.
 
     With `fixed`, nothing is inferred from the records, so that none can change how another is read.
+    `meter` has the data set's time-outs for making flows of packets.
     """
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -42,6 +43,7 @@ class ReadOptions:
     taken_for: tuple[str, ...] = ()
     given: tuple[str, ...] = ()
     fixed: bool = False
+    meter: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, label: str | None = None, reading: Mapping[str, Any] | None = None) -> Self:
@@ -52,7 +54,9 @@ class ReadOptions:
     @classmethod
     def remembered(cls, facts: Mapping[str, Any]) -> Self:
         """From a data set's `data` in params.yaml, or from a detector's `about`."""
-        return cls._checked({"label": facts.get("label"), **facts.get("reading", {})})
+        meter = {k: v for k, v in facts.get("options", {}).items() if k.endswith("_timeout")}
+        known = cls._checked({"label": facts.get("label"), **facts.get("reading", {})})
+        return replace(known, meter=meter)
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -61,10 +65,11 @@ class ReadOptions:
     def over(self, remembered: Self) -> Self:
         """A layout that is given now takes the place of the whole remembered one."""
         chosen = self if self.layout else remembered
-        return replace(chosen, label=self.label or remembered.label, given=self.given)
+        label = self.label or remembered.label
+        return replace(chosen, label=label, given=self.given, meter=remembered.meter)
 
     def without_layout(self) -> Self:
-        return type(self)(self.label, given=self.given, fixed=self.fixed)
+        return type(self)(self.label, given=self.given, fixed=self.fixed, meter=self.meter)
 
     @classmethod
     def _checked(cls, fields: dict[str, Any]) -> Self:

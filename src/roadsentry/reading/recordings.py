@@ -8,6 +8,7 @@ own columns, each frame has the columns of `COMMON`. A reader that sorts a file 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -37,8 +38,9 @@ COMMON = pl.Schema(
 class Format:
     """`group` joins the sources for which it gives the same name into one recording.
 
-    `companion` names a file that the reader looks for beside a source. `takes` names the
-    `ReadOptions` that it heeds, of `label`, `columns`, `time_unit` and `id_base`.
+    `companion` names a file that the reader looks for beside a source, and `label_files` gives
+    those that may hold the labels of a source with a given name. `takes` names the `ReadOptions`
+    that it heeds, of `label`, `columns`, `time_unit` and `id_base`.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Format:
     read: Callable[["Recording"], Iterator[pl.DataFrame]]
     group: Callable[[Source], str] | None = None
     companion: str | None = None
+    label_files: Callable[[str], list[str]] | None = None
     takes: tuple[str, ...] = ()
 
 
@@ -63,6 +66,12 @@ class Recording:
     @property
     def source(self) -> Source:
         return self.sources[0]
+
+    @property
+    def label_files(self) -> list[PurePosixPath]:
+        """Where its labels may be, if they are not in it."""
+        names = self.format.label_files(self.source.name) if self.format.label_files else []
+        return [self.source.path.with_name(name) for name in names]
 
     @property
     def injected(self) -> bool:

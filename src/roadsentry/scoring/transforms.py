@@ -81,6 +81,19 @@ class Project(Transform, kind="project"):
         return ((features - self.mean) @ self.axes).astype(np.float32)
 
 
+def origins(transforms: list[Transform], width: int) -> np.ndarray | None:
+    """The feature that each prepared column comes from, unless a step mixes them."""
+    columns = np.arange(width)
+    for step in transforms:
+        if isinstance(step, Indicators):
+            columns = columns[np.append(step.kept, step.columns)]
+        elif isinstance(step, Take):
+            columns = columns[step.columns]
+        elif not isinstance(step, Fill | Rescale | Ranks):
+            return None
+    return columns
+
+
 def apply_all(transforms: list[Transform], features: np.ndarray) -> np.ndarray:
     for transform in transforms:
         features = transform.apply(features)

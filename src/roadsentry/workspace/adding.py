@@ -70,14 +70,15 @@ def add_dataset(
             "Give --false-alarms a share of normal records, such as 0.01."
         )
 
+    labels = {path.name for read in reads if not read.mark for path in read.recording.label_files}
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
     raw = workspace.raw(name)
     with dvc_repository(workspace) as repository:
         clear_leftovers(workspace)
         with replacing(raw) as draft:
-            _list(raw, draft, _copy(files, draft / FILES))
-            _copy(test, draft / HELD_OUT)
+            _list(raw, draft, _copy(files, draft / FILES, labels))
+            _copy(test, draft / HELD_OUT, labels)
             if (raw / MARKS).exists():
                 shutil.copytree(raw / MARKS, draft / MARKS)
             if dbc:
@@ -140,7 +141,7 @@ def _check_name_is_free(params: Params, name: str, domain: str) -> None:
             )
 
 
-def _copy(paths: Sequence[Path], folder: Path) -> list[Path]:
+def _copy(paths: Sequence[Path], folder: Path, labels: set[str]) -> list[Path]:
     """Files keep their names, which may hold their class. Equal names keep their folders too."""
     names, copies = [path.resolve().name for path in paths], list[Path]()
     for number, (path, name) in enumerate(zip(paths, names, strict=True), 1):
@@ -150,7 +151,10 @@ def _copy(paths: Sequence[Path], folder: Path) -> list[Path]:
             if file.is_file() and not any(part.startswith(".") for part in inner.parts):
                 (target / inner).parent.mkdir(parents=True, exist_ok=True)
                 copies.append(shutil.copyfile(file, target / inner))
-        for companion in (path.with_name(name) for name in companions() if path.is_file()):
+        beside = companions() | {
+            name for name in labels if name.startswith(path.name.split(".")[0])
+        }
+        for companion in (path.with_name(name) for name in beside if path.is_file()):
             if companion.is_file():
                 copies.append(shutil.copyfile(companion, target.with_name(companion.name)))
     return copies

@@ -10,7 +10,7 @@ from roadsentry.preparation import STEPS
 from roadsentry.settings import DataSet, Recipe, check
 
 # Roadsentry chooses these where a recipe does not, so to write a value would change the results.
-CHOSEN = ("balancers", "n_jobs", "random_state", "forest_trees")
+CHOSEN = ("balancers", "n_jobs", "random_state", "forest_trees", "indicators")
 
 
 def spell_out_recipes(document: Any) -> None:

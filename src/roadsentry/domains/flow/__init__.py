@@ -8,8 +8,10 @@ import polars as pl
 
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
 from roadsentry.domains.flow import combining, evidence, labels, screening, simulation, units
+from roadsentry.domains.flow.captures import CAPTURE, METER
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, find_clock, listed
 from roadsentry.domains.flow.combining import FlowOptions
+from roadsentry.domains.flow.context import ContextProfile
 from roadsentry.domains.flow.editions import find_edition
 from roadsentry.domains.flow.formats import FORMATS, open_table
 from roadsentry.domains.flow.profile import ColumnProfile
@@ -22,7 +24,10 @@ class Flow(Domain):
     noun = "flow"
     formats = FORMATS
     own_fields = frozenset({"src_ip", "src_port", "dst_ip", "dst_port"})
-    profiles: ClassVar[dict[str, type[Profile]]] = {"default": ColumnProfile}
+    profiles: ClassVar[dict[str, type[Profile]]] = {
+        "default": ColumnProfile,
+        "context": ContextProfile,
+    }
     options = FlowOptions
     classes = "family"
     false_alarm_ceiling = 0.02
@@ -35,6 +40,12 @@ class Flow(Domain):
     )
     # Among the FSCB paper's fifteen features of ToN-IoT.
     leaked_identifiers = tuple(ASIDE + name for name in ("src_ip", "src_port", "dst_ip"))
+
+    # With attacks held out of the three public data sets, a quarter caught more than a half did.
+    novelty_share = 0.25
+
+    def without_attacks(self) -> Domain:
+        return OrdinaryFlow()
 
     def family(self, label: str) -> str:
         return labels.family(label)
@@ -70,7 +81,8 @@ class Flow(Domain):
 
     def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
         """How a recording's columns are taken, by its first sound records."""
-        names = open_table(recording).header.names
+        is_capture = recording.format is CAPTURE
+        names = records.columns if is_capture else open_table(recording).header.names
         label = next((n for n in names if n not in records and not n.startswith(REPEAT)), None)
         label = label and label.removeprefix(ASIDE)
         aside = {
@@ -82,7 +94,8 @@ class Flow(Domain):
             aside[clock.removeprefix(ASIDE)] = "holds the flows' times"
         aside |= screening.screen(records, np.ones(len(records), bool))[0]
         features = [name for name in feature_columns(records) if name not in aside]
-        return {"label_column": label, "features": features, "set_aside": aside}
+        meter = {"meter": records[METER][0]} if is_capture else {}
+        return {"label_column": label, "features": features, "set_aside": aside, **meter}
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
         if (sources := records.get_column(f"{ASIDE}src_ip", default=None)) is not None:
@@ -115,3 +128,17 @@ class Flow(Domain):
 
     def simulate(self, folder: Path, seed: int, scale: float) -> None:
         simulation.simulate(folder, seed, scale)
+
+
+class OrdinaryFlow(Flow):
+    """What is new in service is a later time, and a budget is a share of all flows, repeats too."""
+
+    recipes = ("novelty",)
+    false_alarm_ceiling = 0.01
+
+    def units(self, records: pl.DataFrame, options: FlowOptions) -> np.ndarray:
+        blocks = units.blocks(records)
+        return blocks if blocks.all() else np.where(blocks, blocks, units.units(records))
+
+    def spare(self, records: pl.DataFrame, options: FlowOptions) -> np.ndarray:
+        return units.spare(records) & (units.blocks(records) == 0)

@@ -3,9 +3,11 @@
 import difflib
 
 import polars as pl
+from pydantic import PositiveInt
 
 from roadsentry.domains.contract import Options
 from roadsentry.domains.flow import times
+from roadsentry.domains.flow.captures import TIMEOUTS
 from roadsentry.domains.flow.columns import (
     ASIDE,
     RESERVED,
@@ -31,6 +33,8 @@ class FlowOptions(Options):
     drop: list[str] = []  # noqa: RUF012 - columns to leave out; pydantic copies the default
     normal: str | int | None = None  # the class that is normal traffic, if its name does not say
     zeek_columns: bool = False  # learn only from the columns that Zeek's conn.log has
+    idle_timeout: PositiveInt = TIMEOUTS["idle_timeout"]  # seconds, for making flows of packets
+    active_timeout: PositiveInt = TIMEOUTS["active_timeout"]
 
 
 def combine(recordings: list[pl.DataFrame], options: FlowOptions) -> tuple[pl.DataFrame, list[str]]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from roadsentry.domains.contract import CHUNK_RECORDS
 from roadsentry.domains.flow import monitors
+from roadsentry.domains.flow.captures import CAPTURE
 from roadsentry.domains.flow.columns import ASIDE
 from roadsentry.domains.flow.editions import EDITIONS, TABLE, ZEEK, Edition
 from roadsentry.domains.flow.labels import label_columns
@@ -196,6 +197,7 @@ def _read_parquet(recording: Recording) -> Iterator[pl.DataFrame]:
 _format = partial(Format, read=_read, takes=("label", "columns", "time_unit"))
 _json = partial(_format, takes=("label",))
 FORMATS = [
+    CAPTURE,
     _format("parquet", lambda source: source.head.startswith(b"PAR1"), read=_read_parquet),
     _json("zeek-json", lambda source: monitors.has_keys(source, "conn_state")),
     _json("suricata", lambda source: monitors.has_keys(source, "event_type", "flow_id|stats")),

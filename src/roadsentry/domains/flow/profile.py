@@ -14,8 +14,10 @@ from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
 from roadsentry.domains.evidence import Case, Description, Exhibit
 from roadsentry.domains.flow import evidence
+from roadsentry.domains.flow.captures import METER, meter_settings
 from roadsentry.domains.flow.columns import ASIDE, column_name, feature_columns, listed, translate
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
+from roadsentry.domains.flow.ends import ends_of, has_addresses, route
 from roadsentry.domains.flow.records import category
 from roadsentry.errors import DataError
 from roadsentry.reading.numbers import read_numbers
@@ -44,6 +46,7 @@ class ColumnProfile(Profile, kind="flow.columns"):
     limits: np.ndarray  # the lowest and the highest value that is not unusual
     whole: np.ndarray  # training had only whole numbers
     complete: np.ndarray  # training had no missing value
+    meter: str | None = None  # what made the flows, if they came from captures
 
     def __post_init__(self) -> None:
         width = len(self.columns)
@@ -53,19 +56,21 @@ class ColumnProfile(Profile, kind="flow.columns"):
 
     @classmethod
     def learn(cls, records: pl.DataFrame, options: Any) -> Self:
-        return cls._learn(records, np.ones(len(records), bool))
+        return cls.learn_columns(records, np.ones(len(records), bool))
 
     @classmethod
     def learn_and_extract(
         cls, records: pl.DataFrame, learn: np.ndarray, keep: np.ndarray, options: Any
     ) -> tuple[Self, np.ndarray]:
-        profile = cls._learn(records, learn)
+        profile = cls.learn_columns(records, learn)
         return profile, profile.extract(records, keep)
 
     @classmethod
-    def _learn(cls, records: pl.DataFrame, learn: np.ndarray) -> Self:
+    def learn_columns(
+        cls, records: pl.DataFrame, learn: np.ndarray, columns: list[str] | None = None
+    ) -> Self:
         """One column at a time, since a copy of the training rows can take a gigabyte."""
-        columns = sorted(feature_columns(records))
+        columns = columns or sorted(feature_columns(records))
         mask = pl.Series(learn)
         normal = np.flatnonzero((records["label"].filter(mask) == NORMAL).fill_null(True))
         normal = normal[:: len(normal) // QUANTILE_ROWS + 1]
@@ -73,6 +78,7 @@ class ColumnProfile(Profile, kind="flow.columns"):
         profile = cls(
             *(columns, {}, {}, np.zeros((len(QUANTILES), width), np.float32)),
             *(np.zeros((2, width), np.float32), np.ones(width, bool), np.ones(width, bool)),
+            meter=records[METER].max() if METER in records else None,  # type: ignore[arg-type]
         )
         for index, name in enumerate(columns):
             column = records[name].filter(mask)
@@ -115,6 +121,10 @@ class ColumnProfile(Profile, kind="flow.columns"):
     def describe(self) -> Description:
         return evidence.describe(self)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return meter_settings(self.meter) if self.meter else {}
+
     def changes_since(self, old: Self) -> Iterator[str]:
         yield from added_and_removed("columns", old.columns, self.columns)
         for name in sorted(set(old.columns) & set(self.columns)):
@@ -144,7 +154,7 @@ class ColumnTracker(Tracker):
             name: {category(word): index for index, word in enumerate(words)}
             for name, words in profile.vocabularies.items()
         }
-        self.flows = 0
+        self.flows, self.meter = 0, profile.meter
         self.missing, self.unusual = np.zeros((2, len(profile.columns)), np.int64)
         self.unseen, self.not_numbers = Counter[str](), Counter[str]()
 
@@ -161,6 +171,8 @@ class ColumnTracker(Tracker):
                 cells[index] = self._encode(name, column)
         _tally(cells, profile.limits, profile.whole, profile.complete, self.missing, self.unusual)
         self.flows += len(records)
+        if METER in columns and len(records):
+            self.meter = columns[METER][0]
         return _transposed(cells)
 
     def _encode(self, name: str, column: pl.Series) -> np.ndarray:
@@ -183,17 +195,37 @@ class ColumnTracker(Tracker):
         )
         if find_edition(present) is ZEEK and find_edition(self.profile.columns) is TON_IOT:
             fix = "To score Zeek's conn.log, train with the option `zeek_columns: true`."
+        elif self.profile.meter:
+            fix = "It learned from captures, so give it pcap or pcapng."
+        elif METER in records:
+            fix = (
+                "It learned from a table, so give it flows of the same tool, or train on captures."
+            )
         return DataError(
             f"The flows lack {len(missing)} of the model's {len(self.profile.columns)} columns: "
             f"{listed(missing, 30)}. {fix}"
         )
 
     def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        findings = [self._finding(index, values) for index, values in enumerate(features.T)]
-        worst = sorted(filter(None, findings), reverse=True)[:3]
-        return "; ".join(text for _, text in worst) or (
-            "no single value is unusual, but together they resemble the attack"
+        return self.explain_novel(records, features, None)
+
+    def explain_novel(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
+    ) -> str:
+        said = "; ".join(self._unusual(records, features, weights))
+        together = "resemble the attack" if weights is None else "are unlike ordinary traffic"
+        said = said or f"no single value is unusual, but together they {together}"
+        return f"{route(ends_of(records))}: {said}" if has_addresses(records) else said
+
+    def _unusual(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
+    ) -> list[str]:
+        findings = (
+            found if weights is None else (weights[index], found[1])
+            for index, values in enumerate(features.T)
+            if (found := self._finding(index, values))
         )
+        return [text for _, text in sorted(findings, reverse=True)[:3]]
 
     def _finding(self, index: int, values: np.ndarray) -> tuple[float, str] | None:
         """How far a column's middle value is from normal traffic, in rough orders of magnitude."""
@@ -222,6 +254,8 @@ class ColumnTracker(Tracker):
     def mismatch(self) -> str | None:
         columns = self.profile.columns
         unusual = [columns[index] for index in np.flatnonzero(self.unusual > self.flows / 2)]
+        if self.meter and self.meter == self.profile.meter:
+            return None
         if self.flows < MISMATCH_FLOWS or len(unusual) < min(MISMATCH_COLUMNS, len(columns)):
             return None
         return (
@@ -237,7 +271,9 @@ class ColumnTracker(Tracker):
             "Of those, cells that held text": self.not_numbers,
             "Categories that the model does not know": self.unseen,
         }
-        return [
+        was = self.profile.meter
+        meters = [f"It learned from {was}, and these flows are from {self.meter}."]
+        return meters * (self.meter != was) + [
             f"{what}: {counts.total():,} ({listed(dict((+counts).most_common()), 5)})."
             for what, counts in tallies.items()
             if counts.total()

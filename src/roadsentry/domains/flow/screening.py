@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.flow.captures import METER
 from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.domains.flow.editions import find_edition
 from roadsentry.domains.flow.labels import MAYBE_LABEL_COLUMN, class_names
@@ -34,6 +35,7 @@ def screen(records: pl.DataFrame, learn: np.ndarray) -> tuple[dict[str, str], li
     classes, reasons, telling = labels[attacks].n_unique(), {}, []
     for name in feature_columns(records):
         column, known = records[name], name in edition.numbers or name in edition.texts
+        known |= METER in records
         tells = bool(len(normal) and len(attacks)) and _parts(column[normal], column[attacks])
         if not known and tells and _reads_as_label(column[normal], column[attacks], classes):
             reasons[name] = "is a second label"

@@ -3,9 +3,14 @@
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.contract import recordings_of
 from roadsentry.domains.flow.columns import feature_columns, translate
+from roadsentry.domains.flow.history import has_history
 from roadsentry.domains.flow.records import category
-from roadsentry.domains.hashing import digest, mix
+from roadsentry.domains.hashing import digest, mix, split_mix
+
+# Short, so that a capture of a few minutes has enough of them for each part.
+BLOCK_SECONDS, LEAST_BLOCKS = 10, 10
 
 
 def units(records: pl.DataFrame) -> np.ndarray:
@@ -22,6 +27,16 @@ def units(records: pl.DataFrame) -> np.ndarray:
             cells = numbers.view(np.uint32).astype(np.int64)
         total += mix((cells ^ digest(name)).view(np.uint64))
     return total
+
+
+def blocks(records: pl.DataFrame) -> np.ndarray:
+    """Each flow's block of time, or 0 throughout a recording that cannot be split so."""
+    found = []
+    for _, recording in recordings_of(records):
+        numbers = (recording["time"].fill_null(0) // BLOCK_SECONDS).cast(pl.Int64)
+        usable = has_history(recording) and numbers.n_unique() >= LEAST_BLOCKS
+        found.append(split_mix(numbers.to_numpy()) * np.uint64(usable))
+    return np.concatenate(found)
 
 
 def spare(records: pl.DataFrame) -> np.ndarray:

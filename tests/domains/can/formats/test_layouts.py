@@ -373,9 +373,8 @@ def test_a_damaged_capture_is_read_up_to_the_damage(read, save):
 
 
 @pytest.mark.parametrize("save", [pcap, pcapng])
-def test_a_capture_of_other_packets_is_refused(save):
-    with pytest.raises(DataError, match="not of SocketCAN"):
-        recognise(Source("lan.pcap", lambda: io.BytesIO(save(1, "<"))))
+def test_a_capture_of_other_packets_is_of_flows(save):
+    assert recognise(Source("lan.pcap", lambda: io.BytesIO(save(1, "<"))))[0] == "flow"
 
 
 @pytest.mark.parametrize(("kind", "name"), [(3, "(CCVS, PGN 65265 from 0x17)"), (1, "")])

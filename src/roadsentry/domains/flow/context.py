@@ -1,0 +1,248 @@
+"""A flow's columns, and what its source did before it. Addresses are keys, and never features."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.domains.changes import added_and_removed
+from roadsentry.domains.contract import CHUNK_RECORDS, Finding, Tracker, recordings_of
+from roadsentry.domains.flow.captures import PARTIAL
+from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.domains.flow.ends import Ends, ends_of, has_addresses, route
+from roadsentry.domains.flow.history import COUNTS, Contacts, Window, contact, has_history
+from roadsentry.domains.flow.profile import ColumnProfile, ColumnTracker
+from roadsentry.errors import DataError
+from roadsentry.parts import Part
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
+
+CONTEXT = [*COUNTS, "new_peer", "new_service", "failed_check"]
+# A quiet source is no attack, so a count is raised to its floor: half again what 95% of ordinary
+# flows have, and at least 5. It fails a check at four times the most that any had, and at least 20.
+FLOOR_QUANTILE, FLOOR_FACTOR, LEAST_FLOOR = 0.95, 1.5, 5
+SURGE_FACTOR, LEAST_SURGE = 4, 20
+# A source roams if it made more new contacts than this in training, or more flows to them.
+ROAMING_CONTACTS, ROAMING_FLOWS = 3, 20
+# If the others made more than a fifth of the default budget, a new contact fails no check at all.
+NEW_CONTACT_SHARE = 0.002
+MOST_CONTACTS = 100_000
+# Page's cumulative sum, for each source: a flagged flow adds 1, and another takes a quarter away.
+# Where 1% are flagged independently, that reaches 10 less than once in 10^20 flows.
+DRAIN, ALARM = 0.25, 10
+MOST_SUMS = 100_000
+
+
+@dataclass
+class Habits(Part, kind="flow.habits"):
+    """A new contact fails a check if the network `is_closed`, unless its source is `roaming`."""
+
+    contacts: list[list[str]]
+    roaming: list[str]
+    is_closed: bool
+    floors: np.ndarray
+    surges: np.ndarray
+
+    def __post_init__(self) -> None:
+        counts = {self.floors.shape, self.surges.shape} == {(len(COUNTS),)}
+        if not counts or any(len(own) != 4 for own in self.contacts):
+            raise ValueError("the sources' habits are not whole")
+
+    def context(self, newcomers: list[Ends], counts: np.ndarray, news: np.ndarray) -> np.ndarray:
+        """The features in `CONTEXT`. `newcomers` are the ends of the flows with a new contact."""
+        failed = np.max(counts >= self.surges, axis=1)
+        failed[news[:, 2]] |= np.array([self.is_watched(ends) for ends in newcomers], bool)
+        return np.c_[np.maximum(counts, self.floors), news[:, :2], failed].astype(np.float32)
+
+    def is_watched(self, ends: Ends) -> bool:
+        """Whether a new contact fails its check. Ordinary hosts broadcast now and then."""
+        return self.is_closed and ends.source not in self._roaming and not ends.is_to_group
+
+    @cached_property
+    def known(self) -> Contacts:
+        return Contacts(self.contacts)
+
+    @cached_property
+    def _roaming(self) -> set[str]:
+        return set(self.roaming)
+
+
+@dataclass(kw_only=True)
+class ContextProfile(ColumnProfile, kind="flow.context"):
+    """Its last columns are `CONTEXT`."""
+
+    checks: ClassVar[tuple[str, ...]] = ("unusual_flow",)
+    failed_check: ClassVar[int] = -1
+
+    habits: Habits
+
+    @classmethod
+    def learn(cls, records: pl.DataFrame, options: Any) -> Any:
+        every = np.ones(len(records), bool)
+        return cls.learn_and_extract(records, every, ~every, options)[0]
+
+    @classmethod
+    def learn_and_extract(
+        cls, records: pl.DataFrame, learn: np.ndarray, keep: np.ndarray, options: Any
+    ) -> tuple[Any, np.ndarray]:
+        """Without addresses or times, it gives a profile of the columns alone."""
+        recordings = [recording for _, recording in recordings_of(records)]
+        if not all(map(has_history, recordings)):
+            return ColumnProfile.learn_and_extract(records, learn, keep, options)
+        normal = learn & (records["label"] == NORMAL).fill_null(False).to_numpy()
+        units = records["unit"].rank("dense").to_numpy()
+        ends = list(_each_ends(records.filter(normal)))
+        common = dict(Counter(map(contact, ends)).most_common(MOST_CONTACTS))
+        own = [(contact(e), unit) for e, unit in zip(ends, units[normal].tolist(), strict=True)]
+        known = Contacts(*zip(*{pair for pair in own if pair[0] in common}, strict=True))
+        counts, news, start = [], [], 0
+        for recording in recordings:
+            window = Window()
+            for chunk in recording.iter_slices(CHUNK_RECORDS):
+                counts.append(window.update(chunk, flows := ends_of(chunk)))
+                rows = slice(start, start := start + len(chunk))
+                news.append(known.news(flows, np.where(learn[rows], units[rows], 0).tolist()))
+        counted, new = np.concatenate(counts), np.concatenate(news)
+        fresh = (e for e, is_new in zip(ends, new[normal, 2], strict=True) if is_new)
+        usual = np.quantile(counted[normal], FLOOR_QUANTILE, axis=0)
+        habits = Habits(
+            sorted(map(list, common)),
+            *_who_roams([e for e in fresh if not e.is_to_group], len(ends)),
+            floors=np.maximum(np.ceil(FLOOR_FACTOR * usual), LEAST_FLOOR),
+            surges=np.maximum(SURGE_FACTOR * counted[normal].max(axis=0), LEAST_SURGE),
+        )
+        columns = [*sorted({*feature_columns(records)} - {*CONTEXT}), *CONTEXT]
+        context = habits.context(list(_each_ends(records.filter(new[:, 2]))), counted, new)
+        context[normal, -1] = 0
+        plain = ColumnProfile.learn_columns(records := _with(records, context), learn, columns)
+        return cls(**plain.bundled_fields(), habits=habits), plain.extract(records, keep)
+
+    @property
+    def inputs(self) -> dict[str, Literal["number", "text"]]:
+        own = {name: kind for name, kind in super().inputs.items() if name not in CONTEXT}
+        return {"ts": "number", "src_ip": "text", "dst_ip": "text", **own}
+
+    def changes_since(self, old: Self) -> Iterator[str]:
+        yield from super().changes_since(old)
+        said = (
+            [route([Ends(s, d, p, "", n)]) for s, d, p, n in o.habits.contacts] for o in (old, self)
+        )
+        yield from added_and_removed("contacts", *said)
+
+    def tracker(self) -> Tracker:
+        return ContextTracker(self)
+
+
+def _each_ends(records: pl.DataFrame) -> Iterator[Ends]:
+    """Equal ones are one object, as there may be millions."""
+    met: dict[tuple[str, ...], Ends] = {}
+    for chunk in records.iter_slices(CHUNK_RECORDS):
+        yield from (met.setdefault(contact(ends), ends) for ends in ends_of(chunk))
+
+
+def _who_roams(fresh: list[Ends], flows: int) -> tuple[list[str], bool]:
+    """From the training flows whose contact is in no other unit."""
+    made = Counter(ends.source for ends in fresh)
+    contacts = Counter(source for source, *_ in set(map(contact, fresh)))
+    roaming = {s for s in made if contacts[s] > ROAMING_CONTACTS or made[s] > ROAMING_FLOWS}
+    others = sum(count for source, count in made.items() if source not in roaming)
+    return sorted(roaming), others <= ROAMING_CONTACTS + NEW_CONTACT_SHARE * flows
+
+
+def _with(records: pl.DataFrame, context: np.ndarray) -> pl.DataFrame:
+    return records.with_columns(pl.Series(*pair) for pair in zip(CONTEXT, context.T, strict=True))
+
+
+class ContextTracker(ColumnTracker):
+    profile: ContextProfile
+    reports_checks = False
+
+    def __init__(self, profile: ContextProfile) -> None:
+        super().__init__(profile)
+        self.window, self.sums = Window(), dict[str, float]()
+        self.failed = self.timeless = self.unchecked = 0
+
+    def update(self, records: pl.DataFrame) -> np.ndarray:
+        if not has_addresses(records):
+            raise DataError(
+                "The flows lack the addresses by which this model knows each source. Name their "
+                "columns, as in --column src_ip=COLUMN --column dst_ip=COLUMN."
+            )
+        habits, ends = self.profile.habits, ends_of(records)
+        news = habits.known.news(ends)
+        newcomers = [ends[row] for row in np.flatnonzero(news[:, 2])]
+        context = habits.context(newcomers, self.window.update(records, ends), news)
+        self.failed += int(context[:, -1].sum())
+        self.timeless += records["time"].null_count()
+        self.unchecked += sum(not (habits.is_watched(e) or e.is_to_group) for e in newcomers)
+        return super().update(_with(records, context))
+
+    def triage(
+        self, records: pl.DataFrame, rows: np.ndarray, features: np.ndarray, sure: np.ndarray
+    ) -> tuple[np.ndarray, list[Finding]]:
+        """A budget flags some ordinary flows of any busy host, so one odd flow is only a notice.
+
+        It takes a failed check, a `sure` verdict, or many flagged flows: of one source, or of ever
+        new sources to one destination.
+        """
+        urgent, notices, sums = features[:, -1] > 0, list[Finding](), self.sums
+        if not (sums or len(rows)):
+            return urgent, notices
+        times, places = (
+            records["time"].to_numpy(),
+            dict(zip(rows.tolist(), range(len(rows)), strict=True)),
+        )
+        partials = records.get_column(
+            PARTIAL, default=pl.zeros(len(records), pl.Boolean, eager=True)
+        )
+        sure = sure & ~partials.fill_null(False).to_numpy()[rows]
+        for row, ends in enumerate(ends_of(records)):
+            source, target = ends.source, f"to {ends.destination}"
+            if (place := places.get(row)) is None:
+                for key in (key for key in (source, target) if key in sums):
+                    if (left := sums.pop(key) - DRAIN) > 0:
+                        sums[key] = left
+                continue
+            urgent[place] |= sure[place] and not ends.is_to_group
+            for key in [source] if source in sums else [source, target]:
+                sums[key] = min(sums.pop(key, 0) + 1, 2 * ALARM)
+                urgent[place] |= sums[key] >= ALARM
+            if urgent[place]:
+                sums[source] = max(sums[source], ALARM)
+            else:
+                reason = partial("{}: one flow is unlike ordinary traffic".format, route([ends]))
+                kind = f"notice {source}", source, self.profile.checks
+                notices.append(Finding(row, *kind, False, UNKNOWN, reason, times[row], times[row]))
+            if len(sums) > MOST_SUMS:
+                sums = self.sums = dict(list(sums.items())[MOST_SUMS // 2 :])
+        return urgent, notices
+
+    def _unusual(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
+    ) -> list[str]:
+        habits, ends = self.profile.habits, ends_of(records)
+        peer, service, both = habits.known.news(ends).max(axis=0)
+        counts = features[:, -len(CONTEXT) :].max(axis=0)
+        said = [
+            f"its source had {count:,.0f} {noun} in a minute (normally under {floor:,.0f})"
+            for noun, count, floor in zip(COUNTS.values(), counts, habits.floors, strict=False)
+            if count > floor
+        ]
+        said += ["these hosts never talked in training"] * int(peer)
+        said += ["the source never used this service"] * int(service)
+        said += ["the source never used this service there"] * int(both and not (peer or service))
+        return said + super()._unusual(records, features[:, : -len(CONTEXT)], weights)
+
+    def mismatch(self) -> str | None:
+        """A scan or a flood may well outnumber the ordinary flows."""
+        return None if self.failed > self.flows / 4 else super().mismatch()
+
+    def unwatched(self) -> dict[str, float]:
+        counts = {
+            "flows for their source's rate and fan-out, as they have no time": self.timeless,
+            "flows for being new contacts, as training had many such": self.unchecked,
+        }
+        return {what: count / self.flows for what, count in counts.items() if count}

@@ -1,0 +1,80 @@
+"""Who talks to whom in a flow, whichever tool wrote it."""
+
+import re
+from typing import NamedTuple
+
+import polars as pl
+
+from roadsentry.domains.flow.columns import ASIDE, translate
+from roadsentry.domains.flow.records import category
+
+_PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "-": ""}
+# The packets that came back, as NFStream, Zeek, CICFlowMeter, Argus, Suricata and NetFlow say.
+_REPLIES = (
+    *("dst2src_packets", "dst_pkts", "total_backward_packets", "dpkts", "dstpkts"),
+    *("pkts_toclient", "out_pkts"),
+)
+_COLUMNS = (
+    ("src_ip",),
+    ("dst_ip", "dstip", "dstaddr", "daddr", "ipv4_dst_addr", "ip_dst", "ip_dst_host"),
+    ("protocol", "proto"),
+    ("src_port", "sport", "l4_src_port"),
+    ("dst_port", "dport", "dsport", "l4_dst_port"),
+)
+# Multicast, and the broadcast address of a network of 24 bits or fewer.
+_GROUP = re.compile(r"(22[4-9]|23\d)\..*|.*\.255|ff\w\w:.*")
+
+
+class Ends(NamedTuple):
+    """Each is empty where the table does not have it."""
+
+    source: str
+    destination: str
+    protocol: str
+    source_port: str
+    port: str
+
+    @property
+    def service(self) -> str:
+        return "/".join(filter(None, [self.protocol, self.port.lstrip("0")]))
+
+    @property
+    def is_to_group(self) -> bool:
+        return bool(_GROUP.fullmatch(self.destination))
+
+
+def has_addresses(records: pl.DataFrame) -> bool:
+    return all(_column(records, names).name for names in _COLUMNS[:2])
+
+
+def ends_of(records: pl.DataFrame) -> list[Ends]:
+    source, destination, protocol, *ports = (_column(records, names) for names in _COLUMNS)
+    columns = (
+        *(address.cast(pl.String).fill_null("") for address in (source, destination)),
+        translate(protocol, lambda text: _PROTOCOLS.get(category(text), category(text)), pl.String),
+        *(port.cast(pl.String).str.strip_suffix(".0").fill_null("") for port in ports),
+    )
+    return list(map(Ends._make, zip(*(column.to_list() for column in columns), strict=True)))
+
+
+def replies_of(records: pl.DataFrame) -> list[float | None]:
+    return _column(records, _REPLIES).cast(pl.Float64, strict=False).to_list()
+
+
+def route(ends: list[Ends]) -> str:
+    """`10.0.0.9 to 10.0.0.1 (tcp/502)`, with a count wherever the flows differ."""
+
+    def some(values: list[str], noun: str) -> str:
+        first, *others = dict.fromkeys(values)
+        return first + f" and {len(others)} more {noun}{'s' * (len(others) > 1)}" * bool(others)
+
+    services = some([own.service for own in ends], "service")
+    hosts = (some([own[side] for own in ends], "host") for side in (0, 1))
+    return " to ".join(hosts) + f" ({services})" * bool(services)
+
+
+def _column(records: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
+    for name in (mark + own for own in names for mark in (ASIDE, "")):
+        if name in records:
+            return records[name]
+    return pl.Series(dtype=pl.String).clear(len(records))

@@ -1,0 +1,101 @@
+"""Learning from ordinary traffic alone."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.neighbors import NearestNeighbors
+
+from roadsentry.models.contract import Model
+from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.novelty import KNOTS, NEAREST, Novelty, place
+from roadsentry.scoring.trees import Tree, join
+
+# These two were chosen on validation rows of the three public data sets: among designs that flag as
+# many attacks, they flag the fewest normal rows of a kind that was left out of training.
+SLACK_SHARE = 0.8  # of the distance between ordinary neighbours, what a new row gets for nothing
+LEAST_DEVIATION = 0.02  # of a column's logarithms, which are divided by theirs
+# The trees split the rows by so many random projections, which keep their distances roughly.
+PROJECTIONS = 8
+# One ordinary row in a hundred scores over 0.5. Where all are alike, it still takes a whole rank.
+UNUSUAL_SHARE, LEAST_SCALE = 0.01, 1.0
+# An extreme row is twice as far out as any ordinary one, and at least as far as a column that never
+# varied is at seven times its value. One packet that is sent again is not.
+EXTREME_FACTOR, LEAST_EXTREME = 2, 2 / LEAST_DEVIATION
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NearestNormal(Model):
+    """Scores a row by its distance to the nearest three of at most `most_rows` normal ones.
+
+    It learns nothing from attacks, and needs none. More `trees` and `neighbours` make the search
+    more exact, and slower. The last `indicators` columns are one-hot, and count by rank alone, so
+    that a rare category weighs no more than a common one.
+    """
+
+    one_class: ClassVar[bool] = True
+
+    most_rows: Annotated[int, Field(gt=NEAREST)] = 30_000
+    trees: PositiveInt = 8
+    neighbours: Annotated[int, Field(ge=NEAREST)] = 16
+    indicators: NonNegativeInt = 0
+
+    def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Novelty:
+        rows = train.features[train.labels == 0]
+        knots, ranks = map(np.stack, zip(*map(_ranks, rows.T), strict=True))
+        logs = np.copysign(np.log1p(np.abs(rows)), rows)
+        weights = 1 / np.maximum(logs.std(axis=0), LEAST_DEVIATION)
+        weights[len(weights) - self.indicators :] = 0
+        points = self._kept(place(rows, knots, ranks, weights), rng)
+        # By Euclid's distance, which matrix products give many times as fast.
+        search = NearestNeighbors(algorithm="brute", n_jobs=self.n_jobs).fit(points)
+        near = search.kneighbors(None, min(self.neighbours, len(points) - 1), False)
+        gaps = np.stack([np.abs(points - points[other]).sum(axis=1) for other in near.T], axis=1)
+        near = np.take_along_axis(near, gaps.argsort(axis=1, kind="stable"), 1)
+        spacing = np.sort(gaps)[:, :NEAREST].mean(axis=1)
+        slack = SLACK_SHARE * np.c_[spacing, spacing[near[:, :7]]].mean(axis=1)
+        excess = spacing - slack[near[:, 0]]
+        scale = max(float(np.quantile(excess, 1 - UNUSUAL_SHARE)), LEAST_SCALE)
+        extreme = max(EXTREME_FACTOR * float(excess.max()), LEAST_EXTREME)
+        return Novelty(
+            *join(self._index(points, rng)),
+            *(knots, ranks, weights, points, near.astype(np.uint32), slack),
+            scale=scale,
+            extreme=extreme / (extreme + scale),
+        )
+
+    def _kept(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """As many copies of a row as count in a score. Of too many, repeated rows stay."""
+        _, rows, counts = np.unique(points.view(f"V{points.strides[0]}"), True, False, True)
+        order = np.argsort(rng.random(len(rows)) / counts)
+        rows = np.repeat(rows[order], np.minimum(counts[order], NEAREST))
+        if len(rows) > self.most_rows:
+            self.notes_.append(f"It keeps {self.most_rows:,} of {len(rows):,} normal rows.")
+        return points[np.sort(np.resize(rows, np.clip(len(rows), NEAREST + 1, self.most_rows)))]
+
+    def _index(self, points: np.ndarray, rng: np.random.Generator) -> list[Tree]:
+        """Trees whose leaves each name one of their points."""
+        forest = ExtraTreesRegressor(
+            self.trees, max_features=0.3, n_jobs=self.n_jobs, random_state=self.random_state
+        )
+        forest.fit(points, points @ rng.normal(size=(points.shape[1], PROJECTIONS)))
+        trees = []
+        for member in forest.estimators_:
+            t, named = member.tree_, np.zeros((member.tree_.node_count, 1))
+            named[member.apply(points), 0] = np.arange(len(points))
+            trees.append(Tree(t.children_left, t.children_right, t.feature, t.threshold, named))
+        return trees
+
+
+def _ranks(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A column's knots and ranks, as `place` takes them. Equal values share their middle rank."""
+    quantiles = np.quantile(column, np.linspace(0, 1, KNOTS), method="nearest")
+    values, counts = np.unique(quantiles, return_counts=True)
+    knots, ranks = np.full(KNOTS + 1, np.inf, np.float32), np.ones(2 * KNOTS + 2, np.float32)
+    knots[: len(values)] = values
+    ranks[: 2 * len(values)] = (
+        counts.cumsum()[:, None] - np.outer(counts, [1, 0.5])
+    ).ravel() / KNOTS
+    return knots, ranks
