@@ -153,6 +153,9 @@ class Watch:
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
         if self.alert:
+            sure = self.detector.is_sure(verdicts, rows)
+            if triaged := self.tracker.triage(records, rows, features, sure):
+                rows, features, found = rows[triaged[0]], features[triaged[0]], found + triaged[1]
             findings = self._heard(findings + _numbered(found, records, numbers))
             self._gatherer.add(self._flagged(records, features, verdicts, numbers, rows), findings)
         if self._gatherer.runs or self.recorder:
@@ -195,7 +198,8 @@ class Watch:
         else:
             labels = Coded(verdicts.codes[rows], self.detector.labels)
             threads = Coded.of(self.domain.threads(chosen, self.detector.name(labels.codes)))
-        times, by_model = chosen["time"].to_numpy(), ~self.detector.failed_checks(features)
+        by_check = self.detector.failed_checks(features) & self.tracker.reports_checks
+        times, by_model = chosen["time"].to_numpy(), ~by_check
         return Flagged(
             *(chosen, features, numbers[rows], times, verdicts.scores[rows], by_model),
             *(labels, subjects, threads, self.tracker.newcomers(features)),
@@ -208,7 +212,7 @@ class Watch:
     def _explain(
         self, records: pl.DataFrame, features: np.ndarray
     ) -> tuple[str, list[Measurement]]:
-        reason = self._mismatch_reason() or self.tracker.explain(records, features)
+        reason = self._mismatch_reason() or self.detector.explain(self.tracker, records, features)
         return reason, self.tracker.measure_records(records, features)
 
     def _report(self, run: Run, status: str) -> None:
