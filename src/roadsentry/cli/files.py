@@ -1,7 +1,8 @@
 """Commands on recordings, which need no detector."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
@@ -9,6 +10,8 @@ from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
 from roadsentry.errors import SettingsError
 
 app = Typer()
+
+DRIVE_SECONDS = 60
 
 
 @app.command()
@@ -74,3 +77,37 @@ def inject(
         print(f"{count:>12,}  {label}")
     for note in notes:
         print(note)
+
+
+@app.command()
+def simulate(
+    kind: Annotated[
+        Literal["drive", "flows", "beacons"],
+        Argument(help="A CAN drive without attacks, or labelled flows or V2X beacons."),
+    ],
+    seed: Annotated[int, Option(min=0, help="Each seed gives another recording.")] = 0,
+    scale: Annotated[
+        float, Option(min=0.05, max=100, help="Multiplies its length: 1 is a minute's drive.")
+    ] = 1.0,
+) -> None:
+    """Write a simulated recording into the current folder, to try the other commands on."""
+    import numpy as np
+    import polars as pl
+
+    from roadsentry.atomic import replacing
+    from roadsentry.domains import get_domain
+    from roadsentry.domains.can.simulation import EPOCH, drive
+
+    # The word in its name is what marks every later figure as simulated.
+    out = Path(f"simulated-{kind}-{seed}.{'log' if kind == 'drive' else 'csv'}")
+    if out.exists():
+        raise SettingsError(f"{out} exists. Remove it, or give another --seed.")
+    with replacing(out.resolve()) as draft, TemporaryDirectory(dir=draft.parent) as scratch:
+        if kind == "drive":
+            frames = drive(DRIVE_SECONDS * scale, np.random.default_rng(seed), EPOCH + 86400 * seed)
+            frames = frames.with_columns(bus=pl.lit("can0"), label=None)
+            get_domain("can").write(frames, Path(scratch, out))
+        else:
+            get_domain("flow" if kind == "flows" else "v2x").simulate(Path(scratch), seed, scale)
+        next(Path(scratch).iterdir()).rename(draft)
+    print(f"Wrote {out}")
