@@ -14,6 +14,7 @@ training:
   most_rows: 400000   # above this, the largest classes are thinned
   fold_rows: 15000    # the same for each fold of cross-validation
   leave_one_attack_out: false
+  clean: {folds: 0}   # without attacks there is one recipe, so folds have nothing to choose
 
 threshold:
   miss_cost: 2.0       # of a missed attack, where a false alarm costs 1

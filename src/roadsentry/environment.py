@@ -1,6 +1,10 @@
-"""Environment variables: those of Roadsentry's own processes, and changes for a while."""
+"""The settings of Roadsentry's own processes, and changes to the environment for a while."""
 
+import atexit
+import gc
 import os
+import runpy
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,12 +23,17 @@ DEFAULTS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
 }
+# New objects between two garbage collections. At Python's 700, those take a quarter of the time
+# in which the libraries are imported.
+YOUNG_OBJECTS = 100_000
 
 
 def set_defaults() -> None:
     """For a command or a stage, before it imports the libraries. The user's own values stay."""
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or Python would take seconds to take the libraries apart
 
 
 @contextmanager
@@ -38,3 +47,9 @@ def environment(**changes: str) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+if __name__ == "__main__":  # `python -m roadsentry.environment MODULE...` runs a server so
+    set_defaults()
+    del sys.argv[0]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -116,6 +116,12 @@ class Training(Options):
     leave_one_attack_out: bool = False
 
 
+class SharedTraining(Training):
+    """`clean` has what differs for recordings without attacks, where folds choose nothing."""
+
+    clean: dict[Literal["folds"], int] = {}
+
+
 class Threshold(Options):
     miss_cost: Factor = 2.0
     ceiling: Share | None = None
@@ -233,7 +239,7 @@ class Plan(Options):
 class Params(Options):
     seed: Seed
     split: SharedSplit
-    training: Training
+    training: SharedTraining
     threshold: Threshold
     gate: Gate = Gate()
     retraining: Retraining = Retraining()
@@ -251,9 +257,9 @@ class Params(Options):
     def plan(self, name: str) -> Plan:
         dataset = choose(self.datasets, name, "datasets")
         shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
-        clean = shared["split"].pop("clean")
-        split = (clean if dataset.data.clean else {}) | dataset.data.split
-        fields = merge(shared, {**dataset.overrides, "split": split})
+        clean = {key: shared[key].pop("clean") for key in ("split", "training")}
+        shared = merge(shared, clean if dataset.data.clean else {})
+        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
         domain = get_domain(dataset.data.domain)
         if dataset.data.clean and not (domain := domain.without_attacks()).injections:
             # A params.yaml from before this recipe lacks it.

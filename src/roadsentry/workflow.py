@@ -69,7 +69,8 @@ def validate(plan: Plan, reads: list[Read]) -> Checks:
     from roadsentry.pipeline import processed
 
     workspace = Workspace.find()
-    return processed.validate(plan, reads, workspace.suites, workspace.failed_checks(plan.name))
+    report = workspace.failed_checks(plan.name)
+    return processed.validate(plan, reads, workspace.suites, report, workspace.check_cache)
 
 
 def split(plan: Plan, reads: list[Read]) -> DataSet:

@@ -22,7 +22,7 @@ from roadsentry.detection.verdicts import with_fields, writing_verdicts
 from roadsentry.detection.warming import warm_up
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.progress import bar, say
+from roadsentry.progress import Progress, say
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 
@@ -180,7 +180,7 @@ def watch(
                 source=source.name,
                 listeners=[own for own in (page, clips) if own],
             )
-            progress = bar()
+            progress = Progress(lines=not source.is_live)
             task = progress.add_task("Detecting", total=None)
             # A bar would be drawn over lines that go to the same terminal.
             if not sys.stdout.isatty() or (alerts.style == "table" and not source.is_live):

@@ -4,7 +4,7 @@ import numpy as np
 
 from roadsentry.detection.detector import Detector, attack_scores
 from roadsentry.scoring import contributions
-from roadsentry.scoring.transforms import Fill, Indicators, Ranks, Rescale, Take, apply_all
+from roadsentry.scoring.transforms import apply_all, origins
 from roadsentry.scoring.trees import BoostedTrees
 
 SUREST = 1e-6  # a forest's scores reach 0 and 1, whose odds are infinite
@@ -15,14 +15,9 @@ def explain(detector: Detector, features: np.ndarray, usual: np.ndarray) -> np.n
 
     Boosted trees are compared with their training rows, and other models with the `usual` row.
     """
-    trees, sources = detector.scorer, _sources(detector, features.shape[1])
+    trees, sources = detector.scorer, origins(detector.transforms, features.shape[1])
     if not isinstance(trees, BoostedTrees) or trees.counts is None or sources is None:
-
-        def log_odds(rows: np.ndarray) -> np.ndarray:
-            scores = attack_scores(detector.probabilities(rows)).clip(SUREST, 1 - SUREST)
-            return np.log(scores / (1 - scores))
-
-        return contributions.by_sampling(log_odds, features, usual)
+        return estimate(detector, features, usual)
     prepared = apply_all(detector.transforms, features)
     codes = trees.probabilities(prepared)[:, 1:].argmax(axis=1) + 1
     shares = -contributions.of_trees(trees, prepared, 0)
@@ -31,14 +26,11 @@ def explain(detector: Detector, features: np.ndarray, usual: np.ndarray) -> np.n
     return shares @ (sources[:, None] == np.arange(features.shape[1]))
 
 
-def _sources(detector: Detector, width: int) -> np.ndarray | None:
-    """The feature that each prepared column comes from, unless a step mixes them."""
-    sources = np.arange(width)
-    for step in detector.transforms:
-        if isinstance(step, Indicators):
-            sources = sources[np.append(step.kept, step.columns)] if len(step.columns) else sources
-        elif isinstance(step, Take):
-            sources = sources[step.columns]
-        elif not isinstance(step, Fill | Rescale | Ranks):
-            return None
-    return sources
+def estimate(
+    detector: Detector, features: np.ndarray, usual: np.ndarray, orders: int = 4
+) -> np.ndarray:
+    def log_odds(rows: np.ndarray) -> np.ndarray:
+        scores = attack_scores(detector.probabilities(rows)).clip(SUREST, 1 - SUREST)
+        return np.log(scores / (1 - scores))
+
+    return contributions.by_sampling(log_odds, features, usual, orders)

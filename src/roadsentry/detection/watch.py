@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
+from roadsentry.detection.explaining import estimate
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.grouping import Coded, Flagged, Run, take
 from roadsentry.detection.incidents import Incident, make_id, strongest_first
@@ -48,6 +50,7 @@ class Watch:
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
         self.tracker = detector.profile.tracker()
+        self.tracker.contributions = partial(estimate, detector, orders=1)
         self.rule = self.domain.incident_rule
         if least := detector.profile.least_records:
             self.rule = replace(self.rule, least_records=least)

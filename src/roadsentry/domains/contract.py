@@ -65,6 +65,8 @@ class Tracker(ABC):
 
     # Whether `findings` tell of the records that fail a check. If not, they count as any others.
     reports_checks: ClassVar[bool] = True
+    # A watch sets this to a quick estimate of what `Case.explain` gives.
+    contributions: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @abstractmethod
     def update(self, records: pl.DataFrame) -> np.ndarray:
@@ -75,7 +77,7 @@ class Tracker(ABC):
         """Say in plain words what is wrong with the first flagged records of an incident."""
 
     def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
-        """The values behind `explain`."""
+        """The values behind the reason that was just given for these records."""
         return []
 
     def measure_finding(self, finding: Finding) -> list[Measurement]:

@@ -77,7 +77,9 @@ class Intake:
             if copy := folders.find_copy(self.workspace, self.name, arrival.path):
                 raise DataError(f"{self.name} has this file already, as {copy.name}.")
             reads = read_files(self._plan, [arrival.path])
-            validate(self._plan, reads, self.workspace.suites, self._checks)
+            validate(
+                self._plan, reads, self.workspace.suites, self._checks, self.workspace.check_cache
+            )
             return replace(arrival, reads=reads)
 
         self._checks.unlink(missing_ok=True)

@@ -47,11 +47,12 @@ def add_mark(
     if attack is not None and attack.strip().casefold() in ("", NORMAL, UNKNOWN, UNREADABLE):
         raise SettingsError(f"{attack!r} is no class of attack. Give a name such as spoofing.")
     label, detector = attack.strip() if attack else NORMAL, _raiser(workspace, name, incident)
-    for margin in MARGINS if detector.profile.checks else MARGINS[-1:]:
+    by_checks = bool(detector.profile.checks) and detector.profile.tracker().reports_checks
+    for margin in MARGINS if by_checks else MARGINS[-1:]:
         found, others, excerpts = _find(detector, file, incident, margin, mute, given)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         mark = Mark(incident, label, file.name, now, found.subjects, found.reason, note)
-        records = _labelled(label, found, others, excerpts, bool(detector.profile.checks))
+        records = _labelled(label, found, others, excerpts, by_checks)
         if len(records) and mark.is_raised(detector, records):
             break
     else:

@@ -39,7 +39,9 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
     return reads
 
 
-def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[dict[str, Any]]:
+def validate(
+    plan: Plan, reads: list[Read], suites: Path, report: Path, cache: Path | None = None
+) -> list[dict[str, Any]]:
     """Return the checks' results. If any failed, write the report and stop."""
     from roadsentry.reports.quality import write_quality_report
     from roadsentry.validation import check_recording
@@ -47,7 +49,7 @@ def validate(plan: Plan, reads: list[Read], suites: Path, report: Path) -> list[
     checks = []
     for recording, records, *_ in (read for read in reads if not read.mark):
         labels = plan.domain.relabel(records["label"], plan.options)
-        checks += check_recording(records.with_columns(label=labels), recording, suites)
+        checks += check_recording(records.with_columns(label=labels), recording, suites, cache)
     report.unlink(missing_ok=True)
     if failed := [check for check in checks if not check["passed"]]:
         write_quality_report(report, plan.name, {"checks": checks})

@@ -52,7 +52,6 @@ STYLE: dict[Any, Any] = {
 _STYLE_LOCK = threading.Lock()
 
 Point = tuple[float, float]
-# A start, an end and a tooltip.
 
 
 @dataclass(frozen=True)

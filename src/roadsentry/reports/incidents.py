@@ -1,11 +1,11 @@
 """The analyst's page: the incidents of one run of `detect`, each with its evidence."""
 
+import html
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,6 @@ class IncidentPage:
         )
 
     def _plot(self, plot: Plot, case: Case, points: int) -> dict[str, Any]:
-        """Plotly reads tags in its texts, so those are escaped."""
         series = []
         for own in filter(lambda own: len(own.x), plot.series):
             if own.style == "map":
@@ -142,6 +141,11 @@ class IncidentPage:
             )
         span = [(end - origin) / unit for end in span]
         return {"title": file, "x": title, "lanes": list(lanes.items()), "span": span}
+
+
+def escape(text: str) -> str:
+    """Plotly reads tags in its texts, and formulas between dollar signs."""
+    return html.escape(text, quote=False).replace("$", "&#36;")
 
 
 def _order(entry: dict[str, Any]) -> tuple[str, float, int]:

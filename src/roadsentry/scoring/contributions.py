@@ -7,7 +7,6 @@ from numba import njit
 
 from roadsentry.scoring.trees import BoostedTrees
 
-ORDERS = 4  # of the features, each also reversed
 # Gauss's rule with twelve points is exact for paths with up to 24 features, and all but so beyond.
 QUADRATURE = np.polynomial.legendre.leggauss(12)
 
@@ -23,11 +22,14 @@ def of_trees(trees: BoostedTrees, rows: np.ndarray, code: int) -> np.ndarray:
 
 
 def by_sampling(
-    score: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, usual: np.ndarray
+    score: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, usual: np.ndarray, orders: int
 ) -> np.ndarray:
-    """For any model: the features go from their usual values to a row's, one after another."""
+    """For any model: the features go from their usual values to a row's, one after another.
+
+    They do so in so many random `orders`, and in the reverse of each.
+    """
     width, rng = rows.shape[1], np.random.default_rng(0)
-    turns = np.array([rng.permutation(width) for _ in range(ORDERS)])
+    turns = np.array([rng.permutation(width) for _ in range(orders)])
     turns = np.vstack([turns, width - 1 - turns])
     taken = turns[:, None] < np.arange(width + 1)[:, None]
     shares = np.zeros(rows.shape)

@@ -1,12 +1,16 @@
 """Running a recording's suite, with results in plain words."""
 
 import difflib
+import hashlib
+import json
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from roadsentry.atomic import write_text
 from roadsentry.reading.recordings import Recording
 from roadsentry.validation.suites import find_suite, load_suite, run
 
@@ -20,7 +24,7 @@ EXAMPLES = 5
 
 
 def check_recording(
-    records: pl.DataFrame, recording: Recording, suites: Path
+    records: pl.DataFrame, recording: Recording, suites: Path, cache: Path | None = None
 ) -> list[dict[str, Any]]:
     """Check records as they were read, unreadable ones included. Each result has these keys:
 
@@ -36,12 +40,29 @@ def check_recording(
 
     Checks of the column `problem` see every record, and the others see the sound ones. A check
     with `"meta": {"optional": true}` is left out if its column is absent or wholly empty.
+    Records that the same suite has checked before get their results from the folder `cache`.
     """
     path = find_suite(recording, suites)
     sample = sample_rows(records, min(MOST_ROWS, MOST_CELLS // max(records.width, 1)))
     # The same rule as the features follow: what is not finite is missing.
     floats = pl.selectors.float()
     sample = sample.with_columns(pl.when(floats.is_finite()).then(floats))
+    about = {"recording": recording.name, "suite": path.name, "sampled": len(sample) < len(records)}
+    kept = cache and cache / f"{_digest(sample, path)}.json"
+    results = json.loads(kept.read_bytes()) if kept and kept.exists() else _run_suite(sample, path)
+    if kept and not kept.exists():
+        write_text(kept, json.dumps(results))
+    return [about | result for result in results]
+
+
+def _digest(sample: pl.DataFrame, suite: Path) -> str:
+    rows = sample.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows().to_numpy()
+    rest = repr([sample.schema, version("great-expectations"), pl.__version__]).encode()
+    code = Path(__file__).read_bytes()
+    return hashlib.sha256(b"".join([rows.tobytes(), suite.read_bytes(), rest, code])).hexdigest()
+
+
+def _run_suite(sample: pl.DataFrame, path: Path) -> list[dict[str, Any]]:
     every = sample.select("line", "problem").to_pandas()
     sound = sample.filter(pl.col("problem").is_null()).to_pandas()
     results = []
@@ -53,11 +74,8 @@ def check_recording(
             continue
         results.append(
             {
-                "recording": recording.name,
-                "suite": path.name,
                 "check": expectation.description or _in_words(expectation),
                 "checked": len(table),
-                "sampled": len(sample) < len(records),
                 **_outcome(expectation, table),
             }
         )

@@ -7,6 +7,7 @@ from copy import deepcopy
 from datetime import datetime
 from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -62,7 +63,9 @@ def add_dataset(
     say(f"Checking the files of {name}")
     reads = read_files(plan, files) + read_files(plan, test, held_out=True)
     report = (workspace or Workspace(folder.resolve())).failed_checks(name)
-    validate(plan, reads, (workspace or Workspace(TEMPLATE)).suites, report)
+    scratch = TemporaryDirectory()  # until there is a workspace
+    checked = workspace.check_cache if workspace else Path(scratch.name)
+    validate(plan, reads, (workspace or Workspace(TEMPLATE)).suites, report, checked)
     data = split_data(plan, reads)
     if isinstance(budget := plan.threshold.false_alarms, str) and not data.records["time"].count():
         raise SettingsError(
@@ -73,6 +76,8 @@ def add_dataset(
     labels = {path.name for read in reads if not read.mark for path in read.recording.label_files}
     files, test = [path.absolute() for path in files], [path.absolute() for path in test]
     workspace = workspace or create_workspace(folder, samples=False)
+    with scratch:
+        shutil.copytree(scratch.name, workspace.check_cache, dirs_exist_ok=True)
     raw = workspace.raw(name)
     with dvc_repository(workspace) as repository:
         clear_leftovers(workspace)

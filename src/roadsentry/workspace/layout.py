@@ -84,6 +84,10 @@ class Workspace:
         return self.root / ".cache"
 
     @property
+    def check_cache(self) -> Path:
+        return self.cache / "checks"
+
+    @property
     def stage_locks(self) -> Path:
         """Each DVC stage holds a lock in this folder while it runs."""
         return self.cache / "stages"

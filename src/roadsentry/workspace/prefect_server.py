@@ -6,7 +6,7 @@ it has not saved when it exits.
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
@@ -32,15 +32,18 @@ LEAN = {
 
 
 @contextmanager
-def prefect_server(workspace: Workspace) -> Iterator[None]:
-    """Point `PREFECT_API_URL` at a server of the workspace's own, unless it is set already."""
+def prefect_server(workspace: Workspace, meanwhile: Iterable[object] = ()) -> Iterator[None]:
+    """Point `PREFECT_API_URL` at a server of the workspace's own, unless it is set already.
+
+    While one starts, items are drawn from `meanwhile`, which makes use of the wait.
+    """
     if os.environ.get("PREFECT_API_URL"):
         yield
     elif url := _standing_address(workspace):
         with _pointing_at(workspace, url):
             yield
     else:
-        with _serving(workspace, free_port(), LEAN) as (url, server):
+        with _serving(workspace, free_port(), LEAN, meanwhile) as (url, server):
             try:
                 yield
             finally:
@@ -121,10 +124,11 @@ def _pointing_at(workspace: Workspace, url: str) -> Iterator[None]:
 
 @contextmanager
 def _serving(
-    workspace: Workspace, port: int, settings: dict[str, str]
+    workspace: Workspace, port: int, settings: dict[str, str], meanwhile: Iterable[object] = ()
 ) -> Iterator[tuple[str, Server]]:
     url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "--no-prompt", "server", "start"]
+    command = [sys.executable, "-P", "-m", "roadsentry.environment", "prefect"]
+    command += ["--no-prompt", "server", "start"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "ERROR"]
     database = workspace.servers / "prefect.db"
     if not any(name.endswith("DATABASE_CONNECTION_URL") for name in os.environ):
@@ -136,6 +140,7 @@ def _serving(
             first_use(database),
         ):
             server = stack.enter_context(running(workspace, "Prefect", command, settings))
+            any(answers(f"{url}/health") for _ in meanwhile)
             server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server
 

@@ -46,7 +46,7 @@ class Server:
                 raise WorkspaceError(
                     f"{self.title} does not answer. See {self.log}, and try again."
                 )
-            time.sleep(0.2)
+            time.sleep(0.05)
 
 
 @contextmanager

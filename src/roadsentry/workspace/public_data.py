@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from urllib.request import urlopen
 
 from roadsentry.errors import DataError, SettingsError
-from roadsentry.progress import bar, say
+from roadsentry.progress import Progress, say
 from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
 
 PATIENCE_SECONDS = 60
@@ -162,7 +162,7 @@ def _download(url: str, file: Download, path: Path) -> None:
         with (
             urlopen(url, timeout=PATIENCE_SECONDS) as response,
             path.open("wb") as out,
-            bar() as shown,
+            Progress() as shown,
         ):
             task = shown.add_task(file.name, total=file.size)
             # A server that sends more than the file must not fill the disk.

@@ -4,9 +4,11 @@ import logging
 import os
 import shutil
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,6 +16,7 @@ from typing import Any
 from roadsentry.environment import set_defaults
 from roadsentry.errors import FULL_DISK, WorkspaceError, explain
 from roadsentry.progress import say
+from roadsentry.workspace import worker
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
@@ -43,10 +46,17 @@ def open_repository(workspace: Workspace) -> Iterator[Any]:
 def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
     """Run the stages under this Python, activated or not. This is for a process of its own."""
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    sys.path.insert(0, str(workspace.root))
+    _prepare_process()
     check_users_server()
-    with open_repository(workspace) as repository, prefect_server(workspace):
-        repository.reproduce(targets, force=force)
-        repository.reproduce(["publish"], single_item=True, force=True)
+
+    def drive() -> None:
+        with open_repository(workspace) as repository:
+            repository.reproduce(targets, force=force)
+            repository.reproduce(["publish"], single_item=True, force=True)
+
+    with chdir(workspace.root), prefect_server(workspace, _preparations(workspace)):
+        worker.serve(drive, _run_flow)
 
 
 def run_stage(flow: str, arguments: Sequence[str]) -> None:
@@ -54,26 +64,53 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
 
     Workspaces that are not yet migrated call this by its module and name, so those must stay.
     """
+    try:
+        if (code := worker.hand_over(flow, arguments)) is None:
+            _prepare_process()
+            code = _run_flow(flow, arguments)
+    except (KeyboardInterrupt, EOFError):  # the worker has ended, and its command says why
+        code = INTERRUPTED
+    if code:
+        sys.exit(code)
+
+
+def _preparations(workspace: Workspace) -> Iterator[object]:
+    """What the stages will need, for while Prefect's server starts on another core."""
+    yield from map(import_module, ["prefect.flow_engine", "roadsentry.pipeline.training"])
+    from roadsentry.registry.store import connect
+
+    with suppress(Exception):  # the stage that needs the registry says what is wrong with it
+        yield connect(workspace)
+    yield from map(import_module, ["roadsentry.registry.gate", "dvc.repo", "matplotlib.figure"])
+
+
+def _prepare_process() -> None:
     set_defaults()
     # Recipes and folds run side by side, each on one core.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' advice to programmers
+
+
+def _run_flow(flow: str, arguments: Sequence[str]) -> int:
     try:
         workspace = Workspace.find()
         if migrate(workspace):
             raise WorkspaceError("DVC had read the old dvc.yaml. Give the same command again.")
-        with keeping_drafts(workspace), prefect_server(workspace):
+        with (
+            keeping_drafts(workspace),
+            prefect_server(workspace, map(import_module, [flow.partition(":")[0]])),
+        ):
             from prefect import tags  # Prefect reads its settings when it is imported
 
             with tags(*filter(None, [os.environ.get(RUN_TAG)])):
                 resolve_name(flow)(*arguments)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
     except Exception as error:
         # Prefect's server answers with a bare 500 when it cannot write.
-        if not (message := explain(error) or (shutil.disk_usage(".").free < 1e6 and FULL_DISK)):
-            raise
-        say(f"Error: {message}", "red")
-        sys.exit(1)
+        if message := explain(error) or (shutil.disk_usage(".").free < 1e6 and FULL_DISK):
+            say(f"Error: {message}", "red")
+        else:
+            traceback.print_exc()
+        return 1
+    return 0

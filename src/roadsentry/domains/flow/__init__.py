@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
-from roadsentry.domains.flow import combining, evidence, labels, screening, simulation, units
+from roadsentry.domains.flow import combining, labels, screening, simulation, units
 from roadsentry.domains.flow.captures import CAPTURE, METER
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, find_clock, listed
 from roadsentry.domains.flow.combining import FlowOptions
 from roadsentry.domains.flow.context import ContextProfile
 from roadsentry.domains.flow.editions import find_edition
+from roadsentry.domains.flow.ends import endpoints
 from roadsentry.domains.flow.formats import FORMATS, open_table
 from roadsentry.domains.flow.profile import ColumnProfile
 from roadsentry.domains.flow.records import REPEAT, from_table
@@ -113,7 +114,7 @@ class Flow(Domain):
         )
 
     def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
-        return {} if records is None else evidence.endpoints(records)
+        return {} if records is None else endpoints(records)
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
         return {n: n.removeprefix(ASIDE) for n in records.columns if n.startswith(ASIDE)}

@@ -14,13 +14,14 @@ _REPLIES = (
     *("dst2src_packets", "dst_pkts", "total_backward_packets", "dpkts", "dstpkts"),
     *("pkts_toclient", "out_pkts"),
 )
-_COLUMNS = (
-    ("src_ip",),
-    ("dst_ip", "dstip", "dstaddr", "daddr", "ipv4_dst_addr", "ip_dst", "ip_dst_host"),
-    ("protocol", "proto"),
-    ("src_port", "sport", "l4_src_port"),
-    ("dst_port", "dport", "dsport", "l4_dst_port"),
-)
+# Under EVE's names.
+COLUMNS = {
+    "src_ip": ("src_ip",),
+    "dest_ip": ("dst_ip", "dstip", "dstaddr", "daddr", "ipv4_dst_addr", "ip_dst", "ip_dst_host"),
+    "proto": ("protocol", "proto", "protocol_type"),
+    "src_port": ("src_port", "sport", "l4_src_port"),
+    "dest_port": ("dst_port", "dport", "dsport", "l4_dst_port"),
+}
 # Multicast, and the broadcast address of a network of 24 bits or fewer.
 _GROUP = re.compile(r"(22[4-9]|23\d)\..*|.*\.255|ff\w\w:.*")
 
@@ -44,11 +45,28 @@ class Ends(NamedTuple):
 
 
 def has_addresses(records: pl.DataFrame) -> bool:
-    return all(_column(records, names).name for names in _COLUMNS[:2])
+    return {"src_ip", "dest_ip"} <= end_columns(records).keys()
+
+
+def end_columns(records: pl.DataFrame) -> dict[str, pl.Series]:
+    """Those that the table has."""
+    return {key: own for key, names in COLUMNS.items() if (own := _column(records, names)).name}
+
+
+def endpoints(records: pl.DataFrame, row: int = 0) -> dict[str, str | int]:
+    """Those of one flow, as EVE spells them."""
+    found: dict[str, str | int] = {}
+    for key, column in end_columns(records).items():
+        text = str(column[row] if column[row] is not None else "").removesuffix(".0")
+        if key == "proto":
+            found[key] = _PROTOCOLS.get(text, text).upper()
+        elif text.isdecimal() or not key.endswith("port"):
+            found[key] = int(text) if key.endswith("port") else text
+    return {key: value for key, value in found.items() if value != ""}
 
 
 def ends_of(records: pl.DataFrame) -> list[Ends]:
-    source, destination, protocol, *ports = (_column(records, names) for names in _COLUMNS)
+    source, destination, protocol, *ports = (_column(records, names) for names in COLUMNS.values())
     columns = (
         *(address.cast(pl.String).fill_null("") for address in (source, destination)),
         translate(protocol, lambda text: _PROTOCOLS.get(category(text), category(text)), pl.String),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -18,38 +18,15 @@ from roadsentry.domains.evidence import (
     spell_value,
     spread,
 )
-from roadsentry.domains.flow.columns import ASIDE
+from roadsentry.domains.flow.ends import COLUMNS, end_columns, endpoints
 
 if TYPE_CHECKING:
     from roadsentry.domains.flow.profile import ColumnProfile
 
-# Under EVE's names, the columns that may hold each.
-ENDS = {
-    "src_ip": ("src_ip",),
-    "src_port": ("src_port",),
-    "dest_ip": ("dst_ip",),
-    "dest_port": ("dst_port",),
-    "proto": ("proto", "protocol", "protocol_type"),
-}
 TITLES = dict(
-    zip(ENDS, ("<Source", "<From port", "<Destination", "<Port", "<Protocol"), strict=True)
+    zip(COLUMNS, ("<Source", "<Destination", "<Protocol", "<From port", "<Port"), strict=True)
 )
-PROTOCOLS = {"1": "ICMP", "6": "TCP", "17": "UDP", "58": "IPv6-ICMP", "132": "SCTP"}  # IANA's
 FEATURES_SHOWN, VALUES_NAMED = 8, 3
-
-
-def endpoints(records: pl.DataFrame, row: int = 0) -> dict[str, Any]:
-    """Those of one flow, as far as its file has them."""
-    found: dict[str, Any] = {}
-    for key, column in _end_columns(records).items():
-        if (value := column[row]) is None:
-            continue
-        text = f"{value:.0f}" if isinstance(value, float) else str(value)
-        if key.endswith("port"):
-            found |= {key: int(text)} if text.isdecimal() else {}
-        else:
-            found[key] = PROTOCOLS.get(text, text.upper()) if key == "proto" else text
-    return found
 
 
 def usual_row(profile: "ColumnProfile") -> np.ndarray:
@@ -113,7 +90,7 @@ def show(case: Case, profile: "ColumnProfile") -> Iterator[Exhibit]:
     for row, share in zip(sample.tolist(), shares, strict=True):
         ends, best = endpoints(flows, row), int(share.argmax())
         value, usual = _in_words(measure(profile, best, case.features[row : row + 1, best]))
-        cells = [str(ends.get(key, "")) for key in _end_columns(flows)]
+        cells = [str(ends.get(key, "")) for key in end_columns(flows)]
         rows.append(
             [
                 f"{flows['line'][row]:,}",
@@ -123,7 +100,7 @@ def show(case: Case, profile: "ColumnProfile") -> Iterator[Exhibit]:
         )
     headers = [
         "Line",
-        *(TITLES[key] for key in _end_columns(flows)),
+        *(TITLES[key] for key in end_columns(flows)),
         "<What speaks most for an attack",
     ]
     yield Table(f"{len(sample):,} of the flows", headers, rows)
@@ -131,7 +108,7 @@ def show(case: Case, profile: "ColumnProfile") -> Iterator[Exhibit]:
 
 def _conversations(flows: pl.DataFrame, most: int) -> Iterator[Table]:
     """By the addresses where there are any, with the ports that were called."""
-    ends = pl.DataFrame(_end_columns(flows)).drop("src_port", strict=False)
+    ends = pl.DataFrame(end_columns(flows)).drop("src_port", strict=False)
     if not ends.width:
         return
     keys = [key for key in ends.columns if key != "dest_port" or "dest_ip" not in ends]
@@ -150,15 +127,6 @@ def _conversations(flows: pl.DataFrame, most: int) -> Iterator[Table]:
     notes = [f"These are the {len(rows)} busiest of {len(counts):,}."] * (len(counts) > len(rows))
     notes += ["The file has no addresses."] * ("src_ip" not in ends and "dest_ip" not in ends)
     yield Table("Sources and destinations", [*headers, "<Flows"], rows, " ".join(notes))
-
-
-def _end_columns(records: pl.DataFrame) -> dict[str, pl.Series]:
-    present = set(records.columns)
-    return {
-        key: records.get_column(spelt)
-        for key, names in ENDS.items()
-        for spelt in [p + name for name in names for p in (ASIDE, "") if p + name in present][:1]
-    }
 
 
 def _in_words(measured: Measurement) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from numba import njit
 
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
-from roadsentry.domains.evidence import Case, Description, Exhibit
+from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement, spell_value
 from roadsentry.domains.flow import evidence
 from roadsentry.domains.flow.captures import METER, meter_settings
 from roadsentry.domains.flow.columns import ASIDE, column_name, feature_columns, listed, translate
@@ -29,6 +29,7 @@ UNSEEN = -1
 QUANTILES = (0.05, 0.5, 0.95)
 QUANTILE_ROWS = 50_000
 RARE_SHARE = 0.02
+VALUES_NAMED = 3
 # Input is another kind of data when, over at least so many flows, so many columns are unusual in
 # most of them. No attack of the public data sets, left out of training, makes more than one so.
 MISMATCH_FLOWS, MISMATCH_COLUMNS = 50, 3
@@ -155,6 +156,7 @@ class ColumnTracker(Tracker):
             for name, words in profile.vocabularies.items()
         }
         self.flows, self.meter = 0, profile.meter
+        self.named: list[int] = []  # the columns in the latest reason
         self.missing, self.unusual = np.zeros((2, len(profile.columns)), np.int64)
         self.unseen, self.not_numbers = Counter[str](), Counter[str]()
 
@@ -213,19 +215,33 @@ class ColumnTracker(Tracker):
         self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
     ) -> str:
         said = "; ".join(self._unusual(records, features, weights))
-        together = "resemble the attack" if weights is None else "are unlike ordinary traffic"
-        said = said or f"no single value is unusual, but together they {together}"
+        said = said or self._together(features, weights)
         return f"{route(ends_of(records))}: {said}" if has_addresses(records) else said
 
     def _unusual(
         self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
     ) -> list[str]:
         findings = (
-            found if weights is None else (weights[index], found[1])
+            (found[0] if weights is None else weights[index], found[1], index)
             for index, values in enumerate(features.T)
             if (found := self._finding(index, values))
         )
-        return [text for _, text in sorted(findings, reverse=True)[:3]]
+        worst = sorted(findings, reverse=True)[:VALUES_NAMED]
+        self.named = [index for *_, index in worst]
+        return [text for _, text, _ in worst]
+
+    def _together(self, features: np.ndarray, weights: np.ndarray | None) -> str:
+        """The values that the verdict rests on, where each is usual by itself."""
+        if weights is None and self.contributions:
+            weights = self.contributions(features[:1], evidence.usual_row(self.profile))[0]
+        order = [] if weights is None else (-weights).argsort()[:VALUES_NAMED].tolist()
+        self.named = order[:1] + [i for i in order[1:] if weights is not None and weights[i] > 0]
+        values = [evidence.measure(self.profile, i, features[:, i]) for i in self.named]
+        said = ", ".join(f"{own['what']} is {spell_value(own['observed'])}" for own in values)
+        return "no value is unusual by itself" + f", but together these are: {said}" * bool(said)
+
+    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
+        return [evidence.measure(self.profile, i, features[:, i]) for i in self.named]
 
     def _finding(self, index: int, values: np.ndarray) -> tuple[float, str] | None:
         """How far a column's middle value is from normal traffic, in rough orders of magnitude."""
