@@ -205,3 +205,8 @@ def test_a_live_source_gives_its_clip_without_ending(tmp_path):
         process.stdin.flush()
         until(lambda: len(list(tmp_path.iterdir())) == len(own.outcome.incidents))
         assert process.poll() is None
+
+
+def test_each_burst_on_a_sleeping_bus_is_an_incident(car):
+    times = (100 * np.arange(6)[:, None] + np.arange(40) / 1000).ravel()
+    assert len(bench.watch(car, bench.joined(bench.frames(times, "555", "00"))).incidents) == 6

@@ -71,8 +71,9 @@ def watch_recordings(
     for recording in recordings:
         rule = get_domain(detector.domain).incident_rule
         recorder = Recorder(rule, listeners, margin) if listeners else None
+        is_live = all(own.live for own in recording.sources)
         watch = Watch(
-            detector, recording.name, alert, mute, summary, list_members, source, recorder
+            detector, recording.name, alert, mute, summary, list_members, source, recorder, is_live
         )
         if names:
             watch.tracker.name_with(names)

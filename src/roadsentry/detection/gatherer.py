@@ -1,6 +1,7 @@
 """The runs of one stream, from their first record to their report."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -137,27 +138,29 @@ class Gatherer:
         for finding in findings:
             run.note(finding)
         if run.count >= EVIDENCE_RECORDS:
-            self._explain(run)  # now, since a tracker forgets what it knew of old records
+            self.explain_run(run)  # now, since a tracker forgets what it knew of old records
         openings = [*openings, *((f.row, f.time) for f in findings if f.strong)]
         if openings and run.opened_record is None:
             run.opened_record, run.opened = min(openings, key=lambda opening: opening[0])
-            self._explain(run)
             self.report(run, "open")
 
     def _close(self, thread: str) -> None:
         run = self.runs.pop(thread)
         if run.opened_record is not None:
-            self._explain(run)
             self.report(run, "closed")
         elif run.findings:
             self.report(run, "notice")
 
-    def _explain(self, run: Run) -> None:
+    def explain_run(self, run: Run) -> None:
+        """Where a strong check has fired, its finding is the reason."""
+        if any(finding.strong for finding in run.findings.values()):
+            return
         if self.explain and run.reason is None and run.evidence:
             records, features = zip(*run.evidence, strict=True)
             # A caller's tables may differ in their columns and types from one to the next.
             alike = all(piece.schema == records[0].schema for piece in records[1:])
-            joined = pl.concat(records, how="vertical" if alike else "diagonal_relaxed")
+            how: Any = "vertical" if alike else "diagonal_relaxed"
+            joined = pl.concat(records, how=how) if records[1:] else records[0]
             run.reason, run.measured = self.explain(joined, np.concatenate(features))
 
 

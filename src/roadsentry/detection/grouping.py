@@ -88,6 +88,9 @@ class Rate:
     def admit(self, clock: np.ndarray) -> int:
         """Count records at these times, up to a surge or the age limit. Return how many fit."""
         self.start = clock[0] if self.start is None else self.start
+        if not self.minute and clock.max() - self.start < 60:  # no surge within the first minute
+            self.counts[0] += len(clock)
+            return len(clock)
         elapsed = np.clip((clock - self.start) // 60, self.minute, LONGEST_MINUTES)
         minutes = np.maximum.accumulate(elapsed.astype(int))
         so_far = np.arange(1, len(clock) + 1) - minutes.searchsorted(minutes) + self.counts[minutes]

@@ -31,7 +31,8 @@ class Watch:
     """`alert` gets each incident as it opens and as it closes; with None, none are gathered.
 
     Watches may share a `summary`. `mute` adds to the detector's own mutes. `name` is the vehicle's,
-    for its incidents. A `recorder` is given the records and the incidents.
+    for its incidents. A `recorder` is given the records and the incidents. Without `opens`,
+    `alert` gets incidents only as they close.
     """
 
     def __init__(
@@ -44,8 +45,9 @@ class Watch:
         list_members: bool = False,
         name: str | None = None,
         recorder: Recorder | None = None,
+        opens: bool = True,
     ) -> None:
-        self.name, self.recorder = name, recorder
+        self.name, self.recorder, self.opens = name, recorder, opens or bool(recorder)
         self.detector, self.source, self.alert = detector, source, alert
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
@@ -222,7 +224,8 @@ class Watch:
         assert self.alert
         if status != "notice":
             self.summary.incidents += status == "open"
-            self.alert(self._incident(run, status))
+            if self.opens or status == "closed":
+                self.alert(self._incident(run, status))
         elif run.findings.keys() <= self._noticed.keys():
             self._noticed[next(iter(run.findings))]["times"] += 1
         elif self.summary.has_room_for_notice():
@@ -231,6 +234,7 @@ class Watch:
 
     def _incident(self, run: Run, status: str) -> Incident:
         detector, findings = self.detector, strongest_first(run)[:FINDINGS_MEASURED]
+        self._gatherer.explain_run(run)
         run.id = run.id or make_id(run, detector.bundle)
         evidence = [
             measured | {"line": finding.line}

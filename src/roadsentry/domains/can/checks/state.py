@@ -86,9 +86,10 @@ def report(
     finding.key, finding.number, finding.signal, finding.word, finding.bits = key, number, -1, 0, 0
     finding.time, finding.since = bus.time, bus.time - (bus.clock - since)
     finding.hold = finding.observed = finding.expected = 0.0
-    backlog = max(bus.busy_until[check], bus.clock)
-    if bus.clock >= owner.next_report[check] and backlog < bus.clock + BURST * REPORT_SECONDS:
-        owner.next_report[check] = bus.clock + REPORT_SECONDS
+    now = bus.clock + bus.missing_seconds  # or a burst on a sleeping bus would repeat the last one
+    backlog = max(bus.busy_until[check], now)
+    if now >= owner.next_report[check] and backlog < now + BURST * REPORT_SECONDS:
+        owner.next_report[check] = now + REPORT_SECONDS
         bus.busy_until[check] = backlog + REPORT_SECONDS / STEADY_REPORTS
         bus.found += 1
     return finding
