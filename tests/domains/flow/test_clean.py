@@ -17,6 +17,7 @@ from roadsentry.evaluation.files import evaluate_files
 from roadsentry.pipeline.training import load_data, train_detector
 from roadsentry.registry.rules import below_floor
 from roadsentry.settings import Gate
+from roadsentry.workspace.adding import add_dataset
 from tests.packets import CHARGERS, CONTROLLER, START, connection, ordinary, pcap, pcapng, scan
 
 TODAY = sorted(
@@ -75,6 +76,12 @@ def test_incidents_name_both_ends_and_what_was_unusual(depot, today):
     assert "ports in a minute" in scanned.reason
     assert not summary.warnings
     assert not any("_ip" in name for name in depot.profile.names)
+
+
+def test_it_describes_what_it_watches(depot):
+    facts, said, _ = depot.profile.describe()
+    assert facts["contacts"] == [[CONTROLLER, charger, "tcp", "502"] for charger in CHARGERS]
+    assert "A new contact raises an incident." in said
 
 
 def test_the_bundle_holds_the_meter(depot, today):
@@ -182,9 +189,11 @@ def test_under_a_budget_novelty_flags_what_no_label_taught(flow, tmp_path):
     assert verdicts["label"].to_list() == ["normal", "unknown", "flood"]
 
 
+@pytest.mark.slow
 def test_a_paper_s_recipe_trains_on_a_labelled_capture(tmp_path):
     (tmp_path / "a.pcap").write_bytes(pcap(TODAY))
     (tmp_path / "a.labels.csv").write_text("src_ip,label\n10.0.0.66,scan\n")
-    detector = train_detector([tmp_path / "a.pcap"], "forest")
+    workspace = add_dataset(tmp_path / "workspace", "depot", [tmp_path / "a.pcap"], [], {})
+    detector = train_detector([workspace.raw("depot") / "files"], "forest")
     assert detector.classes == ["normal", "scan"]
     assert evaluate_files(detector, [tmp_path / "a.pcap"])["recall"] > 0.95

@@ -32,7 +32,7 @@ TIMEOUTS = {"idle_timeout": 15, "active_timeout": 60}
 METER = f"{ASIDE}meter"
 # The few packets that the capture's start or end, or a time-out, has left of a TCP connection.
 PARTIAL, PARTIAL_PACKETS = f"{ASIDE}partial", 20
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 19
 LIVE_SECONDS = 0.1  # the longest that a live source's flows wait for others
 
 _PROGRAM = str(Path(__file__).with_name("meter.py"))

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.changes import added_and_removed
-from roadsentry.domains.contract import CHUNK_RECORDS, Finding, Tracker, recordings_of
+from roadsentry.domains.contract import CHUNK_RECORDS, IS_MARKED, Finding, Tracker, recordings_of
+from roadsentry.domains.evidence import Description
 from roadsentry.domains.flow.captures import PARTIAL
-from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.domains.flow.columns import feature_columns, listed
 from roadsentry.domains.flow.ends import Ends, ends_of, has_addresses, route
-from roadsentry.domains.flow.history import COUNTS, Contacts, Window, contact, has_history
+from roadsentry.domains.flow.history import ALWAYS, COUNTS, Contacts, Window, contact, has_history
 from roadsentry.domains.flow.profile import ColumnProfile, ColumnTracker
 from roadsentry.errors import DataError
 from roadsentry.parts import Part
@@ -27,13 +28,13 @@ FLOOR_QUANTILE, FLOOR_FACTOR, LEAST_FLOOR = 0.95, 1.5, 5
 SURGE_FACTOR, LEAST_SURGE = 4, 20
 # A source roams if it made more new contacts than this in training, or more flows to them.
 ROAMING_CONTACTS, ROAMING_FLOWS = 3, 20
-# If the others made more than a fifth of the default budget, a new contact fails no check at all.
+# If the others together made more, and over a fifth of the default budget, none fails a check.
 NEW_CONTACT_SHARE = 0.002
 MOST_CONTACTS = 100_000
 # Page's cumulative sum, for each source: a flagged flow adds 1, and another takes a quarter away.
 # Where 1% are flagged independently, that reaches 10 less than once in 10^20 flows.
 DRAIN, ALARM = 0.25, 10
-MOST_SUMS = 100_000
+MOST_SUMS = 20_000
 
 
 @dataclass
@@ -93,7 +94,10 @@ class ContextProfile(ColumnProfile, kind="flow.context"):
         if not all(map(has_history, recordings)):
             return ColumnProfile.learn_and_extract(records, learn, keep, options)
         normal = learn & (records["label"] == NORMAL).fill_null(False).to_numpy()
-        units = records["unit"].rank("dense").to_numpy()
+        # What a person has marked as false is known, though it be in one unit alone.
+        units = np.where(
+            records.select(IS_MARKED).to_series(), ALWAYS, records["unit"].rank("dense").cast(int)
+        )
         ends = list(_each_ends(records.filter(normal)))
         common = dict(Counter(map(contact, ends)).most_common(MOST_CONTACTS))
         own = [(contact(e), unit) for e, unit in zip(ends, units[normal].tolist(), strict=True)]
@@ -104,7 +108,7 @@ class ContextProfile(ColumnProfile, kind="flow.context"):
             for chunk in recording.iter_slices(CHUNK_RECORDS):
                 counts.append(window.update(chunk, flows := ends_of(chunk)))
                 rows = slice(start, start := start + len(chunk))
-                news.append(known.news(flows, np.where(learn[rows], units[rows], 0).tolist()))
+                news.append(known.news(flows, (learn[rows] * units[rows].clip(0)).tolist()))
         counted, new = np.concatenate(counts), np.concatenate(news)
         fresh = (e for e, is_new in zip(ends, new[normal, 2], strict=True) if is_new)
         usual = np.quantile(counted[normal], FLOOR_QUANTILE, axis=0)
@@ -124,6 +128,22 @@ class ContextProfile(ColumnProfile, kind="flow.context"):
     def inputs(self) -> dict[str, Literal["number", "text"]]:
         own = {name: kind for name, kind in super().inputs.items() if name not in CONTEXT}
         return {"ts": "number", "src_ip": "text", "dst_ip": "text", **own}
+
+    def describe(self) -> Description:
+        (facts, _, tables), habits = super().describe(), self.habits
+        but = f", except of {listed(habits.roaming)}" * bool(habits.roaming)
+        surges = dict(zip(COUNTS, habits.surges.tolist(), strict=True))
+        limits = (f"{surges[name]:,.0f} {noun}" for name, noun in COUNTS.items())
+        said = [
+            f"It judges a flow by {len(self.columns):,} features, and knows "
+            f"{len(habits.contacts):,} contacts of a source with a service on a host.",
+            f"A new contact raises an incident{but}."
+            if habits.is_closed
+            else "A new contact alone raises no incident, since training had many.",
+            f"In one minute, a source must stay under {', '.join(limits)}.",
+        ]
+        known = {"contacts": habits.contacts, "roaming": habits.roaming, "surges": surges}
+        return Description(facts | known, said, tables)
 
     def changes_since(self, old: Self) -> Iterator[str]:
         yield from super().changes_since(old)
@@ -148,8 +168,9 @@ def _who_roams(fresh: list[Ends], flows: int) -> tuple[list[str], bool]:
     made = Counter(ends.source for ends in fresh)
     contacts = Counter(source for source, *_ in set(map(contact, fresh)))
     roaming = {s for s in made if contacts[s] > ROAMING_CONTACTS or made[s] > ROAMING_FLOWS}
-    others = sum(count for source, count in made.items() if source not in roaming)
-    return sorted(roaming), others <= ROAMING_CONTACTS + NEW_CONTACT_SHARE * flows
+    others = made.keys() - roaming
+    are_few = sum(contacts[source] for source in others) <= ROAMING_CONTACTS
+    return sorted(roaming), are_few or sum(made[s] for s in others) <= NEW_CONTACT_SHARE * flows
 
 
 def _with(records: pl.DataFrame, context: np.ndarray) -> pl.DataFrame:

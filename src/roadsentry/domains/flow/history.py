@@ -21,7 +21,7 @@ MOST_FLOWS = 30_000  # in the window, which bounds memory
 LATE_IN_A_ROW = 50
 # Flows are in time order unless this share of them is ten minutes late.
 LATE_SHARE, LATE_SECONDS = 0.2, 600
-_ALWAYS = -1  # stands for the unit of something that is known whatever the unit
+ALWAYS = -1  # stands for the unit of something that is known whatever the unit
 
 
 class Window:
@@ -80,9 +80,9 @@ class Contacts:
         self.units: dict[tuple[str, ...], int] = {}
         units = iter(units)
         for source, destination, *service in contacts:
-            unit, peers = next(units, _ALWAYS), (source, destination)
+            unit, peers = next(units, ALWAYS), (source, destination)
             for key in peers, peers[::-1], (source, *service), (*peers, *service):
-                self.units[key] = unit if self.units.get(key, unit) == unit else _ALWAYS
+                self.units[key] = unit if self.units.get(key, unit) == unit else ALWAYS
 
     def news(self, ends: list[Ends], units: Iterable[int] = ()) -> np.ndarray:
         """For each flow, whether its peer, its service and the two together are new to its source.
