@@ -91,6 +91,11 @@ def tune(
 ) -> Search:
     """Search a recipe of a trained data set, by default its best one, and log each trial."""
     plan = read_params(workspace.params).plan(name)
+    if plan.is_ordinary:
+        raise SettingsError(
+            f"{name} has no attacks, so no trial could be better than another. Compare settings "
+            f"with `roadsentry evaluate {name} FILE` on a capture with labelled attacks."
+        )
     if not (workspace.processed(name).exists() and workspace.models(name).exists()):
         raise WorkspaceError(f"{name} has not been trained. Run `roadsentry run` first.")
     recipe = recipe or choose_best(workspace.models(name))

@@ -12,12 +12,14 @@ from ruamel.yaml import YAML
 
 import roadsentry
 from roadsentry.detection.marks import Mark
-from roadsentry.domains import get_domain
+from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.can import simulation
+from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.operation import marking
 from roadsentry.pipeline.dataset import Read, read_files, split_data
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.training import fit_recipe, load_data
+from tests import packets
 from tests.detection.samples import ROADSENTRY
 from tests.domains.can import bench
 
@@ -86,12 +88,13 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(t
 
 def learn(plan, reads):
     data = split_data(plan, reads)
-    return data, fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
+    ((name, recipe),) = plan.recipes.items()
+    return data, fit_recipe(plan, extract_features(plan, data, recipe.features), name).detector
 
 
 def marked(detector, file, incident, label, like):
     found = marking._find(detector, file, incident, 5, (), None)
-    records = marking._labelled(label, *found, bool(detector.profile.checks))
+    records = marking._labelled(label, *found, detector.domain == "can")
     mark = Mark(incident, label, file.name, "", found[0].subjects, "")
     return Read(replace(like.recording, name=mark.recording), records, False, mark)
 
@@ -127,3 +130,61 @@ def test_a_mark_teaches_nothing_of_the_attack_beside_it_and_no_part_scores_its_u
     assert 0x555 in own["id"] and 0x666 not in own["id"] and set(own["part"]) == {"train"}
     scored = data.records.filter(~pl.col("spare"), pl.col("part") != "train")
     assert not scored["unit"].is_in(own["unit"].implode()).any()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: bench.joined(
+            d, bench.frames(np.arange(8.05, 14, 0.1), "200", "1200000000890000")
+        ),
+        lambda d: bench.without(d, [0x120], 8, 14),
+        lambda d: bench.forged(d, 0x100, 0x7F << 56),
+        lambda d: bench.changed(d, 0x100, bench.DATA // 16 * 16 + 5),
+        lambda d: bench.joined(d, bench.frames([9], "7E0", "0210020000000000")),
+    ],
+    ids=["rate", "silence", "jump", "counter", "service"],
+)
+def test_each_kind_of_false_incident_is_learned_and_blinds_no_id(change, tmp_path):
+    training = bench.data_set(bench.small_car(0, 100))
+    before = bench.checks_alone(VehicleProfile.learn(training, None))
+    CAN.write(change(bench.small_car(1, 20)).with_columns(label=None), file := tmp_path / "a.log")
+    like = Read(open_recordings([file])[0], None, False)
+    own = marked(before, file, roadsentry.detect(before, file).incidents["id"][0], "normal", like)
+    stretch = bench.data_set(own.records).with_columns(
+        pl.col("unit") + 999, recording=pl.lit(own.mark.recording)
+    )
+    after = VehicleProfile.learn(pl.concat([training, stretch]), None)
+    assert own.mark.breach(before, own.records)
+    assert not own.mark.breach(bench.checks_alone(after), own.records)
+    for key in "100", "120", "200":
+        flood = bench.frames(np.arange(5, 6, 0.002), key, "00" * 8)
+        assert bench.watch(after, bench.added(bench.small_car(2, 10), flood)).incidents
+
+
+def test_a_detector_of_captures_learns_a_new_peer_and_still_finds_its_scan(tmp_path):
+    def capture(name, seed, *extra):
+        polls = [
+            p
+            for n in range(20)
+            for p in packets.connection(40 + n, "10.0.0.2", packets.CHARGERS[0], 5000 + n)
+        ]
+        found = [*packets.ordinary(120, seed), *polls, *extra]
+        (tmp_path / name).write_bytes(packets.pcap(sorted(found)))
+        return tmp_path / name
+
+    (tmp_path / "first.pcap").write_bytes(packets.pcap(packets.ordinary(600)))
+    plan = load_data([tmp_path / "first.pcap"], clean=True)[0]
+    reads = read_files(plan, [tmp_path / "first.pcap"])
+    before = learn(plan, reads)[1]
+    today = capture("today.pcap", 1, *packets.scan(100, "10.0.0.66", packets.CHARGERS[2]))
+    harmless, scan = roadsentry.detect(before, today).incidents.sort_values("start")["id"]
+    marks = [
+        marked(before, today, *own, reads[0]) for own in ((harmless, "normal"), (scan, "scan"))
+    ]
+    data, after = learn(plan, reads + marks)
+    assert not data.broken_marks(after)
+    assert after.profile.habits.is_closed and not after.profile.habits.roaming
+    assert roadsentry.detect(after, capture("next.pcap", 2)).incidents.empty
+    attack = capture("bad.pcap", 3, *packets.scan(80, "10.0.0.2", packets.CHARGERS[0]))
+    assert roadsentry.detect(after, attack).incidents["src_ip"].tolist() == ["10.0.0.2"]

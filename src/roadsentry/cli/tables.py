@@ -39,8 +39,15 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         out.print("No models yet. Make some with `roadsentry run` or `roadsentry train`.")
     for name in dict.fromkeys(row["name"] for row in rows):
         versions = [row for row in rows if row["name"] == name]
-        if versions[-1]["injected"]:
-            _show_false_incidents(name, versions)
+        if versions[-1]["injected"] or not versions[-1]["attacks"]:
+            _show_false_incidents(name, versions, "drives" if versions[-1]["injected"] else "files")
+        if not versions[-1]["attacks"]:
+            out.print(
+                f"\n{name}: false alarms on the test part, which has no attacks", style="bold"
+            )
+            cells = ([own[i] for i in (0, 1, 3, 6, 7)] for own in map(_version_cells, versions))
+            show_table(["<Recipe", "Version", "False alarms", "µs", "<Alias"], cells)
+            continue
         out.print(
             f"\n{name}: scores on the test part{caveat_in_brackets(versions[-1])}", style="bold"
         )
@@ -57,7 +64,7 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         show_table(headers, map(_version_cells, versions))
 
 
-def _show_false_incidents(name: str, versions: list[dict[str, Any]]) -> None:
+def _show_false_incidents(name: str, versions: list[dict[str, Any]], noun: str) -> None:
     said = caveat_in_brackets({"simulated": versions[-1]["simulated"]})
     out.print(
         f"\n{name}: false incidents on clean time that training did not see{said}", style="bold"
@@ -65,7 +72,7 @@ def _show_false_incidents(name: str, versions: list[dict[str, Any]]) -> None:
     headers = "<Recipe", "Version", "False incidents", "Notices", "Clean time", "An hour, at most"
     show_table(headers, map(_false_incident_cells, versions))
     out.print(
-        f"That time is of the same drives. Try others: roadsentry evaluate {name} FILE --clean"
+        f"That time is of the same {noun}. Try others: roadsentry evaluate {name} FILE --clean"
     )
 
 

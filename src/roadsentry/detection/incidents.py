@@ -155,7 +155,8 @@ def strongest_first(run: Run) -> list[Finding]:
 
 def make_id(run: Run, bundle: str | None) -> str:
     """From what is known as a run opens, and stays the same however its input is cut or named."""
-    if run.first_record and run.first_record <= (run.opened_record or run.first_record):
+    is_first = run.first_record and run.first_record <= (run.opened_record or run.first_record)
+    if is_first or not run.findings:
         records, features = run.evidence[0]
         first = records["line"][0], records["time"][0], features[0].tobytes()
     else:

@@ -4,6 +4,7 @@ DVC still decides what must run, and starts each stage's command. That command f
 its environment, and hands its flow over. Under a bare `dvc repro` there is none.
 """
 
+import gc
 import json
 import os
 import secrets
@@ -57,4 +58,5 @@ def _answer(listener: Listener, run: Callable[[str, Sequence[str]], int]) -> boo
             del os.environ[WORKER]  # a flow that starts another must not wait for itself
             code = run(flow, arguments)
         connection.send_bytes(str(code).encode())
+    gc.collect()  # one stage's data must not weigh on the next
     return True
