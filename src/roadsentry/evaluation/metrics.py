@@ -287,27 +287,26 @@ def _auc(ranked: Ranked, unit_sizes: list[float], weights: np.ndarray) -> tuple[
     levels, ranks = np.unique(ranked.scores, return_inverse=True)
     units = np.unique(ranked.units, return_inverse=True)[1]
 
-    def area(normals: np.ndarray, attacks: np.ndarray) -> Any:
-        beaten = np.cumsum(normals, axis=-1) - normals / 2
-        with np.errstate(invalid="ignore"):
-            return (attacks * beaten).sum(axis=-1) / (attacks.sum(axis=-1) * normals.sum(axis=-1))
+    def beaten(normals: np.ndarray) -> np.ndarray:
+        return np.cumsum(normals, axis=-1) - normals / 2
 
     bins, sides = (
         min(len(levels), 2000),
         (ranked.counts * ~ranked.attack, ranked.counts * ranked.attack),
     )
     cells = units % GROUPS * bins + ranks * bins // len(levels)
-    normals, attacks = (
-        weights[:, :GROUPS] @ np.bincount(cells, side, GROUPS * bins).reshape(-1, bins)
-        for side in sides
-    )
-    drawn = area(normals, attacks)
-    added = weights[:, GROUPS:] * unit_sizes
-    seen = np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
+    normals, attacks = (np.bincount(cells, s, GROUPS * bins).reshape(-1, bins) for s in sides)
+    # How often each group's attacks outrank each group's normal records.
+    wins, own = attacks @ beaten(normals).T, weights[:, :GROUPS]
+    seen = own @ np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
+    normals, attacks = (np.bincount(ranks, side) for side in sides)
     with np.errstate(invalid="ignore"):
-        pairs = (seen / (seen + added)).prod(axis=1)  # the share without an added unit
+        area = (attacks * beaten(normals)).sum() / (attacks.sum() * normals.sum())
+        drawn = (own @ wins * own).sum(axis=1) / seen.prod(axis=1)
+        # The share of the pairs without an added unit.
+        pairs = (seen / (seen + weights[:, GROUPS:] * unit_sizes)).prod(axis=1)
     ends = np.quantile(drawn * pairs, TAILS[0]), np.quantile(1 - (1 - drawn) * pairs, TAILS[1])
-    return area(*(np.bincount(ranks, side) for side in sides)), list(map(float, ends))
+    return area, list(map(float, ends))
 
 
 def _number(value: Any) -> float | None:
