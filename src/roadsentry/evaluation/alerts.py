@@ -91,13 +91,13 @@ def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRu
     or just before, since a check may flag no record, or fire once an attack is over.
     """
     schema: Any = {"alert": pl.Int64, "recording": pl.String, "record": attacks.schema["record"]}
-    members = [np.concatenate([np.zeros(0, int), *(a.members or [])]) for a in alerts]
+    listed = np.append(np.sort(attacks["record"].to_numpy()), np.iinfo(np.int64).max)
+    flagged = (np.concatenate([np.zeros(0, int), *(a.members or [])]) for a in alerts)
+    members = [numbers[listed[listed.searchsorted(numbers)] == numbers] for numbers in flagged]
     owners = np.repeat(np.arange(len(alerts)), list(map(len, members)))
     sources = pl.Series([alert.source for alert in alerts], dtype=pl.String)
-    numbers = np.concatenate([owners[:0], *members])
-    hit = np.isin(numbers, attacks["record"])
-    flagged = pl.DataFrame([owners[hit], sources[owners[hit]], numbers[hit]], schema)
-    matches = [flagged.join(attacks, ["recording", "record"]).select("alert", "episode", "time")]
+    hits = pl.DataFrame([owners, sources[owners], np.concatenate([owners[:0], *members])], schema)
+    matches = [hits.join(attacks, ["recording", "record"]).select("alert", "episode", "time")]
     for number, alert in enumerate(alerts):
         if alert.checks:
             near = attacks.filter(pl.col("recording") == alert.source, _during(alert, rule))

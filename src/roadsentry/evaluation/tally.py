@@ -10,8 +10,8 @@ from roadsentry.evaluation.outcomes import waits_before
 from roadsentry.evaluation.scores import Scores
 from roadsentry.reading.recordings import NORMAL
 
-# Beyond so many distinct scores, their log-odds are rounded to two decimals for the AUC.
-EXACT_SCORES = 500_000
+# Beyond so many distinct scores, their log-odds are rounded to one decimal for the AUC.
+EXACT_SCORES = 250_000
 # Of attack records that lie within this share of the quiet that ends an episode, and are alike,
 # only the first and the last are kept.
 SAME_MOMENT = 0.1
@@ -68,7 +68,7 @@ class Tally:
         if not self._is_exact or sum(map(len, self._ranked)) > EXACT_SCORES:
             rough = pl.concat(self._ranked if self._is_exact else [rows]).with_columns(
                 pl.col("unit") % GROUPS,
-                score=(pl.col("score") / (1 - pl.col("score"))).log().round(2),
+                score=(pl.col("score") / (1 - pl.col("score"))).log().round(1),
             )
             whole = pl.concat([rough] if self._is_exact else [self._ranked[0], rough])
             counts = whole.group_by("unit", "score", "attack").agg(pl.sum("len"))

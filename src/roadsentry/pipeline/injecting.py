@@ -16,6 +16,8 @@ from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import INJECTED, NORMAL, Recording, injection_note
 from roadsentry.settings import choose, keeping_hex, naming_faults, read_document
 
+WRITTEN_AT_ONCE = 10_000  # records; Polars spells several such groups at a time
+
 
 class Injected(NamedTuple):
     """How many records of each class the copy has, and what else there is to say of it."""
@@ -60,7 +62,7 @@ def inject_file(
             )
             counts.update(dict(piece["label"].value_counts().iter_rows()))
             pieces.append(Path(scratch, f"{len(pieces)}.parquet"))
-            piece.write_parquet(pieces[-1], compression="lz4")
+            piece.write_parquet(pieces[-1], compression="lz4", row_group_size=WRITTEN_AT_ONCE)
         notes = scenario.finish() if scenario else []
         note = injection_note(recording.simulated, scenario.named if scenario else [])
         domain.write(pl.scan_parquet(pieces, glob=False), out, note)

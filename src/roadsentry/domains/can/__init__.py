@@ -43,7 +43,7 @@ class Can(Domain):
     false_alarm_ceiling = 0.002
     incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
     injections = tuple(ATTACKS)
-    injection_records = 400_000
+    injection_records = 250_000
     silences = ("suspension",)
 
     @property
