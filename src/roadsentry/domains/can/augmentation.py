@@ -75,7 +75,7 @@ def _too_short(originals: list[CleanRecording]) -> list[str]:
     if seconds >= TRUSTED_SECONDS:
         return []
     timed = all(has_times(original.records) for original in originals)
-    length = f"{seconds:.0f} s" if timed else f"{sum(len(s.records) for s in originals):,} frames"
+    length = f"{int(seconds)} s" if timed else f"{sum(len(s.records) for s in originals):,} frames"
     return [
         f"The clean traffic is too short to trust ({length}): expect false alarms when the vehicle "
         f"does something new. Record {TRUSTED_SECONDS // 60} minutes at the least, and better 20, "
