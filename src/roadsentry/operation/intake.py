@@ -28,7 +28,8 @@ from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Params, Plan, choose
 from roadsentry.workspace.layout import Workspace
 
-SOUND, TAKEN, DEFERRED, WAITING, REJECTED = "sound", "taken in", "deferred", "waiting", "set aside"
+SOUND = "sound so far"
+TAKEN, DEFERRED, WAITING, REJECTED = "taken in", "deferred", "waiting", "set aside"
 
 
 @dataclass(frozen=True)
