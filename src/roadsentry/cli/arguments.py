@@ -11,7 +11,9 @@ from typer import Argument, Option
 from roadsentry.errors import SettingsError
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, archives or folders.")]
-Model = Annotated[str, Argument(help="NAME (its champion), NAME@ALIAS, or a bundle's path.")]
+Model = Annotated[
+    str, Argument(help="NAME (its champion), NAME@ALIAS, NAME@VERSION, or a bundle's path.")
+]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels.")]
 Reading = dict[str, Any]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
@@ -33,9 +35,11 @@ def _reading(
         ),
     ] = None,
     time_unit: Annotated[
-        Literal["s", "ms", "us", "ns"] | None, Option(help="Of a table's times.")
+        Literal["s", "ms", "us", "ns"] | None, Option(help="The unit of a table's times.")
     ] = None,
-    id_base: Annotated[Literal["10", "16"] | None, Option(help="Of a table's CAN ids.")] = None,
+    id_base: Annotated[
+        Literal["10", "16"] | None, Option(help="The base of a table's CAN ids.")
+    ] = None,
 ) -> Reading:
     pairs = [text.partition("=")[::2] for text in column or ()]
     if not all(field and place for field, place in pairs):

@@ -89,9 +89,13 @@ def detect(
 @app.command()
 def serve(
     model: Model,
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
-    host: Annotated[str, Option(help="Off loopback, set ROADSENTRY_TOKEN.")] = "127.0.0.1",
-    most_sources: Annotated[int, Option(min=1, help="How many may keep context.")] = 256,
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs ROADSENTRY_TOKEN.")
+    ] = "127.0.0.1",
+    most_sources: Annotated[
+        int, Option(min=1, help="The most sources whose earlier records are remembered.")
+    ] = 256,
     mute: Mute = None,
     eve: Eve = False,
 ) -> None:

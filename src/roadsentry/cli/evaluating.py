@@ -66,7 +66,8 @@ def evaluate(
 def reproduce(
     paper: Annotated[str, Argument(help="cascade, dfsenet, forest, fscb or sequence.")],
     files: Annotated[
-        list[Path] | None, Argument(metavar="[FILE]...", help="Without any, the simulated sample.")
+        list[Path] | None,
+        Argument(metavar="[FILE]...", help="The data. By default, the simulated sample."),
     ] = None,
     effort: Annotated[
         Literal["quick", "usual", "full"] | None,
@@ -95,10 +96,12 @@ def compare(
     ] = None,
     predictions: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="Of a method that ran elsewhere. May be repeated."),
+        Option(
+            metavar="FILE", help="The predictions of a method that ran elsewhere. May be repeated."
+        ),
     ] = None,
     against: Annotated[
-        str | None, Option(metavar="METHOD", help="Measure differences from this one.")
+        str | None, Option(metavar="METHOD", help="Measure differences from this method.")
     ] = None,
     seeds: Seeds = 5,
     json: Json = False,

@@ -28,13 +28,16 @@ Run = Annotated[str, Option(help="The run's name, which the coordinator and the 
 def simulate(
     files: Files,
     sites: Annotated[
-        int, Option(min=2, max=200, help="How many to partition the data among.")
+        int, Option(min=2, max=200, help="The number of sites that share the data.")
     ] = 10,
     epsilon: Annotated[
-        list[float] | None, Option(help="For the whole run. Repeat it for a curve.  [default: 3]")
+        list[float] | None,
+        Option(help="The privacy cost of the whole run. Repeat it for a curve.  [default: 3]"),
     ] = None,
     delta: Delta = 1e-5,
-    weight: Annotated[float, Option(help="Of security against privacy, from 0 to 1.")] = 0.5,
+    weight: Annotated[
+        float, Option(help="The weight of security against privacy, from 0 to 1.")
+    ] = 0.5,
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
     ] = None,
@@ -93,7 +96,10 @@ def join(
     server: Server,
     run: Run,
     site: Annotated[str, Option(metavar="NAME", help="This site's name in the run.")],
-    budget: Annotated[float, Option(metavar="EPSILON", help="For all runs on these records.")],
+    budget: Annotated[
+        float,
+        Option(metavar="EPSILON", help="The most epsilon to spend on these records, in all runs."),
+    ],
     ledger: Annotated[Path, Option(metavar="FILE", help="Keeps what was spent. Never delete it.")],
     delta: Annotated[float, Option(help="The budget of delta, for all runs.")] = 1e-5,
     label: Label = None,

@@ -34,7 +34,9 @@ def inject(
     attack: Annotated[
         list[str] | None, Option(metavar="KIND", help="Only this kind. May be repeated.")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="For the victims and times of random attacks.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, help="Chooses the victims and times of random attacks.")
+    ] = 0,
     id: Annotated[str | None, Option("--id", metavar="0xID", help="Aim at this id.")] = None,
     signal: Annotated[
         str | None, Option(metavar="NAME", help="Aim at this signal of the DBC file.")
@@ -47,13 +49,17 @@ def inject(
         str | None, Option(metavar="[FROM..]TO", help="Or a ramp, by default from the true value.")
     ] = None,
     data: Annotated[str | None, Option(metavar="HEX", help="Or a whole payload.")] = None,
-    rate: Annotated[float | None, Option(help="Of added frames, in a second.")] = None,
-    start: Annotated[float | None, Option(help="Seconds after the first frame.")] = None,
-    length: Annotated[float | None, Option(help="In seconds.")] = None,
+    rate: Annotated[float | None, Option(help="The frames to add in a second.")] = None,
+    start: Annotated[
+        float | None, Option(help="When the attack starts, in seconds after the first frame.")
+    ] = None,
+    length: Annotated[float | None, Option(help="How long it lasts, in seconds.")] = None,
     scenario: Annotated[
         Path | None, Option(metavar="FILE", help="A YAML file of several aimed attacks.")
     ] = None,
-    dbc: Annotated[Path | None, Option(metavar="FILE", help="With the signals to aim at.")] = None,
+    dbc: Annotated[
+        Path | None, Option(metavar="FILE", help="A DBC file with the signals to aim at.")
+    ] = None,
 ) -> None:
     """Write a labelled copy of a clean recording, with random or aimed attacks added."""
     from roadsentry.pipeline.injecting import inject_file, read_scenario

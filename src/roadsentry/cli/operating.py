@@ -17,7 +17,9 @@ Patterns = Annotated[
     list[str] | None, Argument(metavar="[FILE]...", help="File names, or patterns such as '*.log'.")
 ]
 Reason = Annotated[str | None, Option(help="Why, for the record of decisions.")]
-Port = Annotated[int | None, Option(min=0, max=65535, help="The usual one, or any if it is taken.")]
+Port = Annotated[
+    int | None, Option(min=0, max=65535, help="By default, the tool's usual port, or a free one.")
+]
 
 
 @app.command()

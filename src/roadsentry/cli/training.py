@@ -15,7 +15,11 @@ app = Typer()
 
 
 @app.command()
-def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
+def init(
+    folder: Annotated[
+        Path, Argument(metavar="[DIR]", help="The folder, made if need be.")
+    ] = Path(),
+) -> None:
     """Lay out a workspace, with git and DVC set up."""
     from roadsentry import api
 
@@ -40,7 +44,7 @@ def run(
 @reads_files
 def train(
     files: Files,
-    name: Annotated[str, Option(help="Of the data set and its model.")],
+    name: Annotated[str, Option(help="The name of the data set and its model.")],
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
     ] = None,
@@ -95,7 +99,7 @@ def train(
 def tune(
     name: Annotated[str, Argument(help="A data set that has been trained.")],
     recipe: Annotated[
-        str | None, Option(metavar="R", help="By default, the data set's best one.")
+        str | None, Option(metavar="R", help="The recipe. By default, the data set's best one.")
     ] = None,
     minutes: Annotated[float, Option(min=0, help="No trial starts after this time.")] = 10,
     ranges: Annotated[
@@ -137,8 +141,8 @@ def tune(
 
 @app.command()
 def models(
-    name: Annotated[str | None, Argument(help="Only this data set's.")] = None,
-    every: Annotated[bool, Option("--all", help="Also versions that were superseded.")] = False,
+    name: Annotated[str | None, Argument(help="List only this data set's versions.")] = None,
+    every: Annotated[bool, Option("--all", help="Also list superseded versions.")] = False,
     json: Json = False,
 ) -> None:
     """Compare the registered detectors."""
