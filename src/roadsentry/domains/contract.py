@@ -34,7 +34,7 @@ IS_MARKED = pl.col("recording").cast(pl.String).str.starts_with(MARK)
 
 
 class Options(BaseModel):
-    """Settings that refuse unknown keys. A domain's are under `datasets.NAME.options`."""
+    """Settings that refuse unknown keys. A domain's are under `datasets.NAME.data.options`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -21,11 +21,35 @@ FOREST_SHARE = 0.3
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Boosted(Model):
-    """Stops after `patience` rounds without a better loss on the validation rows.
+    """Gradient-boosted trees.
 
     Without `l2`, LightGBM diverges where classes are rare. With `forest_trees`, a random forest
     has a small say: its few dissenting trees rank attacks that nobody labelled above plainly
     normal records, which matters at a low threshold.
+
+    Parameters
+    ----------
+    library
+        The library that fits the trees.
+    rounds
+        The most rounds of boosting.
+    patience
+        Training stops after this many rounds without a better validation loss.
+    learning_rate
+        The weight of each new tree.
+    leaves
+        The most leaves of a tree.
+    leaf_rows
+        The fewest rows in a leaf. XGBoost does not use it.
+    bins
+        The number of bins that each feature's values are sorted into.
+    feature_share
+        The share of the features that a tree may use.
+    l2
+        The L2 penalty on the leaves' values.
+    forest_trees
+        The size of a random forest that is mixed in. A false-alarm budget adds one unless this is
+        set.
     """
 
     library: Literal["lightgbm", "xgboost"] = "lightgbm"

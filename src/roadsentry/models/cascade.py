@@ -16,7 +16,15 @@ from roadsentry.scoring.network import Network
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Cascade(NetworkModel):
-    """`single` trains the paper's baseline instead: one network of the same shape."""
+    """One network tells attacks from normal traffic, and a second names the attack.
+
+    Parameters
+    ----------
+    hidden
+        The sizes of each network's hidden layers.
+    single
+        Train the paper's baseline instead, which is one network of the same shape.
+    """
 
     hidden: tuple[PositiveInt, ...] = (50, 20, 10)
     single: bool = False

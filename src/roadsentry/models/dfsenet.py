@@ -18,11 +18,30 @@ Learner = Literal["forest", "extra_trees", "xgboost", "lightgbm"]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DFSENet(Model):
-    """A layer is added while macro recall on the validation rows rises by more than `gain`.
+    """Layers of tree ensembles, each of which also sees the probabilities of the layer before.
+
+    A layer is added while macro recall on the validation rows rises by more than `gain`.
 
     Each learner is fitted once for each fold, with `trees` trees or `rounds` rounds, and the next
     layer gets its out-of-fold probabilities. The `balancers` (a recipe's last balancing steps)
     run inside each fold, so no synthetic row is ever held out, nor made from a held-out row.
+
+    Parameters
+    ----------
+    learners
+        The ensembles in each layer.
+    folds
+        The number of folds in which each learner is fitted.
+    depth
+        The most layers.
+    gain
+        The rise in macro recall that a further layer must bring.
+    trees
+        The size of each forest.
+    rounds
+        The rounds of each boosted learner.
+    most_rows
+        The layers learn from at most this many rows.
     """
 
     learners: tuple[Learner, ...] = ("forest", "extra_trees", "xgboost", "lightgbm")

@@ -14,7 +14,19 @@ from roadsentry.scoring.trees import Tree, VotingTrees, join
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Forest(Model):
-    """With `rows_per_tree`, each tree of a random forest draws at most that many rows."""
+    """A random forest.
+
+    Parameters
+    ----------
+    trees
+        The number of trees.
+    depth
+        The greatest depth of a tree. Null sets no limit.
+    rows_per_tree
+        Each tree draws at most this many rows. Null sets no limit.
+    extra
+        Grow extremely randomised trees.
+    """
 
     trees: PositiveInt = 100
     depth: PositiveInt | None = None

@@ -44,8 +44,18 @@ def start_tensorflow() -> None:
 class NetworkModel(Model):
     """A model made of Keras networks.
 
-    An epoch is `epoch_rows` rows: large data is drawn from, and small data is repeated. Training
-    stops after `patience` epochs without progress, and keeps the best weights.
+    Parameters
+    ----------
+    epochs
+        The most epochs.
+    epoch_rows
+        The rows in an epoch. Large data is drawn from, and small data is repeated.
+    patience
+        Training stops after this many epochs without progress, and keeps the best weights.
+    batch_rows
+        The rows in a batch.
+    learning_rate
+        Adam's learning rate.
     """
 
     epochs: PositiveInt = 300

@@ -28,11 +28,19 @@ EXTREME_FACTOR, LEAST_EXTREME = 2, 2 / LEAST_DEVIATION
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NearestNormal(Model):
-    """Scores a row by its distance to the nearest three of at most `most_rows` normal ones.
+    """Scores a row by its distance to the nearest three normal ones.
 
-    It learns nothing from attacks, and needs none. More `trees` and `neighbours` make the search
-    more exact, and slower. The last `indicators` columns are one-hot, and count by rank alone, so
-    that a rare category weighs no more than a common one.
+    It learns nothing from attacks, and needs none.
+
+    Parameters
+    ----------
+    most_rows
+        The most normal rows that are kept.
+    trees, neighbours
+        More of either makes the search for the nearest rows more exact, and slower.
+    indicators
+        The number of last columns that are one-hot. They count by rank alone, so that a rare
+        category weighs no more than a common one.
     """
 
     one_class: ClassVar[bool] = True

@@ -20,9 +20,21 @@ STEPS = 10
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Cnn(NetworkModel):
-    """Convolutions along a window, a dense layer and a softmax. A row is `STEPS` records.
+    """Convolutions along a window of beacons, a dense layer and a softmax.
 
-    The paper gives the optimiser and the learning rate. The sizes of the layers are ours.
+    A row is `STEPS` records. The paper gives the optimiser and the learning rate. The sizes of the
+    layers are ours.
+
+    Parameters
+    ----------
+    filters
+        The number of filters in each convolution.
+    kernel
+        The number of beacons that a filter spans.
+    lstm_units
+        The size of the LSTM. 0 leaves it out.
+    hidden
+        The size of the dense layer.
     """
 
     filters: tuple[PositiveInt, ...] = (32, 32)

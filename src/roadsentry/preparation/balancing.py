@@ -32,7 +32,13 @@ class Weights(BaseEstimator, ABC):
 
 @dataclass(eq=False, repr=False)
 class ClassWeights(Weights):
-    """Every class weighs the same in all, or with a `power` under 1, more nearly the same."""
+    """Weighs the rows so that every class weighs the same in all.
+
+    Parameters
+    ----------
+    power
+        Under 1, the classes' weights are only brought nearer to each other.
+    """
 
     power: Share = 1.0
 
@@ -42,7 +48,13 @@ class ClassWeights(Weights):
 
 @dataclass(eq=False, repr=False)
 class SampleWeights(Weights):
-    """A row weighs one over its class's effective size (Cui et al., CVPR 2019)."""
+    """A row weighs one over its class's effective size (Cui et al., CVPR 2019).
+
+    Parameters
+    ----------
+    beta
+        The nearer to 1, the nearer the effective size is to the number of rows.
+    """
 
     beta: Annotated[float, Field(gt=0, lt=1)] = 0.999
 
@@ -51,12 +63,24 @@ class SampleWeights(Weights):
 
 
 def undersample(ratio: Annotated[float, Field(gt=0)] = 1.0) -> RandomUnderSampler:
-    """No class keeps more than `ratio` times the rows of the median class."""
+    """Drops rows of the large classes at random.
+
+    Parameters
+    ----------
+    ratio
+        No class keeps more than this many times the rows of the median class.
+    """
     return RandomUnderSampler(sampling_strategy=partial(_near_median, ratio=ratio))
 
 
 def oversample(most: PositiveInt = 200_000) -> RandomOverSampler:
-    """Copies rows until each class is as large as the largest, adding at most `most` in all."""
+    """Copies rows until each class is as large as the largest.
+
+    Parameters
+    ----------
+    most
+        The most rows that are added in all.
+    """
     return RandomOverSampler(sampling_strategy=partial(_near_largest, most=most))
 
 
@@ -79,7 +103,15 @@ class ClassByClassSmote(BaseSampler):
 
 @dataclass(eq=False, repr=False)
 class Smote(ClassByClassSmote):
-    """As `oversample`, but new rows lie between a row and one of its `neighbours`."""
+    """As `oversample`, but new rows lie between a row and one of its `neighbours`.
+
+    Parameters
+    ----------
+    neighbours
+        The number of nearest rows of its class that a row may be paired with.
+    most
+        The most rows that are added in all.
+    """
 
     neighbours: PositiveInt = 5
     most: PositiveInt = 200_000
@@ -92,9 +124,20 @@ class Smote(ClassByClassSmote):
 
 @dataclass(eq=False, repr=False)
 class SmoteUndersample(ClassByClassSmote):
-    """The largest class keeps the share `keep`, and others grow to the share `floor` of that.
+    """Shrinks the largest class, and grows the small ones.
 
     The defaults are those of the DFSENet paper's Table 2: 700,000 of 1,221,300, and 45,000.
+
+    Parameters
+    ----------
+    keep
+        The share of the largest class that is kept.
+    floor
+        The other classes grow to this share of what the largest keeps.
+    oversample
+        Whether new rows come from SMOTE or are copies.
+    neighbours
+        The number of nearest rows of its class that a row may be paired with.
     """
 
     keep: Share = 0.573

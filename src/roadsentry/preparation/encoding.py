@@ -12,7 +12,14 @@ CATEGORIES = "categories"
 
 
 def impute(strategy: Literal["median", "most_frequent", "lowest"] = "median") -> SimpleImputer:
-    """`lowest` fills in a value below all others, so that trees can tell that it was missing."""
+    """Fills in missing values.
+
+    Parameters
+    ----------
+    strategy
+        What is filled in. `lowest` is below all other values, so that trees can tell that it was
+        missing.
+    """
     statistic = below_lowest if strategy == "lowest" else strategy
     return SimpleImputer(strategy=statistic, keep_empty_features=True)
 
@@ -22,7 +29,13 @@ def below_lowest(known: np.ndarray) -> float:
 
 
 def one_hot(most: PositiveInt = 70) -> ColumnTransformer:
-    """A column for each of a text column's `most` commonest categories. Unseen ones get none."""
+    """Gives each category of a text column a column of its own.
+
+    Parameters
+    ----------
+    most
+        The most categories of one column. Rarer and unseen ones are all zeros.
+    """
     encoder = OneHotEncoder(max_categories=most, handle_unknown="ignore", sparse_output=False)
     return ColumnTransformer([(CATEGORIES, encoder, text_columns)], remainder="passthrough")
 

@@ -12,17 +12,32 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 
 def min_max() -> MinMaxScaler:
+    """Scales each feature to lie from 0 to 1."""
     return MinMaxScaler()
 
 
 def quantile(quantiles: PositiveInt = 1000) -> QuantileTransformer:
-    """Each value becomes its rank among the training values, from 0 to 1."""
+    """Each value becomes its rank among the training values, from 0 to 1.
+
+    Parameters
+    ----------
+    quantiles
+        The number of steps from 0 to 1.
+    """
     return QuantileTransformer(n_quantiles=quantiles + 1, subsample=None)
 
 
 @dataclass(eq=False, repr=False)
 class PrincipalComponents(TransformerMixin, BaseEstimator):
-    """At most `components` of scikit-learn's `PCA`, which refuses a table that has fewer."""
+    """Replaces the features with their principal components.
+
+    scikit-learn's `PCA` alone would refuse a table that has fewer than `components`.
+
+    Parameters
+    ----------
+    components
+        The most components that are kept.
+    """
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 

@@ -38,7 +38,13 @@ class Selector(SelectorMixin, BaseEstimator):
 
 @dataclass(eq=False, repr=False)
 class Correlation(Selector):
-    """Drops constant features, and the later one of each pair correlated above `limit`."""
+    """Drops constant features, and the later one of each pair correlated above `limit`.
+
+    Parameters
+    ----------
+    limit
+        The highest Pearson correlation between two features that are both kept.
+    """
 
     limit: Annotated[float, Field(gt=0, le=1)] = 0.95
 
@@ -53,9 +59,20 @@ class Correlation(Selector):
 
 @dataclass(eq=False, repr=False)
 class InformationGain(Selector):
-    """Keeps features that gain `cut` bits, or if `relative`, that share of the labels' entropy.
+    """Keeps the features with enough information gain.
 
     The forest paper used Orange, which scores numbers in four bins of equal frequency.
+
+    Parameters
+    ----------
+    cut
+        The least gain of a feature that is kept, in bits.
+    relative
+        Take `cut` as a share of the labels' entropy instead.
+    least
+        At least this many features are kept.
+    bins
+        The number of bins in which a feature is scored.
     """
 
     cut: NonNegativeFloat = 0.1
@@ -72,7 +89,17 @@ class InformationGain(Selector):
 
 @dataclass(eq=False, repr=False)
 class MutualInformation(Selector):
-    """The `keep` best features. Bins are far quicker than `mutual_info_classif`'s neighbours."""
+    """Keeps the features that have the most mutual information with the label.
+
+    Bins are far quicker than `mutual_info_classif`'s neighbours.
+
+    Parameters
+    ----------
+    keep
+        The number of features that are kept.
+    bins
+        The number of bins in which a feature is scored.
+    """
 
     keep: PositiveInt = 15
     bins: PositiveInt = 64

@@ -9,7 +9,16 @@ from roadsentry.domains.contract import Options
 
 
 class CanOptions(Options):
-    """`rules` are stated beside `data`, since changing them needs no new split."""
+    """`rules` are stated beside `data`, since changing them needs no new split.
+
+    Parameters
+    ----------
+    unit
+        Whether the split keeps `blocks` of time or whole `drives` together. `auto` takes drives
+        where there are enough.
+    dbc
+        The vehicle's DBC file, as `train --dbc` gives it.
+    """
 
     unit: Unit = "auto"
     dbc: Path | None = None

@@ -62,6 +62,28 @@ class SignalRule(Range):
 
 
 class Rules(Options):
+    """What a user knows of the vehicle.
+
+    Parameters
+    ----------
+    allow_ids
+        These ids are harmless though training lacked them, up to 200 frames a second.
+    forbid_ids
+        One frame of these ids is an incident.
+    diagnostic_ids
+        Further ids that carry ISO-TP.
+    allow_services, forbid_services
+        Diagnostic services, such as `0x11`, that are never an incident, or always.
+    signals
+        Signals that must keep to a `range`, always or `when` another signal is in its own.
+    incident_frames
+        The frames of evidence that make an incident, for every check that counts frames.
+    limits
+        A check's limit on every id, in place of the calibrated one, as in `{unknown_id: 40}`.
+    incidents
+        Weak checks that open an incident all the same, as in `[rare_id, flag]`.
+    """
+
     allow_ids: list[Hex] = []
     forbid_ids: list[Hex] = []
     diagnostic_ids: list[Hex] = []

@@ -30,10 +30,28 @@ EMPTY = ("empty", *ABSENT)
 
 
 class FlowOptions(Options):
-    drop: list[str] = []  # noqa: RUF012 - columns to leave out; pydantic copies the default
-    normal: str | int | None = None  # the class that is normal traffic, if its name does not say
-    zeek_columns: bool = False  # learn only from the columns that Zeek's conn.log has
-    idle_timeout: PositiveInt = TIMEOUTS["idle_timeout"]  # seconds, for making flows of packets
+    """The settings of a data set of flows.
+
+    Parameters
+    ----------
+    drop
+        Columns that are never features, as `--drop` gives them.
+    normal
+        The class that is normal traffic, if its name does not say so. `empty` means the rows
+        without a label.
+    zeek_columns
+        Learn from only the 12 features of ToN-IoT that `conn.log` has, so that the model can score
+        Zeek's logs.
+    idle_timeout
+        A flow of a capture ends after this many seconds without a packet.
+    active_timeout
+        It also ends this many seconds after its start.
+    """
+
+    drop: list[str] = []  # noqa: RUF012 - pydantic copies the default
+    normal: str | int | None = None
+    zeek_columns: bool = False
+    idle_timeout: PositiveInt = TIMEOUTS["idle_timeout"]
     active_timeout: PositiveInt = TIMEOUTS["active_timeout"]
 
 

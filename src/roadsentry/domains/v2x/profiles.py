@@ -29,7 +29,14 @@ MAP_FOLDS = 5
 
 
 class V2xOptions(Options):
-    """A receiver knows only pseudonyms. Grouping by sender is the protocol of most papers."""
+    """The settings of a data set of beacons.
+
+    Parameters
+    ----------
+    group_by
+        What a track of beacons follows. A receiver knows only pseudonyms, and most papers follow
+        the true sender.
+    """
 
     group_by: Literal["pseudonym", "sender"] = "pseudonym"
 

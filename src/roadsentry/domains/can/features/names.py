@@ -8,32 +8,73 @@ from roadsentry.domains.can.compiling import compiled
 
 
 class F(IntEnum):
-    # The plain sum of the evidence below, which a model with few examples can lean on.
+    """The columns. Those of the payload see its first eight bytes.
+
+    Attributes
+    ----------
+    ANOMALY_SCORE
+        The plain sum of the evidence below, which a model with few examples can lean on.
+    UNKNOWN_ID
+        Training never held the frame's id.
+    ODD_LENGTH
+        The id never had this length in training.
+    INTER_ARRIVAL
+        (usual gap - gap) / (usual gap + gap), where the gap is since any frame of the id.
+    PHASE_ERROR
+        How early the frame is for the slot that its sender's clock predicts.
+    EXCESS_RATE
+        Frames beyond the id's rate of late. It is negative after missed ones.
+    SLOT_CONFLICT
+        Two frames claim one slot. It is positive for the worse fit, and negative for the better.
+    RECENT_CONFLICTS
+        How often that has happened on the id of late.
+    INJECTED_SIMILARITY
+        The payload is more like those that lost such conflicts than like the sender's.
+    ORDER
+        How seldom this id follows the one before.
+    BUS_GAP
+        How soon it comes after the frame before, against what is usual for this id.
+    AFTER_SUSPECT
+        How suspect the frame before it was.
+    RECENT_SUSPECTS
+        How suspect the bus's recent frames were.
+    SURPRISE
+        How unusual its bytes' steps from the last trusted payload are, beyond those of the last few
+        frames.
+    STILL_BITS
+        Changes in bits that never changed before.
+    COUNTER
+        The frame breaks the id's rolling counter.
+    CHECKSUM
+        The frame fails the id's checksum.
+    STEP_SIZE
+        The largest step of a signal, against its largest in training.
+    WEAK_CHECK
+        A weak check of the payload holds.
+    FAILED_CHECK
+        1 for the evidence of a strong check, and -1 if the checks excuse the frame.
+    """
+
     ANOMALY_SCORE = 0
-    # The id
     UNKNOWN_ID = auto()
     ODD_LENGTH = auto()
-    # Its timing
-    INTER_ARRIVAL = auto()  # (usual gap - gap) / (usual gap + gap), since any frame of the id
-    PHASE_ERROR = auto()  # how early it is for the slot that the sender's clock predicts
-    EXCESS_RATE = auto()  # frames beyond the id's rate of late; negative after missed ones
-    SLOT_CONFLICT = auto()  # two frames in one slot: positive for the worse fit, else negative
+    INTER_ARRIVAL = auto()
+    PHASE_ERROR = auto()
+    EXCESS_RATE = auto()
+    SLOT_CONFLICT = auto()
     RECENT_CONFLICTS = auto()
-    INJECTED_SIMILARITY = auto()  # the payload is more like the losers' than like the sender's
-    # The bus
-    ORDER = auto()  # how seldom this id follows the one before
-    BUS_GAP = auto()  # how soon after the frame before, against what is usual for this id
+    INJECTED_SIMILARITY = auto()
+    ORDER = auto()
+    BUS_GAP = auto()
     AFTER_SUSPECT = auto()
     RECENT_SUSPECTS = auto()
-    # The payload, against the last trusted one
-    SURPRISE = auto()  # of its bytes' steps, beyond that of the last few frames
-    STILL_BITS = auto()  # changes in bits that never changed before
+    SURPRISE = auto()
+    STILL_BITS = auto()
     COUNTER = auto()
     CHECKSUM = auto()
-    STEP_SIZE = auto()  # the largest step of a signal, against its largest in training
-    # The checks
-    WEAK_CHECK = auto()  # a weak check of the payload holds
-    FAILED_CHECK = auto()  # 1 for the evidence of a strong check; -1 if the checks excuse it
+    STEP_SIZE = auto()
+    WEAK_CHECK = auto()
+    FAILED_CHECK = auto()
 
 
 NAMES = [feature.name.lower() for feature in F]
