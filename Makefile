@@ -7,7 +7,7 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: run test check benchmarks pins
+.PHONY: run test check docs reference benchmarks pins
 
 run: .venv/installed
 	@$(BIN)/roadsentry run
@@ -15,12 +15,20 @@ run: .venv/installed
 	@$(BIN)/roadsentry detect simulated-can data/raw/simulated-can/files/*RPM*
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -r fEs
 
 check: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env \
+		--conf-dir docs/tools --doctree-dir .cache/doctrees . site
+	@echo "The manual is site/index.html"
+
+reference: .venv/installed
+	$(BIN)/python docs/tools/reference.py
 
 benchmarks: .venv/installed
 	$(INSTALL) --constraints requirements.txt --group benchmarks

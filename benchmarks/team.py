@@ -21,7 +21,7 @@ LOCAL = "127.0.0.1"
 def program(name: str) -> str:
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
     found = shutil.which(name) or (str(debian[-1]) if debian else None)
-    return found or sys.exit(f"This needs {name} on the PATH: see docs/operating.md.")
+    return found or sys.exit(f"This needs {name} on the PATH: see docs/team.md.")
 
 
 @contextmanager

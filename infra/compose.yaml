@@ -1,4 +1,4 @@
-# A team's services round one workspace, the folder above this one. See docs/operating.md.
+# A team's services round one workspace, the folder above this one. See docs/team.md.
 # Prefect, MLflow and Dask have no logins, so no port is published beyond this machine.
 name: roadsentry
 

@@ -1,10 +1,16 @@
 """The manual's pages, and the code in them."""
 
 import re
+from itertools import chain
+
+from ruamel.yaml import YAML
 
 from roadsentry.workspace.layout import TEMPLATE
 
-PAGES = [TEMPLATE / "README.md", *sorted((TEMPLATE / "docs").glob("*.md"))]
+DOCS = TEMPLATE / "docs"
+# In the order of the site's contents, since a page may use what an earlier one has made.
+CONTENTS = YAML().load(DOCS / "tools/contents.yaml")
+PAGES = [TEMPLATE / f"{name}.md" for name in chain(["README"], *CONTENTS.values())]
 
 
 def blocks(page, language):
@@ -14,3 +20,9 @@ def blocks(page, language):
 def shell_lines(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return list(filter(None, (re.sub(r"(^|\s+)#.*", "", line) for line in lines)))
+
+
+def exchanges(block):
+    """The commands of a `console` block, each with what it prints."""
+    parts = re.split(r"^\$ ", re.sub(r"\\\n\s*", "", block), flags=re.MULTILINE)[1:]
+    return [part.partition("\n")[::2] for part in parts]

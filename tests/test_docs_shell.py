@@ -1,4 +1,4 @@
-"""The manual's commands, run in a shell on small simulated files, page after page."""
+"""The tutorials and what they print, then the other pages, in the first tutorial's workspace."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
@@ -19,13 +20,15 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
 from roadsentry.domains.v2x.sample import honest_traffic
 from roadsentry.workspace.adding import add_dataset
-from roadsentry.workspace.creation import create_workspace
+from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import answers, free_port
-from tests.manual import PAGES, shell_lines
+from tests.manual import DOCS, PAGES, shell_lines
+from tests.terminal import INCIDENT, Terminal
 
 pytestmark = pytest.mark.slow
 NOT_RUN = {
-    "the checkout's own": r"^make |^source |ROADSENTRY_DATA",
+    "the checkout's own": r"^make |^source |venv env$|^\.venv/|ROADSENTRY_DATA",
+    "as in the tutorials": r"train .*--name (car|net|fleet)\b|^roadsentry (compile|run)$",
     "hardware, containers or a package index": r"--can |docker|infra/\.env|s3://|pip install",
     "endless, and run by other tests": r"roadsentry up|--follow|mlflow |federate [cj]",
     "long measurements on public data": r"pool\.csv|raw/volvo|veremi/$|--epsilon 0\.3",
@@ -38,7 +41,7 @@ def write_files(root, flows):
     for name in "drive", "other-drive", "other-day", "monday":
         can.write(simulation.drive(4, rng), root / f"{name}.log")
     (root / "car.dbc").write_text(DBC)
-    for name in "own.csv", "KDDTrain+.txt", "train_test_network.csv":
+    for name in "KDDTrain+.txt", "train_test_network.csv":
         flows.to_csv(root / name, index=False)
     flows.assign(verdict=flows["label"], sensor=1).to_csv(root / "flows.csv", index=False)
     v2x.simulate(root / "MixAll_0024", 0, 0.15)
@@ -64,7 +67,7 @@ def set_the_scene(root, line):
     if "today.csv" in line:
         shutil.copy(root / ("honest.csv" if "town" in line else "flows.csv"), root / "today.csv")
     elif line.startswith("cp monday.log"):
-        (root / "data/incoming/car").mkdir(parents=True)
+        (root / "data/incoming/car").mkdir(parents=True, exist_ok=True)
     elif "accept car" in line:
         shutil.move(root / "data/incoming", root / "data/waiting")
     elif "splits nsl-kdd" in line:
@@ -77,13 +80,76 @@ def set_the_scene(root, line):
             subprocess.run(["git", *git.split()], cwd=root, check=True)
 
 
+def figures(pattern, text):
+    return [float(found.replace(",", "")) for found in re.search(pattern, text).groups()]
+
+
 @pytest.fixture(scope="module")
-def root(flow_table, tmp_path_factory):
-    workspace = create_workspace(tmp_path_factory.mktemp("manual"), samples=False)
+def vehicle(tmp_path_factory):
+    def without_installing(command):
+        """tests/detection/test_export.py installs a gateway."""
+        installs = re.search("venv|pip install|compile", command)
+        return None if installs else command.replace("gateway/bin/", "")
+
+    with Terminal(tmp_path_factory.mktemp("garage")) as terminal:
+        terminal.follow(DOCS / "tutorials/vehicle.md", without_installing)
+    return terminal
+
+
+def test_from_a_drive_to_a_gateway(vehicle):
+    assert "False incidents: 0 in" in vehicle.output("roadsentry evaluate")
+    for command in "roadsentry detect", "cat attacked.log":
+        flagged, incidents = figures(r"(\d+) flagged; incidents: (\d+)", vehicle.output(command))
+        assert 190 <= flagged <= 210 and incidents == 1
+    (incident,) = set(re.findall(INCIDENT, "".join(vehicle.printed.values())))
+    assert incident in (vehicle.folder / "incidents.html").read_text()
+    assert "316#" in (vehicle.folder / f"clips/{incident}.log").read_text()
+
+
+def test_comparing_recipes(tmp_path):
+    with Terminal(tmp_path) as terminal:
+        terminal.follow(DOCS / "tutorials/recipes.md")
+    table = terminal.output("roadsentry models")
+    ours, knn = (figures(rf"{name} +\d+ +(\d+)/(\d+)", table) for name in ("boosted", "knn"))
+    assert ours[0] < knn[0] and ours[0] < ours[1] / 4
+    assert "The columns of CICIDS2017 are" in (tmp_path / "reports/quality/net.html").read_text()
+
+
+def test_retraining_on_a_schedule(tmp_path):
+    def as_the_reader(command):
+        if command == "roadsentry up":
+            return f"{command} --prefect-port 0 --mlflow-port 0"
+        if command.startswith("cat reports"):
+            quick_run(re.search(r"Prefect: +(\S+)", terminal.output("roadsentry up"))[1])
+        return command
+
+    with Terminal(tmp_path) as terminal:
+        terminal.follow(DOCS / "tutorials/retraining.md", as_the_reader)
+    assert "version 2 (forest) is now @champion" in terminal.output("roadsentry decisions")
+    assert "version 1 (forest) is now @champion" in terminal.output("roadsentry rollback")
+    assert list(tmp_path.glob("data/rejected/net/*/broken.csv"))
+
+
+def quick_run(prefect):
+    """What the button of that name on Prefect's page does."""
+    with httpx.Client(base_url=f"{prefect}/api", trust_env=False, timeout=120) as web:
+        (deployment,) = web.post("/deployments/filter").json()
+        run = web.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
+        deadline = time.monotonic() + 900
+        while not run["end_time"]:
+            assert time.monotonic() < deadline
+            time.sleep(1)
+            run = web.get(f"/flow_runs/{run['id']}").json()
+    assert run["state_name"] == "Completed"
+
+
+@pytest.fixture(scope="module")
+def root(vehicle, flow_table):
+    workspace = Workspace(vehicle.folder)
     settings = YAML().load(workspace.params)
     settings["training"]["folds"] = 0
-    settings["recipes"] = {name: settings["recipes"][name] for name in ("forest", "fscb")}
-    settings["recipes"]["fscb"]["model"]["trees"] = 5
+    settings["recipes"] = {name: settings["recipes"][name] for name in ("boosted", "forest")}
+    settings["recipes"]["boosted"]["model"]["rounds"] = 20
     YAML().dump(settings, workspace.params)
     write_files(workspace.root, flow_table)
     return workspace.root
@@ -101,6 +167,8 @@ def test_the_commands_run(root, page):
                 continue
             set_the_scene(root, line)
             line = re.sub(r"--since \S+", f"--since {date.today()}", line)
+            if line.startswith("roadsentry tune"):
+                line += " --minutes 0.02"
             if line.startswith("roadsentry serve"):
                 command = [*line.split(), "--port", port := str(free_port())]
                 server = servers.enter_context(subprocess.Popen(command, **shell))

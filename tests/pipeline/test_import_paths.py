@@ -77,7 +77,7 @@ def test_what_the_engine_can_run_is_not_stored(flow_file):
 
 def test_an_untrusted_class_is_not_imported(flow_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "strangers.py").write_text(blocks("docs/architecture.md", "python")[0])
+    (tmp_path / "strangers.py").write_text(blocks("docs/extending.md", "python")[0])
     save_bundle(trained(flow_file, {"model": {"name": "strangers.NearestMean"}}), tmp_path / "b")
     del sys.modules["strangers"]
     monkeypatch.setattr(stored, "_trusted", {"lightgbm"})
@@ -120,9 +120,9 @@ def test_a_faulty_class_is_named(recipe, message, flow_file):
 @pytest.mark.slow
 def test_the_manual_s_sampler_and_classifier(flow_file, tmp_path):
     workspace = create_workspace(tmp_path / "workspace", samples=False)
-    root, example = workspace.root, YAML().load(blocks("docs/architecture.md", "yaml")[0])
+    root, example = workspace.root, YAML().load(blocks("docs/extending.md", "yaml")[0])
     YAML().dump(merge(read_document(workspace.params), example), workspace.params)
-    (root / "mine.py").write_text(code := blocks("docs/architecture.md", "python")[0])
+    (root / "mine.py").write_text(code := blocks("docs/extending.md", "python")[0])
 
     def champion(*words):
         done = command(*words, "--json", cwd=root)

@@ -1,0 +1,244 @@
+"""The manual's reference tables, made from the code. `make reference` writes them into the pages.
+
+A table stands between `<!-- generated: FUNCTION ARGUMENTS -->` and `<!-- end -->`. Meanings come
+from help texts, the tables of checks, and the sections `Parameters` and `Attributes` of docstrings.
+"""
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from typer.main import get_command
+
+import roadsentry
+from roadsentry.cli import app
+from roadsentry.domains import DOMAINS, get_domain
+from roadsentry.domains.can.checks import table as can
+from roadsentry.domains.can.features.names import F
+from roadsentry.domains.v2x import checks as v2x
+from roadsentry.models import MODELS
+from roadsentry.preparation import STEPS
+from roadsentry.reading.options import LAYOUT
+from roadsentry.settings import read_params
+
+DOCS = Path(__file__).parents[1]
+BLOCK = re.compile(r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+SECTION = re.compile(r"^(\w+)\n-+\n", re.MULTILINE)
+# Roadsentry gives a step or a model these itself.
+NOT_SETTINGS = ("balancers", "n_jobs", "random_state")
+
+
+def _cell(text: str) -> str:
+    """Markdown's dialects disagree on how a bar is escaped between backticks."""
+    return (
+        re.sub("`(.*?)`", r"<code>\1</code>", text).replace("|", "&#124;") if "|" in text else text
+    )
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [" | ".join(map(_cell, row)) for row in (header, *rows)]
+    lines.insert(1, " | ".join(["---"] * len(header)))
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def code(value: Any) -> str:
+    """As it is written in params.yaml."""
+    return f"`{json.dumps(value).replace(chr(34), '')}`"
+
+
+def sections(owner: Any) -> dict[str, str]:
+    """A docstring's sections by their titles. What precedes them has the title ""."""
+    parts = ["", *SECTION.split(inspect.cleandoc(owner.__doc__ or ""))]
+    return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def meanings(owner: Any, title: str = "Parameters") -> dict[str, str]:
+    """Those of a class include those of our classes that it derives from."""
+    found: dict[str, str] = {}
+    for each in reversed(getattr(owner, "__mro__", [owner])):
+        if each.__module__.startswith("roadsentry"):
+            for names, text in re.findall(r"(\S.*)\n((?: +.*\n?)+)", sections(each).get(title, "")):
+                found |= dict.fromkeys(names.split(", "), " ".join(text.split()))
+    return found
+
+
+def meaning(owner: Any, name: str, kind: Any = None, title: str = "Parameters") -> str:
+    if name not in (known := meanings(owner, title)):
+        raise LookupError(f"Describe {name} under {title} in the docstring of {owner.__name__}.")
+    literals = [each for each in (kind, *get_args(kind)) if get_origin(each) is Literal]
+    words = [word for each in literals for word in get_args(each) if isinstance(word, str)]
+    unsaid = any(f"`{word}`" not in known[name] for word in words)
+    return known[name] + unsaid * f" The choices are {', '.join(map(code, words))}."
+
+
+def settings(path: str, place: str = "", *names: str) -> str:
+    """A class's fields. Defaults are those under the key `place` of params.yaml, unless it is -."""
+    kind: type[BaseModel] = resolve_name(f"roadsentry.{path}")
+    params = read_params(DOCS.parent / "params.yaml")
+    shipped = params if isinstance(params, kind) else getattr(params, place, None)
+    rows = []
+    for name in names or kind.model_fields:
+        field = kind.model_fields[name]
+        if isinstance(field.default, BaseModel):
+            continue  # it has a table of its own
+        value = getattr(shipped, name, field.default)
+        default = "required" if field.is_required() and not shipped else code(value)
+        key = f"{place}.{name}" if shipped and place != "-" else name
+        rows.append([f"`{key}`", default, meaning(kind, name, field.annotation)])
+    return table(["Key", "Default", "Meaning"], rows)
+
+
+def components(group: str) -> str:
+    kinds: dict[str, Any] = {**STEPS} if group == "steps" else {**MODELS}
+    parts = []
+    for name, kind in kinds.items():
+        parts += [f"### `{name}`", sections(kind)[""].partition("\n")[0]]
+        if rows := [
+            [f"`{key}`", code(parameter.default), meaning(kind, key, parameter.annotation)]
+            for key, parameter in inspect.signature(kind).parameters.items()
+            if key not in NOT_SETTINGS
+        ]:
+            parts.append(table(["Key", "Default", "Meaning"], rows))
+    return "\n\n".join(parts)
+
+
+def _commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from _commands(command, f"{name} ")
+        elif not command.hidden:
+            yield prefix + name, command
+
+
+def _spelling(parameter: Any) -> str:
+    kind = parameter.type_descriptor.annotation
+    choices = "|".join(get_args(kind)) if get_origin(kind) is Literal else None
+    value = choices or parameter.metavar or parameter.name.upper()
+    if parameter.param_type_name == "argument":
+        return value if parameter.required or "[" in value else f"[{value}]"
+    flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return flags if parameter.is_flag else f"{flags} {value}"
+
+
+def _option(parameter: Any) -> list[str]:
+    if not parameter.help:
+        raise LookupError(f"Give {_spelling(parameter)} a help text.")
+    default = parameter.default
+    shown = "" if default in (None, "") or default is False else f"`{default}`"
+    return [
+        f"`{_spelling(parameter)}`",
+        "required" if parameter.required else shown,
+        parameter.help,
+    ]
+
+
+def _reads(parameter: Any, command: Any) -> bool:
+    """Whether it is one of the options that every command which reads files has."""
+    flags = {each.opts[0] for each in command.params}
+    return parameter.opts[0] in LAYOUT.values() and flags >= {*LAYOUT.values()}
+
+
+def commands() -> str:
+    found = dict(_commands(get_command(app)))
+    links = [
+        [f"[`{name}`](#{name.replace(' ', '-')})", " ".join(command.help.split("\n\n")[0].split())]
+        for name, command in found.items()
+    ]
+    parts = [table(["Command", "What it does"], links)]
+    for name, command in found.items():
+        own = [parameter for parameter in command.params if not _reads(parameter, command)]
+        parts += [f"### `{name}`", inspect.cleandoc(command.help)]
+        parts.append(table(["Argument or option", "Default", "Meaning"], map(_option, own)))
+        if len(own) < len(command.params):
+            parts.append("It also takes the [options for reading](#files-that-are-not-recognised).")
+    return "\n\n".join(parts)
+
+
+def functions() -> str:
+    parts = []
+    for name in roadsentry.__all__:
+        said = sections(function := getattr(roadsentry, name))
+        parts += [f"### `{name}`", said[""]]
+        rows = [
+            [
+                f"`{key}`",
+                "required" if parameter.default is parameter.empty else f"`{parameter.default!r}`",
+                meaning(function, key),
+            ]
+            for key, parameter in inspect.signature(function).parameters.items()
+        ]
+        parts.append(table(["Parameter", "Default", "Meaning"], rows))
+        parts += [f"```pycon\n{said['Examples']}\n```"] if "Examples" in said else []
+    return "\n\n".join(parts)
+
+
+def attributes(path: str) -> str:
+    found = meanings(resolve_name(f"roadsentry.{path}"), "Attributes")
+    return table(["Attribute", "Holds"], ([f"`{name}`", text] for name, text in found.items()))
+
+
+def can_checks(first: str, last: str) -> str:
+    names = list(can.BY_NAME)
+    rows = (
+        [
+            f"`{check.name}`",
+            "strong" if check.strong else "weak",
+            check.measures,
+            f"{check.limit:g}" + (check.ceiling > check.limit) * f" to {check.ceiling:g}",
+            f"`{check.label}`",
+        ]
+        for check in can.CHECKS[names.index(first) : names.index(last) + 1]
+    )
+    return table(["Check", "Strength", "What it measures", "Limit", "Class"], rows)
+
+
+def can_features() -> str:
+    rows = ([f"`{each.name.lower()}`", meaning(F, each.name, title="Attributes")] for each in F)
+    return table(["Feature", "Meaning"], rows)
+
+
+def v2x_checks() -> str:
+    rows = (
+        [
+            f"`{check.name}`",
+            check.measures,
+            ", ".join(kind for kind in ("peak", "mean") if f"{kind}_{check.name}" in v2x.NAMES),
+        ]
+        for check in v2x.CHECKS
+    )
+    return table(["Check", "What it measures", "Further features"], rows)
+
+
+def formats() -> str:
+    options = LAYOUT | {"label": "--label"}
+    rows = (
+        [f"`{format.name}`", f"`{name}`", ", ".join(f"`{options[key]}`" for key in format.takes)]
+        for name in DOMAINS
+        for format in get_domain(name).formats
+    )
+    return table(["Format", "Domain", "Options that it takes"], rows)
+
+
+MAKERS: list[Callable[..., str]] = [
+    *(settings, components, commands, functions, attributes),
+    *(can_checks, can_features, v2x_checks, formats),
+]
+
+
+def up_to_date(page: str) -> str:
+    def fill(block: re.Match[str]) -> str:
+        name, *arguments = block[2].split()
+        make = {maker.__name__: maker for maker in MAKERS}[name]
+        return f"{block[1]}\n{make(*arguments)}\n\n{block[3]}"
+
+    return BLOCK.sub(fill, page)
+
+
+if __name__ == "__main__":
+    for file in DOCS.rglob("*.md"):
+        file.write_text(up_to_date(file.read_text("utf-8")), "utf-8")
