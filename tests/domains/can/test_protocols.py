@@ -165,7 +165,8 @@ def test_a_j1939_message_is_its_group_and_source_at_any_priority(on_truck):
     promoted = truck(20).with_columns(ID.replace(0x18FEF100, 0x0CFEF100))
     assert on_truck(base=promoted).is_quiet
     incident = on_truck(sent(["01" * 8] * 100, "0CF004F9", gap=0.02)).only("unknown_id")
-    assert incident.reason.startswith("0x0CF004F9 (PGN 61444 from 0xF9) was never seen")
+    named = "engine speed and torque EEC1, PGN 61444 from 0xF9, a service tool"
+    assert incident.reason.startswith(f"0x0CF004F9 ({named}) was never seen")
 
 
 def test_a_tools_claim_requests_and_transfers_are_harmless(on_truck):
@@ -206,4 +207,4 @@ def test_a_j1939_database_names_a_group_from_any_source(tmp_path):
     )
     records = added(truck(20), sent(["00" * 8] * 100, "0C00030B", gap=0.01)).filter(TIME < 15)
     reason = watch(learn(truck(30), dbc=dbc), records).only("unknown_id").reason
-    assert reason.startswith("0x0C00030B (TSC1, PGN 0 from 0x0B)")
+    assert reason.startswith("0x0C00030B (TSC1, PGN 0 from 0x0B, the brakes)")

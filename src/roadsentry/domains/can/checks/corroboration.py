@@ -113,6 +113,7 @@ def _check_erratic(
         return 0
     finding = report(bus, findings, sender, C.ERRATIC, message.key, number, bus.clock)
     finding.signal, finding.word, finding.bits = jumped, sender.new_word, sender.new_bits
+    finding.observed, finding.expected = sender.jumps, message.limits[C.ERRATIC]
     finding.strong = scrambled or signals[jumped].tight > 0
     return FAILED if finding.strong else DOUBTED
 
@@ -196,6 +197,7 @@ def _weigh(
     if blamed >= 0:
         trace = traces[blamed]
         finding.still, finding.travel, finding.implied = trace.still, trace.travel, trace.implied
+        finding.before = trace.origin
     if strong and not bus.calibrating:
         sender.failing_until = now + bus.confirm
     return FAILED if strong else DOUBTED

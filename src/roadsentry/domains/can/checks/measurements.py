@@ -8,7 +8,7 @@ from roadsentry.domains.can.checks.reasons import Cause
 from roadsentry.domains.can.checks.table import Check
 from roadsentry.domains.can.decoding import Decoder, as_words
 from roadsentry.domains.can.layout import Checksum, Field
-from roadsentry.domains.can.signals import in_frame
+from roadsentry.domains.can.signals import in_frame, short_way, values_of
 from roadsentry.domains.can.traffic import bytes_of, name_of
 from roadsentry.domains.evidence import Measurement, measurement
 
@@ -21,7 +21,7 @@ NEW_IDS = {
     "many_ids": "new ids in quick succession",
     "power_down": "ids that fell silent",
 }
-OF_SIGNALS = ("jump", "erratic", "frozen", "disagreement", "flag", "dbc_range", "signal_rule")
+OF_SIGNALS = ("jump", "frozen", "disagreement", "flag", "dbc_range", "signal_rule")
 
 
 def measure(cause: Cause) -> list[Measurement]:
@@ -56,7 +56,9 @@ def _values(check: Check, cause: Cause) -> Values:
     if name == "conflict":
         length, before = int(_word(cause)["length"]), np.array([found.before]).view(np.uint64)
         return "payload", _spell(before, length), _spell(_data(cause), length), ""
-    if name in ("new_value", "erratic"):
+    if name == "erratic":
+        return "recent frames that jumped", round(found.observed), [None, found.expected], ""
+    if name == "new_value":
         places = np.flatnonzero(bytes_of(np.array([found.bits]).view(np.uint64))[0])
         place = int(places[0]) if len(places) else 0
         seen = [f"{value:02X}" for value in np.flatnonzero(_word(cause)["seen"][place])]
@@ -94,7 +96,13 @@ def _of_signal(name: str, cause: Cause, signal: np.void) -> Values:
     value = next(iter(decoder.read(as_words(found.payload))[1]), None)
     if name == "flag":
         return decoder.name, value, "no switch without its partner", ""
-    return decoder.name, value, decoder.range_of(signal), decoder.unit
+    ends = decoder.range_of(signal)
+    if name == "jump" and ends and value is not None and ends[0] <= value <= ends[1]:
+        raw = values_of(signal, as_words(found.payload))[1] - found.before
+        leap, step = short_way(raw, int(signal["width"]))[0], abs(decoder.step_of(signal))
+        usual = [None, signal["largest_step"] * step]
+        return f"jump of {decoder.name}", abs(leap) * step, usual, decoder.unit
+    return decoder.name, value, ends, decoder.unit
 
 
 def _integrity(cause: Cause, name: str) -> tuple[Field, int]:

@@ -59,7 +59,8 @@ TRACE = record(
     floats="time still stride jump jumped_at implied travel apart_since",
 )
 # `signs` has a bit for each check that holds. `hold` is how soon more evidence may be expected.
-# `before` is a word of the frame that this one contradicts. The last four are as in a trace.
+# `before` is a word of the frame that this one contradicts, or a signal's value before its jump.
+# The last three are as in a trace.
 FINDING = record(
     integers="row check signs strong key number signal word bits before",
     floats="time since hold observed expected gap still travel implied",
