@@ -9,7 +9,7 @@ import sys
 from benchmarks.measure import ROOT
 
 NAMES = ["accuracy", "can_quality", "v2x_quality", "operating", "novelty"]
-NAMES += ["engine", "detection", "training", "scale", "live"]
+NAMES += ["engine", "detection", "training", "scale", "live", "interfaces"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; all by default")
