@@ -11,6 +11,7 @@ extensions = ["myst_parser"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**"]
 myst_heading_anchors = 3
+smartquotes = False  # it would make a dash of the two hyphens before an option
 html_theme = "furo"
 html_copy_source = html_show_copyright = html_show_sphinx = False
 
