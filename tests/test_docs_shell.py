@@ -148,8 +148,9 @@ def root(vehicle, flow_table):
     workspace = Workspace(vehicle.folder)
     settings = YAML().load(workspace.params)
     settings["training"]["folds"] = 0
-    settings["recipes"] = {name: settings["recipes"][name] for name in ("boosted", "forest")}
-    settings["recipes"]["boosted"]["model"]["rounds"] = 20
+    settings["recipes"] = {name: settings["recipes"][name] for name in ("forest", "fscb")}
+    settings["recipes"]["fscb"]["model"]["trees"] = 5
+    settings["datasets"]["car"]["recipes"] = ["forest"]
     YAML().dump(settings, workspace.params)
     write_files(workspace.root, flow_table)
     return workspace.root
