@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -349,6 +349,7 @@ def detect(
     from roadsentry.detection.files import for_detection, open_for, watch_recordings
     from roadsentry.detection.incidents import Incident
     from roadsentry.detection.summary import Summary
+    from roadsentry.domains import get_domain
 
     detector, summary, alerts = load(model), Summary(), list[Incident]()
     with on_disk(files) as given:
@@ -360,11 +361,8 @@ def detect(
         chunks = watch_recordings(detector, recordings, alerts.append, summary, mute, source=source)
         verdicts = pl.concat(verdicts for *_, verdicts in chunks)
     _warn(given.renamed(summary.warnings))
-    keys = [
-        {"label": "class"}.get(f.name, f.name)
-        for f in fields(Incident)
-        if f.name not in ("details", "members")
-    ]
+    details = get_domain(detector.domain).details("", "", None)
+    keys = list(Incident("", "", "", 0, "", [], None, None, None, details=details).as_json())
     return Detection(
         verdicts.cast({"label": pl.String}).sort("record").to_pandas(),
         _table([alert.as_json() for alert in alerts if alert.status == "closed"], keys),
