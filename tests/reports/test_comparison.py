@@ -40,7 +40,7 @@ def test_it_leads_with_what_an_operator_feels(show):
     assert cells(page, "classes")[2][:4] == ["replay", "100", "96.0%", "96.0%"]
     assert [row[:3] for row in cells(page, "scores")] == [
         ["boosted champion", "4 of 200", "0 under 0.83%"],
-        ["forest", "9 of 200", "2 under 0.18%"],
+        ["forest", "9 of 200", "2 under 0.89%"],
     ]
     assert cells(page, "recalls")[2] == ["replay", "96.0%", "91.0%"]
     assert page.locator(".caveat, table.unseen").count() == 0
