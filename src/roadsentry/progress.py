@@ -22,7 +22,7 @@ def say(message: str, style: str | None = None) -> None:
 class Progress(progress.Progress):
     """A bar on a terminal, which is gone when the work is done. In a pipe, a line now and then."""
 
-    def __init__(self, lines: bool = True) -> None:
+    def __init__(self) -> None:
         super().__init__(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -33,11 +33,11 @@ class Progress(progress.Progress):
             redirect_stdout=False,
             disable=not console.is_terminal,
         )
-        self._ended, self._has_lines = Event(), lines and not console.is_terminal
+        self._ended = Event()
 
     def start(self) -> None:
         super().start()
-        if self._has_lines:
+        if not console.is_terminal:
             Thread(target=self._say_lines, daemon=True).start()
 
     def stop(self) -> None:

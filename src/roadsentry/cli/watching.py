@@ -180,10 +180,10 @@ def watch(
                 source=source.name,
                 listeners=[own for own in (page, clips) if own],
             )
-            progress = Progress(lines=not source.is_live)
+            progress = Progress()
             task = progress.add_task("Detecting", total=None)
             # A bar would be drawn over lines that go to the same terminal.
-            if not sys.stdout.isatty() or (alerts.style == "table" and not source.is_live):
+            if not source.is_live and (alerts.style == "table" or not sys.stdout.isatty()):
                 stack.enter_context(progress)
             for recording, records, verdicts in stack.enter_context(closing(chunks)):
                 progress.update(task, description=f"Detecting: {summary.records:,} records")
