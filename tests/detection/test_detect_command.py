@@ -22,7 +22,10 @@ def test_standard_input_gives_the_verdicts_of_the_file(tmp_path, capsys):
     command = [*ROADSENTRY, "detect", known.bundle, "-", "--verdicts", tmp_path / "pipe.csv"]
     piped = subprocess.run(command, input=known.file.read_bytes(), capture_output=True, check=True)
     assert (tmp_path / "pipe.csv").read_bytes() == (tmp_path / "file.csv").read_bytes()
-    lines = [json.loads(line) | {"source": str(known.file)} for line in piped.stdout.splitlines()]
+    lines = [
+        json.loads(line) | dict.fromkeys(("source", "file"), str(known.file))
+        for line in piped.stdout.splitlines()
+    ]
     assert [line for line in lines if line["status"] == "closed"] == from_file
     assert len(lines) == 2 * len(from_file)
 

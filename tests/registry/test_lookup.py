@@ -16,7 +16,7 @@ from roadsentry.registry.lookup import find_bundle
 
 children = []
 sys.addaudithook(lambda event, details: event == "subprocess.Popen" and children.append(details[1]))
-bundle = find_bundle({NAME!r})
+bundle = find_bundle({NAME!r}).path
 assert not {{"mlflow", "dvc", "prefect", "sqlite3"}} & sys.modules.keys()
 print(int(bundle.parents[1].name[:4]), any("roadsentry.registry.store" in c for c in children))
 """
@@ -58,4 +58,4 @@ def test_moves_in_quick_succession_are_all_seen(workspace):
     for version in [1, 2, 3] * 10:
         client.set_registered_model_alias(NAME, "champion", str(version))
         cache_aliases(client, workspace)
-        assert find_bundle(NAME, workspace.root).is_relative_to(folders[version - 1])
+        assert find_bundle(NAME, workspace.root).path.is_relative_to(folders[version - 1])

@@ -68,9 +68,12 @@ def test_a_model_is_found_past_the_first_hundred(workspace):
 
 def test_a_folder_does_not_shadow_the_registry(workspace, monkeypatch):
     monkeypatch.chdir(workspace.root)
-    champion, old = (bundle_hash(find_bundle(f"{NAME}@{number}")) for number in (3, 1))
-    shutil.copytree(find_bundle(f"{NAME}@1"), NAME)
-    assert [bundle_hash(find_bundle(model)) for model in (NAME, f"./{NAME}")] == [champion, old]
+    champion, old = (bundle_hash(find_bundle(f"{NAME}@{number}").path) for number in (3, 1))
+    shutil.copytree(find_bundle(f"{NAME}@1").path, NAME)
+    assert [bundle_hash(find_bundle(model).path) for model in (NAME, f"./{NAME}")] == [
+        champion,
+        old,
+    ]
 
 
 @pytest.mark.parametrize("name", ["v2", "latest", "Champion", "7"])

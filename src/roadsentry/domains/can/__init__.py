@@ -135,7 +135,7 @@ class Can(Domain):
         return BusScenario(aims, Database.load(dbc) if dbc else Database())
 
     def write(self, records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
-        formats.write(records.lazy(), path, note)
+        formats.write(records, path, note)
 
     def augment(
         self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions

@@ -13,9 +13,9 @@ from roadsentry.reading.writing import write_table
 _PAIRS = pl.Series([f"{byte:02X}" for byte in range(256)])
 
 
-def write(records: pl.LazyFrame, path: Path, note: str = "") -> None:
+def write(records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
     """Write labelled frames: a candump log if the name ends in .log, and otherwise a CSV table."""
-    (_write_candump if path.suffix.lower() == ".log" else _write_csv)(records, path, note)
+    (_write_candump if path.suffix.lower() == ".log" else _write_csv)(records.lazy(), path, note)
 
 
 def write_car_hacking(records: pl.DataFrame, path: Path) -> None:
