@@ -2,7 +2,7 @@ import pytest
 
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.recipes import check_plan
-from roadsentry.settings import read_params
+from roadsentry.settings import Params, check, read_document, read_params
 from roadsentry.workspace.layout import TEMPLATE
 
 
@@ -45,3 +45,12 @@ def test_an_exponent_is_a_number_and_overrides_apply(tmp_path):
     plan = plan_after(tmp_path, "false_alarms: null", "false_alarms: 1e-3")
     assert plan.threshold.false_alarms == 0.001
     assert plan.training.fold_rows < read_params(tmp_path / "params.yaml").training.fold_rows
+
+
+def test_a_clean_drive_trains_boosted_without_folds_or_else_the_other_recipes():
+    document = read_document(TEMPLATE / "params.yaml")
+    document["datasets"] = {"car": {"data": {"domain": "can", "clean": True}}}
+    plan = check(Params, document).plan("car")
+    assert (list(plan.recipes), plan.training.folds) == (["boosted"], 0)
+    del document["recipes"]["boosted"]
+    assert "forest" in check(Params, document).plan("car").recipes

@@ -436,6 +436,7 @@ class Params(Options):
             if (threshold := fields["threshold"]).get("false_alarms") is None:
                 threshold["false_alarms"] = threshold.get("ceiling") or domain.false_alarm_ceiling
         usual = [r for r in domain.recipes if r in fields["recipes"]]
+        usual = usual or [r for r in get_domain(domain.name).recipes if r in fields["recipes"]]
         fields["recipes"] = {
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
             for recipe in dataset.recipes or usual
