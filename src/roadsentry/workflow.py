@@ -123,13 +123,10 @@ def fit_recipe(plan: Plan, features: Features, recipe: str, run: Callable[..., A
 
     Each step is called as `run(name, function, *arguments)`, with a name such as "balancing".
     """
-    from roadsentry.detection.cores import CORES
     from roadsentry.pipeline import training
     from roadsentry.pipeline.evaluator import score_rows
 
-    is_only_fit = len(plan.recipes) == 1 and not plan.training.folds
-    cores = (read_params().compute.workers or CORES) if is_only_fit and Workspace.around() else 1
-    fitted = training.fit_recipe(plan, features, recipe, run, cores)
+    fitted = training.fit_recipe(plan, features, recipe, run)
     scores = score_rows(fitted.detector, features.validation, features.classes)
     return replace(fitted, facts=fitted.facts | {"validation": scores})
 

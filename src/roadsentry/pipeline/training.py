@@ -21,7 +21,6 @@ from roadsentry.settings import Params, Plan, check, merge, read_document
 from roadsentry.workspace.layout import TEMPLATE
 
 Paths = Iterable[Path | str]
-ROWS_FOR_THREADS = 100_000  # with fewer, LightGBM's threads mostly wait for each other
 
 
 def fit_recipe(
@@ -29,12 +28,9 @@ def fit_recipe(
     features: Features,
     name: str,
     run: Callable[..., Any] = lambda name, step, *arguments: step(*arguments),
-    cores: int = 1,
 ) -> Fitted:
     """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
     *steps, model = build_recipe(plan, name).named_steps.values()
-    if isinstance(model, Boosted) and len(features.train) >= ROWS_FOR_THREADS:
-        model.n_jobs = max(model.n_jobs, cores)  # which changes no tree
     rng = np.random.default_rng(plan.seed)
     prepared = Prepared(features.train)
     for step in steps:

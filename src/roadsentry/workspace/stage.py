@@ -89,7 +89,6 @@ def _prepare_process() -> None:
     # Recipes and folds run side by side, each on one core.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # a waiting thread leaves its core free
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # the libraries' advice to programmers
 
