@@ -80,7 +80,9 @@ def test_an_incident_opens_at_once_and_closes_while_the_source_is_quiet(monkeypa
     pieces.put(b"".join(lines[:count]) + lines[count][:20])
     recordings = open_stream("stream", iter(pieces.get, None), Event())
     with ThreadPoolExecutor() as pool:
-        pool.submit(list, watch_recordings(known.detector, recordings, alerts.append, summary))
+        pool.submit(
+            list, watch_recordings(known.detector, recordings, alerts.append, summary, opens=True)
+        )
         try:
             until(lambda: [alert.status for alert in alerts] == ["open", "closed"])
         finally:

@@ -178,6 +178,7 @@ def watch(
                 *(detector, recordings, alerts, summary, mute, names),
                 **at_once,
                 source=source.name,
+                opens=source.is_live,
                 listeners=[own for own in (page, clips) if own],
             )
             progress = Progress()

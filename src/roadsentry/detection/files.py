@@ -60,20 +60,21 @@ def watch_recordings(
     source: str | None = None,
     listeners: Sequence[Listener] = (),
     margin: float = MARGIN_SECONDS,
+    opens: bool = False,
 ) -> Generator[tuple[Recording, pl.DataFrame, pl.DataFrame], None, None]:
     """Each chunk of records with its verdicts. `summary` is whole once all are taken.
 
     Where a reader sorts its file, a verdict's `record` still has its place in the file.
     `names` is a file of names for the reasons. `warn` and `notify` hear of each warning and
     notice when it arises. `source` names the vehicle. `listeners` get the records around each
-    incident, with a `margin` of so many seconds.
+    incident, with a `margin` of so many seconds. With `opens`, `alert` also gets each incident
+    as it opens.
     """
     for recording in recordings:
         rule = get_domain(detector.domain).incident_rule
         recorder = Recorder(rule, listeners, margin) if listeners else None
-        is_live = all(own.live for own in recording.sources)
         watch = Watch(
-            detector, recording.name, alert, mute, summary, list_members, source, recorder, is_live
+            detector, recording.name, alert, mute, summary, list_members, source, recorder, opens
         )
         if names:
             watch.tracker.name_with(names)
