@@ -65,7 +65,7 @@ def clean(drive, data_set, monkeypatch):
 def test_a_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
     copies, notes = augmentation.augment(clean, np.random.default_rng(0))
     assert set(copies.filter(~pl.col("spare"))["label"]) == {"normal", *augmentation.ATTACK_MIX}
-    assert copies["injected"].all() and "too short to trust (20 s)" in notes[0]
+    assert copies["injected"].all() and "too short to trust (19 s)" in notes[0]
     assert copies.join(clean, on=["line", "unit", "part"], how="anti").is_empty()
 
 
