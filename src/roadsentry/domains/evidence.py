@@ -53,7 +53,6 @@ class Case:
     flagged: np.ndarray
     features: np.ndarray
     findings: Sequence[Any]
-    subjects: list[str]
     x: np.ndarray
     timed: bool
     span: tuple[float, float]

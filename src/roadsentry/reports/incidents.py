@@ -95,10 +95,8 @@ class IncidentPage:
         else:
             x = records["line"].to_numpy().astype(float)
             span = run.first_line or 0, run.last_line or 0
-        return Case(
-            *(records, excerpt.flagged, excerpt.features, strongest_first(run), incident.subjects),
-            *(x, timed, span, partial(explain, self.detector), rows),
-        )
+        given = records, excerpt.flagged, excerpt.features, strongest_first(run)
+        return Case(*given, x, timed, span, partial(explain, self.detector), rows)
 
     def _plot(self, plot: Plot, case: Case, points: int) -> dict[str, Any]:
         series = []
