@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # for editors and type checkers
     )
     from roadsentry.pipeline.recipes import make_estimator
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Nothing phones home. These must be set before the libraries are imported, and children inherit
 # them.
