@@ -6,8 +6,9 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 	$$p $(SUPPORTED) 2>/dev/null && echo $$p && break; done)
 BIN = .venv/bin
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+PYTEST = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -r fEs
 
-.PHONY: run test check docs reference benchmarks pins
+.PHONY: run test test-slow check docs reference benchmarks pins
 
 run: .venv/installed
 	@$(BIN)/roadsentry run
@@ -15,7 +16,10 @@ run: .venv/installed
 	@$(BIN)/roadsentry detect simulated-can data/raw/simulated-can/files/*RPM*
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -r fEs
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
 
 check: .venv/installed
 	$(BIN)/ruff check .

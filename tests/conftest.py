@@ -1,16 +1,92 @@
 import os
+import sys
+from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
+from threadpoolctl import threadpool_limits
 
+from roadsentry.cli import main
 from roadsentry.environment import set_defaults
+from roadsentry.workspace import running
+from roadsentry.workspace.layout import Workspace
+from roadsentry.workspace.prefect_server import prefect_server
 
 set_defaults()  # many tests do a command's work in this process
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_examples():
+    """Hypothesis also draws from the constants of whichever of our modules are imported by then.
+
+    So its examples would depend on the tests that ran before. It has no setting for that.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_each():
+    """As in a stage. Idle OpenMP and BLAS threads would spin on the other worker's core."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="session")
+def prefect_address(tmp_path_factory):
+    """Of one server for all the tests that are not about a workspace's own."""
+    with prefect_server(Workspace(tmp_path_factory.mktemp("prefect"))):
+        del os.environ["PREFECT_HOME"]
+        yield os.environ.pop("PREFECT_API_URL")
+
+
+@pytest.fixture
+def shared_prefect(prefect_address, tmp_path_factory, monkeypatch):
+    """The commands that a test starts use that server."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_address)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path_factory.getbasetemp() / "prefect-client"))
+
+
+@pytest.fixture
+def flows_in_process(shared_prefect, prefect_address, monkeypatch):
+    """`train` and `run` call the real flows in this process, where DVC would start them."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    def run_flow(name, *arguments):
+        getattr(import_module(f"flows.{name}"), name)(*arguments)
+
+    def reproduce(_, workspace, targets, force):
+        with chdir(workspace.root), temporary_settings({PREFECT_API_URL: prefect_address}):
+            for target in targets:
+                run_flow("prepare", target.removeprefix("train@"))
+                run_flow("train", target.removeprefix("train@"))
+            run_flow("publish")
+
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr(running, "apart", reproduce)
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Run `roadsentry` in this process. It returns the output, or if not `ok`, the error."""
+
+    def run(*words, ok=True):
+        monkeypatch.setattr(sys, "argv", ["roadsentry", *map(str, words)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        assert (ended.value.code == 0) == ok, ended.value.code
+        return capsys.readouterr().out if ok else ended.value.code
+
+    return run
 
 
 @pytest.fixture(scope="session")

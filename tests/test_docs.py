@@ -99,8 +99,7 @@ def test_adding_a_model_and_a_reader(flow_file, tmp_path, monkeypatch):
     assert (found["format"], found["records"], found["skipped"]) == ("words", 2, 1)
 
 
-@pytest.mark.slow
-def test_the_python_examples_run(flow_table, tmp_path, capsys):
+def test_the_python_examples_run(flows_in_process, flow_table, tmp_path, capsys):
     flow_table.to_csv(tmp_path / "flows.csv", index=False)
     with chdir(tmp_path):
         for example in blocks("docs/api.md", "python"):

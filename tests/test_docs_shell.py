@@ -25,7 +25,6 @@ from roadsentry.workspace.processes import answers, free_port
 from tests.manual import DOCS, PAGES, shell_lines
 from tests.terminal import INCIDENT, Terminal
 
-pytestmark = pytest.mark.slow
 NOT_RUN = {
     "the checkout's own": r"^make |^source |venv env$|^\.venv/|ROADSENTRY_DATA",
     "as in the tutorials": r"train .*--name (car|net|fleet)\b|^roadsentry (compile|run)$",
@@ -84,14 +83,16 @@ def figures(pattern, text):
     return [float(found.replace(",", "")) for found in re.search(pattern, text).groups()]
 
 
-@pytest.fixture(scope="module")
-def vehicle(tmp_path_factory):
+@pytest.fixture(scope="session")
+def vehicle(prefect_address, tmp_path_factory):
     def without_installing(command):
         """tests/detection/test_export.py installs a gateway."""
         installs = re.search("venv|pip install|compile", command)
         return None if installs else command.replace("gateway/bin/", "")
 
     with Terminal(tmp_path_factory.mktemp("garage")) as terminal:
+        terminal.environment["PREFECT_API_URL"] = prefect_address
+        terminal.environment["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
         terminal.follow(DOCS / "tutorials/vehicle.md", without_installing)
     return terminal
 
@@ -106,7 +107,8 @@ def test_from_a_drive_to_a_gateway(vehicle):
     assert "316#" in (vehicle.folder / f"clips/{incident}.log").read_text()
 
 
-def test_comparing_recipes(tmp_path):
+@pytest.mark.slow
+def test_comparing_recipes(shared_prefect, tmp_path):
     with Terminal(tmp_path) as terminal:
         terminal.follow(DOCS / "tutorials/recipes.md")
     table = terminal.output("roadsentry models")
@@ -115,6 +117,7 @@ def test_comparing_recipes(tmp_path):
     assert "The columns of CICIDS2017 are" in (tmp_path / "reports/quality/net.html").read_text()
 
 
+@pytest.mark.slow
 def test_retraining_on_a_schedule(tmp_path):
     def as_the_reader(command):
         if command == "roadsentry up":
@@ -143,9 +146,9 @@ def quick_run(prefect):
     assert run["state_name"] == "Completed"
 
 
-@pytest.fixture(scope="module")
-def root(vehicle, flow_table):
-    workspace = Workspace(vehicle.folder)
+@pytest.fixture
+def root(vehicle, flow_table, tmp_path):
+    workspace = Workspace(shutil.copytree(vehicle.folder, tmp_path / "garage"))
     settings = YAML().load(workspace.params)
     settings["training"]["folds"] = 0
     settings["recipes"] = {name: settings["recipes"][name] for name in ("forest", "fscb")}
@@ -156,16 +159,26 @@ def root(vehicle, flow_table):
     return workspace.root
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_commands_run(root, page):
+@pytest.mark.slow
+def test_the_commands_of_the_other_pages_run(root, shared_prefect):
+    """It is one test, since a page may use what an earlier one has made."""
+    scripts = [lines for page in PAGES if (lines := list(filter(is_run, shell_lines(page))))]
+    assert len(scripts) >= 12
+    for lines in scripts:
+        run_script(root, lines)
+
+
+def is_run(line):
+    return not any(re.search(pattern, line) for pattern in NOT_RUN.values())
+
+
+def run_script(root, lines):
     path = os.pathsep.join(
         [str(root / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
     shell = {"cwd": root, "env": os.environ | {"PATH": path, "no_proxy": "localhost"}, "text": True}
     with ExitStack() as servers:
-        for line in shell_lines(page):
-            if any(re.search(pattern, line) for pattern in NOT_RUN.values()):
-                continue
+        for line in lines:
             set_the_scene(root, line)
             line = re.sub(r"--since \S+", f"--since {date.today()}", line)
             if line.startswith("roadsentry tune"):

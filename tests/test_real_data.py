@@ -9,12 +9,16 @@ from roadsentry.pipeline.training import fit_recipe, load_data, train_detector
 
 
 @pytest.mark.parametrize(
-    ("path", "accuracy"), [("flow/cicids2017/pool.csv.gz", 0.997), ("can/survival-spark", 0.995)]
+    ("path", "score", "floor"),
+    [
+        ("flow/cicids2017/pool.csv.gz", "accuracy", 0.997),
+        ("can/survival-spark", "two_class_accuracy", 0.995),
+    ],
 )
-def test_boosted_on_its_test_part(real_data, path, accuracy):
+def test_boosted_on_its_test_part(real_data, path, score, floor):
     plan, data = load_data([real_data / path], split={"test": 0.2})
     detector = fit_recipe(plan, extract_features(plan, data, "default"), "boosted").detector
-    assert score_part(detector, data.records, "test", plan).scores["two_class_accuracy"] > accuracy
+    assert score_part(detector, data.records, "test", plan).scores[score] > floor
 
 
 def test_the_sparks_mislabelled_frames_are_named_and_move_no_ceiling(real_data):

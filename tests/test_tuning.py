@@ -63,7 +63,6 @@ def test_a_bad_range_is_named(loaded, ranges, message):
         search(*loaded, "forest", 1, ranges)
 
 
-@pytest.mark.slow
 def test_the_command_logs_its_trials_and_applies_the_winner(tmp_path, monkeypatch):
     workspace, name = workshop.lay_out(tmp_path), workshop.NAME
     workshop.change_settings(workspace, recipes={"forest": {"model": {"depth": 1}}})

@@ -105,7 +105,6 @@ def test_a_run_ends_although_a_site_is_killed(launch, workspace, write_flows, fl
     assert not workspace.models("own").exists()
 
 
-@pytest.mark.slow
 def test_a_simulation_in_a_workspace_is_tracked_and_not_registered(workspace, flows):
     result = study_files([flows], 2, [Terms(epsilon=3, rounds=2)])
     client = connect(workspace)

@@ -1,6 +1,5 @@
 import numpy as np
 import polars as pl
-import pytest
 
 from roadsentry.domains import get_domain
 from roadsentry.domains.can.simulation import drive
@@ -24,7 +23,6 @@ def updated(frames):
     return frames.with_columns(pl.col("id").replace(moved, 0x6F1)), name_of(moved), name_of(slowed)
 
 
-@pytest.mark.slow
 def test_a_firmware_update_shows_in_the_profile_and_as_drift():
     before, held_out, again = (drive(60, np.random.default_rng(seed)) for seed in range(3))
     after, moved, slowed = updated(again)

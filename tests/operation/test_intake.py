@@ -44,7 +44,6 @@ def own_files(workspace):
     return sorted(file.name for file in folders.files_under(workspace.raw(NAME) / "files"))
 
 
-@pytest.mark.slow
 def test_bad_files_are_set_aside_with_their_reports_and_good_ones_taken(workspace):
     drop(workspace, "good.csv", flows(10))
     drop(workspace, "again.csv", FIRST)

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 import roadsentry
 from roadsentry.detection.marks import Mark
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can import simulation
+from roadsentry.domains.can import augmentation, simulation
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.operation import marking
 from roadsentry.pipeline.dataset import Read, read_files, split_data
@@ -35,15 +35,14 @@ def drive(path, seed, *extra, seconds=15):
     CAN.write(bench.joined(records, *frames).with_columns(label=None), path)
 
 
-@pytest.mark.slow
-def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(tmp_path):
-    def run(*words, ok=True):
-        done = subprocess.run([*ROADSENTRY, *words], cwd=tmp_path, capture_output=True, text=True)
-        assert (done.returncode == 0) == ok, done.stderr
-        return done.stdout if ok else done.stderr
+def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
+    flows_in_process, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 100_000)
 
     def incidents(file):
-        return json.loads(run("detect", "car", file, "--json"))["incidents"]
+        return json.loads(command("detect", "car", file, "--json"))["incidents"]
 
     document = YAML().load(params := roadsentry.init(tmp_path) / "params.yaml")
     document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
@@ -54,17 +53,17 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(t
     drive(tmp_path / "another.log", 3, ("555", 0, 15, 0.05))
     drive(tmp_path / "flood.log", 4, ("555", 0, 15, 0.05), ("555", 8, 9, 0.002))
     drive(tmp_path / "stranger.log", 5, ("556", 5, 7, 0.05))
-    run("train", "first.log", "--name", "car", "--clean", "--recipe", "boosted")
+    command("train", "first.log", "--name", "car", "--clean", "--recipe", "boosted")
     (harmless,), (real,) = incidents("trailer.log"), incidents("stranger.log")
     assert harmless["subjects"][0] == "0x555" and harmless["model"]["version"] == 1
 
-    assert harmless["id"] in run("mark", "car", "trailer.log", real["id"], "--false", ok=False)
-    run("mark", "car", "trailer.log", harmless["id"], "--false", "--note", "the trailer")
-    run("mark", "car", "stranger.log", real["id"], "--attack", "spoofing")
+    assert harmless["id"] in command("mark", "car", "trailer.log", real["id"], "--false", ok=False)
+    command("mark", "car", "trailer.log", harmless["id"], "--false", "--note", "the trailer")
+    command("mark", "car", "stranger.log", real["id"], "--attack", "spoofing")
     assert "marks/" + harmless["id"] in subprocess.check_output(
         [*ROADSENTRY[:2], "dvc", "list", "-R", ".", "data/raw/car"], cwd=tmp_path, text=True
     )
-    run("retrain", "car")
+    command("run")
     assert incidents("another.log") == incidents("trailer.log") == []
     (flood,), (again,) = incidents("flood.log"), incidents("stranger.log")
     assert flood["subjects"][0] == "0x555" and flood["start"] == pytest.approx(8, abs=0.1)
@@ -75,14 +74,14 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(t
     document = YAML().load(params)
     document["datasets"]["car"]["rules"] = {"allow_ids": ["0x556"]}
     YAML().dump(document, params)
-    run("retrain", "car")
-    last = json.loads(run("decisions", "car", "--json"))[-1]
+    command("run")
+    last = json.loads(command("decisions", "car", "--json"))[-1]
     assert not last["promoted"] and f"misses incident {real['id']}" in last["reason"]
 
     params.write_text(text)
-    run("mark", "car", harmless["id"], "--undo")
-    assert [mark["id"] for mark in json.loads(run("marks", "car", "--json"))] == [real["id"]]
-    run("retrain", "car")
+    command("mark", "car", harmless["id"], "--undo")
+    assert [mark["id"] for mark in json.loads(command("marks", "car", "--json"))] == [real["id"]]
+    command("run")
     assert incidents("another.log")[0]["subjects"][0] == "0x555"
 
 

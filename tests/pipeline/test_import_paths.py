@@ -118,7 +118,7 @@ def test_a_faulty_class_is_named(recipe, message, flow_file):
 
 
 @pytest.mark.slow
-def test_the_manual_s_sampler_and_classifier(flow_file, tmp_path):
+def test_the_manual_s_sampler_and_classifier(shared_prefect, flow_file, tmp_path):
     workspace = create_workspace(tmp_path / "workspace", samples=False)
     root, example = workspace.root, YAML().load(blocks("docs/extending.md", "yaml")[0])
     YAML().dump(merge(read_document(workspace.params), example), workspace.params)

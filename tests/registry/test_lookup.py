@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-import pytest
-
 from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.registry.store import cache_aliases, connect
@@ -36,7 +34,6 @@ def find(workspace):
     return int(number), asked == "True"
 
 
-@pytest.mark.slow
 def test_mlflow_is_asked_once_after_each_change_that_it_made(workspace):
     client = connect(workspace)
     for version in 1, 2:
@@ -46,7 +43,6 @@ def test_mlflow_is_asked_once_after_each_change_that_it_made(workspace):
     assert find(workspace) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_command_leaves_the_aliases_ready(workspace):
     python(workspace, "-m", "roadsentry", "rollback", NAME)
     connect(workspace).get_registered_model(NAME)  # reading changes nothing

@@ -25,7 +25,6 @@ def numbers(workspace):
     return [int(version.version) for version in versions_of(connect(workspace), NAME)]
 
 
-@pytest.mark.slow
 def test_the_report_names_the_champion_after_each_kind_of_move(workspace, visit):  # noqa: F811
     def shown():
         return visit(workspace.report).locator("p.verdict").inner_text()

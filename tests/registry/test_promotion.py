@@ -35,7 +35,6 @@ def forget_decisions_on_version_3(workspace):
     workspace.decisions(NAME).write_text("".join(lines[:-1]))
 
 
-@pytest.mark.slow
 def test_each_decision_is_recorded_once_with_its_reason(workspace):
     assert publish(workspace) is None
     first, second, third = read_decisions(workspace, NAME)
@@ -104,7 +103,6 @@ def test_corrupted_labels_are_judged_on_the_archived_data(workspace):
     assert champion(workspace) == 3
 
 
-@pytest.mark.slow
 def test_a_deleted_registry_comes_back_with_an_earlier_champion(workspace, tmp_path):
     rollback(workspace, NAME)
     before, decisions = verdicts(workspace), read_decisions(workspace, NAME)

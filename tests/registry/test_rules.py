@@ -22,13 +22,14 @@ PLAN = read_params(TEMPLATE / "params.yaml").plan("simulated-flow")
 
 @pytest.fixture
 def candidate(tmp_path):
-    def make(*tables, model=RECIPE["model"], **threshold):
+    def make(*tables, model=RECIPE["model"], split=None, **threshold):
+        """At the split that ships, unless another is given."""
         paths = [tmp_path / f"{number}.csv" for number in range(len(tables))]
         for path, table in zip(paths, tables, strict=True):
             table.write_csv(path)
         settings = {"recipes": {"own": {"model": model}}, "threshold": threshold}
         settings["datasets"] = {"data": {"recipes": ["own"]}}
-        plan, data = load_data(paths, settings=settings, split=SPLIT)
+        plan, data = load_data(paths, settings=settings, split=split or {})
         detector = fit_recipe(plan, extract_features(plan, data, "default"), "own").detector
         learned = data.records.filter(pl.col("part").is_in(["train", "validation"]))["unit"]
         selection = score_part(detector, data.records, "selection", plan).scores
@@ -111,7 +112,8 @@ def test_neither_a_dropped_column_nor_a_new_budget_hides_corrupted_labels(faults
 def test_a_changed_threshold_excuses_no_false_alarms_past_the_limit(faults, candidate):
     slow = (pl.col("label") == "normal") & (pl.col("size") > 1.4)
     corrupted = NEW.with_columns(label=pl.when(slow).then(pl.lit("flood")).otherwise("label"))
-    assert "over the limit" in faults(candidate(OLD), candidate(corrupted, miss_cost=2.1))[-1]
+    challenger = candidate(corrupted, split=SPLIT, miss_cost=2.1)
+    assert "over the limit" in faults(candidate(OLD, split=SPLIT), challenger)[-1]
 
 
 def test_a_level_model_passes_without_retired_files_or_in_a_newer_format(faults, candidate):
@@ -139,8 +141,8 @@ def test_a_tie_leaves_the_champion_unless_the_settings_changed(faults, candidate
 @pytest.mark.parametrize("budget", [0.002, 0.1])
 def test_a_model_under_a_new_budget_takes_over(faults, candidate, budget):
     table, model = overlapping(0), {"name": "boosted"}
-    champion = candidate(table, model=model)
-    challenger = candidate(table, model=model, false_alarms=budget)
+    champion = candidate(table, model=model, split=SPLIT)
+    challenger = candidate(table, model=model, split=SPLIT, false_alarms=budget)
     assert (
         abs(champion.result["selection"]["recall"] - challenger.result["selection"]["recall"]) > 0.1
     )

@@ -80,7 +80,7 @@ def test_a_bad_cell_spoils_only_its_row(bad):
     rows = rows_of("v2x")[:3]
     rows[1]["posx"] = bad
     answer = open_service("v2x")[0].post("/score", json={"records": rows}).json()
-    assert [label == "unreadable" for label in answer["labels"]] == [False, True, False]
+    assert answer["labels"] == [labels_of("v2x")[0], "unreadable", labels_of("v2x")[2]]
     assert answer["scores"][1] is None and "line 2" in answer["problems"][0]
 
 
@@ -214,6 +214,7 @@ def test_the_description_works_from_the_service_alone(running, browser):  # noqa
     assert "labels" not in section.locator("pre").inner_text()
 
 
+@pytest.mark.slow
 def test_silent_connections_are_closed_and_keep_nobody_out(running):
     host, port = running[0].removeprefix("http://").split(":")
     with ExitStack() as stack:

@@ -9,7 +9,9 @@ from roadsentry.workspace.layout import Workspace
 
 
 @pytest.mark.slow
-def test_reproduce_in_an_empty_folder_prints_rows_and_registers_nothing(sample, tmp_path):
+def test_reproduce_in_an_empty_folder_prints_rows_and_registers_nothing(
+    shared_prefect, sample, tmp_path
+):
     command = [sys.executable, "-m", "roadsentry", "reproduce", "fscb", str(sample("flow"))]
     done = subprocess.run(
         [*command, "--effort", "quick", "--json"], cwd=tmp_path, capture_output=True, text=True

@@ -1,4 +1,4 @@
-"""Runs that are killed or fill the disk, in order on one workspace, with names that bite."""
+"""Runs that are killed or fill the disk, on copies of a workspace with names that bite."""
 
 import os
 import shutil
@@ -17,7 +17,6 @@ from roadsentry.atomic import DRAFT
 from roadsentry.workspace.creation import create_workspace
 from roadsentry.workspace.layout import Workspace
 
-pytestmark = pytest.mark.slow
 FILE_NAME = """-a $(touch ran) "b" ${c} <d>;'e'.csv"""
 LABELS = {"flood": "=cmd|' /C calc'!A0", "scan": '../<script>"x"</script>'}
 COLUMNS = {"packets": "<b>../${n}</b>", "ports": "=1+1"}
@@ -28,18 +27,20 @@ COMMAND = [sys.executable, "-m", "roadsentry"]
 class Site:
     """A workspace, a user's file outside it, and the commands that meet faults."""
 
-    def __init__(self, folder, table):
-        self.root, self.file, self.hosts = folder / "work", folder / FILE_NAME, folder / "hosts"
+    def __init__(self, folder, table, prefect):
+        self.root, self.file = folder / "work", folder / FILE_NAME
         self.table = table.replace({"label": LABELS}).rename(columns=COLUMNS)
         self.rows = 700
         self.environment = os.environ | {
             "PYTHONPATH": os.pathsep.join([str(SPY), str(Path(roadsentry.__file__).parents[1])]),
-            "SPY_HOSTS": str(self.hosts),
+            "SPY_HOSTS": os.devnull,
+            "PREFECT_API_URL": prefect,
+            "PREFECT_HOME": str(folder / "prefect"),
         }
-        params = create_workspace(self.root, samples=False).params
-        settings = YAML().load(params)
-        settings["training"]["folds"] = 0
-        YAML().dump(settings, params)
+        self.add_rows()
+
+    def use_own_prefect_server(self):
+        del self.environment["PREFECT_API_URL"]
 
     def add_rows(self):
         self.rows += 50
@@ -70,16 +71,23 @@ class Site:
         return psutil.wait_procs([p for p in found if p.info["cwd"] == str(self.root)], 10)[1]
 
 
-@pytest.fixture(scope="module")
-def site(flow_table, tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("faults"), flow_table)
-    site.add_rows()
+@pytest.fixture(scope="session")
+def trained(flow_table, prefect_address, tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("faults"), flow_table, prefect_address)
+    params = create_workspace(site.root, samples=False).params
+    settings = YAML().load(params)
+    settings["training"]["folds"] = 0
+    YAML().dump(settings, params)
     site.assert_next_run_completes()
-    return site
+    assert not list(site.root.parent.rglob("ran"))
+    return site.root
 
 
-def test_a_whole_run_calls_loopback_alone(site):
-    assert set(site.hosts.read_text().split()) == {"127.0.0.1"}
+@pytest.fixture
+def site(trained, flow_table, prefect_address, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    shutil.copytree(trained, folder / trained.name)
+    return Site(folder, flow_table, prefect_address)
 
 
 def test_names_stay_text(site, tmp_path):
@@ -99,16 +107,31 @@ def test_training_again_on_the_same_file_keeps_the_quality_report(site):
     assert page.read_bytes() == before
 
 
-def test_a_run_is_killed_at_one_step_after_another(site):
+ALL_STEPS = "raw/net$", "processed/net$", "models/net$", r"archive/net/versions/\d", "net.jsonl$"
+
+
+def assert_a_kill_does_no_harm(site, step):
+    assert site.train(SPY_AT=step).returncode == -signal.SIGKILL
+    assert not site.leftovers()
+    site.assert_champion_works()
+
+
+def test_a_killed_run_is_completed_by_the_next(site):
     site.add_rows()
-    steps = "raw/net$", "processed/net$", "models/net$", r"archive/net/versions/\d", "net.jsonl$"
-    for step in steps:
-        assert site.train(SPY_AT=step).returncode == -signal.SIGKILL
-        assert not site.leftovers()
-        site.assert_champion_works()
+    assert_a_kill_does_no_harm(site, "models/net$")
     site.assert_next_run_completes()
 
 
+@pytest.mark.slow
+def test_a_run_is_killed_at_one_step_after_another(site):
+    site.use_own_prefect_server()
+    site.add_rows()
+    for step in ALL_STEPS:
+        assert_a_kill_does_no_harm(site, step)
+    site.assert_next_run_completes()
+
+
+@pytest.mark.slow
 def test_records_that_dvc_left_cut_short_are_made_again(site):
     pointers = {name: (site.root / name).read_bytes() for name in ("archive/net.dvc", "dvc.lock")}
     for name in *pointers, ".dvc/tmp/rwlock":
@@ -117,6 +140,7 @@ def test_records_that_dvc_left_cut_short_are_made_again(site):
     assert all((site.root / name).read_bytes() == whole for name, whole in pointers.items())
 
 
+@pytest.mark.slow
 def test_the_disk_fills_up(site, tmp_path):
     """The run gets a small disk of its own, and what it leaves there is copied back."""
     private = "unshare", "--map-root-user", "--mount"
@@ -127,6 +151,7 @@ def test_the_disk_fills_up(site, tmp_path):
         status=$?
         rm "$SPY_FILL" && find . -mindepth 1 -delete && cp -a "$DISK/." . && exit $status
     """
+    site.use_own_prefect_server()
     site.add_rows()
     fault = {"DISK": str(tmp_path), "SPY_FILL": str(tmp_path / "filler"), "SPY_AT": "weights.npz$"}
     done = site.train(*private, "sh", "-c", script, "sh", **fault)

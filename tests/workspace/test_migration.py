@@ -1,4 +1,7 @@
-"""Workspaces that version 0.1.0 made. Its code comes from this repository's history."""
+"""Workspaces that released versions made.
+
+The code of 0.1.0 comes from this repository's history. A workspace of 0.2.0 is in `tests/kept`.
+"""
 
 import io
 import os
@@ -17,6 +20,7 @@ from roadsentry.workspace.layout import TEMPLATE, Workspace
 from roadsentry.workspace.migration import RELEASED, migrate
 from tests.registry.workshop import EVERY, NAME, flows
 
+pytestmark = pytest.mark.slow
 RELEASE = "f8ce0d5"
 # `roadsentry train` with two folds, then `roadsentry promote` of the recipe that lost.
 TRAIN_AND_PROMOTE = """
@@ -61,12 +65,11 @@ def contents(root, *patterns):
     return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
 
 
-def aliases(root):
-    table = roadsentry.versions(NAME, every=True, workspace=root)
+def aliases(root, name=NAME):
+    table = roadsentry.versions(name, every=True, workspace=root)
     return {alias: row.version for row in table.itertuples() for alias in row.aliases}
 
 
-@pytest.mark.slow
 def test_this_version_lists_detects_retrains_and_rolls_back(release, tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     (root := tmp_path / "fleet").mkdir()
@@ -116,3 +119,36 @@ def test_a_bare_dvc_repro_migrates_and_says_what_to_run(release, tmp_path):
         "dvc.edited-2.yaml": mine.encode(),
     }
     assert not migrate(Workspace(tmp_path))
+
+
+def test_a_workspace_of_the_second_release_opens_whole(shared_prefect, tmp_path, monkeypatch):
+    """Version 4 was promoted by hand. `day.log` has a marked id, a muted silence, a forbidden id
+    at 20 s and a flood at 30 s.
+    """
+    with tarfile.open(TEMPLATE / "tests/kept/workspace-0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.chdir(root := tmp_path / "fleet")
+    workspace = Workspace(root)
+    stored = contents(root, "archive/car/**/*", "data/raw/car/marks/**/*")
+    decisions = read_decisions(workspace, "car")
+
+    def assert_it_finds_the_attacks(model):
+        found = roadsentry.detect(model, "day.log")
+        assert {*found.incidents["subjects"].sum()} == {"0x123", "0x666"}
+        assert found.summary.mutes == {"0x200:silence": True}
+
+    assert aliases(root, "car") == {"boosted": 3, "forest": 4, "champion": 4}
+    assert_it_finds_the_attacks("car")
+    assert "the trailer" in python(root, "-m", "roadsentry", "marks", "car").stdout
+
+    python(root, "-m", "roadsentry", "retrain", "car")
+    assert roadsentry.versions("car", every=True)["version"].tolist() == [1, 2, 3, 4, 5, 6]
+    assert_it_finds_the_attacks("car@5")
+    assert stored.items() <= contents(root, "archive/car/**/*", "data/raw/car/marks/**/*").items()
+    assert read_decisions(workspace, "car")[: len(decisions)] == decisions
+
+    promotion.promote(workspace, "car@5", None)
+    assert promotion.rollback(workspace, "car", None)["version"] == 4
+    assert promotion.rollback(workspace, "car", None)["version"] == 3
+    assert_it_finds_the_attacks("car")

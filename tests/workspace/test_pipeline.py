@@ -1,9 +1,10 @@
-"""The commands on one workspace, in order, through real DVC, Prefect and MLflow."""
+"""One workspace that real DVC, Prefect and MLflow have trained, and commands on copies of it."""
 
 import csv
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -18,21 +19,19 @@ from roadsentry.environment import DEFAULTS
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
-pytestmark = pytest.mark.slow
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in DEFAULTS} | {
-    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-}
+SPY = Path(__file__).with_name("spy")
 
 
-def shell(folder, *command, ok=True):
-    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+def shell(folder, *command, ok=True, **variables):
+    """As from a user's shell, which has none of Roadsentry's own variables."""
+    environment = {name: value for name, value in os.environ.items() if name not in DEFAULTS}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        command, cwd=folder, env=environment | variables, capture_output=True, text=True
+    )
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
-
-
-def roadsentry(folder, *arguments, ok=True):
-    return shell(folder, "roadsentry", *arguments, ok=ok)
 
 
 def client(root):
@@ -46,13 +45,28 @@ def snapshot(root):
     return {f: f.read_bytes() for f in files if f.relative_to(root).parts[0] not in scratch}
 
 
-@pytest.fixture(scope="module")
-def root(flow_file, tmp_path_factory):
-    root = tmp_path_factory.mktemp("a workspace")
+@pytest.fixture(scope="session")
+def trained(flow_file, tmp_path_factory):
+    """With a Prefect server of its own. The hosts that it called are listed beside it."""
+    root = tmp_path_factory.mktemp("trained") / "a workspace"
+    root.mkdir()
     recipes = "--recipe", "boosted", "--recipe", "forest"
-    done = roadsentry(root, "train", flow_file, "--name", "net", *recipes)
+    spy = {"PYTHONPATH": str(SPY), "SPY_HOSTS": str(root.with_name("hosts"))}
+    done = shell(root, "roadsentry", "train", flow_file, "--name", "net", *recipes, **spy)
     assert "@champion" in done.stdout and f"Report: {root}/reports/index.html" in done.stdout
     return root
+
+
+@pytest.fixture
+def root(trained, tmp_path, monkeypatch):
+    """A copy, as the current folder."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.chdir(copy := shutil.copytree(trained, tmp_path / trained.name))
+    return copy
+
+
+def test_a_whole_run_calls_loopback_alone(trained):
+    assert set(trained.with_name("hosts").read_text().split()) == {"127.0.0.1"}
 
 
 def test_every_step_is_a_prefect_task_that_says_what_it_did(root):
@@ -83,12 +97,12 @@ def test_mlflow_has_each_recipe_with_its_folds_and_figures(root):
     assert mlflow.list_artifacts(run.info.run_id, "figures")
 
 
-def test_detect_evaluate_and_mlflow_agree(root, flow_file, flow_table, tmp_path):
-    done = roadsentry(root, "detect", "net", flow_file, "--verdicts", tmp_path / "verdicts.csv")
-    assert {"flood", "scan"} <= {json.loads(line)["class"] for line in done.stdout.splitlines()}
+def test_detect_evaluate_and_mlflow_agree(root, command, flow_file, flow_table, tmp_path):
+    printed = command("detect", "net", flow_file, "--verdicts", tmp_path / "verdicts.csv")
+    assert {"flood", "scan"} <= {json.loads(line)["class"] for line in printed.splitlines()}
     verdicts = pd.read_csv(tmp_path / "verdicts.csv")
     assert list(verdicts) == ["record", "label", "score"]
-    scores = json.loads(roadsentry(root, "evaluate", "net", flow_file, "--json").stdout)
+    scores = json.loads(command("evaluate", "net", flow_file, "--json"))
     assert scores["accuracy"] == (verdicts["label"] == flow_table["label"]).mean() > 0.95
 
     script = f"""
@@ -103,7 +117,7 @@ print(model.predict(pandas.read_csv({str(flow_file)!r})).to_csv())
 
 def test_a_second_run_does_nothing(root):
     assert "python -m flows" not in shell(root, "dvc", "repro").stdout
-    assert "Publishing" not in roadsentry(root, "run").stderr
+    assert "Publishing" not in shell(root, "roadsentry", "run").stderr
 
 
 def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(root):
@@ -128,28 +142,26 @@ def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(roo
     ],
     ids=["empty", "unlabelled", "one class", "broken"],
 )
-def test_bad_data_changes_nothing(root, flow_table, tmp_path, change, message):
+def test_bad_data_changes_nothing(root, command, flow_table, tmp_path, change, message):
     (tmp_path / "bad.csv").write_text(change(flow_table))
     before = snapshot(root)
-    done = roadsentry(root, "train", tmp_path / "bad.csv", "--name", "net", ok=False)
-    assert message in done.stderr and "bad.csv" in done.stderr
+    error = command("train", tmp_path / "bad.csv", "--name", "net", ok=False)
+    assert message in error and "bad.csv" in error
     assert snapshot(root) == before
 
 
-def test_a_model_of_another_domain_is_refused(root, tmp_path):
+def test_a_model_of_another_domain_is_refused(root, command, tmp_path):
     (tmp_path / "drive.log").write_text("(0.1) can0 110#0220\n" * 20)
-    assert (
-        "holds frames" in roadsentry(root, "detect", "net", tmp_path / "drive.log", ok=False).stderr
-    )
-    assert "Did you mean net?" in roadsentry(root, "detect", "nett", tmp_path, ok=False).stderr
+    assert "holds frames" in command("detect", "net", tmp_path / "drive.log", ok=False)
+    assert "Did you mean net?" in command("detect", "nett", tmp_path, ok=False)
 
 
 def test_a_second_run_at_once_is_refused(root):
     with exclusively(Workspace(root)):
-        assert "Another run" in roadsentry(root, "run", ok=False).stderr
+        assert "Another run" in shell(root, "roadsentry", "run", ok=False).stderr
 
 
-def test_an_experiment_retrains_one_recipe_and_moves_no_alias(root):
+def test_an_experiment_retrains_one_recipe_and_moves_no_alias(root, shared_prefect):
     shell(root, "git", "add", "--all")
     shell(root, "git", "config", "user.name", "Test")
     shell(root, "git", "config", "user.email", "test@example.org")
@@ -170,9 +182,9 @@ def test_an_experiment_retrains_one_recipe_and_moves_no_alias(root):
     assert "false_alarm_rate" in (root / "dvc_plots" / "index.html").read_text()
 
 
-def test_an_alias_moved_in_mlflow_is_followed(root, flow_file, tmp_path):
+def test_an_alias_moved_in_mlflow_is_followed(root, command, flow_file, tmp_path):
     def verdicts(model):
-        roadsentry(root, "detect", model, flow_file, "--verdicts", tmp_path / "out.csv")
+        command("detect", model, flow_file, "--verdicts", tmp_path / "out.csv")
         return (tmp_path / "out.csv").read_text()
 
     for recipe in ("boosted", "forest"):
@@ -182,17 +194,17 @@ def test_an_alias_moved_in_mlflow_is_followed(root, flow_file, tmp_path):
     assert verdicts("net") != verdicts("net@boosted")
 
 
-def test_an_edited_task_retrains_under_a_bare_repro(root):
+def test_an_edited_task_retrains_under_a_bare_repro(root, shared_prefect):
     tasks = root / "tasks" / "training.py"
     tasks.write_text(tasks.read_text() + "# edited\n")
     said = shell(root, "dvc", "repro", "train@net").stderr
     assert "Training boosted, forest on net" in said and "Preparing" not in said
 
 
-def test_a_misspelt_setting_changes_nothing(root):
+def test_a_misspelt_setting_changes_nothing(root, command):
     settings = YAML().load(root / "params.yaml")
     settings["recipes"]["forest"]["model"]["tress"] = 5
     YAML().dump(settings, root / "params.yaml")
     before = snapshot(root)
-    assert "model.tress: no such setting" in roadsentry(root, "run", ok=False).stderr
+    assert "model.tress: no such setting" in command("run", ok=False)
     assert snapshot(root) == before

@@ -54,7 +54,6 @@ def data(server, tmp_path_factory):
     return PublicData("a page", "free", ("roadsentry run",), server.url, tuple(downloads))
 
 
-@pytest.mark.slow
 def test_downloads_become_a_data_set_once(server, data, tmp_path):
     workspace = fetch_data(tmp_path, "net", data)
     raw = workspace.raw("net")

@@ -1,4 +1,4 @@
-"""A vehicle's DBC file, rules and mutes, through real DVC, Prefect and MLflow."""
+"""A vehicle's DBC file, rules and mutes, from `params.yaml` through the flows to the champion."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 
 import roadsentry
 from roadsentry.domains import get_domain
-from roadsentry.domains.can import simulation
+from roadsentry.domains.can import augmentation, simulation
 from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.processed import read_folder
@@ -17,7 +17,11 @@ from tests.domains.can.bench import added, frames, without
 DBC = 'VERSION ""\nBO_ 790 Engine: 8 ECU\n SG_ Rpm : 16|16@1+ (0.25,0) [0|16383] "rpm" ECU\n'
 
 
-@pytest.mark.slow
+@pytest.fixture(autouse=True)
+def quick(flows_in_process, monkeypatch):
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 100_000)
+
+
 def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch, recwarn):
     monkeypatch.chdir(tmp_path)
     can, params = get_domain("can"), roadsentry.init(tmp_path) / "params.yaml"
@@ -49,7 +53,6 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     assert not [warning for warning in recwarn if "Bring it up to date" in str(warning.message)]
 
 
-@pytest.mark.slow
 def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     can, params = get_domain("can"), roadsentry.init(tmp_path) / "params.yaml"

@@ -189,7 +189,6 @@ def test_under_a_budget_novelty_flags_what_no_label_taught(flow, tmp_path):
     assert verdicts["label"].to_list() == ["normal", "unknown", "flood"]
 
 
-@pytest.mark.slow
 def test_a_paper_s_recipe_trains_on_a_labelled_capture(tmp_path):
     (tmp_path / "a.pcap").write_bytes(pcap(TODAY))
     (tmp_path / "a.labels.csv").write_text("src_ip,label\n10.0.0.66,scan\n")
