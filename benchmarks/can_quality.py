@@ -19,10 +19,9 @@ import polars as pl
 from benchmarks.measure import real, row, run_chosen
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Watch
+from roadsentry.detection.running import run_detector
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.can import injection, simulation
-from roadsentry.domains.contract import CHUNK_RECORDS
 from roadsentry.pipeline.training import train_detector
 from roadsentry.reading.recordings import NORMAL
 
@@ -164,12 +163,8 @@ def train(recordings: Iterable[pl.DataFrame], seed: int) -> Detector:
 
 
 def detect(detector: Detector, records: pl.DataFrame) -> Outcome:
-    incidents: list[Incident] = []
-    watch = Watch(detector, "test", incidents.append)
-    verdicts = pl.concat(watch.feed(chunk) for chunk in records.iter_slices(CHUNK_RECORDS))
-    notices = watch.finish().notices
-    closed = [incident for incident in incidents if incident.status == "closed"]
-    return Outcome(records, (verdicts["label"] != NORMAL).to_numpy(), closed, notices)
+    verdicts, incidents, summary = run_detector(detector, records, "test")
+    return Outcome(records, (verdicts["label"] != NORMAL).to_numpy(), incidents, summary.notices)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,23 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 import roadsentry
-from benchmarks.inputs import POOL, champion_of, repeated_pool, simulated, train
+from benchmarks.inputs import (
+    POOL,
+    champion_of,
+    looped_spark,
+    repeated_pool,
+    simulated,
+    train,
+)
 from benchmarks.measure import ROADSENTRY, WORK, Run, fastest, header, real, row, run
 from benchmarks.peers import tuned
 from benchmarks.peers.runtimes import RUNTIMES, prepare
@@ -19,31 +28,48 @@ OUT = WORK / "verdicts.csv"
 MOST_COMPILED_NODES = 250_000
 
 
+class Case(NamedTuple):
+    """The files to learn from, and a large and a tenfold smaller input."""
+
+    domain: str
+    learn_from: Path
+    large: Path
+    small: Path
+
+
+# By the name of the workspace.
+CASES: dict[str, Callable[[], Case]] = {
+    "can": lambda: Case(
+        "can", simulated("can", 3), simulated("can", 125, 1), simulated("can", 12, 1)
+    ),
+    "spark": lambda: Case("can", looped_spark(1), looped_spark(122), looped_spark(12)),
+    "cicids2017": lambda: Case("flow", real(POOL), repeated_pool(56), repeated_pool(6)),
+    "v2x": lambda: Case(
+        "v2x", simulated("v2x", 1), simulated("v2x", 143, 1), simulated("v2x", 14, 1)
+    ),
+}
+
+
+def compare(name: str) -> None:
+    domain, learn_from, large, small = CASES[name]()
+    workspace, trained = train(name, learn_from)
+    detect = partial(best_of, ROADSENTRY, "detect", name, cwd=workspace)
+    us = f"Roadsentry, {champion_of(trained)['recipe']}"
+    show(name, us, detect(small, "--verdicts", OUT))
+    show(name, us, ours := detect(large, "--verdicts", OUT))
+    show(name, f"{us}, without verdicts", bare := detect(large))
+    runtime, stem = fastest_forest(name, domain, _files(learn_from))
+    script = sys.executable, "-m", "benchmarks.peers.tuned", domain, runtime, stem, OUT
+    show(name, f"Polars, {runtime}", best_of(*script, *_files(large)), ours, bare)
+    if name == "can":
+        notebook = sys.executable, "-m", "benchmarks.peers.notebook", stem.with_suffix(".pickle")
+        show(name, "pandas, scikit-learn", run(*notebook, OUT, *_files(large)), ours, bare)
+
+
 def main() -> None:
-    # The name of the workspace, the files to learn from, and large and tenfold smaller inputs.
-    cases = {
-        "can": ("can", simulated("can", 3), simulated("can", 125, 1), simulated("can", 12, 1)),
-        "flow": ("cicids2017", real(POOL), repeated_pool(56), repeated_pool(6)),
-        "v2x": ("v2x", simulated("v2x", 1), simulated("v2x", 143, 1), simulated("v2x", 14, 1)),
-    }
-    header("Domain", "Records", "Program", "Time", "Memory", "Ours is faster by")
-    for domain, (name, learn_from, large, small) in cases.items():
-        workspace, trained = train(name, learn_from)
-        detect = partial(best_of, ROADSENTRY, "detect", name, "--verdicts", OUT, cwd=workspace)
-        us = f"Roadsentry, {champion_of(trained)['recipe']}"
-        show(domain, us, detect(small))
-        show(domain, us, ours := detect(large))
-        runtime, stem = fastest_forest(domain, _files(learn_from))
-        script = sys.executable, "-m", "benchmarks.peers.tuned", domain, runtime, stem, OUT
-        show(domain, f"Polars, {runtime}", best_of(*script, *_files(large)), ours)
-        if domain == "can":
-            notebook = (
-                sys.executable,
-                "-m",
-                "benchmarks.peers.notebook",
-                stem.with_suffix(".pickle"),
-            )
-            show(domain, "pandas, scikit-learn", run(*notebook, OUT, *_files(large)), ours)
+    header("Input", "Records", "Program", "Time", "Memory", "Ours is faster by")
+    for name in CASES:
+        compare(name)
 
     header("Command", "Time")
     row("`--help`", f"{best_of(ROADSENTRY, '--help').seconds:.2f} s")
@@ -55,7 +81,7 @@ def main() -> None:
     )
 
 
-def fastest_forest(domain: str, files: list[Path]) -> tuple[str, Path]:
+def fastest_forest(name: str, domain: str, files: list[Path]) -> tuple[str, Path]:
     """Fit the scripts' forest on the champion's files, and find the quickest runtime for it."""
     rows = np.vstack([tuned.read(domain, str(file)) for file in files])
     labels = [tuned.READERS[domain](str(file))[0].collect()["label"].to_numpy() for file in files]
@@ -63,9 +89,9 @@ def fastest_forest(domain: str, files: list[Path]) -> tuple[str, Path]:
         labels = [flags * number for number, flags in enumerate(labels, 1)]
     codes = np.unique(np.concatenate(labels), return_inverse=True)[1]
     forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(rows, codes)
-    stem, threads = WORK / "forests" / domain, os.cpu_count() or 1
+    stem, threads = WORK / "forests" / name, os.cpu_count() or 1
     nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
-    runtimes = [name for name in RUNTIMES if name != "TL2cgen" or nodes <= MOST_COMPILED_NODES]
+    runtimes = [own for own in RUNTIMES if own != "TL2cgen" or nodes <= MOST_COMPILED_NODES]
     peers = {runtime: prepare(runtime, forest, rows, stem, threads) for runtime in runtimes}
     return min(peers, key=lambda runtime: fastest(partial(peers[runtime], rows), 2)), stem
 
@@ -74,13 +100,11 @@ def best_of(*command: object, **where: Path) -> Run:
     return min(run(*command, **where) for _ in range(2))
 
 
-def show(domain: str, program: str, done: Run, ours: Run | None = None) -> None:
+def show(name: str, program: str, done: Run, *ours: Run) -> None:
     with OUT.open("rb") as verdicts:
         records = sum(not line.startswith(b"record") for line in verdicts)
-    ratio = f"{done.seconds / ours.seconds:.1f} times" if ours else ""
-    row(
-        domain, f"{records:,}", program, f"{done.seconds:.2f} s", f"{done.megabytes:,.0f} MB", ratio
-    )
+    ratio = ", ".join(f"{done.seconds / own.seconds:.1f} times" for own in ours)
+    row(name, f"{records:,}", program, f"{done.seconds:.2f} s", f"{done.megabytes:,.0f} MB", ratio)
 
 
 def _files(path: Path) -> list[Path]:

@@ -7,9 +7,11 @@ import polars as pl
 
 from benchmarks.measure import ROADSENTRY, WORK, real, run
 from roadsentry.atomic import replacing
-from roadsentry.domains import get_domain
+from roadsentry.domains import get_domain, open_recordings
+from roadsentry.domains.can.formats import write_car_hacking
 
 POOL = "flow/cicids2017/pool.csv.gz"
+SPARK = "can/survival-spark/fuzzy.csv"
 
 
 def simulated(domain: str, scale: float, seed: int = 0) -> Path:
@@ -31,6 +33,19 @@ def repeated_pool(times: int) -> Path:
             table[:1].write_csv(file, include_header=False)
             for copy in range(times):
                 table[1:].with_columns(duration + copy).write_csv(file, include_header=False)
+    return path
+
+
+def looped_spark(times: int) -> Path:
+    """The Spark's recording, played again and again on one clock, in Car-Hacking's format."""
+    path = WORK / f"spark-{times}.csv"
+    if not path.exists():
+        (recording,) = open_recordings([real(SPARK)])
+        records, time = recording.whole(), pl.col("time")
+        seconds = records["time"][-1] - records["time"][0] + 0.001
+        turns = (records.with_columns(time + turn * seconds) for turn in range(times))
+        with replacing(path) as draft:
+            write_car_hacking(pl.concat(turns), draft)
     return path
 
 

@@ -60,7 +60,7 @@ def test_every_format_and_check_is_described():
     formats = [format.name for domain in DOMAINS for format in get_domain(domain).formats]
     assert not [name for name in formats if f"`{name}`" not in pages]
     checks = (DOCS / "can-checks.md").read_text()
-    assert not [c.name for c in CHECKS if not c.measures or f"| `{c.name}` |" not in checks]
+    assert not [c.name for c in CHECKS if not c.about or f"| `{c.name}` |" not in checks]
 
 
 def test_the_pages_that_the_code_names_exist():

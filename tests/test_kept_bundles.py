@@ -18,7 +18,8 @@ BUNDLES = sorted(path.parent for path in Path(__file__).with_name("kept").rglob(
 
 
 # Their profiles are migrated, and today's tracker gives their models slightly other features.
-MIGRATED = [bundle for bundle in BUNDLES if bundle.parts[-3:-1] == ("format-1", "can")]
+OLDER_CAN = [("format-1", "can"), ("format-2", "can")]
+MIGRATED = [bundle for bundle in BUNDLES if bundle.parts[-3:-1] in OLDER_CAN]
 
 
 def named(path):

@@ -265,6 +265,7 @@ def inject(
     reading: Reading = None,
     scenario: Sequence[Mapping[str, Any]] = (),
     dbc: Path | str | None = None,
+    model: Model | None = None,
 ) -> dict[str, int]:
     """Write a labelled copy of a clean recording with attacks added, and count its classes.
 
@@ -284,6 +285,8 @@ def inject(
         Aimed attacks in place of random ones, each as in a scenario file.
     dbc
         A DBC file with the signals that they aim at.
+    model
+        A detector, or what `load` takes. Forged frames keep the counters and checksums it knows.
 
     Examples
     --------
@@ -293,8 +296,9 @@ def inject(
 
     with on_disk([file]) as given:
         options, names = ReadOptions.of(None, reading), Path(dbc) if dbc else None
+        detector = load(model) if model else None
         return inject_file(
-            given.paths[0], Path(out), attacks, seed, options, scenario, names
+            given.paths[0], Path(out), attacks, seed, options, scenario, names, detector
         ).counts
 
 

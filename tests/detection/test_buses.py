@@ -1,5 +1,6 @@
 import os
 import time
+from dataclasses import replace
 from threading import Event
 
 import can
@@ -69,7 +70,7 @@ def test_a_virtual_bus_gives_the_verdicts_of_the_log_and_hears_nothing_back(mess
                 if (heard := heard + len(chunk)) == len(messages):
                     stop.set()
 
-        recording.chunks = until_all_are_heard
+        recording.format = replace(recording.format, read=lambda _: until_all_are_heard())
         assert_frame_equal(detect(known.detector, [recording]).verdicts, known.outcome.verdicts)
         assert car.recv(0) is None
 

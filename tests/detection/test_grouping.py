@@ -4,12 +4,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roadsentry.detection.flagged import FEW, Coded, Flagged
 from roadsentry.detection.gatherer import Gatherer
-from roadsentry.detection.grouping import FEW, Coded, Flagged
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import IncidentRule
 
-RULE = IncidentRule(quiet_seconds=2.0, quiet_records=5, least_records=3)
+RULE = IncidentRule(quiet_seconds=2.0, quiet_records=5, least_records=3, burst_seconds=-1)
+
+
+def flagged(subjects, times, numbers):
+    """Records of one class, each in the thread of its subject."""
+    coded, label = Coded.of(subjects), Coded.same("attack", len(numbers))
+    return Flagged(
+        records=subjects.to_frame(),
+        features=np.zeros((len(numbers), 0)),
+        numbers=numbers,
+        times=times,
+        scores=np.ones(len(numbers)),
+        by_model=np.ones(len(numbers), bool),
+        labels=label,
+        subjects=coded,
+        threads=coded,
+        scopes=label,
+        targets=None,
+        lines=numbers,
+    )
 
 
 def one_by_one(threads, times, numbers):
@@ -34,20 +53,13 @@ def test_runs_follow_the_rule_in_any_chunks(flags, timed, cuts):
     threads, steps = zip(*flags, strict=True)
     numbers = np.cumsum(steps)
     times = numbers / 2 if timed else np.full(len(numbers), np.nan)
-    table = pl.DataFrame({"thread": threads, "record": numbers, "time": times}, nan_to_null=True)
     told = {"open": [], "closed": []}
     gatherer = Gatherer(
         RULE,
-        lambda records, features: "",
         lambda run, status: told[status].append((run.first_record, run.last_record, run.count)),
     )
-    for rows in filter(len, np.split(np.arange(len(table)), sorted(cuts))):
-        coded, scores = Coded.of(table["thread"][rows]), np.ones(len(rows))
-        gatherer.add(
-            Flagged(
-                table[rows], scores, numbers[rows], times[rows], scores, scores > 0, *[coded] * 3
-            )
-        )
+    for rows in filter(len, np.split(np.arange(len(numbers)), sorted(cuts))):
+        gatherer.add(flagged(pl.Series(threads)[rows], times[rows], numbers[rows]))
         gatherer.close(lambda _, now=times[rows[-1]]: now, numbers[rows[-1]])
     gatherer.close_all()
 
@@ -60,16 +72,14 @@ def alerts(domain, times, subjects, cuts=()):
     """When each incident opened, and its size, if all these records are flagged."""
     order, closed = np.argsort(times, kind="stable"), []
     times, subjects = np.array(times, float)[order], pl.Series(subjects).cast(pl.String)[order]
-    gatherer = Gatherer(
-        get_domain(domain).incident_rule,
-        None,
-        lambda run, status: closed.extend([(run.opened, run.count)] * (status == "closed")),
-    )
+
+    def report(run, status):
+        if status == "closed":
+            closed.append((run.opening.time, run.count))
+
+    gatherer = Gatherer(get_domain(domain).incident_rule, report)
     for rows in filter(len, np.split(np.arange(len(times)), sorted(cuts))):
-        coded, ones = Coded.of(subjects[rows]), np.ones(len(rows), bool)
-        label = Coded(np.zeros(len(rows), int), ["attack"])
-        given = subjects[rows].to_frame(), ones, rows + 1, times[rows], ones, ones
-        gatherer.add(Flagged(*given, label, coded, coded))
+        gatherer.add(flagged(subjects[rows], times[rows], rows + 1))
         gatherer.close(lambda _, now=times[rows[-1]]: now, rows[-1] + 1)
     gatherer.close_all()
     return sorted(closed)
@@ -117,6 +127,19 @@ def test_bursts_and_surges_are_the_same_in_any_chunks(domain, seed, cuts):
     times = np.repeat(rng.choice([0.01, 1, 12, 500], 10), 150).cumsum()
     subjects = rng.integers(np.repeat(rng.choice([1, 3, 500], 15), 100))
     assert alerts(domain, times, subjects, cuts) == alerts(domain, times, subjects)
+
+
+@given(st.sets(st.integers(1, 59)))
+def test_a_sender_that_changes_its_attack_alerts_again(cuts):
+    labels, told = pl.Series(["DoS"] * 20 + ["DoS", "stop"] * 10 + ["replay"] * 20), []
+    gatherer = Gatherer(
+        get_domain("v2x").incident_rule, lambda run, status: told.append((status, run.news))
+    )
+    for rows in filter(len, np.split(np.arange(60), sorted(cuts | {10}))):
+        records = flagged(pl.Series(["a"] * len(rows)), rows * 1.0, rows + 1)
+        gatherer.add(records._replace(labels=Coded.of(labels[rows])))
+    assert [status for status, _ in told] == ["open", "joined"]
+    assert told[1][1].classes == ("replay",)
 
 
 def test_few_and_many_texts_are_coded_alike():

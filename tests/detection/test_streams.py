@@ -16,7 +16,7 @@ from roadsentry.detection import streams
 from roadsentry.detection.files import watch_recordings
 from roadsentry.detection.streams import follow, open_stream
 from roadsentry.detection.summary import Summary
-from roadsentry.domains import get_domain, open_recordings
+from roadsentry.domains import open_recordings
 from roadsentry.errors import DataError
 from tests.detection.samples import DOMAINS, detect, gist, sample, until
 
@@ -71,17 +71,17 @@ def test_a_stream_without_records_is_refused(text, cause):
         open_stream("stream", [text], Event())
 
 
-def test_an_incident_opens_at_once_and_closes_while_the_source_is_quiet(monkeypatch):
+def test_an_incident_opens_at_once_and_closes_while_the_source_is_quiet():
     known, pieces, alerts, summary = sample("can"), queue.Queue(), [], Summary()
-    domain = type(get_domain("can"))
-    monkeypatch.setattr(domain, "incident_rule", replace(domain.incident_rule, quiet_seconds=0.3))
+    rule = replace(known.detector.incident_rule, quiet_seconds=0.3)
+    detector = replace(known.detector, incident_rule=rule)
     lines = known.file.read_bytes().splitlines(keepends=True)
-    count = known.outcome.incidents[0].first_record + 100
+    count = min(incident.first_record for incident in known.outcome.incidents) + 100
     pieces.put(b"".join(lines[:count]) + lines[count][:20])
     recordings = open_stream("stream", iter(pieces.get, None), Event())
     with ThreadPoolExecutor() as pool:
         pool.submit(
-            list, watch_recordings(known.detector, recordings, alerts.append, summary, opens=True)
+            list, watch_recordings(detector, recordings, alerts.append, summary, opens=True)
         )
         try:
             until(lambda: [alert.status for alert in alerts] == ["open", "closed"])

@@ -35,6 +35,7 @@ def test_any_chunks_give_the_verdicts_and_incidents_of_the_file(domain, sizes):
     assert_frame_equal(verdicts, known.outcome.verdicts, check_exact=True)
     closed = [alert for alert in alerts if alert.status == "closed"]
     assert gist(closed) == gist(known.outcome.incidents)
+    alerts = [alert for alert in alerts if not alert.is_repeated]
     assert len(alerts) == 2 * len(closed) == 2 * summary.incidents
     assert summary.flagged == summary.labels.total() == (verdicts["label"] != "normal").sum()
 
@@ -50,7 +51,7 @@ def test_an_unreadable_record_keeps_its_place():
 
 def test_quiet_closes_an_incident():
     known = sample("can")
-    middle = known.outcome.incidents[0].first_record + 100
+    middle = min(incident.first_record for incident in known.outcome.incidents) + 100
     _, alerts, watch = fed(known.detector, [known.records[:middle]])
     watch.rest(0.5)
     assert [alert.status for alert in alerts] == ["open"]
@@ -74,7 +75,7 @@ def test_muted_subjects_are_counted_and_raise_nothing():
     known = sample("can")
     ids = known.records.filter(known.outcome.verdicts["label"] != "normal")["id"].unique()
     verdicts, alerts, watch = fed(known.detector, [known.records], mute=ids.to_list())
-    assert alerts == [] and watch.finish().muted >= known.outcome.summary.flagged
+    assert alerts == [] and watch.finish().muted == known.outcome.summary.flagged
     assert_frame_equal(verdicts, known.outcome.verdicts)
     _, alerts, watch = fed(known.detector, [known.records], mute=["0x0000"])
     assert watch.summary.muted
@@ -85,7 +86,7 @@ def test_a_dbc_file_names_the_message(tmp_path):
     known, dbc = sample("can"), tmp_path / "car.dbc"
     dbc.write_text('VERSION ""\nBU_: ECU\nBO_ 0 Jammer: 8 ECU\n')
     incidents = detect(known.detector, open_recordings([known.file]), names=dbc).incidents
-    assert "0x000 (Jammer)" in incidents[0].reason
+    assert "0x000 (Jammer)" in min(incidents, key=lambda incident: incident.start).reason
     with pytest.raises(SettingsError, match="Leave out --dbc"):
         detect(sample("flow").detector, open_recordings([sample("flow").file]), names=dbc)
 

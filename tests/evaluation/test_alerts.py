@@ -15,7 +15,7 @@ FLOW, V2X = get_domain("flow"), get_domain("v2x")
 
 
 def recording(domain, **columns):
-    table = pl.DataFrame(columns).with_columns(injected=False, recording=pl.lit("a"))
+    table = pl.DataFrame(columns).with_columns(injected=False, recording=pl.lit("a"), line=1)
     return numbered(table.with_columns(time=pl.int_range(pl.len()) * 1.0, unit=1), domain)
 
 

@@ -67,7 +67,7 @@ def test_a_tenth_of_the_units_bounds_the_false_incidents_of_all(name, subject):
         {"time": np.arange(len(units)) * 1.0, "unit": units, subject: units.astype(str)}
     )
     records = records.with_columns(recording=pl.lit("day"), label=pl.lit("normal"), injected=False)
-    records = numbered(records, domain)
+    records = numbered(records.with_columns(line=1), domain)
     for _ in range(60):
         flagged = (rng.random(units[-1] + 1) < per_hour * size / 3600)[units]
         part = (rng.random(units[-1] + 1) < 0.1)[units]

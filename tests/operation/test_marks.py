@@ -48,7 +48,7 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
     document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
     document["samples"], document["datasets"] = {}, {}
     YAML().dump(document, params)
-    drive(tmp_path / "first.log", 1, seconds=30)
+    drive(tmp_path / "first.log", 1, seconds=60)
     drive(tmp_path / "trailer.log", 2, ("555", 3, 14, 0.05))
     drive(tmp_path / "another.log", 3, ("555", 0, 15, 0.05))
     drive(tmp_path / "flood.log", 4, ("555", 0, 15, 0.05), ("555", 8, 9, 0.002))

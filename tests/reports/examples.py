@@ -25,6 +25,7 @@ def scores(classes=CLASSES, missed=0, alarms=0):
     records = records.with_columns(
         recording=pl.lit("drive.log"), bus=pl.lit("can0"), injected=False, record=rows, wait_=1.0
     )
+    records = records.with_columns(line=rows + 1, id=0x316, extended=False, remote=False)
     return score_records(records, pl.Series(names[verdicts]), score, classes, get_domain("can")) | {
         "cost": (2 * missed + alarms) / len(truth),
         "microseconds_per_record": 1.25,

@@ -60,8 +60,13 @@ def inject(
     dbc: Annotated[
         Path | None, Option(metavar="FILE", help="A DBC file with the signals to aim at.")
     ] = None,
+    model: Annotated[
+        str | None,
+        Option(help="Keep the counters and checksums that this detector has learned."),
+    ] = None,
 ) -> None:
     """Write a labelled copy of a clean recording, with random or aimed attacks added."""
+    from roadsentry import api
     from roadsentry.pipeline.injecting import inject_file, read_scenario
     from roadsentry.reading.options import ReadOptions
 
@@ -77,7 +82,8 @@ def inject(
     aims = read_scenario(scenario) if scenario else []
     if aim:
         aims, kinds = [aim | ({"attack": kinds[0].casefold()} if kinds else {})], []
-    counts, notes = inject_file(file, out, kinds, seed, ReadOptions.of(None, reading), aims, dbc)
+    options, detector = ReadOptions.of(None, reading), api.load(model) if model else None
+    counts, notes = inject_file(file, out, kinds, seed, options, aims, dbc, detector)
     print(f"Wrote {out}, with injected attacks:")
     for label, count in counts.items():
         print(f"{count:>12,}  {label}")

@@ -16,7 +16,7 @@ from roadsentry.parts import pack, unpack
 from roadsentry.scoring.stored import trust
 from roadsentry.workspace.layout import Workspace
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.npz", "SHA256SUMS"
 # An export adds this file. A bundle is made before the registry gives it a number.
 REGISTERED = "registered.json"

@@ -28,13 +28,26 @@ class Judged(NamedTuple):
 
 
 def judge_on_all_cores(
-    detector: Detector, tracker: Tracker, records: pl.DataFrame, victims: np.ndarray | None
+    detector: Detector,
+    tracker: Tracker,
+    records: pl.DataFrame,
+    victims: np.ndarray | None,
+    judged: np.ndarray | None = None,
 ) -> Judged:
-    """A tracker takes its records in turn, so one slice is scored while it works on the next."""
+    """A tracker takes its records in turn, so one slice is scored while it works on the next.
+
+    If only some records are to be `judged`, the others are normal.
+    """
 
     def score(features: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         hit = None if victims is None else victims[start : start + len(features)]
-        codes, scores = detector.judge(features, hit)
+        if judged is None:
+            codes, scores = detector.judge(features, hit)
+        else:
+            codes, scores = np.zeros(len(features), np.uint16), np.zeros(len(features))
+            if len(rows := np.flatnonzero(judged[start : start + len(features)])):
+                own = None if hit is None else hit[rows]
+                codes[rows], scores[rows] = detector.judge(features[rows], own)
         return codes, scores, features[codes.nonzero()]
 
     if len(records) < 2 * LEAST_ROWS:

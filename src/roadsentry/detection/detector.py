@@ -1,13 +1,15 @@
 """From features to verdicts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Profile, Tracker
+from roadsentry.domains import get_domain
+from roadsentry.domains.contract import IncidentRule, Profile, Tracker
+from roadsentry.domains.evidence import Explanation
 from roadsentry.parts import Part
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE
@@ -85,7 +87,7 @@ class Detector(Part, kind="detector"):
     """`about` says where it came from: data set, recipe, class level, simulated, injected.
 
     `mutes` are as `mutes.spell` writes them. `bundle` is the hash of the bundle that it was loaded
-    from, and `version` its number in the registry.
+    from, and `version` its number in the registry. The default `incident_rule` is its domain's.
     """
 
     domain: str
@@ -100,8 +102,17 @@ class Detector(Part, kind="detector"):
     about: dict[str, Any] = field(default_factory=dict)
     mutes: list[str] = field(default_factory=list)
     novelty: NoveltyStage | None = None
+    incident_rule: IncidentRule = None  # type: ignore[assignment]
     bundle: str | None = None
     version: int | None = None
+
+    def __post_init__(self) -> None:
+        """A model that only knows injected attacks gives verdicts, and leaves alerts to checks."""
+        if self.incident_rule is None:
+            rule = get_domain(self.domain).incident_rule
+            only_verdicts = self.profile.checks and self.about.get("injected")
+            least = None if only_verdicts else self.profile.least_records or rule.least_records
+            self.incident_rule = replace(rule, least_records=least)
 
     def bundled_fields(self) -> dict[str, Any]:
         return {k: v for k, v in super().bundled_fields().items() if k not in ("bundle", "version")}
@@ -124,8 +135,7 @@ class Detector(Part, kind="detector"):
 
     @property
     def model_alerts(self) -> bool:
-        """A model that only knows injected attacks gives verdicts, and leaves alerts to checks."""
-        return not (self.profile.checks and self.about.get("injected"))
+        return self.incident_rule.least_records is not None
 
     @property
     def work(self) -> float:
@@ -179,13 +189,13 @@ class Detector(Part, kind="detector"):
             self.scorer.extreme if isinstance(self.scorer, Novelty) else 0
         )
 
-    def explain(self, tracker: Tracker, records: pl.DataFrame, features: np.ndarray) -> str:
+    def explain(self, tracker: Tracker, records: pl.DataFrame, features: np.ndarray) -> Explanation:
         """Why these records were flagged."""
         scorer, width = self.scorer, features.shape[1]
         if not isinstance(scorer, Novelty) or (columns := origins(self.transforms, width)) is None:
             return tracker.explain(records, features)
         added = scorer.contributions(apply_all(self.transforms, features)).mean(axis=0)
-        return tracker.explain_novel(records, features, np.bincount(columns, added, width))
+        return tracker.explain(records, features, np.bincount(columns, added, width))
 
     def _judge_by_model(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
         if not (first := self.first_stage):

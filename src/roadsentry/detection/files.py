@@ -71,8 +71,7 @@ def watch_recordings(
     as it opens.
     """
     for recording in recordings:
-        rule = get_domain(detector.domain).incident_rule
-        recorder = Recorder(rule, listeners, margin) if listeners else None
+        recorder = Recorder(detector.incident_rule, listeners, margin) if listeners else None
         watch = Watch(
             detector, recording.name, alert, mute, summary, list_members, source, recorder, opens
         )
@@ -103,7 +102,7 @@ def _arrivals(
     noticed, is_silent = len(watch.summary.notices), False
     is_live = all(source.live for source in recording.sources)
     # A bus has no bytes to parse and never blocks, and frames that wait in line would be late.
-    for chunk in _read_ahead(recording) if recording.sources else recording.chunks():
+    for chunk in _read_ahead(recording) if recording.sources else recording.format.read(recording):
         if len(chunk):
             yield chunk
             heard, is_silent = time.monotonic(), False

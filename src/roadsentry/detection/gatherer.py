@@ -1,168 +1,190 @@
-"""The runs of one stream, from their first record to their report."""
+"""The runs of one stream, from their first record to their report. Only a finding opens one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from roadsentry.detection.bursts import Bursts
-from roadsentry.detection.grouping import EVIDENCE_RECORDS, Flagged, Run, find_runs
-from roadsentry.domains.contract import Finding, IncidentRule
-from roadsentry.domains.evidence import Measurement
+from roadsentry.detection.attribution import Attribution
+from roadsentry.detection.flagged import Coded, Flagged, find_runs
+from roadsentry.detection.runs import Run
+from roadsentry.domains.contract import MODEL, Finding, IncidentRule
 
 # For more, one gather of all records costs less than one for each run.
-MANY_THREADS = 20
-# A record's number and its time.
-Moment = tuple[int, float]
+MANY_GROUPS = 20
+
+
+class Piece(NamedTuple):
+    """An unbroken stretch of one group. An item is a flagged row, or past those, a finding."""
+
+    group: str
+    items: np.ndarray
+    times: np.ndarray
+    numbers: np.ndarray
+
+    def cut(self, start: int | None = None, stop: int | None = None) -> "Piece":
+        return Piece(self.group, *(own[start:stop] for own in self[1:]))
 
 
 class Gatherer:
     """Keeps the runs that are still going, and reports each as `open`, `closed` or a `notice`.
 
-    A strong finding opens a run. So do enough records that the model flagged, if `model_alerts`.
+    An open one is reported as `joined` whenever it gains a victim or a method. The model's own finding counts
+    only if the caller `hears` it.
     """
 
     def __init__(
         self,
         rule: IncidentRule,
-        explain: Callable[[pl.DataFrame, np.ndarray], tuple[str, list[Measurement]]] | None,
         report: Callable[[Run, str], None],
-        model_alerts: bool = True,
         list_members: bool = False,
+        hears: Callable[[Finding], bool] = lambda finding: True,
     ) -> None:
-        self.rule, self.explain, self.report = rule, explain, report
-        self.model_alerts, self.list_members = model_alerts, list_members
+        self.rule, self.report, self.list_members, self.hears = rule, report, list_members, hears
         self.runs: dict[str, Run] = {}
-        self._bursts = rule.burst and Bursts(rule, rule.burst)
+        self._attribution = Attribution(rule)
 
     def add(self, flagged: Flagged | None, findings: Sequence[Finding] = ()) -> None:
         """Each finding's `row` is the number of its record, and they are in that order."""
-        if not flagged:
-            for finding in findings:
-                self._fill(self._run_at(finding.thread, (finding.row, finding.time)), [finding])
+        if not (flagged or findings):
             return
-        if self._bursts:
-            joined = self._bursts.join(
-                flagged.threads, flagged.labels, flagged.times, flagged.numbers, flagged.newcomers
-            )
-            flagged = flagged._replace(threads=joined)
-        if len(flagged.threads.names) > MANY_THREADS:
-            flagged = flagged.by_thread()
-        for thread, rows, found in self._pieces(flagged, findings):
-            self._extend(thread, flagged, rows, found)
+        groups, findings = self._attribution.assign(flagged, findings)
+        if flagged and len(groups.names) > MANY_GROUPS:
+            flagged = flagged.by_group(groups)
+        for piece in self._pieces(flagged, groups, findings):
+            self._extend(piece, flagged, findings)
 
     def close(self, time_of: Callable[[str], float], record: int) -> None:
-        """Close the runs that have been quiet for too long, each by its own thread's clock."""
+        """Close the runs that have been quiet for too long, each by its own scope's clock."""
         rule = self.rule
-        for thread, run in list(self.runs.items()):
-            time = time_of(thread)
+        for group, run in list(self.runs.items()):
+            time = time_of(run.scope)
             seconds, records = time - run.end, record - run.latest_record
             # An old time alone is no clock step: Zeek logs a long connection when it ends.
             stepped = not seconds >= -rule.quiet_seconds and records > rule.quiet_records
             if (seconds > rule.quiet_seconds and time > run.until) or stepped:
-                self._close(thread)
+                self._close(group)
 
     def close_all(self, quiet_seconds: float = np.inf) -> None:
-        for thread, run in list(self.runs.items()):
+        for group, run in list(self.runs.items()):
             if not run.end + quiet_seconds < run.until:
-                self._close(thread)
+                self._close(group)
 
     def _pieces(
-        self, flagged: Flagged, findings: Sequence[Finding]
-    ) -> Iterator[tuple[str, np.ndarray, list[Finding]]]:
-        """The chunk's unbroken stretches of one thread, each with its rows and its findings."""
-        count, threads = len(flagged.numbers), {n: i for i, n in enumerate(flagged.threads.names)}
-        codes, times, numbers = flagged.threads.codes, flagged.times, flagged.numbers
-        items = np.arange(count + len(findings))  # the rows, and then the findings
+        self, flagged: Flagged | None, groups: Coded, findings: Sequence[Finding]
+    ) -> Iterator[Piece]:
+        codes, names = groups.codes, {name: code for code, name in enumerate(groups.names)}
+        times, numbers = (flagged.times, flagged.numbers) if flagged else (np.zeros(0), codes)
+        items = np.arange(len(codes) + len(findings))
         if findings:
-            codes = np.append(codes, [threads.setdefault(f.thread, len(threads)) for f in findings])
+            codes = np.append(codes, [names.setdefault(f.group, len(names)) for f in findings])
             times = np.append(times, [finding.time for finding in findings])
             numbers = np.append(numbers, [finding.row for finding in findings])
             items = numbers.argsort(kind="stable")
             codes, times, numbers = codes[items], times[items], numbers[items]
         order, starts = find_runs(codes, times, numbers, self.rule)
-        firsts, names = starts.nonzero()[0], list(threads)
+        firsts, by_code = starts.nonzero()[0], list(names)
         ends, owners = np.append(firsts[1:], len(order)), codes[order[firsts]]
-        # Too short for an incident, and with no run before or after it in another chunk to join.
-        idle = ends - firsts < self.rule.least_records
-        idle[1:-1] &= owners[:-2] == owners[2:]
-        idle[[0, -1]] = False
-        idle &= not (findings or any(run.findings for run in self.runs.values()))
-        for piece in sorted(np.flatnonzero(~idle), key=lambda piece: order[firsts[piece]]):
-            own = items[order[firsts[piece] : ends[piece]]]
-            yield (
-                names[owners[piece]],
-                own[own < count],
-                [findings[i] for i in own[own >= count] - count],
-            )
+        for piece in order[firsts].argsort().tolist():
+            own = order[firsts[piece] : ends[piece]]
+            yield Piece(by_code[owners[piece]], items[own], times[own], numbers[own])
 
-    def _extend(
-        self, thread: str, flagged: Flagged, rows: np.ndarray, findings: list[Finding]
+    def _extend(self, piece: Piece, flagged: Flagged | None, findings: Sequence[Finding]) -> None:
+        """What comes after a surge, or after the longest that an incident lasts, starts another."""
+        count = len(flagged.numbers) if flagged else 0
+        run = self.runs.get(piece.group)
+        if run and run.has_ended(piece.times[0], piece.numbers[0], self.rule):
+            self._close(piece.group)
+        earliest, until = piece.times[0] - self.rule.longest_seconds / 2, -np.inf
+        while True:
+            found = [
+                findings[item] for item in (piece.items[piece.items >= count] - count).tolist()
+            ]
+            if piece.group not in self.runs:
+                scope = (
+                    found[0].scope if piece.items[0] >= count else _scope(flagged, piece.items[0])
+                )
+                members: list[np.ndarray] | None = [] if self.list_members else None
+                self.runs[piece.group] = Run(scope, earliest=earliest, until=until, members=members)
+            run = self.runs[piece.group]
+            room = max(self._room(run, piece, found), not run.latest_record)  # a new one takes one
+            rows = (own := piece.items[:room])[own < count]
+            self._fill(run, flagged, rows, found[: room - len(rows)])
+            if room == len(piece.items):
+                return
+            piece = piece.cut(room)
+            earliest, until = piece.times[0], run.until
+            self._close(piece.group)
+
+    def _room(self, run: Run, piece: Piece, found: list[Finding]) -> int:
+        clock = self.rule.clock(piece.times, piece.numbers)
+        room = run.rate.admit(clock, self.rule)
+        began = (max(own.since, run.earliest) for own in found if run.is_dated_by(own))
+        starts = [run.start, run.rate.start, *began]
+        too_late = clock >= np.nanmin(np.array(starts, float)) + self.rule.longest_seconds
+        return min(room, int(too_late.argmax())) if too_late.any() else room
+
+    def _fill(
+        self, run: Run, flagged: Flagged | None, rows: np.ndarray, findings: list[Finding]
     ) -> None:
-        """What does not fit into the thread's run starts another, which is open if that was."""
-        firsts = [*_moments(flagged, rows[:1]), *((f.row, f.time) for f in findings[:1])]
-        run = self._run_at(thread, min(firsts, key=lambda moment: moment[0]))
-        clock = self.rule.clock(flagged.times[rows], flagged.numbers[rows])
-        opening: list[Moment] = []
-        while len(rows) and (room := run.rate.admit(clock)) < len(rows):
-            (cut,) = _moments(flagged, rows[room : room + 1])
-            earlier = sum(finding.row < cut[0] for finding in findings)
-            self._fill(run, findings[:earlier], opening + self._add(run, flagged, rows[:room]))
-            rows, clock, findings = rows[room:], clock[room:], findings[earlier:]
-            opening, until = [cut] * (run.opened_record is not None), run.until
-            self._close(thread)
-            run = self._run_at(thread, cut)
-            run.until = until
-        self._fill(run, findings, opening + self._add(run, flagged, rows))
-
-    def _run_at(self, thread: str, moment: Moment) -> Run:
-        if thread in self.runs and self.runs[thread].has_ended(moment[1], moment[0], self.rule):
-            self._close(thread)
-        if thread not in self.runs:
-            self.runs[thread] = Run(thread, members=[] if self.list_members else None)
-        return self.runs[thread]
-
-    def _add(self, run: Run, flagged: Flagged, rows: np.ndarray) -> list[Moment]:
-        """Return the record with which the model has flagged enough, if it is among these."""
-        if not len(rows):
-            return []
-        lacking = self.rule.least_records - run.by_model
-        run.add(flagged, rows)
-        if not self.model_alerts or run.opened_record is not None:
-            return []
-        return _moments(flagged, rows[flagged.by_model[rows]][lacking - 1 : lacking])
-
-    def _fill(self, run: Run, findings: Sequence[Finding], openings: Sequence[Moment] = ()) -> None:
-        """Note the findings, and open the run at the first strong one or of `openings`."""
+        was_open, news = run.opening is not None, run.news
+        if flagged and len(rows):
+            run.add(flagged, rows)
+            if of_model := self._check_model(run, flagged, rows[flagged.by_model[rows]]):
+                findings = sorted([*findings, *filter(self.hears, of_model)], key=lambda f: f.row)
         for finding in findings:
+            if was_open and run.news is not news:
+                self.report(run, "joined")
+                news = run.news
             run.note(finding)
-        if run.count >= EVIDENCE_RECORDS:
-            self.explain_run(run)  # now, since a tracker forgets what it knew of old records
-        openings = [*openings, *((f.row, f.time) for f in findings if f.strong)]
-        if openings and run.opened_record is None:
-            run.opened_record, run.opened = min(openings, key=lambda opening: opening[0])
+        if run.opening and not was_open:
             self.report(run, "open")
+        elif run.news is not news:
+            self.report(run, "joined")
 
-    def _close(self, thread: str) -> None:
-        run = self.runs.pop(thread)
-        if run.opened_record is not None:
+    def _check_model(self, run: Run, flagged: Flagged, rows: np.ndarray) -> list[Finding]:
+        """The model is one more check. It fires once it has flagged enough records by itself, and
+        again when as many in a row are of a new class.
+        """
+        if not ((least := self.rule.least_records) and len(rows)):
+            return []
+        lacking, findings = least - (run.by_model - len(rows)), []
+        if 0 < lacking <= len(rows):
+            findings.append(_of_model(run, flagged, rows[lacking - 1]))
+        labels = flagged.labels[rows]
+        for place in run.streak.changes(labels, least):
+            label, finding = labels.names[labels.codes[place]], _of_model(run, flagged, rows[place])
+            findings.append(finding._replace(classes=(label,), method=label))
+        return findings
+
+    def _close(self, group: str) -> None:
+        run = self.runs.pop(group)
+        if run.opening:
             self.report(run, "closed")
-        elif run.findings:
+            return
+        run.findings = {
+            kind: finding
+            for kind, finding in run.findings.items()
+            if not self._attribution.has_claimed(finding, run.end, run.latest_record)
+        }
+        if run.findings:
             self.report(run, "notice")
 
-    def explain_run(self, run: Run) -> None:
-        """Where a strong check has fired, its finding is the reason."""
-        if any(finding.strong for finding in run.findings.values()):
-            return
-        if self.explain and run.reason is None and run.evidence:
-            records, features = zip(*run.evidence, strict=True)
-            # A caller's tables may differ in their columns and types from one to the next.
-            alike = all(piece.schema == records[0].schema for piece in records[1:])
-            how: Any = "vertical" if alike else "diagonal_relaxed"
-            joined = pl.concat(records, how=how) if records[1:] else records[0]
-            run.reason, run.measured = self.explain(joined, np.concatenate(features))
+
+def _scope(flagged: Flagged | None, row: int) -> str:
+    assert flagged
+    return flagged.scopes.names[flagged.scopes.codes[row]]
 
 
-def _moments(flagged: Flagged, rows: np.ndarray) -> list[Moment]:
-    return [(int(flagged.numbers[row]), float(flagged.times[row])) for row in rows]
+def _of_model(run: Run, flagged: Flagged, row: int) -> Finding:
+    return Finding(
+        row=int(flagged.numbers[row]),
+        subject=flagged.subjects.names[flagged.subjects.codes[row]],
+        checks=(MODEL,),
+        strong=True,
+        classes=(),
+        time=float(flagged.times[row]),
+        since=run.start,
+        scope=run.scope,
+        line=int(flagged.lines[row]),
+    )

@@ -6,19 +6,20 @@ import ipaddress
 import math
 import zlib
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
-from roadsentry.detection.grouping import Run
+from roadsentry.detection.runs import Run
 from roadsentry.domains.contract import Finding
-from roadsentry.domains.evidence import Measurement, spell_value
+from roadsentry.domains.evidence import Explanation, Measurement, spell_value
 from roadsentry.reading.recordings import UNKNOWN
 
+FINDINGS_MEASURED = 5
 NAMED_SUBJECTS = 10
 # From 2001 to 2286, a time is a date. Any other counts seconds into a recording.
 DATES = (1e9, 1e10)
@@ -37,7 +38,8 @@ class Incident:
     """Times are the recording's own, in seconds. `opened` is when there was enough to alert.
 
     `source` is the vehicle's name if one was given, and otherwise the same as `file`.
-    For an evaluation, `members` has the numbers of its flagged records.
+    For an evaluation, `members` has the numbers of its flagged records, and `by_records` says
+    whether all of its findings are about those. One that `is_repeated` has been open before.
     """
 
     source: str
@@ -62,6 +64,8 @@ class Incident:
     model: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     members: list[np.ndarray] | None = field(default=None, repr=False, compare=False)
+    by_records: bool = field(default=True, repr=False, compare=False)
+    is_repeated: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -69,49 +73,58 @@ class Incident:
         run: Run,
         file: str,
         status: str,
-        classes: Collection[str] | None = None,
+        has_own_classes: bool = True,
         source: str | None = None,
+        news: Finding | None = None,
         **others: Any,
     ) -> Self:
-        """The checks say what is wrong, where any has fired. Strong ones come first.
+        """The findings that stand by themselves say what is wrong, and else the run's records do.
 
-        With the `classes` that a model learned from injected attacks, they name any other kind.
+        A model that `has_own_classes` learned them from labelled attacks. One that is repeated
+        leads with its `news`.
         """
         findings = strongest_first(run)
-        telling = [finding for finding in findings if finding.strong or status == "notice"]
-        opened, opened_record = run.opened, run.opened_record
-        if status == "notice":
-            opened, opened_record = findings[0].time, findings[0].row
-        label = _commonest(run.labels)[0] if run.count else UNKNOWN
-        if telling:
-            # A few stray verdicts do not name an incident whose evidence is of another kind.
-            is_stray = label == UNKNOWN or not run.subjects[telling[0].subject]
-            is_unlearned = classes and telling[0].label not in (*classes, UNKNOWN)
-            label = telling[0].label if is_stray or is_unlearned else label
+        opening = run.opening or findings[0]
+        if news:
+            findings = [news, *(own for own in findings if own is not news)]
+        telling = [own for own in findings if own.explain and own.strong == opening.strong]
+        fullest = (own for own in findings if own.explain and not _is_repeated_in(findings, own))
+        measured = islice(fullest, FINDINGS_MEASURED)
+        explained = [(own, own.explain()) for own in measured if own.explain]
+        evidence = [m | {"line": own.line} for own, said in explained for m in said.measured]
+        of_records = run.explanation or Explanation("", [])
         named = [finding.subject for finding in telling] + _commonest(run.subjects)
         return cls(
-            source or file,
-            status,
-            label,
-            round(run.score_sum / run.count, 4) if run.count else float(status != "notice"),
-            _reason(telling) if telling else run.reason or "",
-            list(filter(None, dict.fromkeys(named)))[:NAMED_SUBJECTS],
-            _known(run.start),
-            _known(opened),
-            _known(run.end),
-            run.count,
-            run.first_record,
-            run.last_record,
-            opened_record,
-            list(dict.fromkeys(check for finding in findings for check in finding.checks)),
-            *(run.id, file, run.first_line, run.last_line),
+            source=source or file,
+            status=status,
+            label=news.classes[0]
+            if news and news.method
+            else _label(run, telling, has_own_classes),
+            confidence=round(run.score_sum / run.count, 4) if run.count else float(opening.strong),
+            reason=_reason(telling, explained) if telling else of_records.reason,
+            subjects=list(filter(None, dict.fromkeys(named)))[:NAMED_SUBJECTS],
+            start=_known(run.start),
+            opened=_known(opening.time),
+            end=_known(run.end),
+            records=run.count,
+            first_record=run.first_record,
+            last_record=run.last_record,
+            opened_record=opening.row,
+            checks=list(dict.fromkeys(check for finding in findings for check in finding.checks)),
+            id=run.id,
+            file=file,
+            first_line=run.first_line,
+            last_line=run.last_line,
+            evidence=evidence + of_records.measured,
             members=run.members,
+            by_records=not telling,
+            is_repeated=news is not None,
             **others,
         )
 
     def as_json(self) -> dict[str, Any]:
         fields = {("class" if key == "label" else key): value for key, value in vars(self).items()}
-        del fields["members"]
+        del fields["members"], fields["by_records"], fields["is_repeated"]
         return {"id": self.id, **fields.pop("details"), **fields}
 
     def as_eve(self) -> dict[str, Any]:
@@ -153,16 +166,23 @@ def strongest_first(run: Run) -> list[Finding]:
     return sorted(run.findings.values(), key=lambda finding: (not finding.strong, finding.row))
 
 
-def make_id(run: Run, bundle: str | None) -> str:
-    """From what is known as a run opens, and stays the same however its input is cut or named."""
-    is_first = run.first_record and run.first_record <= (run.opened_record or run.first_record)
-    if is_first or not run.findings:
-        records, features = run.evidence[0]
-        first = records["line"][0], records["time"][0], features[0].tobytes()
-    else:
-        first = (finding := strongest_first(run)[0]).line, finding.time, finding.subject.encode()
-    digest = hashlib.sha256(repr(first).encode())
-    return f"{(bundle or '0' * MODEL_DIGITS)[:MODEL_DIGITS]}-{digest.hexdigest()[:10]}"
+def fingerprint(run: Run) -> str:
+    """Of how a run began. It holds no line and no context, so a clip or a cut file has the same."""
+    opening = run.opening or strongest_first(run)[0]
+    if opening.explain:
+        content = opening.cause.payload if opening.cause and math.isnan(opening.since) else b""
+        return repr(
+            (f"{opening.since:.6f}", opening.kind, opening.victim or opening.checks, content)
+        )
+    records, features = run.evidence[0]
+    if (time := records["time"][0]) is None:
+        return repr((run.first_subject, features[0].tobytes()))
+    return repr((f"{time:.6f}", run.first_subject, run.scope))
+
+
+def make_id(text: str, bundle: str | None) -> str:
+    digest = hashlib.sha256(text.encode()).hexdigest()[:10]
+    return f"{(bundle or '0' * MODEL_DIGITS)[:MODEL_DIGITS]}-{digest}"
 
 
 def clock(time: float) -> str:
@@ -189,9 +209,37 @@ def _commonest(counts: Counter[str]) -> list[str]:
     )
 
 
-def _reason(findings: list[Finding]) -> str:
-    """The first finding, another on the same subject, and how many subjects are like it."""
+def _label(run: Run, telling: list[Finding], has_own_classes: bool) -> str:
+    """The commonest verdict, where it may name what a finding is about."""
+    verdicts = _commonest(run.labels)
+    if not telling:
+        return verdicts[0] if verdicts else UNKNOWN
+    first = telling[0]
+    # A few stray verdicts do not name an incident whose evidence is of another kind.
+    if has_own_classes and not first.kind and run.subjects[first.subject]:
+        return next((label for label in verdicts[:1] if label != UNKNOWN), first.classes[0])
+    if methods := [own for own in telling if own.method and own.kind == first.kind and own.victim]:
+        return methods[-1].classes[0]
+    fitting = {label for finding in telling for label in finding.classes} - {UNKNOWN}
+    return next((label for label in verdicts[:1] if label in fitting), first.classes[0])
+
+
+def _is_repeated_in(findings: list[Finding], finding: Finding) -> bool:
+    """Whether another says the same of its subject, and what backs that up."""
+    checks = set(finding.checks)
+    return any(own.subject == finding.subject and checks < set(own.checks) for own in findings)
+
+
+def _reason(findings: list[Finding], explained: list[tuple[Finding, Explanation]]) -> str:
+    """The first finding, another on the same subject, each method, and how many subjects are like it."""
     first = findings[0]
-    same = [f.reason() for f in [f for f in findings if f.subject == first.subject][:2]]
-    others = len({finding.subject for finding in findings} - {first.subject, ""})
-    return "; ".join(same) + f" (and {others} more id{'s' * (others > 1)})" * bool(others)
+    methods = [said.reason for own, said in explained if own.method and own.victim]
+    same = [
+        said.reason
+        for own, said in explained
+        if own.subject == first.subject and own.strong == first.strong
+    ]
+    reason = "; ".join(dict.fromkeys([*same[:2], *methods]))
+    if others := len({finding.subject for finding in findings} - {first.subject, ""}):
+        reason += f" (and {others} more {'ids' if others > 1 else 'id'})"
+    return reason

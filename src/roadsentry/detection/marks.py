@@ -1,7 +1,6 @@
 """A person's judgement of an incident, kept with the records that it is about."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -11,10 +10,9 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Watch
-from roadsentry.domains.contract import CHUNK_RECORDS, MARK
-from roadsentry.reading.recordings import NORMAL
+from roadsentry.detection.running import run_detector
+from roadsentry.domains.contract import MARK
+from roadsentry.reading.recordings import NORMAL, RECORD
 
 FACTS, RECORDS = "mark.json", "records.parquet"
 
@@ -62,8 +60,8 @@ class Mark:
         labelled = records["label"].is_not_null().arg_true().to_numpy() + 1  # as a watch counts
         return any(
             any(np.isin(rows, labelled).any() for rows in incident.members or ())
-            or bool(incident.checks and {*incident.subjects[:1]} <= {*self.subjects})
-            for incident in _incidents(detector, records)
+            or (not incident.by_records and {*incident.subjects[:1]} <= {*self.subjects})
+            for incident in run_detector(detector, records.drop(RECORD, strict=False)).incidents
         )
 
     def breach(self, detector: Detector, records: pl.DataFrame) -> str | None:
@@ -72,12 +70,3 @@ class Mark:
             return None
         does = "still raises" if is_raised else "misses"
         return f"it {does} incident {self.id}, which is marked {self.judgement}"
-
-
-def _incidents(detector: Detector, records: pl.DataFrame) -> Iterator[Incident]:
-    alerts: list[Incident] = []
-    watch = Watch(detector, "", alerts.append, list_members=True)
-    for chunk in records.iter_slices(CHUNK_RECORDS):
-        watch.judge(chunk)
-    watch.finish()
-    return (alert for alert in alerts if alert.status == "closed")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadsentry.detection.grouping import Run
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.runs import Run
 from roadsentry.domains.contract import IncidentRule, Tracker
 
 MARGIN_SECONDS = 5.0
@@ -86,7 +86,7 @@ class Recorder:
         latest = records["time"][-1]
         for waiting in list(self._waiting.values()):
             if waiting.incident.status != "open":
-                now = tracker.time_of(waiting.run.thread, np.nan if latest is None else latest)
+                now = tracker.time_of(waiting.run.scope, np.nan if latest is None else latest)
                 low, high = self._window(waiting.run)
                 if not low <= self.rule.clock(np.array(now), numbers[-1]) <= high:
                     self._finish(waiting)

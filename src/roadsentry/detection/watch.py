@@ -1,5 +1,6 @@
 """One stream of records under watch: records in; verdicts, notices and incidents out."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,28 +12,30 @@ import polars as pl
 from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.explaining import estimate
+from roadsentry.detection.flagged import Coded, Flagged, take
 from roadsentry.detection.gatherer import Gatherer
-from roadsentry.detection.grouping import Coded, Flagged, Run, take
-from roadsentry.detection.incidents import Incident, make_id, strongest_first
+from roadsentry.detection.incidents import Incident, fingerprint, make_id
 from roadsentry.detection.mutes import Mute, Mutes
 from roadsentry.detection.recorder import Recorder
+from roadsentry.detection.runs import Run
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contract import Finding
-from roadsentry.domains.evidence import Measurement
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
-FINDINGS_MEASURED = 5
 MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
+MOST_FINGERPRINTS = 100_000
+# A column that marks the records that the model is not to judge. They count as normal.
+CONTEXT_ONLY = "context_only_"
 
 
 class Watch:
-    """`alert` gets each incident as it opens and as it closes; with None, none are gathered.
+    """`alert` gets each incident as it opens, as it has news, and as it closes.
 
-    Watches may share a `summary`. `mute` adds to the detector's own mutes. `name` is the vehicle's,
-    for its incidents. A `recorder` is given the records and the incidents. Without `opens`,
-    `alert` gets incidents only as they close.
+    With None, none are gathered. Watches may share a `summary`. `mute` adds to the detector's own
+    mutes. `name` is the vehicle's, for its incidents. A `recorder` is given the records and the
+    incidents. Without `opens`, `alert` gets incidents only as they close.
     """
 
     def __init__(
@@ -53,15 +56,12 @@ class Watch:
         self.domain = get_domain(detector.domain)
         self.tracker = detector.profile.tracker()
         self.tracker.contributions = partial(estimate, detector, orders=1)
-        self.rule = self.domain.incident_rule
-        if least := detector.profile.least_records:
-            self.rule = replace(self.rule, least_records=least)
-        self._gatherer = Gatherer(
-            *(self.rule, self._explain, self._report, detector.model_alerts),
-            list_members or bool(recorder),
-        )
+        self.rule = detector.incident_rule
+        list_members = list_members or bool(recorder)
+        self._gatherer = Gatherer(self.rule, self._report, list_members, self._hears)
+        self._fingerprints = Counter[str]()
         self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
-        self._noticed: dict[tuple[str, tuple[str, ...]], dict[str, Any]] = {}
+        self._noticed: dict[tuple[str, tuple[str, ...], str], dict[str, Any]] = {}
         self._mismatch: str | None = None
         self._unchecked = 0
 
@@ -145,11 +145,12 @@ class Watch:
     ) -> Verdicts:
         if not len(records):
             if self.alert:
-                self._gatherer.add(None, self._heard(findings))
+                self._add(None, list(filter(self._hears, findings)))
             return Verdicts(np.empty(0, np.uint16), np.empty(0))
         victims = self.domain.victims(records) if self.detector.victims else None
+        judged = ~records[CONTEXT_ONLY].to_numpy() if CONTEXT_ONLY in records else None
         verdicts, features, found = judge_on_all_cores(
-            self.detector, self.tracker, records, victims
+            self.detector, self.tracker, records, victims, judged
         )
         self._unchecked += len(records)
         if self._unchecked >= MISMATCH_RECORDS:
@@ -158,100 +159,132 @@ class Watch:
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
         if self.alert:
-            sure = self.detector.is_sure(verdicts, rows)
-            if triaged := self.tracker.triage(records, rows, features, sure):
-                rows, features, found = rows[triaged[0]], features[triaged[0]], found + triaged[1]
-            findings = self._heard(findings + _numbered(found, records, numbers))
-            self._gatherer.add(self._flagged(records, features, verdicts, numbers, rows), findings)
+            findings += _numbered(found, records, numbers)
+            rows, features = self._gather(records, verdicts, features, numbers, findings)
         if self._gatherer.runs or self.recorder:
             time = records.get_column("time")[-1]
             latest = np.nan if time is None else time
-            self._gatherer.close(lambda t: self.tracker.time_of(t, latest), int(numbers[-1]))
+            self._gatherer.close(partial(self.tracker.time_of, latest=latest), int(numbers[-1]))
             if self.recorder:
                 self.recorder.add(records, numbers, numbers[rows], features, self.tracker)
         return verdicts
 
-    def _heard(self, findings: list[Finding]) -> list[Finding]:
-        """Those that are not muted, in order."""
-        mutes = self._mutes
-        heard = [f for f in findings if not mutes.hides_finding(f)] if mutes.spelt else findings
-        self.summary.muted += len(findings) - len(heard)
+    def _gather(
+        self,
+        records: pl.DataFrame,
+        verdicts: Verdicts,
+        features: np.ndarray,
+        numbers: np.ndarray,
+        findings: list[Finding],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the flagged rows that may be part of an incident, and their `features`."""
+        rows = verdicts.codes.nonzero()[0]
+        by_model, kept = ~self.detector.failed_checks(features), np.ones(len(rows), bool)
+        sure = self.detector.is_sure(verdicts, rows)
+        weighed = self.tracker.check_verdicts(records, rows, features, sure) or []
+        scattered = self.tracker.scattered(features)
+        for finding in weighed:
+            place = rows.searchsorted(finding.row)
+            by_model[place], kept[place] = False, finding.strong
+            scattered[place] = not finding.victim
+        findings = findings + _numbered(weighed, records, numbers)
+        if self._mutes.spelt:
+            is_muted = self._is_muted(records, rows)
+            kept &= ~is_muted
+            muted = {own.row for own in findings if self._mutes.hides_finding(own)}
+            findings = [own for own in findings if not self._mutes.hides_finding(own)]
+            self.summary.muted += len(muted.union(numbers[rows[is_muted]].tolist()))
+        if not kept.all():
+            rows, features = rows[kept], features[kept]
+        flagged = None
+        if len(rows):
+            flagged = self._flagged(records, rows, features, verdicts, numbers)
+            targets = flagged.targets and flagged.targets.blanked(scattered[kept])
+            flagged = flagged._replace(by_model=by_model[kept], targets=targets)
+        self._add(flagged, findings)
+        return rows, features
+
+    def _add(self, flagged: Flagged | None, findings: list[Finding]) -> None:
+        """Foreign traffic is one thing to look into, however much of it is flagged."""
         if self._mismatch:
-            heard = [finding._replace(thread=UNKNOWN) for finding in heard]
-        return sorted(heard, key=lambda finding: finding.row)
+            learned = ("", *self.domain.silences)
+            findings = [
+                f._replace(kind="", victim="") if f.kind in learned else f for f in findings
+            ]
+        self._gatherer.add(flagged, sorted(findings, key=lambda finding: finding.row))
+
+    def _hears(self, finding: Finding) -> bool:
+        self.summary.muted += (is_muted := self._mutes.hides_finding(finding))
+        return not is_muted
+
+    def _is_muted(self, records: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
+        if not len(rows):
+            return np.zeros(0, bool)
+        subjects = Coded.of(self.domain.subjects(take(records, rows)))
+        return np.array([self._mutes.hides(name) for name in subjects.names])[subjects.codes]
 
     def _flagged(
         self,
         records: pl.DataFrame,
+        rows: np.ndarray,
         features: np.ndarray,
         verdicts: Verdicts,
         numbers: np.ndarray,
-        rows: np.ndarray,
-    ) -> Flagged | None:
-        """`features` are those of the `rows`."""
-        if not len(rows):
-            return None
-        chosen = take(records, rows)
-        subjects = Coded.of(self.domain.subjects(chosen))
-        if self._mutes.spelt and any(muted := list(map(self._mutes.hides, subjects.names))):
-            heard = ~np.array(muted)[subjects.codes]
-            self.summary.muted += int((~heard).sum())
-            return self._flagged(records, features[heard], verdicts, numbers, rows[heard])
+    ) -> Flagged:
+        chosen, codes = take(records, rows), verdicts.codes[rows]
         if self._mismatch:
-            # Foreign traffic is one thing to look into, however much of it is flagged.
-            labels = threads = Coded(np.zeros(len(rows), int), [UNKNOWN])
-        else:
-            labels = Coded(verdicts.codes[rows], self.detector.labels)
-            threads = Coded.of(self.domain.threads(chosen, self.detector.name(labels.codes)))
-        by_check = self.detector.failed_checks(features) & self.tracker.reports_checks
-        times, by_model = chosen["time"].to_numpy(), ~by_check
-        return Flagged(
-            *(chosen, features, numbers[rows], times, verdicts.scores[rows], by_model),
-            *(labels, subjects, threads, self.tracker.newcomers(features)),
-            chosen["line"].to_numpy(),
+            codes = np.full(len(rows), self.detector.labels.index(UNKNOWN))
+        flagged = Flagged.of(self.domain, chosen, self.detector.name(codes), numbers[rows])
+        if self._mismatch:
+            flagged = flagged._replace(threads=flagged.scopes, targets=Coded.same("", len(rows)))
+        return flagged._replace(
+            features=features,
+            scores=verdicts.scores[rows],
+            newcomers=self.tracker.newcomers(features),
         )
-
-    def _mismatch_reason(self) -> str | None:
-        return self._mismatch and f"The input is unlike the training data: {self._mismatch}"
-
-    def _explain(
-        self, records: pl.DataFrame, features: np.ndarray
-    ) -> tuple[str, list[Measurement]]:
-        reason = self._mismatch_reason() or self.detector.explain(self.tracker, records, features)
-        return reason, self.tracker.measure_records(records, features)
 
     def _report(self, run: Run, status: str) -> None:
         assert self.alert
         if status != "notice":
             self.summary.incidents += status == "open"
+            run.id = run.id or self._make_id(run)
             if self.opens or status == "closed":
                 self.alert(self._incident(run, status))
         elif run.findings.keys() <= self._noticed.keys():
             self._noticed[next(iter(run.findings))]["times"] += 1
         elif self.summary.has_room_for_notice():
+            run.id = self._make_id(run)
             entry = self.summary.add_notice(self._incident(run, status))
             self._noticed |= dict.fromkeys(run.findings, entry)
 
+    def _make_id(self, run: Run) -> str:
+        """Two that began alike, as in a recording that is played twice, are told apart."""
+        if len(self._fingerprints) > MOST_FINGERPRINTS:
+            self._fingerprints.clear()
+        self._fingerprints[text := fingerprint(run)] += 1
+        return make_id(f"{text} {self._fingerprints[text]}", self.detector.bundle)
+
     def _incident(self, run: Run, status: str) -> Incident:
-        detector, findings = self.detector, strongest_first(run)[:FINDINGS_MEASURED]
-        self._gatherer.explain_run(run)
-        run.id = run.id or make_id(run, detector.bundle)
-        evidence = [
-            measured | {"line": finding.line}
-            for finding in findings
-            for measured in self.tracker.measure_finding(finding)
-        ]
+        detector = self.detector
+        is_explained = any(own.explain and own.strong for own in run.findings.values())
+        if is_explained:
+            run.explanation = None
+        elif run.evidence and not run.explanation:
+            run.explanation = detector.explain(self.tracker, *run.first_records())
         incident = Incident.of(
-            *(run, self.source, status, None if detector.model_alerts else detector.classes),
+            run,
+            file=self.source,
+            status="open" if status == "joined" else status,
+            has_own_classes=detector.model_alerts,
             source=self.name,
-            evidence=evidence + run.measured,
             model=detector.identity,
+            news=run.news if status == "joined" else None,
         )
-        if reason := self._mismatch_reason():
+        if self._mismatch and not (run.opening and run.opening.kind):
+            reason = f"The input is unlike the training data: {self._mismatch}"
             incident = replace(incident, label=UNKNOWN, reason=reason)
         first = run.evidence[0][0] if run.evidence else None
-        thread = run.thread if run.thread != UNKNOWN else ""
-        incident.details.update(self.domain.details(incident.label, thread, first))
+        incident.details.update(self.domain.details(incident.label, run.scope, first))
         if self.recorder:
             self.recorder.note(incident, run)
         return incident

@@ -22,13 +22,14 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from roadsentry.domains.changes import added_and_removed
-from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement
+from roadsentry.domains.evidence import Case, Description, Exhibit, Explanation
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.writing import as_text
 
 CHUNK_RECORDS = 100_000
+MODEL = "model"  # the name of the check that a model is
 MARK = "mark:"
 IS_MARKED = pl.col("recording").cast(pl.String).str.starts_with(MARK)
 
@@ -42,29 +43,36 @@ class Options(BaseModel):
 class Finding(NamedTuple):
     """What a check made of the records up to `row`. A strong one opens an incident.
 
-    Its evidence began at `since`, and more may follow for `hold` seconds. Times are NaN where
-    the records have none. `cause` is whatever its tracker needs to measure and show it.
+    Its evidence began at `since`, and more may follow for `hold` seconds. Times are NaN where the
+    records have none. `classes` are those that its attack may have, with the likeliest first.
+
+    One with a `kind` stands by itself. Those of one `scope`, kind and `victim` are one attack, and
+    an empty victim means one of many. A new `method` within an attack, such as another service
+    that is asked for, alerts again. One without a kind is about its own flagged record, and the first
+    records of its incident `explain` it. `cause` is whatever its tracker needs to show it.
     """
 
     row: int
-    thread: str
     subject: str
     checks: tuple[str, ...]
     strong: bool
-    label: str
-    reason: Callable[[], str]  # worded only if it is shown
+    classes: tuple[str, ...]
     time: float
     since: float
     hold: float = 0
+    explain: Callable[[], Explanation] | None = None  # called only if it is shown
+    scope: str = ""
+    kind: str | None = None
+    victim: str = ""
+    method: str = ""
     cause: Any = None
     line: int = 0
+    group: str = ""
 
 
 class Tracker(ABC):
     """Turns one recording into features, causally: any chunking gives the same rows."""
 
-    # Whether `findings` tell of the records that fail a check. If not, they count as any others.
-    reports_checks: ClassVar[bool] = True
     # A watch sets this to a quick estimate of what `Case.explain` gives.
     contributions: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
@@ -73,35 +81,31 @@ class Tracker(ABC):
         """Return one C-ordered float32 row for each record. NaN means missing."""
 
     @abstractmethod
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        """Say in plain words what is wrong with the first flagged records of an incident."""
+    def explain(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None
+    ) -> Explanation:
+        """What is wrong with the first flagged records of an incident.
 
-    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
-        """The values behind the reason that was just given for these records."""
-        return []
-
-    def measure_finding(self, finding: Finding) -> list[Measurement]:
-        """The values behind one of its findings."""
-        return []
+        `weights` say how much each feature adds to their distance from ordinary traffic.
+        """
 
     def show(self, case: Case) -> list[Exhibit]:
         """An incident's evidence, for the analyst's page."""
         return []
 
-    def explain_novel(
-        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray
-    ) -> str:
-        """The same, given how much each feature adds to their distance from ordinary traffic."""
-        return self.explain(records, features)
-
-    def triage(
+    def check_verdicts(
         self, records: pl.DataFrame, rows: np.ndarray, features: np.ndarray, sure: np.ndarray
-    ) -> tuple[np.ndarray, list[Finding]] | None:
-        """Which of the flagged `rows` may raise an incident, and notices for the others.
+    ) -> list[Finding] | None:
+        """Findings on the flagged `rows`, for checks that weigh verdicts. `features` are theirs.
 
-        The model is `sure` of some. None means that all may.
+        The model is `sure` of some. A row that gets a finding no longer counts for the model's own
+        check, and one with a weak finding is part of no incident.
         """
         return None
+
+    def scattered(self, features: np.ndarray) -> np.ndarray:
+        """Which records hit one of many targets, none of which is a victim of its own."""
+        return np.zeros(len(features), bool)
 
     def name_with(self, path: Path) -> None:
         """Take the names in reasons from a DBC file."""
@@ -118,8 +122,8 @@ class Tracker(ABC):
         """Findings in records that are unsound, such as a storm of error frames."""
         return []
 
-    def time_of(self, thread: str, latest: float) -> float:
-        """The present on a thread's own clock, given the time of the latest record."""
+    def time_of(self, scope: str, latest: float) -> float:
+        """The present on a scope's own clock, given the time of the latest record."""
         return latest
 
     def unwatched(self) -> dict[str, float]:
@@ -152,6 +156,7 @@ class Profile(Part, ABC):
 
     checks: ClassVar[tuple[str, ...]] = ()
     failed_check: ClassVar[int | None] = None
+    learns_from_stretches: ClassVar[bool] = False  # its checks need unbroken ones, not records
 
     @classmethod
     @abstractmethod
@@ -189,6 +194,14 @@ class Profile(Part, ABC):
     def for_model(self, features: np.ndarray) -> np.ndarray:
         """The columns that the detector's model was fitted on."""
         return features
+
+    def held_out(self) -> list[tuple["Profile", pl.DataFrame]]:
+        """For one just learned: clean records, each with a profile that learned from the others."""
+        return []
+
+    def with_limit_factor(self, factor: float) -> Self:
+        """With the calibrated limits of all its checks so many times as high."""
+        return self
 
     def describe(self) -> Description:
         said = f"It judges each record by itself, from: {', '.join(self.names)}."
@@ -251,33 +264,45 @@ class Scenario(ABC):
         """The name, start and end of those that have a name, on the recording's clock."""
 
 
-class Burst(NamedTuple):
-    """Threads that each begin within `seconds` of the last share an incident, `after` so many.
-
-    Unless the burst `keeps` them, it takes only the first record of each.
-    """
-
-    seconds: float
-    after: int
-    keeps: bool
-
-
 @dataclass(frozen=True)
-class IncidentRule:
-    """How flagged records gather into incidents.
+class IncidentRule(Part, kind="incident_rule"):
+    """How flagged records and findings gather into incidents.
 
-    Flagged records of one thread belong together until `quiet_seconds` pass without another (or
-    `quiet_records`, where there is no time). They become an incident at `least_records`.
+    Those of one attack belong together until `quiet_seconds` pass without another (or
+    `quiet_records`, where there is no time). The model's check fires at `least_records` flagged
+    ones, and never with None.
+
+    Threads that each begin within `burst_seconds` of the last share an incident, after
+    `burst_after` of them. Unless the burst keeps them, it takes only the first record of each.
+
+    An open incident must not hide what comes later. It gives way to a new one after
+    `longest_seconds`, or when one minute brings `surge_factor` times the records of its first or of
+    the one before, and at least `surge_records`.
     """
 
     quiet_seconds: float
     quiet_records: int
-    least_records: int
-    burst: Burst | None = None
+    least_records: int | None
+    burst_seconds: float
+    burst_after: int = 0
+    burst_keeps: bool = True
+    longest_seconds: float = 3600
+    surge_factor: float = 10
+    surge_records: int = 100
+
+    @property
+    def record_seconds(self) -> float:
+        """What a record stands for, where there are no times."""
+        return self.quiet_seconds / self.quiet_records
 
     def clock(self, times: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """The times, or where there are none, the records' numbers as seconds."""
-        return np.where(np.isnan(times), numbers * (self.quiet_seconds / self.quiet_records), times)
+        return np.where(np.isnan(times), numbers * self.record_seconds, times)
+
+    def is_gap(self, seconds: Any, records: Any) -> Any:
+        """Whether so long a wait parts two runs. Records count where the time is NaN."""
+        timeless = seconds != seconds
+        return (abs(seconds) > self.quiet_seconds) | (timeless & (records > self.quiet_records))
 
 
 class Domain(ABC):
@@ -366,8 +391,16 @@ class Domain(ABC):
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
         """For flagged records and their verdicts, a text that is equal within one attack."""
 
+    def scopes(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        """The same, for the threads that one burst may join. Each has its own clock."""
+        return labels
+
+    def targets(self, records: pl.DataFrame, subjects: pl.Series) -> pl.Series | None:
+        """The name of what each record attacks. A new one has an incident of its own."""
+        return None
+
     def newcomers(self, records: pl.DataFrame) -> pl.Series:
-        """Which records of a recording may join a `Burst`."""
+        """Which records of a recording may join a burst."""
         return pl.repeat(True, len(records), eager=True)
 
     def cell_as_text(self, column: str, value: Any) -> str:
@@ -378,8 +411,8 @@ class Domain(ABC):
         """A number for what each record attacks, where classes may differ by nothing else."""
         return None
 
-    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
-        """Further keys for an incident, from its class, its thread and its first records."""
+    def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
+        """Further keys for an incident, from its class, its scope and its first records."""
         return {}
 
     def as_clip(self, records: pl.DataFrame) -> tuple[str, bytes, bytes]:
@@ -414,12 +447,21 @@ class Domain(ABC):
         """Write the simulated sample in a real format. `scale` multiplies its length."""
 
     def inject(
-        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+        self,
+        records: pl.DataFrame,
+        kinds: Sequence[str],
+        rng: np.random.Generator,
+        profile: Profile | None = None,
     ) -> pl.DataFrame:
-        """A labelled copy of one clean recording, with attacks of `kinds` added."""
+        """A labelled copy of one clean recording, with attacks of `kinds` added.
+
+        The attacker knows what a detector's `profile` does.
+        """
         raise self._cannot_inject()
 
-    def scenario(self, attacks: list[Any], dbc: Path | None) -> Scenario:
+    def scenario(
+        self, attacks: list[Any], dbc: Path | None, profile: Profile | None = None
+    ) -> Scenario:
         """It raises pydantic's error for an attack that is badly stated."""
         raise SettingsError(f"Attacks can be aimed at CAN frames, and not at {self.noun}s.")
 

@@ -12,6 +12,13 @@ import polars as pl
 Measurement = dict[str, Any]
 
 
+class Explanation(NamedTuple):
+    """What was `measured`, and the `reason` that says it in plain words."""
+
+    reason: str
+    measured: list[Measurement]
+
+
 def measurement(
     check: str, subject: str, what: str, observed: Any, expected: Any, unit: str = ""
 ) -> Measurement:

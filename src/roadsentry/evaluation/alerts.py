@@ -13,12 +13,11 @@ import polars as pl
 from scipy.stats import gamma
 
 from roadsentry.detection.bursts import Bursts
-from roadsentry.detection.detector import Detector
+from roadsentry.detection.flagged import Coded, Flagged, find_runs
 from roadsentry.detection.gatherer import Gatherer
-from roadsentry.detection.grouping import Coded, Flagged, Run, find_runs
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Watch
-from roadsentry.domains.contract import CHUNK_RECORDS, Domain, IncidentRule
+from roadsentry.detection.runs import Run
+from roadsentry.domains.contract import Domain, IncidentRule
 from roadsentry.evaluation.intervals import CONFIDENCE
 from roadsentry.evaluation.scores import IncidentScores
 from roadsentry.reading.recordings import NORMAL
@@ -27,7 +26,10 @@ from roadsentry.reading.recordings import NORMAL
 def alerts_of_verdicts(
     records: pl.DataFrame, verdicts: pl.Series, domain: Domain
 ) -> list[Incident]:
-    """From a model's verdicts alone, on records with their numbers in `record`."""
+    """Of another program's verdicts, which come with no detector to run.
+
+    The records have their numbers in `record`.
+    """
     alerts: list[Incident] = []
     records = records.with_columns(verdict_=verdicts.cast(pl.String))
     for (name,), whole in records.group_by("recording"):
@@ -37,37 +39,22 @@ def alerts_of_verdicts(
         def report(run: Run, status: str, name: str = str(name)) -> None:
             alerts.extend([Incident.of(run, name, status)] if status == "closed" else [])
 
-        ones, labels = np.ones(len(own), bool), Coded.of(own["verdict_"])
-        gatherer = Gatherer(domain.incident_rule, None, report, list_members=True)
-        gatherer.add(
-            Flagged(
-                *(own.select("record"), ones, *_places(own), ones, ones, labels, labels),
-                Coded.of(domain.threads(own, own["verdict_"])),
-                domain.newcomers(whole).filter(flagged).to_numpy(),
-            )
-        )
+        gatherer = Gatherer(domain.incident_rule, report, list_members=True)
+        newcomers = domain.newcomers(whole).filter(flagged).to_numpy()
+        given = Flagged.of(domain, own, own["verdict_"], _places(own)[0])
+        gatherer.add(given._replace(newcomers=newcomers))
         gatherer.close_all()
     return alerts
-
-
-def alerts_of_watch(
-    detector: Detector, recording: pl.DataFrame
-) -> tuple[list[Incident], list[int]]:
-    """With the checks too. Also returns the record on which each notice began."""
-    alerts: list[Incident] = []
-    watch = Watch(detector, recording["recording"][0], alerts.append, list_members=True)
-    for chunk in recording.iter_slices(CHUNK_RECORDS):
-        watch.judge(chunk, chunk["record"].to_numpy())
-    notices = [notice["opened_record"] for notice in watch.finish().notices]
-    return [alert for alert in alerts if alert.status == "closed"], notices
 
 
 def attack_records(records: pl.DataFrame, domain: Domain, *further: str) -> pl.DataFrame:
     """What `number_episodes` needs of the records that are labelled as an attack."""
     attacks = records.filter(pl.col("label") != NORMAL)
     threads = domain.threads(attacks, attacks["label"]).cast(pl.String)
+    scopes = domain.scopes(attacks, attacks["label"]).cast(pl.String)
+    recording = pl.col("recording").cast(pl.String)
     return attacks.select(
-        pl.col("recording").cast(pl.String), "record", "time", "label", *further, thread=threads
+        recording, "record", "time", "label", *further, thread=threads, scope=scopes
     )
 
 
@@ -76,8 +63,7 @@ def number_episodes(attacks: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
     numbered, count = [attacks.clear().with_columns(episode=pl.lit(0, pl.Int64))], 0
     for own in attacks.partition_by("recording"):
         (numbers, times), threads = _places(own), Coded.of(own["thread"])
-        if rule.burst:
-            threads = Bursts(rule, rule.burst).join(threads, Coded.of(own["label"]), times, numbers)
+        threads = Bursts(rule).join(threads, Coded.of(own["scope"]), times, numbers)
         order, starts = find_runs(threads.codes, times, numbers, rule)
         numbered.append(own[order].with_columns(episode=starts.cumsum() + count))
         count += int(starts.sum())
@@ -99,7 +85,7 @@ def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRu
     hits = pl.DataFrame([owners, sources[owners], np.concatenate([owners[:0], *members])], schema)
     matches = [hits.join(attacks, ["recording", "record"]).select("alert", "episode", "time")]
     for number, alert in enumerate(alerts):
-        if alert.checks:
+        if not alert.by_records:
             near = attacks.filter(pl.col("recording") == alert.source, _during(alert, rule))
             matches.append(near.select(pl.lit(number, pl.Int64).alias("alert"), "episode", "time"))
     opened = pl.Series([alert.opened for alert in alerts], dtype=pl.Float64)

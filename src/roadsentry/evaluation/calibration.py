@@ -1,6 +1,7 @@
 """Thresholds from validation data. A record is flagged when its score reaches the threshold."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 
@@ -61,6 +62,18 @@ def within_incidents(
             break
         chosen = threshold
     return chosen
+
+
+def lowest_factor(incidents: dict[float, int], allowed: float) -> float:
+    """Of the checks' limits, from the incidents at each, as `within_incidents` chooses.
+
+    Where no factor can be expected to keep to what is `allowed`, seeing no incident proves nothing.
+    The limits then stay, or rise as far as that spares an incident.
+    """
+    factors = sorted(incidents, reverse=True)
+    fitting = list(takewhile(lambda factor: incidents[factor] + 1 <= allowed, factors))
+    raised = [factor for factor in reversed(factors) if factor >= 1]
+    return fitting[-1] if fitting else min(raised, key=lambda factor: incidents[factor])
 
 
 def learn_known_attacks(train: Sample, validation: Sample, classes: int) -> KnownAttacks:

@@ -82,5 +82,5 @@ class Tally:
         alike = pl.struct("thread", "label", "verdict_", moment)
         first, last = alike.is_first_distinct(), alike.is_last_distinct()
         attacks = attacks.with_columns(count=pl.len().over(alike) * first, kept=first | last)
-        subjects = self.domain.subjects(records.filter(attacks["kept"]))
+        subjects = self.domain.subjects(records.filter(attacks["kept"])).cast(pl.String)
         return attacks.filter("kept").with_columns(subject=subjects)

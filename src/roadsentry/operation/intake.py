@@ -14,8 +14,7 @@ from roadsentry.atomic import write_text
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.watch import Watch
-from roadsentry.domains.contract import CHUNK_RECORDS
+from roadsentry.detection.running import run_detector
 from roadsentry.errors import DataError
 from roadsentry.operation import folders
 from roadsentry.operation.drift import Baseline
@@ -225,9 +224,4 @@ def _sound(read: Read) -> pl.DataFrame:
 
 
 def _incidents(detector: Detector, read: Read, mute: list[str]) -> list[Incident]:
-    alerts: list[Incident] = []
-    watch = Watch(detector, read.recording.name, alerts.append, mute)
-    for chunk in read.records.iter_slices(CHUNK_RECORDS):
-        watch.feed(chunk)
-    watch.finish()
-    return [alert for alert in alerts if alert.status == "closed"]
+    return run_detector(detector, read.records, read.recording.name, mute).incidents

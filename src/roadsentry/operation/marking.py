@@ -47,7 +47,7 @@ def add_mark(
     if attack is not None and attack.strip().casefold() in ("", NORMAL, UNKNOWN, UNREADABLE):
         raise SettingsError(f"{attack!r} is no class of attack. Give a name such as spoofing.")
     label, detector = attack.strip() if attack else NORMAL, _raiser(workspace, name, incident)
-    by_checks = bool(detector.profile.checks) and detector.profile.tracker().reports_checks
+    by_checks = detector.profile.learns_from_stretches
     for margin in MARGINS if by_checks else MARGINS[-1:]:
         found, others, excerpts = _find(detector, file, incident, margin, mute, given)
         now = datetime.now().astimezone().isoformat(timespec="seconds")

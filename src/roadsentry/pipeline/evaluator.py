@@ -9,21 +9,22 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.running import run_detector
+from roadsentry.detection.watch import CONTEXT_ONLY
 from roadsentry.domains.contract import Domain, Profile, recordings_of
 from roadsentry.evaluation.alerts import (
-    alerts_of_watch,
     attack_records,
     number_episodes,
     score_alerts,
 )
 from roadsentry.evaluation.metrics import brier_scores, costs, encode, score_verdicts, trade_off
-from roadsentry.evaluation.outcomes import clean_hours, numbered, score_incidents
+from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import IncidentScores, Scores
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.fitting import recode
 from roadsentry.pipeline.thresholds import over_budget
 from roadsentry.preparation.sample import Sample
-from roadsentry.reading.recordings import UNKNOWN
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
 from roadsentry.settings import Plan
 
 
@@ -66,11 +67,7 @@ def score_part(detector: Detector, records: pl.DataFrame, part: str, plan: Plan)
     units = np.unique(scored["unit"], return_inverse=True)[1]
     result: Scores = {
         **score_verdicts(scored["label"], verdicts, scores, units, detector.classes),
-        **(
-            _score_checks(detector, records, scored, part, domain)
-            if detector.profile.checks
-            else score_incidents(scored, verdicts, domain)
-        ),
+        **_score_incidents(detector, records, scored, part, domain),
         "cost": float(spent.mean()),
         "brier_score": float(briers.mean()),
         "microseconds_per_record": microseconds,
@@ -105,20 +102,27 @@ def features_of_part(
     return scored, features
 
 
-def _score_checks(
+def _score_incidents(
     detector: Detector, records: pl.DataFrame, scored: pl.DataFrame, part: str, domain: Domain
 ) -> IncidentScores:
-    """Checks need whole recordings. What is injected into copies comes too densely to be timed."""
+    """The detector watches whole recordings, and its model judges the part's records alone."""
+    attacked = scored
+    if detector.profile.learns_from_stretches:
+        # Such checks find an attack wherever it lies, and in copies they come too densely to time.
+        attacked = records = records.filter(~pl.col("injected"))
     alerts, notices, rule = list[Incident](), list[int](), domain.incident_rule
-    for recording in _with_context(records, part):
-        if recording.select((usable(part) & ~pl.col("injected")).any()).item():
-            raised, noticed = alerts_of_watch(detector, recording)
-            alerts, notices = alerts + raised, notices + noticed
-    attacks = number_episodes(attack_records(records.filter(~pl.col("injected")), domain), rule)
-    return {
-        **score_alerts(alerts, attacks, rule, clean_hours(scored), scored["record"]),
-        "notices": int(np.isin(notices, scored["record"]).sum()),
-    }
+    for recording in _with_context(records.with_columns((~usable(part)).alias(CONTEXT_ONLY)), part):
+        if not recording[CONTEXT_ONLY].all():
+            outcome = run_detector(detector, recording, recording["recording"][0])
+            alerts += outcome.incidents
+            notices += (notice["opened_record"] for notice in outcome.summary.notices)
+    attacks = number_episodes(attack_records(attacked, domain), rule)
+    # False incidents in injected copies do not count, as those add no hours.
+    counted = scored.filter(~pl.col("injected") | (pl.col("label") != NORMAL))["record"]
+    scores = score_alerts(alerts, attacks, rule, clean_hours(scored), counted)
+    if detector.profile.checks:
+        scores["notices"] = int(np.isin(notices, scored["record"]).sum())
+    return scores
 
 
 def _predict(

@@ -15,7 +15,7 @@ from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import STOPPING_ROWS, Model
 from roadsentry.models.novelty import NearestNormal
 from roadsentry.pipeline.features import Features
-from roadsentry.pipeline.thresholds import choose_threshold
+from roadsentry.pipeline.thresholds import choose_threshold, within_budget
 from roadsentry.preparation.sample import Sample
 from roadsentry.preparation.steps import Prepared
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
@@ -80,7 +80,7 @@ def calibrate(
     plan: Plan, features: Features, fitted: Fitted, first_stage: bool, novelty: bool = False
 ) -> Fitted:
     """Set the threshold, the bounds of each known attack, and the stages that are asked for."""
-    detector = fitted.detector
+    detector, of_checks = within_budget(plan, fitted.detector)
     train, validation = (
         recode(sample, features.classes, detector.classes)
         for sample in (features.train, features.validation)
@@ -90,7 +90,8 @@ def calibrate(
     budget, novel = plan.threshold.false_alarms, np.zeros(len(scores), bool)
     if novelty and isinstance(budget, float):
         detector, novel = _with_novelty(detector, train, validation, budget, plan)
-    threshold, warnings = choose_threshold(plan, features, scores, failed, novel)
+    threshold, warnings = choose_threshold(plan, detector, features, scores, failed, novel)
+    warnings += of_checks
     about = detector.about | ({"budget": budget} if isinstance(budget, float) else {})
     detector = replace(detector, threshold=threshold, about=about)
     if detector.classes[1:] not in ([ATTACK], [UNKNOWN]):

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.atomic import DRAFT, check_replaceable
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.files import check_domain
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.options import ReadOptions
@@ -34,8 +36,12 @@ def inject_file(
     options: ReadOptions,
     aims: Sequence[Mapping[str, Any]] = (),
     dbc: Path | None = None,
+    detector: Detector | None = None,
 ) -> Injected:
-    """With `aims`, those attacks are made. Otherwise the `kinds` take turns on random victims."""
+    """With `aims`, those attacks are made. Otherwise the `kinds` take turns on random victims.
+
+    The attacker knows what a `detector` has learned.
+    """
     recording, *others = open_recordings([path], options)
     if others:
         raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
@@ -47,10 +53,13 @@ def inject_file(
             "A scenario states its own kinds of attack, and --dbc is for one alone."
         )
     domain, rng = get_domain(recording.domain), np.random.default_rng(seed)
+    if detector:
+        check_domain(detector, recording)
+    profile = detector.profile if detector else None
     known = {kind.casefold(): kind for kind in domain.injections}
     kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds if known]
     with naming_faults("attacks", "Correct it in the scenario or on the command line."):
-        scenario = domain.scenario(keeping_hex(list(aims)), dbc) if aims else None
+        scenario = domain.scenario(keeping_hex(list(aims)), dbc, profile) if aims else None
     out.parent.mkdir(parents=True, exist_ok=True)
     counts, pieces = Counter[str](), list[Path]()
     with TemporaryDirectory(prefix=DRAFT, dir=out.parent) as scratch:
@@ -58,7 +67,7 @@ def inject_file(
             piece = (
                 scenario.apply(clean)
                 if scenario
-                else domain.inject(clean, kinds or domain.injections, rng)
+                else domain.inject(clean, kinds or domain.injections, rng, profile)
             )
             counts.update(dict(piece["label"].value_counts().iter_rows()))
             pieces.append(Path(scratch, f"{len(pieces)}.parquet"))

@@ -1,18 +1,21 @@
 """The threshold that the settings ask for, and whether a detector keeps to them."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from scipy.stats import gamma
 
-from roadsentry.domains.labels import ATTACK
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.running import run_detector
+from roadsentry.detection.watch import CONTEXT_ONLY
+from roadsentry.domains.contract import recordings_of
 from roadsentry.evaluation import calibration
-from roadsentry.evaluation.alerts import alerts_of_verdicts
 from roadsentry.evaluation.intervals import lower_bound
-from roadsentry.evaluation.outcomes import clean_hours
+from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.novelty import UNUSUAL_SHARE
 from roadsentry.pipeline.features import Features
-from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Plan
 
 # Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.
@@ -24,10 +27,13 @@ OVER_BUDGET_CONFIDENCE = 0.999
 STRETCHES_NAMED = 5
 # A threshold that fewer validation records pass is off by half its budget or more, as a rule.
 FEW_ALARMS = 4
+# By which a budget may move the checks' limits. At a half, a limit is the highest clean level.
+LIMIT_FACTORS = (4.0, 2.8, 2.0, 1.4, 1.0, 0.7, 0.5)
 
 
 def choose_threshold(
     plan: Plan,
+    detector: Detector,
     features: Features,
     scores: np.ndarray,
     failed: np.ndarray,
@@ -41,7 +47,7 @@ def choose_threshold(
     settings, records = plan.threshold, features.validation_records
     attack, budget, limit = features.validation.labels > 0, settings.false_alarms, _limit(plan)
     free, normal = ~failed | attack, ~failed & ~attack
-    verdicts_only = plan.injects and bool(features.profile.checks)
+    verdicts_only = not detector.model_alerts
     miss_cost = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1)
     if isinstance(budget, float):
         threshold = calibration.within_share(np.maximum(scores, novel)[normal], budget)
@@ -64,7 +70,7 @@ def choose_threshold(
     if isinstance(budget, str) and not verdicts_only:
         hours = clean_hours(records)
         allowed = _per_hour(budget) * hours
-        spent = _within_incidents(plan, records.filter(normal), scores[normal], allowed)
+        spent = _within_incidents(detector, records.filter(normal), scores[normal], allowed)
         # Where one incident would already break the budget, seeing none proves nothing.
         threshold = spent if allowed >= 1 else max(spent, threshold)
         if allowed < 1:
@@ -74,6 +80,43 @@ def choose_threshold(
                 "Add ordinary traffic, or raise split.validation."
             )
     return threshold, warnings
+
+
+def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
+    """With its checks' limits moved to a budget of incidents, if there is one, and warnings.
+
+    Clean time is watched with profiles that neither learned from it nor took limits from it.
+    """
+    budget, held_out = plan.threshold.false_alarms, detector.profile.held_out()
+    if not (isinstance(budget, str) and detector.profile.learns_from_stretches):
+        return detector, []
+    if not held_out:
+        return detector, [
+            f"No clean time could be held out to show {budget}. Add ordinary traffic."
+        ]
+    hours = sum(clean_hours(numbered(records, plan.domain)) for _, records in held_out)
+    counts = {
+        factor: sum(
+            _count_incidents(
+                replace(detector, profile=profile.with_limit_factor(factor)),
+                records.with_columns(pl.lit(True).alias(CONTEXT_ONLY)),
+            )
+            for profile, records in held_out
+        )
+        for factor in LIMIT_FACTORS
+    }
+    factor = calibration.lowest_factor(counts, allowed := _per_hour(budget) * hours)
+    detector = replace(detector, profile=detector.profile.with_limit_factor(factor))
+    outcome = (
+        f"With their limits at {factor:g} times the calibrated ones, the checks raise "
+        f"{counts[factor]} false incidents in {hours:.3g} clean hours that they did not learn from."
+    )
+    if allowed < 1:
+        needed = f"A budget of {budget} takes {1 / _per_hour(budget):.3g} hours to show"
+        return detector, [f"{outcome} {needed}, so it may not hold. Add ordinary traffic."]
+    if counts[factor] + 1 > allowed:
+        return detector, [f"{outcome} That may pass the budget of {budget}. Mark or mute those."]
+    return detector, []
 
 
 def over_budget(plan: Plan, scores: Scores, alarms: np.ndarray, normals: np.ndarray) -> str | None:
@@ -111,14 +154,18 @@ def _per_hour(budget: float | str) -> float:
 
 
 def _within_incidents(
-    plan: Plan, normal: pl.DataFrame, scores: np.ndarray, allowed: float
+    detector: Detector, normal: pl.DataFrame, scores: np.ndarray, allowed: float
 ) -> float:
+    genuine = normal.filter(~pl.col("injected"))
+
     def count(threshold: float) -> int:
-        flagged = (scores >= threshold) & ~normal["injected"].to_numpy()
-        verdicts = pl.Series([NORMAL, ATTACK])[flagged.astype(int)]
-        return len(alerts_of_verdicts(normal, verdicts, plan.domain))
+        return _count_incidents(replace(detector, threshold=threshold), genuine)
 
     return calibration.within_incidents(scores, count, allowed)
+
+
+def _count_incidents(detector: Detector, records: pl.DataFrame) -> int:
+    return sum(len(run_detector(detector, own).incidents) for _, own in recordings_of(records))
 
 
 def _doubtful_labels(

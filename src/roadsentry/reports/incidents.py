@@ -95,7 +95,8 @@ class IncidentPage:
         else:
             x = records["line"].to_numpy().astype(float)
             span = run.first_line or 0, run.last_line or 0
-        given = records, excerpt.flagged, excerpt.features, strongest_first(run)
+        findings = [finding for finding in strongest_first(run) if finding.cause]
+        given = records, excerpt.flagged, excerpt.features, findings
         return Case(*given, x, timed, span, partial(explain, self.detector), rows)
 
     def _plot(self, plot: Plot, case: Case, points: int) -> dict[str, Any]:

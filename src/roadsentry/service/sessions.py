@@ -111,7 +111,7 @@ class Sessions:
 
         def alert(incident: Incident) -> None:
             pending_alerts.append(incident)
-            self.incidents[incident.label] += incident.status == "open"
+            self.incidents[incident.label] += incident.status == "open" and not incident.is_repeated
             self.alert(incident)
 
         session = Session(

@@ -90,6 +90,10 @@ def frames(times, ids, payloads, bus=""):
     return records.with_columns(label=pl.lit("normal"))
 
 
+def sent(payloads, ids="7E0", gap=0.05, start=10):
+    return frames(start + gap * np.arange(len(payloads)), ids, payloads)
+
+
 def joined(*pieces):
     records = pl.concat(piece.cast(pieces[0].schema) for piece in pieces)
     return records.sort("time", maintain_order=True).with_columns(line=pl.int_range(pl.len()) + 1)

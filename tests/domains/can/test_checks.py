@@ -1,5 +1,6 @@
 """Identity, timing, integrity and signals, with a model that flags nothing."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import polars as pl
 import pytest
 
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.checks.table import CHECKS, C
+from roadsentry.domains.can.checks.table import BY_NAME, CHECKS
+from roadsentry.domains.can.tables import BUS_WIDE
+from roadsentry.parts import pack, unpack
 from tests.domains.can.bench import (
     DATA,
     ID,
@@ -85,15 +88,15 @@ def test_limits_rise_to_what_held_out_time_shows(small_training, small_drive):
     """A burst of an id that only one quarter of training has is what a new drive brings."""
     burst = frames(np.arange(25) * 0.01 + 30, "555", PAYLOAD)
     profile = learn(joined(small_training, burst))
-    assert profile.buses[0].limits[C.UNKNOWN_ID] > 2 * CHECKS[C.UNKNOWN_ID].limit
+    assert profile.buses[0].limits["unknown_id"][BUS_WIDE] > 2 * BY_NAME["unknown_id"].limit
     assert not watch(profile, added(small_drive, burst.with_columns(id=0x556))).incidents
     flood = frames(np.arange(100) * 0.01 + 30, "556", PAYLOAD)
     watch(profile, added(small_drive, flood)).only("unknown_id")
 
 
 def test_a_detector_keeps_its_own_limits(small_profile, small_drive):
-    bus = small_profile.buses[0]
-    lax = replace(small_profile, buses=[replace(bus, limits=bus.limits * 1000)])
+    numbers = small_profile.numbers
+    lax = replace(small_profile, numbers=numbers | {"unknown_id": {"limit": 16_000}})
     assert not watch(
         lax, added(small_drive, frames(np.arange(10, 12, 0.01), "123", PAYLOAD))
     ).incidents
@@ -110,6 +113,18 @@ def test_slow_injection_adds_up_to_one_incident(small_profile, small_drive):
     slow = frames(np.arange(3, 39, 2.5) + 0.0012, "110", "0000FFFF00000000")
     incident = watch(small_profile, added(small_drive, slow)).only("conflict", "0x110")
     assert incident.reason.endswith("contradict them in bytes 2, 3")
+
+
+def test_a_bundle_holds_every_number_by_name_and_outlives_a_new_check(small_profile, small_drive):
+    arrays = {}
+    packed = pack(small_profile, arrays)
+    assert small_profile.numbers.keys() == {*BY_NAME, "excuses"}
+    assert '"unknown_id": {"fields": {"limit": 16' in json.dumps(packed)
+    older = {name: own for name, own in small_profile.numbers.items() if name != "unknown_id"}
+    flood = added(small_drive, frames(np.arange(10, 12, 0.01), "123", PAYLOAD))
+    watch(replace(unpack(packed, arrays), numbers=older, tolerances={}), flood).only("unknown_id")
+    with pytest.raises(ValueError, match="knows no telepathy"):
+        replace(small_profile, numbers={"telepathy": {"limit": 1}})
 
 
 @pytest.mark.parametrize("seed", range(3))

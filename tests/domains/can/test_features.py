@@ -9,8 +9,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.features.names import F
 from roadsentry.domains.can.injection import inject
+from roadsentry.domains.can.observing.features import F
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.simulation import RPM_ID
 from roadsentry.parts import pack, unpack
@@ -45,8 +45,8 @@ def test_any_chunking_gives_the_same_rows_and_findings(
         tracker, rows, found = two_bus_profile.tracker(), [], []
         for start, stop in pairwise([0, *sorted(cuts), None]):
             rows.append(tracker.update(records[start:stop]))
-            found += [(start + finding.row, finding.reason()) for finding in tracker.findings()]
-        return np.vstack(rows), sorted(found)
+            found += [(start + finding.row, finding.explain()) for finding in tracker.findings()]
+        return np.vstack(rows), sorted(map(repr, found))
 
     (rows, found), (whole, all_found) = run(cuts), run([])
     assert np.array_equal(rows, whole) and found == all_found
@@ -73,8 +73,8 @@ def test_features_are_bounded_and_findings_worded_whatever_comes(profile, drive,
     tracker = profile.tracker()
     features = tracker.update(records)
     assert features.dtype == np.float32 and (np.abs(features) <= 1).all()
-    assert tracker.explain(records, features)
-    assert all(finding.reason() for finding in tracker.findings())
+    assert tracker.explain(records, features).reason
+    assert all(finding.explain().reason for finding in tracker.findings())
     assert all(0 <= share <= 1 for share in tracker.unwatched().values())
 
 

@@ -1,10 +1,10 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roadsentry.domains.can.checksums import Sum
 from roadsentry.domains.can.injection import layouts_of
-from roadsentry.domains.can.layout import CRC, CRC_J1850, Checksum, Field, Sum, find_layout, residue
+from roadsentry.domains.can.layout import Counter, Field, find_layout
 from roadsentry.domains.can.simulation import MESSAGES, RPM_ID
 
 
@@ -12,9 +12,9 @@ def test_the_simulated_counters_and_checksums_are_found(training_drive):
     layouts = layouts_of(training_drive)[""]
     for message in MESSAGES:
         if message.counter:
-            assert layouts[message.key].counter == message.counter
+            assert layouts[message.key].counter.field == message.counter
         if message.checksum.kind:
-            assert layouts[message.key].checksum == message.checksum
+            assert layouts[message.key].checksum._replace(doubtful=0) == message.checksum
 
 
 def test_signals_are_found_in_either_byte_order(training_drive):
@@ -25,21 +25,16 @@ def test_signals_are_found_in_either_byte_order(training_drive):
 
 def test_noise_has_no_layout():
     data = np.random.default_rng(0).integers(2**64, size=2000, dtype=np.uint64)
-    layout = find_layout(data[:-1], data[1:], 8)
-    assert (layout.counter.width, layout.checksum.kind, layout.signals) == (0, Sum.NONE, ())
+    layout = find_layout(data[:-1, None], data[1:, None], 8)
+    assert (layout.counter.field.width, layout.checksum.kind, layout.signals) == (0, Sum.NONE, ())
 
 
-def test_the_crc_is_j1850s():
-    # AUTOSAR's check value for F2 01 83 is 37. A start value of FF inverts the first byte.
-    data = (0xF2 ^ 0xFF) << 56 | 0x0183 << 40 | 0x37 << 32
-    assert residue(CRC_J1850, 3, 4, data) == 0xFF
-
-
-@pytest.mark.parametrize("kind", [*list(Sum)[1:], CRC_J1850, CRC + 0x85])
-@given(data=st.integers(0, 2**63 - 1), place=st.integers(0, 7), wanted=st.integers(0, 15))
-def test_a_mended_checksum_holds(kind, data, place, wanted):
-    mended = Checksum(int(kind), place, wanted).mend(np.array([data], np.uint64), 8)
-    assert residue(int(kind), place, 8, int(mended.view(np.int64)[0])) == wanted
+def test_a_checksum_that_counts_while_the_wheel_is_still_is_no_counter():
+    """The counter spans two bytes. The field above it is minus the sum of counter and angle."""
+    count, angle = np.arange(3000) % 16, np.zeros(3000, int)
+    angle[2900:] = np.arange(100) * 3
+    data = (angle << 4 | count << 23 | (-count - angle) % 256 << 27).astype(np.uint64)
+    assert find_layout(data[:-1, None], data[1:, None], 8).counter == Counter(Field(23, 4), 1, 16)
 
 
 @given(st.integers(0, 48), st.integers(1, 16), st.booleans(), st.integers(0, 2**64 - 1))

@@ -1,4 +1,4 @@
-"""ISO-TP, UDS, J1939 and error frames, with a model that flags nothing."""
+"""ISO-TP, UDS and error frames, with a model that flags nothing."""
 
 import numpy as np
 import polars as pl
@@ -6,14 +6,7 @@ import pytest
 
 from roadsentry.domains import open_recordings
 from roadsentry.domains.can import fields
-from roadsentry.domains.can.checks.j1939 import group_of
-from tests.domains.can.bench import ID, TIME, added, frames, joined, learn, watch
-
-ENGINE_NAME = "F4B84E0100000000"
-
-
-def sent(payloads, ids="7E0", gap=0.05, start=10):
-    return frames(start + gap * np.arange(len(payloads)), ids, payloads)
+from tests.domains.can.bench import TIME, added, frames, joined, learn, sent, watch
 
 
 def transfer(message, size=8):
@@ -88,6 +81,77 @@ def test_reading_is_no_incident(seen):
     assert seen(sent(reads), answers).is_quiet
 
 
+@pytest.mark.parametrize(
+    ("payload", "what"),
+    [
+        ("0735002200004000", "an upload of a unit's memory"),
+        ("02A501", "a programming mode"),
+        ("04AE020100", "control of a device"),
+        ("020801", "control of an on-board system"),
+        ("028502", "fault codes to be switched off"),
+        ("4D03288301000000", "communication to stop"),  # to the unit with the address 0x4D
+    ],
+)
+def test_reading_out_programming_and_silencing_are_incidents(seen, payload, what):
+    assert what in seen(sent([payload], "750")).only("service", "0x750").reason
+
+
+@pytest.mark.parametrize("payload", ["020820", "03280003", "028501", "043103020A", "042F41AB00"])
+def test_sub_functions_that_list_read_or_restore_are_quiet(seen, payload):
+    assert seen(sent([payload.ljust(16, "0")])).is_quiet
+
+
+@pytest.mark.parametrize(("key", "payload"), [("7E0", "0414FFFF33"), ("7DF", "0104")])
+def test_erasing_fault_codes_is_a_notice(seen, key, payload):
+    outcome = seen(sent([payload], key))
+    assert not outcome.incidents and outcome.notices == [(["cleared_codes"], [f"0x{key}"])]
+
+
+def test_one_read_of_memory_is_a_notice_and_a_dump_is_an_incident(seen):
+    reads = [f"072314{0x8000 + 64 * block:08X}40" for block in range(300)]
+    assert seen(sent(reads[:1])).notices == [(["memory_read"], ["0x7E0"])]
+    assert seen(sent(reads)).only("memory_dump", "0x7E0").label == "diagnostic"
+
+
+def test_polling_with_extended_addressing_is_quiet(seen):
+    ids = ["750", "758", "750", "758"]
+    poll = ["4002210600000000", "40100A6106111213", "4030000000000000", "4021141516171800"]
+    assert seen(*(sent(poll, ids, 0.01, start) for start in range(5, 35))).is_quiet
+
+
+@pytest.mark.parametrize("key", ["7DF", "7A5"])
+def test_a_plain_request_is_not_taken_for_one_with_an_address(seen, key):
+    assert seen(sent([f"0201{pid:02X}0000000000" for pid in range(256)], key)).is_quiet
+
+
+@pytest.mark.parametrize(
+    "payloads",
+    [
+        ["042D00", "042EF19001000000"],
+        ["03013E", "03110100A1B2C3D4"],
+        ["10023E0000000000", "10142EF190010203"],
+        ["0102110100"],
+    ],
+)
+def test_no_other_reading_of_a_frame_hides_its_request(seen, payloads):
+    seen(sent(payloads, "750")).only("service", "0x750")
+
+
+def test_a_lost_first_frame_is_quiet(seen):
+    pieces = transfer(b"\x61\x01" + bytes(200))
+    answers = [
+        sent(pieces[1:] if start == 12 else pieces, "7EC", 0.005, start) for start in range(10, 15)
+    ]
+    assert seen(sent(["022101"] * 5, "7E4", 1, 9.99), *answers).is_quiet
+
+
+def test_reading_the_fault_codes_of_many_units_is_no_scan(seen):
+    asked, answering = ([f"{first + unit:X}" for unit in range(24)] for first in (0x720, 0x7A0))
+    requests = sent(["031902AF00000000"] * 24, asked, 0.15)
+    assert seen(requests, sent(["035902FF00000000"] * 24, answering, 0.15, 10.02)).is_quiet
+    seen(requests).only("scan")
+
+
 def test_a_service_that_training_held_is_usual_on_its_id(small_training, small_drive):
     profile = learn(joined(small_training, sent(["0431010203"])))
     assert watch(profile, added(small_drive, sent(["0431010203"]))).is_quiet
@@ -103,6 +167,19 @@ def test_an_ordinary_message_may_have_a_diagnostic_id(small_training, small_driv
 def test_guessing_keys_is_an_incident(seen):
     tries = [payload for key in range(5) for payload in ("022701", f"042702{key:04X}")]
     seen(sent(tries, gap=2)).only("key_guessing")
+
+
+def test_guessing_at_authentication_is_an_incident(seen):
+    seen(sent([f"072903{proof:010X}" for proof in range(60)], gap=0.2)).only("key_guessing")
+
+
+def test_accepted_keys_are_no_guessing_though_forged_answers_do_not_hide_it(seen):
+    def unlocking(times, gap):
+        ids, dialogue = ["7E0", "7E8"] * 2, ["022701", "0467015A5A", "042702C3C3", "026702"]
+        return [sent(dialogue, ids, 0.01, 5 + turn * gap) for turn in range(times)]
+
+    assert seen(*unlocking(4, gap=5)).is_quiet
+    seen(*unlocking(30, gap=0.5)).only("key_guessing")
 
 
 @pytest.mark.parametrize(
@@ -144,67 +221,11 @@ def test_error_frames_in_a_log_keep_their_time(small_profile, tmp_path, size):
     assert watch(small_profile, recording.whole(), chunk=size).only("error_frames").start == 6
 
 
-def truck(seconds):
-    periods = {"0CF00400": 0.02, "18FEF100": 0.1, "0CF00203": 0.01, "18FEBF0B": 0.1}
-    return joined(*(frames(np.arange(0, seconds, p), key, "01" * 8) for key, p in periods.items()))
-
-
-@pytest.fixture(scope="module")
-def on_truck():
-    profile = learn(joined(truck(60), frames([5], "18EEFF00", ENGINE_NAME)))
-    return lambda *extra, base=None: watch(
-        profile, added(truck(20) if base is None else base, *extra)
-    )
-
-
-def test_a_pgn_leaves_out_priority_source_and_destination():
-    assert [group_of(key) for key in (0x0CF00400, 0x18EA00F9, 0x19FEF131)] == [61444, 59904, 130801]
-
-
-def test_a_j1939_message_is_its_group_and_source_at_any_priority(on_truck):
-    promoted = truck(20).with_columns(ID.replace(0x18FEF100, 0x0CFEF100))
-    assert on_truck(base=promoted).is_quiet
-    incident = on_truck(sent(["01" * 8] * 100, "0CF004F9", gap=0.02)).only("unknown_id")
-    named = "engine speed and torque EEC1, PGN 61444 from 0xF9, a service tool"
-    assert incident.reason.startswith(f"0x0CF004F9 ({named}) was never seen")
-
-
-def test_a_tools_claim_requests_and_transfers_are_harmless(on_truck):
-    packets = [f"{number:02X}{'00' * 7}" for number in range(1, 101)]
-    assert on_truck(
-        frames(
-            [8, 8.1, 8.2], ["18EAFFFE", "18EEFF00", "18EEFFF9"], ["00EE00", ENGINE_NAME, "11" * 8]
-        ),
-        sent(["EBFE00"] * 8, "18EA00F9", gap=0.4, start=9),
-        frames([12.9, 12.95], ["1CECF900", "1CEC00F9"], ["10BC0264FFEBFE00", "116401FFFFEBFE00"]),
-        sent(packets, "1CEBF900", gap=0.005, start=13),
-    ).is_quiet
-
-
-def test_claiming_the_address_of_a_unit_is_an_incident(on_truck):
-    assert (
-        on_truck(sent(["00" * 7 + "01"], "18EEFF00")).only("address_claim", "0x18EEFF00").opened
-        == 10
-    )
-    # Training holds no claim of the gearbox, so its giving up is the evidence.
-    contest = frames([10, 10.01], ["18EEFF03", "18EEFFFE"], ["01" + "00" * 7, "64" * 8])
-    on_truck(contest).only("address_claim", "0x18EEFF03")
-
-
-def test_j1939_floods_and_abuses_are_incidents(on_truck):
-    assert (
-        on_truck(sent(["EBFE00"] * 900, "1CEA00F9", gap=0.001)).only("request_flood").opened < 10.1
-    )
-    on_truck(sent(["FF" * 8], "18DFFFF9")).only("service")
-    opened = frames([9.9], "1CECF900", "10140003FFEBFE00")
-    leak = on_truck(opened, sent(["11FF06FFFFEBFE00"] * 20, "1CEC00F9")).only("transport")
-    assert "255 packets from number 6 are asked for, of 3" in leak.reason
-
-
-def test_a_j1939_database_names_a_group_from_any_source(tmp_path):
-    (dbc := tmp_path / "j1939.dbc").write_text(
-        f'VERSION ""\nBU_: ECU\nBO_ {0x8C0000FE} TSC1: 8 ECU\nBO_ {0x8CF004FE} EEC1: 8 ECU\n'
-    )
-    records = added(truck(20), sent(["00" * 8] * 100, "0C00030B", gap=0.01)).filter(TIME < 15)
-    reason = watch(learn(truck(30), dbc=dbc), records).only("unknown_id").reason
-    assert reason.startswith("0x0C00030B (TSC1, PGN 0 from 0x0B, the brakes)")
+@pytest.mark.parametrize("report", ["20000002#0300000000000000", "20000004#0001000000000000"])
+def test_lost_arbitration_and_an_overflow_are_no_errors_on_the_wire(
+    small_profile, tmp_path, report
+):
+    lines = ["(5.0) can0 100#00", *(f"({6 + i / 100}) can0 {report}" for i in range(80))]
+    (log := tmp_path / "drive.log").write_text("\n".join(lines) + "\n")
+    (recording,) = open_recordings([log])
+    assert not watch(small_profile, recording.whole()).incidents

@@ -9,6 +9,8 @@ from roadsentry.detection.bundle import save_bundle
 from roadsentry.detection.export import export_bundle
 from roadsentry.domains import get_domain
 from roadsentry.domains.can import augmentation, injection, simulation
+from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.training import fit_recipe, load_data
 from tests.domains.can.bench import added, checks_alone, frames, learn, without
 
 
@@ -54,7 +56,7 @@ def test_a_real_car_is_quiet_on_other_drives_and_its_attacks_are_one_incident(re
         assert detect(detector, records).incidents == [], name
     for name, records in read("drives/leaf/attacks/*").items():
         outcome = detect(detector, records)
-        is_strong = name.startswith(("torque_ramp", "uds_reflash", "bms_off"))
+        is_strong = name.startswith(("torque_ramp", "uds_reflash", "bms_off", "gear_reverse"))
         assert len(outcome.incidents) == is_strong and outcome.said, name
 
 
@@ -70,3 +72,24 @@ def test_a_mute_travels_in_the_bundle_and_holds_in_the_api(detector, drive, tmp_
     for bundle, count in ("plain", 1), ("muted", 0):
         assert len(roadsentry.detect(tmp_path / bundle, log).incidents) == count
         assert roadsentry.evaluate(tmp_path / bundle, log, clean=True)["false_incidents"] == count
+
+
+@pytest.mark.parametrize(
+    ("budget", "is_lowered", "warning"),
+    [("0.1/h", False, "takes 10 hours to show"), ("2000/h", True, None)],
+)
+def test_a_budget_of_incidents_sets_the_checks_limits_or_says_that_it_cannot(
+    drive, tmp_path, monkeypatch, budget, is_lowered, warning
+):
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 50_000)
+    get_domain("can").write(drive, log := tmp_path / "drive.csv")
+    settings = {
+        "threshold": {"false_alarms": budget},
+        "recipes": {"boosted": {"model": {"rounds": 5}}},
+    }
+    plan, data = load_data([log], settings=settings, clean=True)
+    fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
+    said = [own for own in fitted.notes if "the checks raise" in own]
+    assert [warning in own for own in said] == [True] * bool(warning)
+    slower = added(drive, frames(np.arange(10, 10.14, 0.01), "123", "00"))
+    assert bool(detect(fitted.detector, slower).incidents) == is_lowered

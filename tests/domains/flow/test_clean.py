@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from roadsentry.detection.bundle import load_bundle, save_bundle
+from roadsentry.detection.running import run_detector
 from roadsentry.detection.streams import open_stream
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import open_recordings
@@ -144,6 +145,63 @@ def test_sources_that_roam_may_meet_new_hosts_but_not_scan_them(flow, tmp_path):
     assert incident.subjects == ["10.0.0.2"] and "hosts in a minute" in incident.reason
     with pytest.raises(DataError, match="lack the addresses"):
         watched(detector, [flow.from_table(usual.drop("dst_ip"))])
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    zeek_like(4000, 0).write_csv(file := tmp_path_factory.mktemp("office") / "office.csv")
+    return train_detector([file], "novelty", clean=True)
+
+
+def with_flows(flow, *flows):
+    """An ordinary stretch, with these flows in it: each a second, a source, a host, a protocol."""
+    usual = zeek_like(2000, 1)
+    extra = [
+        usual[:1].with_columns(
+            ts=START + float(second),
+            src_ip=pl.lit(source),
+            dst_ip=pl.lit(host),
+            proto=pl.lit(proto),
+        )
+        for second, source, host, proto in flows
+    ]
+    return flow.from_table(pl.concat([usual, *extra], how="vertical_relaxed").sort("ts"))
+
+
+@pytest.mark.parametrize(
+    ("host", "protocol", "incidents"),
+    [
+        ("10.0.0.255", "udp", 0),
+        ("10.0.255.255", "udp", 0),
+        ("224.0.0.251", "udp", 0),
+        ("10.0.0.255", "tcp", 1),
+        ("10.0.4.255", "udp", 1),
+        ("203.0.113.255", "udp", 1),
+    ],
+)
+def test_only_a_true_broadcast_may_be_a_new_contact(office, flow, host, protocol, incidents):
+    records = with_flows(flow, (100, "10.0.0.2", host, protocol))
+    assert len(run_detector(office, records).incidents) == incidents
+
+
+def test_broadcasts_have_a_rate(office, flow):
+    storm = [(100 + turn / 100, "10.0.0.2", "10.0.0.255", "udp") for turn in range(500)]
+    (incident,) = run_detector(office, with_flows(flow, *storm)).incidents
+    assert incident.subjects == ["10.0.0.2"] and incident.opened < START + 105
+
+
+def test_a_source_under_an_incident_alerts_again_for_a_new_victim(office, flow):
+    flows = [(second, "10.0.0.66", "10.1.0.1", "tcp") for second in range(100, 400, 5)]
+    records = with_flows(flow, *flows, (300.5, "10.0.0.66", "10.1.0.2", "tcp"))
+    opened = [incident.opened - START for incident in run_detector(office, records).incidents]
+    assert sorted(opened) == [100, 300.5]
+
+
+@pytest.mark.parametrize("mute", ["fe80::1", "FE80:0:0::0001", "fe80::1:new_contact"])
+def test_an_ipv6_address_can_be_muted(office, flow, mute):
+    records = with_flows(flow, (100, "fe80::1", "fe80::2", "tcp"))
+    assert len(run_detector(office, records).incidents) == 1
+    assert run_detector(office, records, mute=[mute]).incidents == []
 
 
 def test_flows_in_time_order_are_split_by_time_and_others_by_their_features(tmp_path):

@@ -66,7 +66,7 @@ def test_only_the_learned_rows_shape_the_profile(combine, table):
 def test_an_attack_is_explained_and_is_no_mismatch(profile, read, table):
     records = read(table.filter(Label="flood"))[0]
     tracker, features = watch(profile, records)
-    assert tracker.explain(records, features).startswith("bytes is 50,0")
+    assert tracker.explain(records, features).reason.startswith("bytes is 50,0")
     assert tracker.mismatch() is None
 
 

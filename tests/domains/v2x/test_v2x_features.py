@@ -96,7 +96,7 @@ def test_pseudonyms_that_have_gone_are_forgotten(profile, beacons):
 def test_an_explanation_names_the_failed_check(profile, beacons, label, words):
     tracker, features = watched(profile, beacons)
     rows = np.flatnonzero(beacons["label"] == label)
-    assert words in tracker.explain(beacons[rows], features[rows])
+    assert words in tracker.explain(beacons[rows], features[rows]).reason
 
 
 def test_attacks_in_the_learned_town_are_no_mismatch(profile, beacons):

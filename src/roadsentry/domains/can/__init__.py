@@ -15,19 +15,20 @@ from roadsentry.domains.can import (
     formats,
     frames,
     injection,
-    migration,  # noqa: F401 - it makes the parts of bundle format 1 known
+    migration,  # noqa: F401 - it makes the parts of older bundles known
     simulation,
     splitting,
 )
 from roadsentry.domains.can.attacks import ATTACKS
-from roadsentry.domains.can.checks.j1939 import is_j1939
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.formats.writing import spell_candump, spell_data, spell_id
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.profile import VehicleProfile
+from roadsentry.domains.can.protocols.j1939 import is_j1939
 from roadsentry.domains.can.raw import RawProfile
 from roadsentry.domains.can.scenarios import Aim, BusScenario
-from roadsentry.domains.can.traffic import has_times, keys_of, name_of
+from roadsentry.domains.can.tables import BusProfile
+from roadsentry.domains.can.traffic import REMOTE, has_times, keys_of, name_of
 from roadsentry.domains.contract import Domain, IncidentRule, Profile, Scenario
 from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.recordings import Format
@@ -41,7 +42,13 @@ class Can(Domain):
     profiles: ClassVar[dict[str, type[Profile]]] = {"default": VehicleProfile, "raw": RawProfile}
     options = CanOptions
     false_alarm_ceiling = 0.002
-    incident_rule = IncidentRule(quiet_seconds=2.0, quiet_records=4000, least_records=8)
+    incident_rule = IncidentRule(
+        quiet_seconds=2.0,
+        quiet_records=4000,
+        least_records=8,
+        # One fuzzing attack hits any id.
+        burst_seconds=2.0,
+    )
     injections = tuple(ATTACKS)
     injection_records = 250_000
     silences = ("suspension",)
@@ -89,19 +96,25 @@ class Can(Domain):
         return f"0x{int(value):X}" if is_id else str(value)
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
-        distinct = np.unique(keys := keys_of(records))
-        names = pl.Series([name_of(key) for key in distinct.tolist()], dtype=pl.String)
-        return names[distinct.searchsorted(keys)]
+        distinct = np.unique(keys := keys_of(records) & ~np.uint32(REMOTE))
+        names = [name_of(key) for key in distinct.tolist()]
+        return pl.Series(names, dtype=pl.Enum(names))[distinct.searchsorted(keys)]
 
     def victims(self, records: pl.DataFrame) -> np.ndarray:
         return keys_of(records)
 
     def threads(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
-        # By bus alone: one fuzzing attack hits any id, and its frames resemble several classes.
-        return records["bus"].cast(pl.String)
+        # By bus alone, since the frames of one attack resemble several classes.
+        return records["bus"]
 
-    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
-        return {"bus": (thread if records is None else records["bus"][0]) or None}
+    def scopes(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
+        return self.threads(records, labels)
+
+    def targets(self, records: pl.DataFrame, subjects: pl.Series) -> pl.Series:
+        return subjects
+
+    def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
+        return {"bus": (scope if records is None else records["bus"][0]) or None}
 
     def as_clip(self, records: pl.DataFrame) -> tuple[str, bytes, bytes]:
         if not has_times(records):
@@ -126,13 +139,20 @@ class Can(Domain):
         simulation.simulate(folder, seed, scale)
 
     def inject(
-        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+        self,
+        records: pl.DataFrame,
+        kinds: Sequence[str],
+        rng: np.random.Generator,
+        profile: Profile | None = None,
     ) -> pl.DataFrame:
-        return injection.inject(records, kinds, rng)
+        return injection.inject(records, kinds, rng, _learned_buses(profile))
 
-    def scenario(self, attacks: list[Any], dbc: Path | None) -> Scenario:
+    def scenario(
+        self, attacks: list[Any], dbc: Path | None, profile: Profile | None = None
+    ) -> Scenario:
         aims = TypeAdapter(list[Aim]).validate_python(attacks)
-        return BusScenario(aims, Database.load(dbc) if dbc else Database())
+        database = profile.database if isinstance(profile, VehicleProfile) else Database()
+        return BusScenario(aims, Database.load(dbc) if dbc else database, _learned_buses(profile))
 
     def write(self, records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
         formats.write(records, path, note)
@@ -141,6 +161,10 @@ class Can(Domain):
         self, records: pl.DataFrame, rng: np.random.Generator, options: CanOptions
     ) -> tuple[pl.DataFrame, list[str]]:
         return augmentation.augment(records, rng)
+
+
+def _learned_buses(profile: Profile | None) -> list[BusProfile]:
+    return profile.buses if isinstance(profile, VehicleProfile) else []
 
 
 class CleanCan(Can):

@@ -109,7 +109,7 @@ def spoofing(window: Window, rng: Generator) -> Edit:
         rate = len(victim) / max(window.seconds, FRAME_SECONDS)
         times = window.moments(rng, rate / 4, min(rate * 20, 2000))
     added = _copies(victim, times)
-    added["data"] = _forged(added, window, rng)
+    added["data"] = _forged(added, window, rng, care=0.7)
     if rng.random() < 0.5:
         added["data"] = added["data"][0]
     return Edit(added)
@@ -145,7 +145,7 @@ def masquerade(window: Window, rng: Generator) -> Edit:
     """The genuine sender is silenced, and forged frames take its place, on time."""
     victim = window.victim(rng, lambda key: bool(window.layouts.get(key, Layout()).signals))
     changed = victim.copy()
-    changed["data"] = _forged(victim, window, rng)
+    changed["data"] = _forged(victim, window, rng, care=1)
     return Edit(changed=changed[changed["data"] != victim["data"]])
 
 
@@ -179,8 +179,11 @@ def noise(rng: Generator, count: int) -> np.ndarray:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def _forged(frames: np.ndarray, window: Window, rng: Generator) -> np.ndarray:
-    """One message's payloads, with false values in one or all of its signals or bytes."""
+def _forged(frames: np.ndarray, window: Window, rng: Generator, care: float) -> np.ndarray:
+    """One message's payloads, with false values in one or all of its signals or bytes.
+
+    `care` is the chance that the attacker keeps the counter and the checksum right.
+    """
     key, length, data = int(frames["key"][0]), int(frames["length"][0]), frames["data"]
     layout = window.layouts.get(key, Layout())
     if not length:
@@ -206,10 +209,8 @@ def _forged(frames: np.ndarray, window: Window, rng: Generator) -> np.ndarray:
             "random": rng.integers(span, size=len(data)),
         }
         forged = target.write(forged, false[style])
-    if rng.random() < 0.7:
-        # A careful attacker keeps the counter and the checksum right.
-        forged = layout.counter.write(forged, layout.counter.read(data))
-        forged = layout.checksum.mend(forged, length)
+    if rng.random() < care:
+        forged = layout.mend(layout.counter.field.write(forged, layout.counter.field.read(data)))
     return forged
 
 

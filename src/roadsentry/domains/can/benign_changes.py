@@ -22,7 +22,7 @@ def switch(window: Window, rng: Generator) -> Edit:
     layout = window.layouts.get(int(changed["key"][0]), Layout())
     signals = sum(signal.mask for signal in layout.signals)
     flipped = data ^ np.uint64(bits & ~signals) & still
-    changed["data"] = layout.checksum.mend(flipped, int(length[0]))
+    changed["data"] = layout.mend(flipped)
     return Edit(changed=changed)
 
 
@@ -34,7 +34,7 @@ def rough_road(window: Window, rng: Generator) -> Edit:
     for signal in layout.signals:
         usual = np.abs(signal.steps(data[:-1], data[1:])).max(initial=1)
         data = signal.write(data, signal.read(data) + rng.normal(0, usual * swell / 2).round())
-    changed["data"] = layout.checksum.mend(data, int(changed["length"][0]))
+    changed["data"] = layout.mend(data)
     return Edit(changed=changed)
 
 

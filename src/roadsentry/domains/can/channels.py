@@ -1,21 +1,21 @@
 """Which learned bus each bus name of the input is. Loggers rename and swap them, so ids decide."""
 
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from roadsentry.domains.can.checks.findings import Found
-from roadsentry.domains.can.checks.state import FAILED
-from roadsentry.domains.can.checks.table import C
-from roadsentry.domains.can.features.names import NAMES, F
+from roadsentry.domains.can.checks.checker import Checker, Context
+from roadsentry.domains.can.observing.features import NAMES
+from roadsentry.domains.can.observing.observations import Observed
+from roadsentry.domains.can.protocols.routing import Protocols
 from roadsentry.domains.can.tables import BusProfile
 from roadsentry.domains.can.traffic import Frames, groups
-from roadsentry.domains.can.watch import BusWatch, Protocols
+from roadsentry.domains.can.watch import BusWatch
+from roadsentry.domains.contract import Finding
 
 HEARD = 3  # frames of an id that a fuzzer does not hit by chance
 TRIAL_FRAMES = 1000  # after which a name is believed, if the ids have said nothing
-STRAY_GAP = 1.0  # seconds, at which frames on a wrong bus no longer add up
 
 
 class Channel:
@@ -24,8 +24,9 @@ class Channel:
     Ids count, not frames, so a flood changes nothing.
     """
 
-    def __init__(self, name: str, buses: list[BusProfile], protocols: Protocols) -> None:
-        self.name, self.buses, self.protocols = name, buses, protocols
+    def __init__(self, context: Context, buses: list[BusProfile]) -> None:
+        self.name, self.buses, self.context = context.bus, buses, context
+        self._protocols, self._checker = Protocols(None, context.policy), Checker(context)
         self.matched: BusProfile | None = None
         self.watch: BusWatch | None = None
         self.frames = self.unwatched = self.known_frames = self.heard_at = 0
@@ -56,7 +57,7 @@ class Channel:
                     change = min(change, wanted[rows[lacking - 1]] + 1)
         return int(min(change, len(keys)))
 
-    def update(self, frames: Frames, taken: list[BusProfile]) -> tuple[np.ndarray, list[Found]]:
+    def update(self, frames: Frames, taken: list[BusProfile]) -> tuple[np.ndarray, list[Finding]]:
         """`taken` are the buses that are matched under any name."""
         result = self.watch.update(frames) if self.watch else self._without_profile(frames, taken)
         self.frames, self.time = self.frames + len(frames.keys), float(frames.times[-1])
@@ -70,10 +71,10 @@ class Channel:
 
     def _without_profile(
         self, frames: Frames, taken: list[BusProfile]
-    ) -> tuple[np.ndarray, list[Found]]:
+    ) -> tuple[np.ndarray, list[Finding]]:
         """Known ids are out of place here, unless this bus has traffic of its own."""
         count = len(frames.keys)
-        failed = self.protocols.update(frames, np.full(count, -1)) == FAILED
+        self._protocols.observe(frames, np.full(count, -1))
         known, stray = np.zeros((2, count), bool)
         for bus, share in zip(self.buses, self.shares(), strict=True):
             known |= (own := bus.numbers(frames.keys) >= 0)
@@ -82,17 +83,15 @@ class Channel:
         so_far = self.known_frames + known.cumsum()
         stray &= so_far * 2 > self.frames + np.arange(1, count + 1)
         where = self.name or "a bus without a name"
-        for row in np.flatnonzero(stray).tolist():
-            key, time = int(frames.keys[row]), float(frames.times[row])
-            findings = self.protocols.findings
-            failed[row] |= findings.count(row, C.WRONG_BUS, key, time, STRAY_GAP, where, of=key)
+        for frame in Protocols.each(frames, np.flatnonzero(stray)):
+            self._protocols.notes.add(frame, Observed.STRAY_FRAME, detail=where)
         self.known_frames, self.unwatched = int(so_far[-1]), self.unwatched + count
-        rows = np.zeros((count, len(NAMES)), np.float32)
-        rows[:, F.FAILED_CHECK] = failed
-        return rows, self.protocols.findings.take()
+        features = np.zeros((count, len(NAMES)), np.float32)
+        observed, details = self._protocols.notes.take()
+        return features, self._checker.check(observed, frames, features, details)
 
 
-def assign(channels: list[Channel], start: Callable[[BusProfile], BusWatch]) -> None:
+def assign(channels: list[Channel]) -> None:
     """Give each channel a watch of the bus that it is, or most likely is; or none."""
     taken = Counter(id(channel.matched) for channel in channels)
     for channel in channels:
@@ -102,7 +101,7 @@ def assign(channels: list[Channel], start: Callable[[BusProfile], BusWatch]) -> 
             bus = channel.namesake or likeliest
             bus = None if taken[id(bus)] else bus
         if not (channel.watch and channel.watch.profile is bus):
-            channel.watch = start(bus) if bus else None
+            channel.watch = BusWatch(replace(channel.context, profile=bus)) if bus else None
 
 
 def _telling(bus: BusProfile) -> np.ndarray:

@@ -21,6 +21,6 @@ def digest() -> int:
     Numba's cache watches only a function's own file and what it closes over, so a cached function
     that calls into other files closes over this.
     """
-    patterns = "layout.py", "payloads.py", "tables.py", "checks/*.py", "features/*.py"
+    patterns = "checksums.py", "payloads.py", "tables.py", "checks/applying.py", "observing/*.py"
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
     return zlib.crc32(b"".join(file.read_bytes() for file in files)) + 1

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from roadsentry.domains.can.checks.j1939 import GROUPS, SOURCES, group_of
 from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.protocols.j1939 import GROUPS, SOURCES, group_of
 from roadsentry.domains.can.signals import FRAME_BITS, bits_of, new_signal
 from roadsentry.domains.can.tables import SIGNAL, Role
 from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from roadsentry.domains.can.checks.table import CHECKS
+from roadsentry.domains.can.checks.policy import Policy
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.decoding import Decoder, name_of_bits
-from roadsentry.domains.can.layout import CRC, Checksum, Field, Sum
+from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.learning.signals import NEVER
+from roadsentry.domains.can.observing.observations import Observed
 from roadsentry.domains.can.signals import bits_of, in_frame
-from roadsentry.domains.can.tables import SECONDS, BusProfile, Role
+from roadsentry.domains.can.tables import SECONDS, BusProfile, Role, layout_of
 from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.evidence import Bar, Description, Table, spell_value
 
@@ -23,9 +24,13 @@ KINDS = {Role.QUANTITY: "learned", Role.DECLARED: "DBC file", Role.RULE: "rule",
 
 
 def describe(
-    buses: list[BusProfile], database: Database, curve: list[dict[str, Any]]
+    buses: list[BusProfile], policy: Policy, database: Database, curve: list[dict[str, Any]]
 ) -> Description:
-    ids = [_of_id(bus, int(n), database) for bus in buses for n in bus.messages["key"].argsort()]
+    ids = [
+        _of_id(bus, int(n), policy, database)
+        for bus in buses
+        for n in bus.messages["key"].argsort()
+    ]
     helps, advice = _advice(curve)
     counts = {key: sum(bool(own[key]) for own in ids) for key in ("period", "counter", "checksum")}
     sentences = [
@@ -41,40 +46,46 @@ def describe(
     return Description(facts | {"more_data_would_help": helps}, sentences, tables)
 
 
-def _of_id(bus: BusProfile, number: int, database: Database) -> dict[str, Any]:
+def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> dict[str, Any]:
     message, timing = bus.messages[number], bus.timing[SECONDS, number]
     key, periodic = int(message["key"]), bool(timing["jitter"]) and bus.timed
-    words = bus.words[message["first_word"] :][: message["words"]]
+    words = bus.words_of(number)
     signals = bus.signals[message["first_signal"] :][: message["signals"]]
     signals = signals[signals["role"] != Role.CONDITION]
     counter, checksum = (
-        next(filter(None, map(find, range(len(words)), words)), None)
+        next(filter(None, map(find, range(len(words)), map(layout_of, words))), None)
         for find in (_counter, _checksum)
     )
     quantities = signals[signals["role"] == Role.QUANTITY]
-    covered = {
-        "length": True,
-        "extra_frames": True,
-        "conflict": timing["jitter"],
-        "irregular": periodic,
-        "silence": message["steady"] and bus.timed,
-        "counter": counter,
-        "checksum": checksum,
-        "jump": len(quantities),
-        "erratic": len(quantities),
-        "frozen": (quantities["longest_hold"] < NEVER).any(),
-        "disagreement": (quantities["partner"] >= 0).any(),
-        "flag": ((signals["role"] == Role.FLAG) & (signals["partner"] >= 0)).any(),
-        "new_value": True,
-        "dbc_range": (signals["role"] == Role.DECLARED).any(),
-        "signal_rule": (signals["role"] == Role.RULE).any(),
+    observable = {
+        Observed.ODD_LENGTH: True,
+        Observed.EXTRA_FRAME: True,
+        Observed.CONTRADICTION: timing["jitter"],
+        Observed.LATE_FRAMES: periodic,
+        Observed.SILENCE: message["steady"] and bus.timed,
+        Observed.STARVATION: message["steady"] and bus.timed,
+        Observed.BROKEN_COUNTER: counter,
+        Observed.BROKEN_CHECKSUM: checksum,
+        Observed.JUMP: len(quantities),
+        Observed.STEP: len(quantities),
+        Observed.STANDSTILL: (quantities["longest_hold"] < NEVER).any(),
+        Observed.DIVERGENCE: (quantities["partner"] >= 0).any(),
+        Observed.LONE_FLAG: ((signals["role"] == Role.FLAG) & (signals["partner"] >= 0)).any(),
+        Observed.NEW_VALUE: True,
+        Observed.OUTSIDE_DBC_RANGE: (signals["role"] == Role.DECLARED).any(),
+        Observed.OUTSIDE_RULE: (signals["role"] == Role.RULE).any(),
+    }
+    limits = {
+        check: limit
+        for check, limit in zip(policy.checks, policy.limits(bus)[number + 1], strict=True)
+        if observable.get(check.observes) and not check.only_if
     }
     moving = sum(in_frame(int(w["content"] & ~w["still_bits"]), 8 * p) for p, w in enumerate(words))
     followed = reduce(or_, map(bits_of, signals[signals["role"] != Role.DECLARED]), 0)
     free = Database().place(key, moving & ~followed, bus.j1939) if moving & ~followed else None
     gaps = {
-        "a silence": not covered["silence"],
-        "a few extra frames": not covered["conflict"],
+        "a silence": not observable[Observed.SILENCE],
+        "a few extra frames": not observable[Observed.CONTRADICTION],
         f"a forged value in {free}": free,
         "a slow forgery of a signal without a partner": (quantities["partner"] < 0).any(),
     }
@@ -88,27 +99,27 @@ def _of_id(bus: BusProfile, number: int, database: Database) -> dict[str, Any]:
         "counter": counter,
         "checksum": checksum,
         "signals": [_of_signal(signal, bus, database) for signal in signals],
-        "checks": [check for check, holds in covered.items() if holds],
+        "checks": [check.name for check in limits],
         "raised_limits": {
             check.name: round(float(limit), 1)
-            for check, limit in zip(CHECKS, message["limits"], strict=True)
-            if limit > check.limit and covered.get(check.name)
+            for check, limit in limits.items()
+            if limit > check.limit
         },
         "unprotected": [gap for gap, holds in gaps.items() if holds],
     }
 
 
-def _counter(place: int, word: np.void) -> str | None:
-    field = Field(int(word["counter_shift"]), int(word["counter_mask"]).bit_length())
+def _counter(place: int, layout: Layout) -> str | None:
+    field = layout.counter.field
     return name_of_bits(in_frame(field.mask, 8 * place)) if field.width else None
 
 
-def _checksum(place: int, word: np.void) -> str | None:
-    if not (kind := int(word["sum_kind"])):
+def _checksum(place: int, layout: Layout) -> str | None:
+    if not (checksum := layout.checksum).kind:
         return None
-    name = f"CRC-8 0x{kind - CRC:02X}" if kind >= CRC else "XOR" if kind == Sum.XOR else "sum"
-    field = Checksum(kind, int(word["sum_place"])).field
-    return f"{name} in {name_of_bits(in_frame(field.mask, 8 * place))}"
+    sure = [index for index in range(64) if (checksum.covered & ~checksum.doubtful) >> index & 1]
+    where = name_of_bits(in_frame(layout.checksum_field.mask, 8 * place))
+    return f"{checksum.name} in {where}, over bytes {sure[0]} to {sure[-1]}"
 
 
 def _of_signal(signal: np.void, bus: BusProfile, database: Database) -> dict[str, Any]:

@@ -7,20 +7,59 @@ from itertools import groupby
 from operator import or_
 
 import numpy as np
+import polars as pl
 
-from roadsentry.domains.can.checks.measurements import suspect_bits
-from roadsentry.domains.can.checks.reasons import Cause
+from roadsentry.domains.can.checks.causes import Cause
+from roadsentry.domains.can.checks.table import FLOODING
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.decoding import Decoder
+from roadsentry.domains.can.observing.features import F
 from roadsentry.domains.can.signals import FRAME_BITS, bits_of
 from roadsentry.domains.can.tables import SECONDS, BusProfile, Role
-from roadsentry.domains.can.traffic import Frames, name_of
-from roadsentry.domains.evidence import Case, Exhibit, Marked, Plot, Series, Table
+from roadsentry.domains.can.traffic import Frames, keys_of, name_of
+from roadsentry.domains.evidence import (
+    Case,
+    Exhibit,
+    Explanation,
+    Marked,
+    Plot,
+    Series,
+    Table,
+    measurement,
+)
 
 IDS_SHOWN, SIGNALS_SHOWN, BYTES_SHOWN = 2, 2, 4
 RATE_BINS = 200
 STRAY = 0.05  # of the flagged frames of the commonest id, below which another is left out
 FRAMES_BEFORE = 3
+
+# What a model that has no check to go by saw in the frames, by the feature that stands out.
+SEEN = {
+    F.UNKNOWN_ID: "was never seen in training",
+    F.SLOT_CONFLICT: "has extra frames, out of step with its sender",
+    F.PHASE_ERROR: "comes out of step with its sender",
+    F.CHECKSUM: "fails its checksum",
+    F.COUNTER: "breaks its counter",
+    F.SURPRISE: "changes in a way that it normally does not",
+    F.ANOMALY_SCORE: "is unlike its usual frames",
+}
+STANDS_OUT = 0.4
+
+
+def explain_verdicts(
+    records: pl.DataFrame, features: np.ndarray, glossary: Database, j1939: bool
+) -> Explanation:
+    """By the commonest id among these flagged frames."""
+    keys = keys_of(records)
+    distinct, counts = np.unique(keys, return_counts=True)
+    key = int(distinct[counts.argmax()])
+    typical = np.median(features[keys == key], axis=0)
+    feature = next((own for own in SEEN if typical[own] > STANDS_OUT), F.ANOMALY_SCORE)
+    reason = f"{glossary.describe(key, j1939)} {SEEN[feature]}"
+    if len(distinct) > 1:
+        reason += f", and {len(distinct) - 1} more ids are flagged"
+    measured = measurement("model", name_of(key), feature.name.lower(), typical[feature], 0)
+    return Explanation(reason, [measured])
 
 
 @dataclass
@@ -34,20 +73,20 @@ class BusCase:
     def show(self) -> Iterator[Exhibit]:
         causes: dict[int, list[Cause]] = {}
         for finding in self.case.findings:
-            causes.setdefault(finding.cause.found.key, []).append(finding.cause)
+            causes.setdefault(finding.cause.key, []).append(finding.cause)
         flagged, counts = np.unique(self.frames.keys[self.case.flagged], return_counts=True)
         flagged = flagged[(-counts).argsort()][: np.sum(counts > counts.max(initial=0) * STRAY)]
         keys = dict.fromkeys([*causes, *flagged.tolist()])
         heard = [key for key in keys if key >= 0 and (self.frames.keys == key).sum() > 1]
         is_wide = len(keys) > IDS_SHOWN or not heard
-        is_flood = any(finding.label == "flooding" for finding in self.case.findings)
+        is_flood = any(FLOODING in finding.classes for finding in self.case.findings)
         if (is_wide or is_flood) and self.case.timed:
             yield self._load()
         for key in heard[: 1 if is_wide else IDS_SHOWN]:
             rows = np.flatnonzero(self.frames.keys == key)
             yield from self._signals(key, rows, causes.get(key, []))
             yield from [self._gaps(key, rows)] if self.case.timed else []
-        bits = {key: reduce(or_, map(suspect_bits, own)) for key, own in causes.items()}
+        bits = {key: reduce(or_, (cause.bits for cause in own)) for key, own in causes.items()}
         if len(flagged) > IDS_SHOWN or not heard:
             yield self._table("The frames on the bus", np.arange(len(self.case.x)), bits)
         else:
@@ -63,7 +102,7 @@ class BusCase:
         return bool(self.profile and self.profile.j1939)
 
     def _number(self, key: int) -> int:
-        return int(self.profile.numbers(np.array([key], np.uint32))[0]) if self.profile else -1
+        return self.profile.number_of(key) if self.profile else -1
 
     def _title(self, key: int) -> str:
         return self.database.describe(key, self.j1939)
@@ -74,7 +113,7 @@ class BusCase:
 
     def _signals(self, key: int, rows: np.ndarray, causes: list[Cause]) -> Iterator[Plot]:
         """Those that a check blames, or else those in the suspect bits, or else whatever moves."""
-        blamed = {c.found.signal: c for c in causes if c.signal is not None}
+        blamed = {int(c.seen["signal"]): c for c in causes if c.signal is not None}
         for cause in list(blamed.values())[:SIGNALS_SHOWN]:
             yield from self._learned(cause.signal, key)
             if (partner := cause.partner) is not None:
@@ -83,7 +122,7 @@ class BusCase:
             return
         words = self._words(rows)
         changes = np.bitwise_or.reduce(words ^ words[0]).astype(">u8").tobytes()
-        bits = reduce(or_, map(suspect_bits, causes), 0)
+        bits = reduce(or_, (cause.bits for cause in causes), 0)
         bits = bits or int.from_bytes(changes.ljust(FRAME_BITS // 8, b"\0"))
         if self.profile and (number := self._number(key)) >= 0:
             signals = self.profile.signals

@@ -26,14 +26,19 @@ NO_FRAME = "the line is not a frame of this format"
 NO_TIME = "the time is not a number or a date"
 ERROR_FRAME = "an error frame"
 EVENT = "an event that is no frame"
+OVERFLOW = "the adapter lost frames, as its buffer overflowed"
 SPREADSHEET = "a spreadsheet has turned the id into a number, as it does with 3E4"
 FIRST_EIGHT = "the line has only the first 8 bytes of the frame"
 
 _ERROR_BIT = 1 << 29  # CAN_ERR_FLAG of SocketCAN, just above the widest id
+# SocketCAN sends these two classes of report as error frames, though the wire had no error. Byte 1
+# of the controller's has a bit each for its receive and its transmit buffer (linux/can/error.h).
+LOST_ARBITRATION, CONTROLLER = 0x02, 0x04
+OVERFLOWS = (b"\x01", b"\x02", b"\x03")
 _CLOCK = r"^(\d{1,4}):([0-5]?\d):([0-5]?\d(?:\.\d+)?)(?::(\d{1,4})(?::(\d{3}))?)?$"
 _PROBLEM, _SOUND, _DATA = pl.col("problem"), pl.col("sound"), pl.col("data")
 _IS_SOUND = _PROBLEM.is_null() | (_PROBLEM == FIRST_EIGHT)
-_IS_PLACED = _SOUND | (_PROBLEM == ERROR_FRAME) | (_PROBLEM == EVENT)
+_IS_PLACED = _SOUND | _PROBLEM.is_in([ERROR_FRAME, EVENT, OVERFLOW])
 _FRAME = {
     "line": pl.col("line"),
     "problem": _PROBLEM,
@@ -87,7 +92,11 @@ def _expressions(
     values["time"] = time if "time" in names else pl.lit(None, pl.Float64)
     values["bus"] = pl.when(bus != NO_BUS).then(bus) if "bus" in names else pl.lit(spelling.bus)
     values["id"] = pl.col("number").cast(pl.Int64, strict=False)
-    faults = {ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1), EVENT: pl.col("event")}
+    faults = {
+        OVERFLOW: (id_ == _ERROR_BIT + CONTROLLER) & data.bin.slice(1, 1).is_in(OVERFLOWS),
+        EVENT: pl.col("event") | (id_ == _ERROR_BIT + LOST_ARBITRATION),
+        ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1),
+    }
     if "stamp" in names:
         digits = pl.col("stamp").str.replace_all(r"\D", "")
         clock = digits.str.zfill(9).str.tail(9).str.replace("(..)(..)(..)", "$1:$2:$3.")

@@ -10,9 +10,14 @@ import polars as pl
 
 from roadsentry.domains.can import scanner
 from roadsentry.domains.can.fields import (
+    CONTROLLER,
     ERROR_FRAME,
+    EVENT,
+    LOST_ARBITRATION,
     NO_BUS,
     NO_TIME,
+    OVERFLOW,
+    OVERFLOWS,
     POWERS,
     Spelling,
     from_fields,
@@ -225,7 +230,7 @@ def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.Data
     payloads = [b"" if m.is_remote_frame else bytes(m.data[:64]) for m in messages]
     columns = {
         "line": range(first_line, first_line + len(messages)),
-        "problem": [ERROR_FRAME if m.is_error_frame else None for m in messages],
+        "problem": [_error_of(m) if m.is_error_frame else None for m in messages],
         "label": [None] * len(messages),
         "time": [float(m.timestamp) for m in messages],
         "bus": ["" if m.channel is None else str(m.channel) for m in messages],
@@ -237,3 +242,9 @@ def from_messages(messages: Sequence["Message"], first_line: int = 1) -> pl.Data
         "tail": [payload[8:] or None for payload in payloads],
     }
     return pl.DataFrame([pl.Series(name, list(columns[name]), FRAME[name]) for name in FRAME])
+
+
+def _error_of(message: "Message") -> str:
+    if message.arbitration_id & ID_BITS == CONTROLLER and message.data[1:2] in OVERFLOWS:
+        return OVERFLOW
+    return EVENT if message.arbitration_id & ID_BITS == LOST_ARBITRATION else ERROR_FRAME

@@ -1,7 +1,7 @@
 """Attacks and benign changes, laid into a recording."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,14 @@ from numpy.random import Generator
 
 from roadsentry.domains.can.attacks import ATTACKS, Edit, Window
 from roadsentry.domains.can.layout import Layout, find_layout
+from roadsentry.domains.can.learning.words import pairs
+from roadsentry.domains.can.tables import BusProfile, layout_of
 from roadsentry.domains.can.traffic import frame_columns, groups, traffic_of
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.recordings import NORMAL
 
 LEAST_FRAMES = 50  # for one attack and a quiet stretch before it
-LAYOUT_FRAMES = 100_000
+OVERHEARD_FRAMES = 100_000
 ATTACK_SECONDS = 3.0  # as in Car-Hacking, whose bursts last 3 to 5 s
 TURN_SECONDS = 10.0
 TELLING_FRAMES = 12
@@ -100,20 +102,32 @@ class CleanRecording:
         )
 
 
-def layouts_of(records: pl.DataFrame) -> Layouts:
+def layouts_of(records: pl.DataFrame, learned: Sequence[BusProfile] = ()) -> Layouts:
     """What an attacker who listened to these frames would know of their messages."""
     layouts: Layouts = {}
-    for (bus,), frames in records.head(LAYOUT_FRAMES).group_by("bus"):
+    for (bus,), frames in records.group_by("bus"):
         traffic = traffic_of(frames)
-        data = traffic["data"]
         layouts[bus] = {
-            key: find_layout(data[rows[:-1]], data[rows[1:]], int(traffic["length"][rows[0]]))
-            for key, rows in groups(traffic["key"])
+            key: layout_of_message(traffic[rows], learned) for key, rows in groups(traffic["key"])
         }
     return layouts
 
 
-def inject(records: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.DataFrame:
+def layout_of_message(frames: np.ndarray, learned: Sequence[BusProfile]) -> Layout:
+    """From an id's frames, as training finds it. A detector's counter and checksum come first."""
+    before, after = pairs(frames["data"][:, None], np.zeros(len(frames)))
+    layout = find_layout(before, after, min(int(frames["length"][0]), 8))
+    for bus in learned:
+        if (number := bus.number_of(frames["key"][0])) >= 0:
+            known = layout_of(bus.words_of(number)[0])
+            signals = tuple(own for own in layout.signals if not own.mask & known.reserved)
+            return replace(known, signals=signals) if known.reserved else layout
+    return layout
+
+
+def inject(
+    records: pl.DataFrame, kinds: Sequence[str], rng: Generator, learned: Sequence[BusProfile] = ()
+) -> pl.DataFrame:
     """A labelled copy of a clean recording, in which the kinds of attack take turns."""
     kinds = list(kinds or ATTACKS)
     if unknown := [kind for kind in kinds if kind not in ATTACKS]:
@@ -123,7 +137,7 @@ def inject(records: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.Da
             f"{len(records):,} frames are too few to hold {len(kinds)} kinds of attack. "
             f"Give a recording of {LEAST_FRAMES * len(kinds):,} frames or more, or fewer kinds."
         )
-    original = CleanRecording(records, layouts_of(records))
+    original = CleanRecording(records, layouts_of(records, learned))
     turns = min(int(original.seconds / TURN_SECONDS), len(records) // LEAST_FRAMES)
     return original.with_episodes(episodes(original, kinds, max(turns, len(kinds)), rng))
 
@@ -138,7 +152,7 @@ def episodes(
         start = int(edges[turn] + rows * rng.uniform(0.35, 0.5))
         end = int(np.searchsorted(original.clock, original.clock[start] + ATTACK_SECONDS, "right"))
         earlier = int(rng.integers(start // 2 + 1))
-        overheard = slice(earlier, min(start, earlier + LAYOUT_FRAMES))
+        overheard = slice(earlier, min(start, earlier + OVERHEARD_FRAMES))
         bus, window = original.window(slice(start, min(end, start + rows * 2 // 5)), overheard, rng)
         kind = kinds[turn % len(kinds)]
         # A victim may be sent too seldom, or a forged value happen to be the true one.

@@ -1,18 +1,19 @@
 """What a message's payload holds, worked out from its frames: a counter, a checksum, signals."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from roadsentry.domains.can.checksums import Checksum, find_checksum
 from roadsentry.domains.can.traffic import bytes_of
 
 LEAST_FRAMES = 20
 MOST_SIGNALS = 4  # an id's four wheel speeds; more would slow the tracker for little gain
 MOST_SIGNAL_BITS = 16
+COUNTING_SHARE = 0.8  # of its frames in which a counter counts on; loggers drop the others
+E2E_PROFILE_1_VALUES = 15  # its counter leaves out the last of 16
 
 
 class Field(NamedTuple):
@@ -41,98 +42,67 @@ class Field(NamedTuple):
         return (self.read(after) - self.read(before) + half) % (2 * half) - half
 
 
-class Sum(IntEnum):
-    NONE = 0
-    XOR = 1
-    ADD = 2
-    NEGATED = 3
-    NIBBLES = 4
+class Counter(NamedTuple):
+    """It goes by `step` through so many `values`.
 
+    One that is not `certain` may be a checksum, which counts too while nothing else moves but
+    the bits of its `rivals`.
+    """
 
-# A CRC-8's kind is this plus its polynomial. Its start value and a data id only shift the residue.
-CRC = 0x100
-CRC_J1850, CRC_AUTOSAR = CRC + 0x1D, CRC + 0x2F
+    field: Field = Field(0, 0)
+    step: int = 0
+    values: int = 1
+    certain: bool = True
+    rivals: int = 0
 
-
-WIDTHS: dict[int, int] = {Sum.NONE: 0, Sum.NIBBLES: 4}
-
-
-class Checksum(NamedTuple):
-    """A message's checksum leaves the same `residue` in each frame. It stands in byte `place`."""
-
-    kind: int = Sum.NONE
-    place: int = 0
-    residue: int = 0
-
-    @property
-    def field(self) -> Field:
-        return Field(56 - 8 * self.place, WIDTHS.get(self.kind, 8))
-
-    def mend(self, data: np.ndarray, length: int) -> np.ndarray:
-        """The payloads with a checksum that holds."""
-        blank = data & ~np.uint64(self.field.mask)
-        found = residues(self.kind, self.place, length, blank)
-        if self.kind in (Sum.ADD, Sum.NEGATED, Sum.NIBBLES):
-            sign = 1 if self.kind == Sum.ADD else -1
-            return self.field.write(blank, sign * (found - self.residue))
-        return self.field.write(blank, found ^ self.residue)
+    def advanced(self, data: np.ndarray, frames: np.ndarray | int) -> np.ndarray:
+        """The payloads with their counter so many frames on."""
+        return self.field.write(data, (self.field.read(data) + self.step * frames) % self.values)
 
 
 @dataclass(frozen=True)
 class Layout:
-    counter: Field = Field(0, 0)  # noqa: RUF009
-    counter_step: int = 0
+    """Of one word of a message."""
+
+    counter: Counter = Counter()  # noqa: RUF009
     checksum: Checksum = Checksum()  # noqa: RUF009
     signals: tuple[Field, ...] = ()
 
+    @property
+    def checksum_field(self) -> Field:
+        bits = self.checksum.bits
+        return Field(64 - 8 * (self.checksum.place % 8) - max(bits, 8), bits)
 
-def _crc_table(polynomial: int) -> np.ndarray:
-    table = np.arange(256)
-    for _ in range(8):
-        table = (table << 1 ^ (table >> 7) * polynomial) & 0xFF
-    return table.astype(np.uint8)
+    @property
+    def reserved(self) -> int:
+        """The bits that say nothing of the vehicle."""
+        return self.counter.field.mask | self.checksum_field.mask
 
+    @property
+    def can_mend(self) -> bool:
+        """Whether it has a checksum that the first eight bytes settle."""
+        return bool(self.checksum.kind) and 0 < self.checksum.covered < 1 << 8
 
-CRC_TABLES = np.stack([_crc_table(polynomial) for polynomial in range(256)])
-# The commonest come first. A polynomial without its lowest term would waste a bit.
-KINDS = [*map(int, list(Sum)[1:]), CRC_J1850, CRC_AUTOSAR, *range(CRC + 3, CRC + 256, 2)]
-
-
-@njit(cache=True, nogil=True)
-def residue(kind: int, place: int, length: int, data: int) -> int:
-    word: Any = np.int64(data)
-    total = 0
-    for index in range(min(length, 8)):
-        byte = word >> 56 - 8 * index & 0xFF
-        if kind == Sum.XOR:
-            total ^= byte
-        elif kind == Sum.NIBBLES:
-            total = total + byte + (byte >> 4) & 0xF
-        elif kind < CRC:
-            total += -byte if kind == Sum.ADD and index == place else byte
-        elif index != place:
-            total = CRC_TABLES[kind - CRC, total ^ byte]
-    if kind >= CRC:
-        total ^= word >> 56 - 8 * place
-    return int(total & 0xFF)
+    def mend(self, data: np.ndarray) -> np.ndarray:
+        """The first words of payloads, with a checksum that holds."""
+        if not self.can_mend:
+            return data
+        blank = data & ~np.uint64(self.checksum_field.mask)
+        values = self.checksum.values(blank[:, None], self.counter.field.read(data))
+        return self.checksum_field.write(blank, values)
 
 
-@njit(cache=True, nogil=True)
-def residues(kind: int, place: int, length: int, data: np.ndarray) -> np.ndarray:
-    found = np.empty(len(data), np.int64)
-    for i in range(len(data)):
-        found[i] = residue(kind, place, length, data[i])
-    return found
-
-
-def find_layout(before: np.ndarray, after: np.ndarray, length: int) -> Layout:
-    """The layout that explains pairs of one message's consecutive payloads."""
+def find_layout(before: np.ndarray, after: np.ndarray, length: int, word: int = 0) -> Layout:
+    """The layout of one word that explains pairs of consecutive payloads, each a row of words."""
+    payloads, before, after = after, before[:, word].copy(), after[:, word].copy()
     if len(after) < LEAST_FRAMES or np.array_equal(before, after):
         return Layout()
-    checksum = _find_checksum(after, length)
-    counter, step = _find_counter(before, after, checksum.field.mask)
-    signals = _find_signals(before, after, length, counter.mask | checksum.field.mask)
-    return Layout(counter, step, checksum, signals)
+    counter = _find_counter(before, after, 0)
+    checksum = find_checksum(payloads, length, word, counter.field.read(after))
+    if checksum.kind and len(checksum.residues) == 1:
+        counter = _find_counter(before, after, Layout(checksum=checksum).reserved)
+    taken = Layout(counter, checksum).reserved
+    return Layout(counter, checksum, _find_signals(before, after, min(length - 8 * word, 8), taken))
 
 
 def is_smooth(values: np.ndarray, steps: np.ndarray, width: int) -> bool:
@@ -141,49 +111,39 @@ def is_smooth(values: np.ndarray, steps: np.ndarray, width: int) -> bool:
     return bool(moves and np.quantile(steps, 0.98) * 8 <= 1 << width)
 
 
-def _find_checksum(data: np.ndarray, length: int) -> Checksum:
-    distinct = np.unique(data)
-    sample = distinct[:: len(distinct) // 200 + 1]
-    if len(sample) < 16:
-        return Checksum()
-    varied = np.array([len(np.unique(column)) >= 8 for column in bytes_of(sample).T])
-    if varied.sum() < 3:
-        # A counter and its complement pass for a checksum until a third byte moves.
-        return Checksum()
-    # The checksum changes nearly whenever another byte does.
-    changes = np.count_nonzero(np.diff(bytes_of(data), axis=0), axis=0)
-    busiest = np.flatnonzero(varied & (changes > changes.max() / 2)).tolist()
-    places = sorted(busiest, key=lambda place: (place != length - 1, place))
-    kind, place = _search(np.array(KINDS), np.array(places, int), length, sample)
-    found = int(residues(kind, place, length, sample[:1])[0])
-    return Checksum(kind, place, found) if kind else Checksum()
-
-
-@njit(cache=True, nogil=True)
-def _search(kinds: np.ndarray, places: np.ndarray, length: int, data: np.ndarray) -> tuple:
-    for kind in kinds:
-        for place in places:
-            first, row = residue(kind, place, length, data[0]), 1
-            while row < len(data) and residue(kind, place, length, data[row]) == first:
-                row += 1
-            if row == len(data):
-                return kind, place
-    return 0, 0
-
-
-def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> tuple[Field, int]:
+def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> Counter:
     before, after = (data[:: len(data) // 1000 | 1] for data in (before, after))
-    flipping = _flips(before, after).mean(axis=0) > 0.8
-    # Short of all, as loggers drop frames. A wider field must match about as often as a narrow one.
-    best, found = 0.8, (Field(0, 0), 0)
-    # Counting up comes first, as a checksum counts down while nothing else in its message moves.
-    for step, width, shift in product((1, -1), (8, 4, 3, 2), np.flatnonzero(flipping).tolist()):
+    flipping = np.flatnonzero(_flips(before, after).mean(axis=0) > COUNTING_SHARE).tolist()
+    shares = {}
+    for step, width, shift in product((1, -1), (8, 4, 3, 2), flipping):
         field = Field(shift, width)
-        if shift % 8 + width <= 8 and not field.mask & taken:
-            share = float(np.mean(field.steps(before, after) == step))
-            if share > best:
-                best, found = share + 0.01, (field, step)
-    return found
+        if shift + width > 64 or field.mask & taken:
+            continue
+        is_e2e = width == 4 and field.read(after).max() == E2E_PROFILE_1_VALUES - 1
+        counter = Counter(field, step, E2E_PROFILE_1_VALUES if is_e2e else 1 << width)
+        share = np.mean((counter.advanced(before, 1) ^ after) & np.uint64(field.mask) == 0)
+        if share > COUNTING_SHARE:
+            shares[counter] = share
+    if not shares:
+        return Counter()
+    # Counting up comes first, and a wider field must match about as often as a narrow one.
+    best = next(counter for counter in shares if shares[counter] > max(shares.values()) - 0.01)
+    has_rival = any(
+        rival.field.shift != best.field.shift and share > shares[best] - 0.1
+        for rival, share in shares.items()
+    )
+    if best.step > 0 and not has_rival:
+        return best
+    counting_bytes = sum(
+        0xFF << shift
+        for shift in range(0, 64, 8)
+        if any(counter.field.mask >> shift & 0xFF for counter in shares)
+    )
+    moved = (before ^ after) & ~np.uint64(counting_bytes) != 0
+    held = (best.advanced(before, 1) ^ after)[moved] & np.uint64(best.field.mask) == 0
+    if len(held) >= LEAST_FRAMES and held.mean() > COUNTING_SHARE:
+        return best
+    return best._replace(certain=False, rivals=counting_bytes)
 
 
 def _find_signals(

@@ -1,19 +1,16 @@
-"""A word of a payload against the one before, for the features and the checks alike.
+"""A word of a payload against the one before, as the compiled pass observes it.
 
 Words are signed 64-bit integers here, as Numba turns mixed arithmetic into floats.
 """
 
-from typing import Any
-
-from roadsentry.domains.can.compiling import compiled
-from roadsentry.domains.can.layout import residue
+from roadsentry.domains.can.checksums import UNSEEN, residue
+from roadsentry.domains.can.compiling import compiled, inlined
+from roadsentry.domains.can.observing.state import Record, Tables
 from roadsentry.domains.can.tables import COST_UNIT
-
-SURPRISING = 10.0  # bits: a step that a byte makes less than once in a thousand frames
 
 
 @compiled
-def surprise(word: Any, before: int, data: int, slots: int) -> float:
+def surprise(word: Record, before: int, data: int, slots: int) -> float:
     """Bits of surprise in the bytes' steps, beyond the word's usual."""
     costs = word.step_costs
     table = int(slots > 1)
@@ -25,32 +22,81 @@ def surprise(word: Any, before: int, data: int, slots: int) -> float:
 
 
 @compiled
-def surprising_bytes(word: Any, before: int, data: int) -> int:
+def surprising_bytes(bus: Record, word: Record, before: int, data: int) -> int:
     bits = 0
     for place in range(8):
         shift = 56 - 8 * place
         step = (data >> shift) - (before >> shift) & 0xFF
-        if step and word.step_costs[1, place, step] >= SURPRISING * COST_UNIT:
+        if step and word.step_costs[1, place, step] >= bus.surprising * COST_UNIT:
             bits |= 0xFF << shift
     return bits
 
 
 @compiled
-def counter_is_broken(word: Any, before: int, data: int, slots: int) -> bool:
-    """One that stays at either end is not: senders park it there when they have nothing to say."""
+def counts_on(word: Record, before: int, data: int, slots: int) -> bool:
+    """By one frame, or by as many as the time allows."""
+    was = before >> word.counter_shift & word.counter_mask
     value = data >> word.counter_shift & word.counter_mask
-    step = value - (before >> word.counter_shift) & word.counter_mask
-    if not step and (not value or (value == word.counter_mask and data == before)):
-        return False
-    by_one = step - word.counter_step & word.counter_mask
-    by_slots = step - word.counter_step * slots & word.counter_mask
-    return by_one != 0 and by_slots != 0
+    if value == was + word.counter_step:
+        return True
+    values = word.counter_values
+    by_one = (was + word.counter_step) % values
+    return value == by_one or value == (was + word.counter_step * slots) % values
 
 
 @compiled
-def checksum_is_broken(word: Any, data: int) -> bool:
-    kind = word.sum_kind
-    return kind > 0 and residue(kind, word.sum_place, word.length, data) != word.sum_residue
+def counter_is_parked(word: Record, before: int, data: int) -> bool:
+    """Senders leave it at either end when they have nothing to say."""
+    value = data >> word.counter_shift & word.counter_mask
+    if value != before >> word.counter_shift & word.counter_mask:
+        return False
+    return not value or (value == word.counter_mask and data == before)
+
+
+@compiled
+def counter_is_broken(word: Record, before: int, data: int, slots: int) -> bool:
+    if not word.counter_mask or counts_on(word, before, data, slots):
+        return False
+    return not counter_is_parked(word, before, data)
+
+
+@compiled
+def is_filled(word: Record, data: int) -> bool:
+    """With zeros or with ones."""
+    return data == 0 or data == -1 << 64 - 8 * word.length
+
+
+@inlined
+def checksum_is_broken(on: Tables, message: Record, place: int) -> bool:
+    word, data = on.words[message.first_word + place], on.payload[place]
+    wanted = word.sum_residues[data >> word.counter_shift & word.sum_period - 1]
+    found = residue(word.sum_kind, word.sum_place, word.sum_covered, on.payload)
+    if found == wanted or wanted == UNSEEN:
+        return False
+    return not (word.sum_doubtful and _holds_over_fewer_bytes(on, message, word, wanted))
+
+
+@compiled
+def _holds_over_fewer_bytes(on: Tables, message: Record, word: Record, wanted: int) -> bool:
+    """Whether it holds with the doubtful bytes at either end taken as they were in training."""
+    for backwards in (False, True):
+        for place in range(message.words):
+            on.trial[place] = on.payload[place]
+        for step in range(message.length):
+            index = message.length - 1 - step if backwards else step
+            if not word.sum_covered >> index & 1:
+                continue
+            if not word.sum_doubtful >> index & 1:
+                break
+            usual = on.words[message.first_word + (index >> 3)].usual
+            changed = (on.trial[index >> 3] ^ usual) & 0xFF << 56 - 8 * (index & 7)
+            on.trial[index >> 3] ^= changed
+            if (
+                changed
+                and residue(word.sum_kind, word.sum_place, word.sum_covered, on.trial) == wanted
+            ):
+                return True
+    return False
 
 
 @compiled

@@ -1,22 +1,24 @@
 """The profile of a vehicle: each of its buses, its DBC file and its owner's rules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.changes import vehicle_changes
-from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES
+from roadsentry.domains.can.checks.policy import Numbers, Policy, default_numbers
+from roadsentry.domains.can.checks.table import BY_NAME
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.description import describe
-from roadsentry.domains.can.features.names import NAMES, F
 from roadsentry.domains.can.frames import TABLE_COLUMNS
 from roadsentry.domains.can.learning.bus import Normal, learn_bus
-from roadsentry.domains.can.learning.calibration import calibrate, with_limits_of
+from roadsentry.domains.can.learning.calibration import Trial, calibrated, try_on
 from roadsentry.domains.can.learning.curve import learning_curve
 from roadsentry.domains.can.learning.timing import BETWEEN_RECORDINGS
+from roadsentry.domains.can.observing.features import NAMES, F
+from roadsentry.domains.can.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.rules import Rules, apply_rules
 from roadsentry.domains.can.tables import BusProfile
@@ -32,28 +34,38 @@ MOST_FRAMES = 3_000_000  # learned from; half an hour of a busy bus
 
 
 @dataclass
-class VehicleProfile(Profile, kind="can-vehicle"):
+class VehicleProfile(Profile, kind="can.vehicle"):
+    """`numbers` are the checks' own. `model_features` are those that its model was fitted on."""
+
     failed_check: ClassVar[int | None] = F.FAILED_CHECK
-    checks: ClassVar[tuple[str, ...]] = tuple(check.name for check in CHECKS)
+    learns_from_stretches: ClassVar[bool] = True
+    checks: ClassVar[tuple[str, ...]] = tuple(BY_NAME)
 
     buses: list[BusProfile]
     database: Database = field(default_factory=Database)
     rules: dict[str, Any] = field(default_factory=dict)
+    numbers: Numbers = field(default_factory=default_numbers)
     tolerances: dict[str, float] = field(default_factory=TOLERANCES.copy)
-    model_columns: list[int] | None = None
+    model_features: list[str] = field(default_factory=NAMES.copy)
     curve: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if not self.buses or self.tolerances.keys() != TOLERANCES.keys():
-            raise ValueError("a CAN profile lacks its buses or its tolerances")
-        self._rules = Rules(**self.rules)
+        if not self.buses:
+            raise ValueError("a CAN profile lacks its buses")
+        self._policy = Policy(self.numbers, self.tolerances, Rules(**self.rules))
+        for bus in self.buses:
+            self._policy.limits(bus)  # which must name its own ids
+        self._held_out: list[tuple[Profile, pl.DataFrame]] = []
 
     def for_model(self, features: np.ndarray) -> np.ndarray:
-        """A model of an older format has its own columns. Those at -1 are 0."""
-        if self.model_columns is None:
+        """A feature that this version no longer has is 0."""
+        if self.model_features == NAMES:
             return features
-        columns = np.array(self.model_columns)
-        return np.ascontiguousarray(np.where(columns >= 0, features[:, columns], np.float32(0)))
+        own = np.zeros((len(features), len(self.model_features)), np.float32)
+        for column, name in enumerate(self.model_features):
+            if name in NAMES:
+                own[:, column] = features[:, NAMES.index(name)]
+        return own
 
     @classmethod
     def learn(cls, records: pl.DataFrame, options: CanOptions | None) -> Self:
@@ -77,33 +89,30 @@ class VehicleProfile(Profile, kind="can-vehicle"):
         units = records["unit"].unique(maintain_order=True)
         quarters = np.arange(len(units)) * FOLDS // len(units)
         buses = _learn_buses(genuine, database)
-        trials = {bus.name: [(bus, frames) for frames in _frames(clean, bus)] for bus in buses}
-        stand_ins = {}
-        for fold in np.unique(quarters).tolist():
+        folds = {}
+        for quarter in np.unique(quarters).tolist():
             # What is marked false is no news to any profile, or every limit would rise for it.
-            inside = pl.col("unit").is_in(units.filter(quarters == fold).implode()) & ~IS_MARKED
+            inside = pl.col("unit").is_in(units.filter(quarters == quarter).implode()) & ~IS_MARKED
             others = genuine.filter(~inside)
             # A fold that holds most of a bus leaves too little of it to stand for the whole.
-            if len(others) * 3 > len(genuine) and set(others["bus"].unique()) >= trials.keys():
-                stand_ins[fold] = [b for b in _learn_buses(others, database) if b.name in trials]
-                for bus in stand_ins[fold]:
-                    trials[bus.name] += ((bus, own) for own in _frames(clean.filter(inside), bus))
-        buses = [calibrate(bus, trials[bus.name], rules, database) for bus in buses]
+            if len(others) * 3 > len(genuine) and others["bus"].n_unique() >= len(buses):
+                own = _learn_buses(others, database)
+                folds[quarter] = _Fold.of(own, clean.filter(inside), options, database, True)
+        whole = _Fold.of(buses, clean, options, database, is_held_out=False)
         stated = rules.model_dump(mode="json", exclude_defaults=True)
-        profile = cls(
-            apply_rules(buses, rules, database),
-            database,
-            stated,
-            curve=learning_curve(genuine, buses[0].timed),
-        )
+        every = [whole, *folds.values()]
+        ruled = apply_rules(whole.calibrated_by(every), rules, database)
+        profile = cls(ruled, database, stated, curve=learning_curve(genuine, buses[0].timed))
+        for fold in folds.values():
+            own = fold.calibrated_by([other for other in folds.values() if other is not fold])
+            profile._held_out.append((cls(own, database, stated), fold.records))
 
-        folds = records["unit"].replace_strict(units, quarters).to_numpy()
+        places = records["unit"].replace_strict(units, quarters).to_numpy()
         features = np.empty((keep.sum(), len(NAMES)), np.float32)
-        for fold in np.unique(folds[keep]).tolist():
-            own = list(map(with_limits_of, stand_ins.get(fold, buses), buses))
-            features[folds[keep] == fold] = cls(own, database).extract(
-                records, keep & (folds == fold)
-            )
+        for quarter in np.unique(places[keep]).tolist():
+            stand_in = cls(folds.get(quarter, whole).calibrated_by(every), database)
+            inside_rows = keep & (places == quarter)
+            features[places[keep] == quarter] = stand_in.extract(records, inside_rows)
         return profile, features
 
     @property
@@ -116,19 +125,59 @@ class VehicleProfile(Profile, kind="can-vehicle"):
 
     @property
     def least_records(self) -> int | None:
-        return self._rules.incident_frames
+        return self._policy.rules.incident_frames
+
+    def held_out(self) -> list[tuple[Profile, pl.DataFrame]]:
+        return self._held_out
+
+    def with_limit_factor(self, factor: float) -> Self:
+        return replace(self, tolerances=self.tolerances | {"limit_factor": factor})
 
     def tracker(self) -> BusTracker:
-        return BusTracker(self.buses, self._rules, self.tolerances, self.database)
+        return BusTracker(self.buses, self._policy, self.database)
 
     def changes_since(self, old: Self) -> Iterator[str]:
         return vehicle_changes(old.buses, self.buses)
 
     def describe(self) -> Description:
-        return describe(self.buses, self.database, self.curve)
+        return describe(self.buses, self._policy, self.database, self.curve)
 
     def subject(self, text: str | int) -> str:
         return spell_id(text, {key for bus in self.buses for key in bus.messages["key"].tolist()})
+
+
+@dataclass
+class _Fold:
+    """Profiles of a vehicle's buses, clean `records`, and by bus, what those showed under them."""
+
+    buses: list[BusProfile]
+    records: pl.DataFrame
+    trials: dict[str, list[Trial]]
+
+    @classmethod
+    def of(
+        cls,
+        buses: list[BusProfile],
+        records: pl.DataFrame,
+        options: CanOptions,
+        database: Database,
+        is_held_out: bool,
+    ) -> Self:
+        policy = Policy({}, {}, options.rules)
+        trials = {
+            bus.name: [
+                try_on(bus, frames, policy, database, is_held_out)
+                for frames in _frames(records, bus)
+            ]
+            for bus in buses
+        }
+        return cls(buses, records, trials)
+
+    def calibrated_by(self, folds: list[Self]) -> list[BusProfile]:
+        return [
+            calibrated(bus, [trial for fold in folds for trial in fold.trials.get(bus.name, ())])
+            for bus in self.buses
+        ]
 
 
 def _learn_buses(genuine: pl.DataFrame, database: Database) -> list[BusProfile]:

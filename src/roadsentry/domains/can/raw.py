@@ -9,6 +9,7 @@ import polars as pl
 from roadsentry.domains.can.frames import TABLE_COLUMNS
 from roadsentry.domains.can.traffic import bytes_of, keys_of, name_of, spell_id
 from roadsentry.domains.contract import Profile, Tracker
+from roadsentry.domains.evidence import Explanation, measurement
 
 
 @dataclass
@@ -40,7 +41,11 @@ class RawTracker(Tracker):
         features[:, 1:] = bytes_of(records["data"].to_numpy())
         return features
 
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
+    def explain(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None
+    ) -> Explanation:
         payload = f"{records['data'][0]:016X}"[: 2 * records["length"][0]]
         name = name_of(int(keys_of(records)[0]))
-        return f"{name} with the payload {payload} is like the attacks seen in training"
+        measured = measurement("model", name, "payload", payload, "unlike the attacks of training")
+        reason = f"{name} with the payload {payload} is like the attacks seen in training"
+        return Explanation(reason, [measured])

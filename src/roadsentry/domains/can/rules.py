@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
-from roadsentry.domains.can.checks.table import BY_NAME, CHECKS, C
+from roadsentry.domains.can.checks.table import BY_NAME
 from roadsentry.domains.can.dbc import MOST_SIGNAL_BITS, Database, locate, raw_range
 from roadsentry.domains.can.learning.bus import lay_out
 from roadsentry.domains.can.signals import new_signal
@@ -109,15 +109,10 @@ class Rules(Options):
 
 
 def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> list[BusProfile]:
-    """The profiles with the rules' limits and ranges in their tables."""
-    limits = dict(rules.limits)
-    if rules.incident_frames:
-        limits = {c.name: rules.incident_frames - 1 for c in CHECKS if c.counts_frames} | limits
+    """The profiles with the rules' ranges among their signals."""
     ruled, placed = [], set()
     for bus in buses:
-        messages, own_limits, signals = bus.messages.copy(), bus.limits.copy(), list(bus.signals)
-        for name, limit in limits.items():
-            messages["limits"][:, C[name.upper()]] = own_limits[C[name.upper()]] = limit
+        messages, signals = bus.messages.copy(), list(bus.signals)
         for number, rule in enumerate(rules.signals):
             guarded = _rows(rule, Role.RULE, bus, database)
             conditions = _rows(rule.when, Role.CONDITION, bus, database)[:1] if rule.when else []
@@ -127,7 +122,7 @@ def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> li
                 signals += conditions + guarded
                 placed.add(number)
         table = lay_out(signals, messages)
-        ruled.append(replace(bus, messages=messages, limits=own_limits, signals=table))
+        ruled.append(replace(bus, messages=messages, signals=table))
     for number, rule in enumerate(rules.signals):
         if number not in placed:
             ranges = [rule, rule.when] if rule.when else [rule]

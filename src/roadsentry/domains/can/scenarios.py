@@ -10,13 +10,14 @@ from pydantic import Field as Limits
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from roadsentry.domains.can.attacks import FRAME_SECONDS, Edit, made_up
-from roadsentry.domains.can.checks.j1939 import is_j1939
 from roadsentry.domains.can.dbc import MOST_SIGNAL_BITS, Database, locate
 from roadsentry.domains.can.decoding import Decoder, name_of_bits
-from roadsentry.domains.can.injection import CleanRecording, Episode
-from roadsentry.domains.can.layout import Layout, find_layout
+from roadsentry.domains.can.injection import CleanRecording, Episode, layout_of_message
+from roadsentry.domains.can.layout import Layout
+from roadsentry.domains.can.protocols.j1939 import is_j1939
 from roadsentry.domains.can.rules import Hex, Number
 from roadsentry.domains.can.signals import bits_of, field_of, new_signal
+from roadsentry.domains.can.tables import BusProfile
 from roadsentry.domains.can.traffic import has_times, key_of, name_of
 from roadsentry.domains.contract import Options, Scenario
 from roadsentry.errors import DataError, SettingsError
@@ -64,6 +65,7 @@ class Aim(Options):
 class BusScenario(Scenario):
     aims: list[Aim]
     database: Database
+    learned: list[BusProfile]
     origin: float | None = None
     seconds: float = 0
     layouts: dict[int, Layout] = field(default_factory=dict)
@@ -110,8 +112,7 @@ class BusScenario(Scenario):
         start, end = aim.start - offset, aim.start + aim.length - offset
         during = genuine[(start <= genuine["time"]) & (genuine["time"] < end)]
         if len(genuine) and key not in self.layouts:
-            data = genuine["data"]
-            self.layouts[key] = find_layout(data[:-1], data[1:], int(genuine["length"][0]))
+            self.layouts[key] = layout_of_message(genuine, self.learned)
         layout = self.layouts.get(key, Layout())
         if aim.attack == "suspension":
             edit = Edit(dropped=during)
@@ -132,7 +133,7 @@ class BusScenario(Scenario):
                 )
             )
         if len(edit.frames):
-            kept = {"counter": layout.counter.width, "checksum": layout.checksum.kind}
+            kept = {"counter": layout.counter.field.width, "checksum": layout.can_mend}
             said = [f"{'with a valid' if has else 'found no'} {part}" for part, has in kept.items()]
             self.hits[number] = [
                 f"{aim.attack} of {name_of(key)}",
@@ -173,7 +174,7 @@ class BusScenario(Scenario):
         if aim.data:
             stated = bytes.fromhex(aim.data)
             whole = np.full(len(frames), int.from_bytes(stated.ljust(8, b"\0")), np.uint64)
-            data = layout.counter.write(whole, layout.counter.read(data))
+            data = layout.counter.field.write(whole, layout.counter.field.read(data))
             frames["length"][frames["row"] < 0] = len(stated)
         if decoder and len(frames) and (aim.ramp or aim.value is not None):
             sent, true = decoder.read(data[:, None])
@@ -184,8 +185,7 @@ class BusScenario(Scenario):
             )
             data = data.copy()
             data[sent] = _write(decoder, data[sent], values, int(frames["length"].min()))
-        if len(frames):
-            frames["data"] = layout.checksum.mend(data, int(frames["length"][0]))
+        frames["data"] = layout.mend(data)
         return frames
 
 
@@ -195,8 +195,7 @@ def _next_frames(genuine: np.ndarray, times: np.ndarray, key: int, layout: Layou
         return made_up(times, key)
     latest = np.maximum(np.searchsorted(genuine["time"], times) - 1, 0)
     frames, turn = genuine[latest], np.arange(len(times)) - latest.searchsorted(latest) + 1
-    counts = layout.counter.read(frames["data"]) + turn * layout.counter_step
-    frames["time"], frames["data"] = times, layout.counter.write(frames["data"], counts)
+    frames["time"], frames["data"] = times, layout.counter.advanced(frames["data"], turn)
     return frames
 
 

@@ -8,10 +8,11 @@ import polars as pl
 from numpy.random import Generator
 
 from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, made_up
+from roadsentry.domains.can.checksums import CRC_J1850, Checksum, Sum
 from roadsentry.domains.can.formats import write_car_hacking
 from roadsentry.domains.can.frames import FRAME
 from roadsentry.domains.can.injection import CleanRecording, Episode, layouts_of
-from roadsentry.domains.can.layout import CRC_J1850, Checksum, Field, Sum
+from roadsentry.domains.can.layout import Field, Layout
 from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
 
@@ -43,7 +44,7 @@ def _byte(byte: int, width: int = 8) -> Field:
     return Field(56 - 8 * byte, width)
 
 
-XOR, ADD, CRC = (Checksum(int(kind), 7) for kind in (Sum.XOR, Sum.ADD, CRC_J1850))
+XOR, ADD, CRC = (Checksum(int(kind), 7, covered=0x7F) for kind in (Sum.XOR, Sum.ADD, CRC_J1850))
 WHEELS = tuple(("speed", _word(2 * wheel), 115, 2) for wheel in range(4))
 MESSAGES = (
     Message(0x0A0, 0.01, (("steering", _word(0, True), 10, 0.4),), _byte(4, 4), XOR),
@@ -177,7 +178,7 @@ def _send(
         )
     if message.counter:
         data = message.counter.write(data, np.arange(len(times)) + rng.integers(256))
-    frames["data"] = message.checksum.mend(data, message.length) & payload_mask(frames["length"])
+    frames["data"] = Layout(checksum=message.checksum).mend(data) & payload_mask(frames["length"])
     return frames
 
 

@@ -9,15 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from roadsentry.domains.can.checks.table import CHECKS
-from roadsentry.domains.can.layout import CRC, Sum
-from roadsentry.domains.can.traffic import EXTENDED
+from roadsentry.domains.can.checksums import E2E_PROFILE_6, MOST_RESIDUES, Checksum, Sum
+from roadsentry.domains.can.layout import Counter, Field, Layout
+from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of
 from roadsentry.parts import Part
 
 MOST_MESSAGES = 1024  # a busy bus has about 200
 UNKNOWN_IDS = 2048  # ids outside the profile that are remembered at a time
 COST_UNIT = 8  # the tables hold bits of surprise, in eighths
 SECONDS, COUNTED = 0, 1  # the two clocks: the logger's, and a count of frames where it has none
+BUS_WIDE = "bus"
 PRIORITY = 7 << 26  # J1939-21: these bits of an id say nothing about which message it is
 
 
@@ -37,7 +38,6 @@ TIMING = record(
     " lead"  # the usual gap on the bus before it
 )
 MESSAGE = record(
-    ("limits", "f8", len(CHECKS)),
     integers="key frames length"
     " lengths"  # a bit for each length that it had
     " steady"  # whether it is always there while the vehicle is awake
@@ -50,11 +50,45 @@ WORD = record(
     # The surprise of each step of each byte: from the frame before, and over a few missed frames.
     ("step_costs", "u1", (2, 8, 256)),
     ("seen", "u1", (8, 256)),
-    integers="still_bits"
+    ("sum_residues", "i8", MOST_RESIDUES),
+    integers="still_bits usual"  # the bits that never changed, and a payload that has them
     " content"  # the bits that are neither counter nor checksum
-    " length counter_shift counter_mask counter_step sum_kind sum_place sum_residue",
+    " length counter_shift counter_mask counter_step counter_values"
+    " counter_guard"  # the counter is only judged while these bits stay the same
+    " sum_kind sum_place sum_period sum_covered sum_doubtful",  # as in a `Checksum`
     floats="usual_cost",
 )
+
+
+def store_layout(word: np.void, layout: Layout) -> None:
+    counter, checksum = layout.counter, layout.checksum
+    word["content"] = (~np.uint64(layout.reserved)).view(np.int64)
+    word["counter_shift"], word["counter_mask"] = (
+        counter.field.shift,
+        (1 << counter.field.width) - 1,
+    )
+    word["counter_step"], word["counter_values"] = counter.step, counter.values
+    # Another byte that counts along may be the counter, and this one its checksum.
+    steady_bits = np.uint64(~(layout.reserved | counter.rivals) % 2**64).view(np.int64)
+    word["counter_guard"] = 0 if counter.certain else steady_bits
+    word["sum_kind"], word["sum_place"] = checksum.kind, checksum.place
+    word["sum_covered"], word["sum_doubtful"] = checksum.covered, checksum.doubtful
+    word["sum_period"] = len(checksum.residues)
+    word["sum_residues"][: len(checksum.residues)] = checksum.residues
+
+
+def layout_of(word: np.void) -> Layout:
+    """Without its signals."""
+    field = Field(int(word["counter_shift"]), int(word["counter_mask"]).bit_length())
+    counter = Counter(field, int(word["counter_step"]), int(word["counter_values"]))
+    checksum = Checksum(
+        kind=int(word["sum_kind"]),
+        place=int(word["sum_place"]),
+        residues=tuple(word["sum_residues"][: word["sum_period"]].tolist()),
+        covered=int(word["sum_covered"]),
+        doubtful=int(word["sum_doubtful"]),
+    )
+    return Layout(counter, checksum)
 
 
 class Role(IntEnum):
@@ -81,11 +115,12 @@ SIGNAL = record(
 
 
 @dataclass
-class BusProfile(Part, kind="can-bus-profile"):
+class BusProfile(Part, kind="can.bus"):
     """`timing` and `hole` have a row for each clock.
 
     `order` holds surprises, as [id, id before]. `outlived` says whether training ever had the
-    first id silent while the second was sent. `limits` are for the bus and its unknown ids.
+    first id silent while the second was sent. `limits` has each check's limits that
+    calibration has raised: by id, and under `BUS_WIDE` for the bus and its unknown ids.
     """
 
     name: str
@@ -97,7 +132,7 @@ class BusProfile(Part, kind="can-bus-profile"):
     signals: np.ndarray
     order: np.ndarray
     outlived: np.ndarray
-    limits: np.ndarray
+    limits: dict[str, dict[str, float]] = field(default_factory=dict)
     j1939: bool = False
     names: dict[str, int] = field(default_factory=dict)  # by J1939 address, the NAME that claims it
     services: list[list[int]] = field(default_factory=list)  # each id and service that was asked
@@ -112,7 +147,6 @@ class BusProfile(Part, kind="can-bus-profile"):
             (signals, SIGNAL, (len(signals),)),
             (self.order, np.uint8, (count, count)),
             (self.outlived, np.bool_, (count, count)),
-            (self.limits, np.float64, (len(CHECKS),)),
         ]
         if len(self.hole) != 2 or any((a.dtype, a.shape) != tuple(form) for a, *form in expected):
             raise ValueError("the arrays of a CAN profile do not fit each other")
@@ -121,8 +155,11 @@ class BusProfile(Part, kind="can-bus-profile"):
             (messages["first_word"], 0, len(words) - messages["words"]),
             (messages["signals"], 0, len(signals)),
             (messages["first_signal"], 0, len(signals) - messages["signals"]),
-            (words["sum_kind"], Sum.NONE, CRC + 0xFF),
-            (words["sum_place"], 0, 7),
+            (messages["length"], 0, 64),
+            (words["counter_values"], 1, 256),
+            (words["sum_kind"], Sum.NONE, E2E_PROFILE_6),
+            (words["sum_place"], 0, 63),
+            (words["sum_period"], 1, MOST_RESIDUES),
             (signals["width"], 1, 32),
             (signals["offset"], 0, 63),
             (signals["mux_offset"], 0, 63),
@@ -132,6 +169,19 @@ class BusProfile(Part, kind="can-bus-profile"):
         ]
         if not all(((low <= values) & (values <= high)).all() for values, low, high in bounds):
             raise ValueError("a CAN profile holds a value that is out of range")
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """A name for each message, under which its limits are kept."""
+        keys = self.messages["key"].tolist()
+        return [f"{name_of(key)} remote" if key & REMOTE else name_of(key) for key in keys]
+
+    def words_of(self, number: int) -> np.ndarray:
+        message = self.messages[number]
+        return self.words[message["first_word"] :][: message["words"]]
+
+    def number_of(self, key: int) -> int:
+        return int(self.numbers(np.array([key], np.uint32))[0])
 
     def numbers(self, keys: np.ndarray) -> np.ndarray:
         """The row of `messages` for each key; -1 for an id that training did not hold."""

@@ -1,6 +1,6 @@
 """The tracker of a recording, which may hold several buses under any names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +9,13 @@ import polars as pl
 
 from roadsentry.domains.can import fields
 from roadsentry.domains.can.channels import TRIAL_FRAMES, Channel, assign
-from roadsentry.domains.can.checks.findings import DELIBERATE, Findings, Found
-from roadsentry.domains.can.checks.measurements import measure
-from roadsentry.domains.can.checks.reasons import Cause
-from roadsentry.domains.can.checks.table import C
+from roadsentry.domains.can.checks.checker import Checker, Context
+from roadsentry.domains.can.checks.policy import Policy
 from roadsentry.domains.can.dbc import Database
-from roadsentry.domains.can.evidence import BusCase
-from roadsentry.domains.can.features.names import NAMES, F
-from roadsentry.domains.can.rules import Rules
+from roadsentry.domains.can.evidence import BusCase, explain_verdicts
+from roadsentry.domains.can.observing.features import NAMES, F
+from roadsentry.domains.can.observing.observations import Observed
+from roadsentry.domains.can.protocols.notes import Frame, Notes
 from roadsentry.domains.can.tables import BusProfile
 from roadsentry.domains.can.traffic import (
     NOMINAL_SPACING,
@@ -24,53 +23,36 @@ from roadsentry.domains.can.traffic import (
     counted_clock,
     groups,
     has_times,
-    keys_of,
     name_of,
 )
-from roadsentry.domains.can.watch import BusWatch, Protocols
+from roadsentry.domains.can.watch import BusWatch
 from roadsentry.domains.contract import Finding, Tracker
-from roadsentry.domains.evidence import Case, Exhibit, Measurement
+from roadsentry.domains.evidence import Case, Exhibit, Explanation
 
 MOST_BUSES = 32
 FURTHER_BUSES = "further buses"
-ERROR_GAP = 0.1  # seconds; a bus with a loose contact has an error frame now and then
 IDS_LISTED = 5
 LOST_FRAMES = 100_000  # of other buses, after which the incident of a quiet one closes
 
-# What a model that has no check to go by saw in the frames, by the feature that stands out.
-SEEN = {
-    F.UNKNOWN_ID: "was never seen in training",
-    F.SLOT_CONFLICT: "has extra frames, out of step with its sender",
-    F.PHASE_ERROR: "comes out of step with its sender",
-    F.CHECKSUM: "fails its checksum",
-    F.COUNTER: "breaks its counter",
-    F.SURPRISE: "changes in a way that it normally does not",
-}
-
 
 class BusTracker(Tracker):
-    def __init__(
-        self,
-        buses: list[BusProfile],
-        rules: Rules,
-        tolerances: Mapping[str, float],
-        database: Database,
-    ) -> None:
-        self.buses, self.rules, self.tolerances = buses, rules, tolerances
+    def __init__(self, buses: list[BusProfile], policy: Policy, database: Database) -> None:
+        self.buses, self.policy = buses, policy
         self.database = self.glossary = database
         self.channels: dict[str, Channel] = {}
         self.has_times: bool | None = None
         self.line: int | None = None
         self.ticks = self.frames = 0
-        self._errors, self._latest = Findings(buses[0].limits), np.nan
-        self._found: list[tuple[str, Found, BusProfile | None]] = []
+        self._error_checks: dict[tuple[str, bool], Checker] = {}
+        self._latest = np.nan
+        self._findings: list[Finding] = []
 
     def name_with(self, path: Path) -> None:
         """Take the names of messages and signals in reasons from a DBC file."""
         self.glossary = Database.load(path)
 
     def update(self, records: pl.DataFrame) -> np.ndarray:
-        self._found = []
+        self._findings = []
         if records.is_empty():
             return np.zeros((0, len(NAMES)), np.float32)
         if self.has_times is None:
@@ -83,8 +65,8 @@ class BusTracker(Tracker):
         self._latest = float(times[-1]) if self.timed else np.nan
         codes = names.to_physical().to_numpy()
         if (codes == codes[0]).all() and (channel := self._channel(names[0])).matched:
-            rows, found = channel.update(frames, [])
-            self._found, channel.heard_at = self._on(channel, found), self.frames
+            rows, self._findings = channel.update(frames, [])
+            channel.heard_at = self.frames
             return rows
         rows, start = np.empty((len(records), len(NAMES)), np.float32), 0
         members = [(names[int(own[0])], own) for _, own in groups(codes)]
@@ -93,47 +75,46 @@ class BusTracker(Tracker):
         return rows
 
     def findings(self) -> list[Finding]:
-        return [
-            self._finding(bus, found, profile, self.timed) for bus, found, profile in self._found
-        ]
+        return self._findings
 
     def faults(self, records: pl.DataFrame) -> list[Finding]:
         """Where a format gives an error frame no time, it has that of the frame before."""
         errors = records["problem"].eq(fields.ERROR_FRAME).arg_true()
         times = records["time"].forward_fill().to_numpy()
-        findings: list[Finding] = []
+        by_bus: dict[tuple[str, bool], Notes] = {}
         for row, (bus, line) in zip(errors, records[errors, ["bus", "line"]].rows(), strict=True):
             time = self._latest if np.isnan(times[row]) else float(times[row])
-            timed, name = not np.isnan(time), bus or ""
-            moment = time if timed else line * NOMINAL_SPACING
-            self._errors.count(row, C.ERROR_FRAMES, -1, moment, ERROR_GAP, of=name)
-            findings += (self._finding(name, found, None, timed) for found in self._errors.take())
+            timed = not np.isnan(time)
+            frame = Frame(row, -1, time if timed else line * NOMINAL_SPACING, b"")
+            by_bus.setdefault((bus or "", timed), Notes()).add(frame, Observed.ERROR_FRAME)
+        findings, no_features = list[Finding](), np.zeros((0, len(NAMES)), np.float32)
+        for (bus, timed), notes in by_bus.items():
+            if (bus, timed) not in self._error_checks and len(self._error_checks) >= MOST_BUSES:
+                bus = FURTHER_BUSES
+            if (bus, timed) not in self._error_checks:
+                self._error_checks[bus, timed] = Checker(self._context(bus, timed))
+            findings += self._error_checks[bus, timed].check(notes.take()[0], None, no_features)
         return findings
 
-    def time_of(self, thread: str, latest: float) -> float:
+    def scattered(self, features: np.ndarray) -> np.ndarray:
+        return features[:, F.SCATTERED] > 0
+
+    def time_of(self, scope: str, latest: float) -> float:
         """Each adapter has its own clock. That of a bus that has long been quiet says nothing."""
-        if len(self.channels) == 1 or not (channel := self.channels.get(thread)):
+        if len(self.channels) == 1 or not (channel := self.channels.get(scope)):
             return latest
         is_heard = self.frames - channel.heard_at < LOST_FRAMES
         return channel.time if is_heard and self.timed else np.nan
 
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        keys = keys_of(records)
-        distinct, counts = np.unique(keys, return_counts=True)
-        key = int(distinct[counts.argmax()])
-        typical = np.median(features[keys == key], axis=0)
-        seen = next(
-            (text for f, text in SEEN.items() if typical[f] > 0.4), "is unlike its usual frames"
-        )
-        others = f", and {len(distinct) - 1} more ids are flagged" if len(distinct) > 1 else ""
-        return f"{self.glossary.describe(key, any(bus.j1939 for bus in self.buses))} {seen}{others}"
-
-    def measure_finding(self, finding: Finding) -> list[Measurement]:
-        return measure(finding.cause)
+    def explain(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None
+    ) -> Explanation:
+        j1939 = any(bus.j1939 for bus in self.buses)
+        return explain_verdicts(records, features, self.glossary, j1939)
 
     def show(self, case: Case) -> list[Exhibit]:
         buses = case.records["bus"].cast(pl.String)
-        name = next((f.thread for f in case.findings), buses[int(case.flagged.argmax())])
+        name = next((f.scope for f in case.findings), buses[int(case.flagged.argmax())])
         if (own := (buses == name).to_numpy()).any():
             case = replace(
                 case, records=case.records.filter(own), flagged=case.flagged[own], x=case.x[own]
@@ -159,7 +140,7 @@ class BusTracker(Tracker):
             messages, senders = watch.profile.messages, watch.senders
             counts = {
                 "Frames of ids that training did not hold": watch.bus["unknown_frames"],
-                "Harmless frames of diagnostics and network services": watch.protocols.frames,
+                "Frames of diagnostics and network services": watch.protocols.frames,
                 "Times that an id fell silent as it did in training": watch.bus["usual_stops"],
             }
             notes += [f"{what}{where}: {count:,}" for what, count in counts.items() if count]
@@ -186,7 +167,9 @@ class BusTracker(Tracker):
         for where, watch in self._watches():
             bus = watch.bus
             counts[f"frames{where}, whose times are missing or step back"] = bus["odd_times"]
-            settling = f"payloads{where}, just after a gap or while units woke or stopped"
+            coarse = f"frames{where} for their timing, as their times come in batches"
+            counts[coarse] = bus["coarse_frames"]
+            settling = f"payloads{where}, while units woke or stopped"
             counts[settling] = bus["unsettled_frames"]
             if (missing := bus["missing_seconds"]) and self.timed:
                 gaps = f"time{where}, in which the bus was silent or the logger missed it"
@@ -216,21 +199,20 @@ class BusTracker(Tracker):
             if len(own := own[own < stop]):
                 rows[own], found = channel.update(frames.take(own), taken)
                 channel.heard_at = self.frames - len(rows) + int(own[-1])
-                self._found += self._on(channel, [f._replace(row=int(own[f.row])) for f in found])
-        assign(list(self.channels.values()), self._start)
+                self._findings += (f._replace(row=int(own[f.row])) for f in found)
+        assign(list(self.channels.values()))
         return stop
 
     def _channel(self, name: str) -> Channel:
         if name not in self.channels and len(self.channels) >= MOST_BUSES:
             name = FURTHER_BUSES
         if name not in self.channels:
-            protocols = Protocols(self.buses[0], self.rules, self.tolerances, learned=False)
-            self.channels[name] = Channel(name, self.buses, protocols)
-            assign(list(self.channels.values()), self._start)
+            self.channels[name] = Channel(self._context(name, self.timed), self.buses)
+            assign(list(self.channels.values()))
         return self.channels[name]
 
-    def _start(self, bus: BusProfile) -> BusWatch:
-        return BusWatch(bus, self.timed, self.rules, self.tolerances, self.database)
+    def _context(self, bus: str, timed: bool) -> Context:
+        return Context(bus, None, self.policy, self.database, self.glossary, timed)
 
     def _profile_of(self, bus: str) -> BusProfile | None:
         watch = self.channels[bus].watch if bus in self.channels else None
@@ -240,26 +222,6 @@ class BusTracker(Tracker):
         for name, channel in self.channels.items():
             if channel.watch:
                 yield f" on {name}" * (len(self.channels) > 1), channel.watch
-
-    def _on(
-        self, channel: Channel, found: list[Found]
-    ) -> list[tuple[str, Found, BusProfile | None]]:
-        """With the profile that found them, since the name may come to stand for another bus."""
-        return [(channel.name, one, self._profile_of(channel.name)) for one in found]
-
-    def _finding(self, bus: str, found: Found, profile: BusProfile | None, timed: bool) -> Finding:
-        checks = (cause := Cause(found, profile, self.glossary, timed)).checks
-        is_ruled = checks[0].name in self.rules.incidents
-        strong = bool(found.strong) or checks[0].strong or is_ruled
-        times = (found.time, found.since) if timed else (np.nan, np.nan)
-        return Finding(
-            *(found.row, bus, name_of(found.key) if found.key >= 0 else ""),
-            *(tuple(check.name for check in checks), strong, checks[0].label),
-            cause.reason,
-            *times,
-            hold=min(max(found.hold, DELIBERATE * is_ruled), self.tolerances["long_memory"]),
-            cause=cause,
-        )
 
     def _count(self, lines: np.ndarray) -> np.ndarray:
         ticks = self.ticks + counted_clock(lines, lines[0] if self.line is None else self.line)

@@ -44,8 +44,13 @@ class Frames(NamedTuple):
         return type(self)(*(_frozen(column[rows] if len(column) else column) for column in self))
 
     def payload(self, row: int) -> bytes:
-        words = [self.data[row], *(self.tails[row] if len(self.tails) else ())]
-        return np.array(words, ">i8").tobytes()[: self.lengths[row]]
+        return self.payloads(np.array([row]))[0]
+
+    def payloads(self, rows: np.ndarray) -> list[bytes]:
+        words = np.c_[self.data[rows], self.tails[rows]] if len(self.tails) else self.data[rows]
+        content, size = words.astype(">i8").tobytes(), 64 if len(self.tails) else 8
+        lengths = np.minimum(self.lengths[rows], size).tolist()
+        return [content[size * i : size * i + length] for i, length in enumerate(lengths)]
 
 
 def tails_of(records: pl.DataFrame) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
+from roadsentry.domains.contract import Domain, IncidentRule, Profile
 from roadsentry.domains.flow import combining, labels, screening, simulation, units
 from roadsentry.domains.flow.captures import CAPTURE, METER
 from roadsentry.domains.flow.columns import ASIDE, feature_columns, find_clock, listed
 from roadsentry.domains.flow.combining import FlowOptions
 from roadsentry.domains.flow.context import ContextProfile
 from roadsentry.domains.flow.editions import find_edition
-from roadsentry.domains.flow.ends import endpoints
+from roadsentry.domains.flow.ends import end_columns, endpoints
 from roadsentry.domains.flow.formats import FORMATS, open_table
 from roadsentry.domains.flow.profile import ColumnProfile
 from roadsentry.domains.flow.records import REPEAT, from_table
@@ -37,7 +37,7 @@ class Flow(Domain):
         quiet_seconds=600,
         quiet_records=20_000,
         least_records=1,
-        burst=Burst(seconds=2, after=0, keeps=True),
+        burst_seconds=2,
     )
     # Among the FSCB paper's fifteen features of ToN-IoT.
     leaked_identifiers = tuple(ASIDE + name for name in ("src_ip", "src_port", "dst_ip"))
@@ -108,13 +108,16 @@ class Flow(Domain):
         labels, sources = labels.cast(pl.String), self.subjects(records)
         return labels + " " + sources.fill_null("") if sources.count() else labels
 
+    def targets(self, records: pl.DataFrame, subjects: pl.Series) -> pl.Series | None:
+        return end_columns(records).get("dest_ip")
+
     def preview(self, records: pl.DataFrame) -> pl.DataFrame:
         records = records.drop("problem", REPEAT, strict=False)
         return records.rename(
             {n: own for n, own in self.identifiers(records).items() if own not in records}
         )
 
-    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
+    def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
         return {} if records is None else endpoints(records)
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:

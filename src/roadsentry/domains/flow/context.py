@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,11 +11,19 @@ import polars as pl
 
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import CHUNK_RECORDS, IS_MARKED, Finding, Tracker, recordings_of
-from roadsentry.domains.evidence import Description
+from roadsentry.domains.evidence import Description, Explanation, measurement
 from roadsentry.domains.flow.captures import PARTIAL
 from roadsentry.domains.flow.columns import feature_columns, listed
 from roadsentry.domains.flow.ends import Ends, ends_of, has_addresses, route
-from roadsentry.domains.flow.history import ALWAYS, COUNTS, Contacts, Window, contact, has_history
+from roadsentry.domains.flow.history import (
+    ALWAYS,
+    COUNTS,
+    WINDOW_SECONDS,
+    Contacts,
+    Window,
+    contact,
+    has_history,
+)
 from roadsentry.domains.flow.profile import ColumnProfile, ColumnTracker
 from roadsentry.errors import DataError
 from roadsentry.parts import Part
@@ -31,21 +39,24 @@ ROAMING_CONTACTS, ROAMING_FLOWS = 3, 20
 # If the others together made more, and over a fifth of the default budget, none fails a check.
 NEW_CONTACT_SHARE = 0.002
 MOST_CONTACTS = 100_000
-# Page's cumulative sum, for each source: a flagged flow adds 1, and another takes a quarter away.
-# Where 1% are flagged independently, that reaches 10 less than once in 10^20 flows.
-DRAIN, ALARM = 0.25, 10
 MOST_SUMS = 20_000
 
 
 @dataclass
 class Habits(Part, kind="flow.habits"):
-    """A new contact fails a check if the network `is_closed`, unless its source is `roaming`."""
+    """A new contact fails a check if the network `is_closed`, unless its source is `roaming`.
+
+    Each source has a cumulative sum, after Page: a flagged flow adds 1, and another takes `drain`
+    away. Where 1% are flagged independently, that reaches `alarm` less than once in 10^20 flows.
+    """
 
     contacts: list[list[str]]
     roaming: list[str]
     is_closed: bool
     floors: np.ndarray
     surges: np.ndarray
+    drain: float = 0.25
+    alarm: float = 10
 
     def __post_init__(self) -> None:
         counts = {self.floors.shape, self.surges.shape} == {(len(COUNTS),)}
@@ -59,7 +70,10 @@ class Habits(Part, kind="flow.habits"):
         return np.c_[np.maximum(counts, self.floors), news[:, :2], failed].astype(np.float32)
 
     def is_watched(self, ends: Ends) -> bool:
-        """Whether a new contact fails its check. Ordinary hosts broadcast now and then."""
+        """Whether a new contact fails its check. Ordinary hosts broadcast now and then.
+
+        The limits on a source's surge hold for its broadcasts too.
+        """
         return self.is_closed and ends.source not in self._roaming and not ends.is_to_group
 
     @cached_property
@@ -75,7 +89,7 @@ class Habits(Part, kind="flow.habits"):
 class ContextProfile(ColumnProfile, kind="flow.context"):
     """Its last columns are `CONTEXT`."""
 
-    checks: ClassVar[tuple[str, ...]] = ("unusual_flow",)
+    checks: ClassVar[tuple[str, ...]] = ("new_contact", "surge", "unusual_flows", "unusual_flow")
     failed_check: ClassVar[int] = -1
 
     habits: Habits
@@ -179,11 +193,10 @@ def _with(records: pl.DataFrame, context: np.ndarray) -> pl.DataFrame:
 
 class ContextTracker(ColumnTracker):
     profile: ContextProfile
-    reports_checks = False
 
     def __init__(self, profile: ContextProfile) -> None:
         super().__init__(profile)
-        self.window, self.sums = Window(), dict[str, float]()
+        self.window, self.sums = Window(), dict[str, tuple[float, float]]()
         self.failed = self.timeless = self.unchecked = 0
 
     def update(self, records: pl.DataFrame) -> np.ndarray:
@@ -201,61 +214,93 @@ class ContextTracker(ColumnTracker):
         self.unchecked += sum(not (habits.is_watched(e) or e.is_to_group) for e in newcomers)
         return super().update(_with(records, context))
 
-    def triage(
+    def check_verdicts(
         self, records: pl.DataFrame, rows: np.ndarray, features: np.ndarray, sure: np.ndarray
-    ) -> tuple[np.ndarray, list[Finding]]:
+    ) -> list[Finding]:
         """A budget flags some ordinary flows of any busy host, so one odd flow is only a notice.
 
         It takes a failed check, a `sure` verdict, or many flagged flows: of one source, or of ever
         new sources to one destination.
         """
-        urgent, notices, sums = features[:, -1] > 0, list[Finding](), self.sums
-        if not (sums or len(rows)):
-            return urgent, notices
-        times, places = (
-            records["time"].to_numpy(),
-            dict(zip(rows.tolist(), range(len(rows)), strict=True)),
-        )
-        partials = records.get_column(
-            PARTIAL, default=pl.zeros(len(records), pl.Boolean, eager=True)
-        )
-        sure = sure & ~partials.fill_null(False).to_numpy()[rows]
+        if not (self.sums or len(rows)):
+            return []
+        habits, findings, times = self.profile.habits, [], records["time"].to_numpy()
+        places = dict(zip(rows.tolist(), range(len(rows)), strict=True))
+        if PARTIAL in records:
+            sure = sure & ~records[PARTIAL].fill_null(False).to_numpy()[rows]
+        counts = features[:, -len(CONTEXT) :][:, : len(COUNTS)]
+        surges = np.max(counts >= habits.surges, axis=1)
         for row, ends in enumerate(ends_of(records)):
-            source, target = ends.source, f"to {ends.destination}"
             if (place := places.get(row)) is None:
-                for key in (key for key in (source, target) if key in sums):
-                    if (left := sums.pop(key) - DRAIN) > 0:
-                        sums[key] = left
+                self._drain(ends)
                 continue
-            urgent[place] |= sure[place] and not ends.is_to_group
-            for key in [source] if source in sums else [source, target]:
-                sums[key] = min(sums.pop(key, 0) + 1, 2 * ALARM)
-                urgent[place] |= sums[key] >= ALARM
-            if urgent[place]:
-                sums[source] = max(sums[source], ALARM)
+            level, since = self._add(ends, times[row])
+            if features[place, -1] > 0:
+                check, since = "surge" if surges[place] else "new_contact", times[row]
+            elif sure[place] and not ends.is_to_group:
+                check = None  # which leaves it to the model's own check
             else:
-                reason = partial("{}: one flow is unlike ordinary traffic".format, route([ends]))
-                kind = f"notice {source}", source, self.profile.checks
-                notices.append(Finding(row, *kind, False, UNKNOWN, reason, times[row], times[row]))
-            if len(sums) > MOST_SUMS:
-                sums = self.sums = dict(list(sums.items())[MOST_SUMS // 2 :])
-        return urgent, notices
+                check = "unusual_flows" if level >= habits.alarm else "unusual_flow"
+            if check == "surge":
+                own_level, own_since = self.sums[ends.source]
+                self.sums[ends.source] = max(own_level, habits.alarm), own_since
+            if check:
+                findings.append(self._finding(row, ends, check, times[row], since))
+        return findings
+
+    def _drain(self, ends: Ends) -> None:
+        for key in ends.source, f"to {ends.destination}":
+            level, since = self.sums.pop(key, (0, 0))
+            if level > self.profile.habits.drain:
+                self.sums[key] = level - self.profile.habits.drain, since
+
+    def _add(self, ends: Ends, time: float) -> tuple[float, float]:
+        """Return the highest sum that the flow adds to, and when that began."""
+        if len(self.sums) > MOST_SUMS:
+            self.sums = dict(list(self.sums.items())[MOST_SUMS // 2 :])
+        keys = (
+            [ends.source] if ends.source in self.sums else [ends.source, f"to {ends.destination}"]
+        )
+        for key in keys:
+            level, since = self.sums.pop(key, (0, time))
+            self.sums[key] = min(level + 1, 2 * self.profile.habits.alarm), since
+        return max(self.sums[key] for key in keys)
+
+    def _finding(self, row: int, ends: Ends, check: str, time: float, since: float) -> Finding:
+        if check != "unusual_flow":
+            since = max(since, time - WINDOW_SECONDS)
+            victim = ends.destination if check == "new_contact" else ""
+            return Finding(row, ends.source, (check,), True, (), time, since, victim=victim)
+
+        def explain() -> Explanation:
+            measured = measurement(check, ends.source, "flagged flows", 1, 0)
+            return Explanation(f"{route([ends])}: one flow is unlike ordinary traffic", [measured])
+
+        return Finding(row, ends.source, (check,), False, (UNKNOWN,), time, time, explain=explain)
 
     def _unusual(
         self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
-    ) -> list[str]:
+    ) -> list[Explanation]:
         habits, ends = self.profile.habits, ends_of(records)
-        peer, service, both = habits.known.news(ends).max(axis=0)
+        source, found = ends[0].source, []
         counts = features[:, -len(CONTEXT) :].max(axis=0)
-        said = [
-            f"its source had {count:,.0f} {noun} in a minute (normally under {floor:,.0f})"
-            for noun, count, floor in zip(COUNTS.values(), counts, habits.floors, strict=False)
-            if count > floor
-        ]
-        said += ["these hosts never talked in training"] * int(peer)
-        said += ["the source never used this service"] * int(service)
-        said += ["the source never used this service there"] * int(both and not (peer or service))
-        return said + super()._unusual(records, features[:, : -len(CONTEXT)], weights)
+        for noun, count, floor in zip(COUNTS.values(), counts, habits.floors, strict=False):
+            if count > floor:
+                measured = measurement("surge", source, f"{noun} in a minute", count, [None, floor])
+                said = (
+                    f"its source had {count:,.0f} {measured['what']} (normally under {floor:,.0f})"
+                )
+                found.append(Explanation(said, [measured]))
+        peer, service, both = habits.known.news(ends).max(axis=0)
+        news = {
+            "these hosts never talked in training": peer,
+            "the source never used this service": service,
+            "the source never used this service there": both and not (peer or service),
+        }
+        for said in filter(news.get, news):
+            measured = measurement("new_contact", source, "contact", route(ends), "one of training")
+            found.append(Explanation(said, [measured]))
+        return found + super()._unusual(records, features[:, : -len(CONTEXT)], weights)
 
     def mismatch(self) -> str | None:
         """A scan or a flood may well outnumber the ordinary flows."""

@@ -1,6 +1,7 @@
 """Who talks to whom in a flow, whichever tool wrote it."""
 
 import re
+from ipaddress import IPv4Address
 from typing import NamedTuple
 
 import polars as pl
@@ -22,8 +23,7 @@ COLUMNS = {
     "src_port": ("src_port", "sport", "l4_src_port"),
     "dest_port": ("dst_port", "dport", "dsport", "l4_dst_port"),
 }
-# Multicast, and the broadcast address of a network of 24 bits or fewer.
-_GROUP = re.compile(r"(22[4-9]|23\d)\..*|.*\.255|ff\w\w:.*")
+_MULTICAST = re.compile(r"(22[4-9]|23\d)\..*|255\.255\.255\.255|ff\w\w:.*")
 
 
 class Ends(NamedTuple):
@@ -41,7 +41,21 @@ class Ends(NamedTuple):
 
     @property
     def is_to_group(self) -> bool:
-        return bool(_GROUP.fullmatch(self.destination))
+        """Multicast, or the broadcast of the source's own network. TCP reaches neither."""
+        if self.protocol == "tcp":
+            return False
+        return bool(_MULTICAST.fullmatch(self.destination)) or _is_broadcast(self)
+
+
+def _is_broadcast(ends: Ends) -> bool:
+    """In a network of 24 bits or fewer, with all of the source's host bits set."""
+    if not ends.destination.endswith(".255") or ends.protocol not in ("udp", ""):
+        return False
+    try:
+        source, destination = int(IPv4Address(ends.source)), int(IPv4Address(ends.destination))
+    except ValueError:
+        return False
+    return any(source | (1 << bits) - 1 == destination for bits in range(8, 25))
 
 
 def has_addresses(records: pl.DataFrame) -> bool:

@@ -27,6 +27,7 @@ TITLES = dict(
     zip(COLUMNS, ("<Source", "<Destination", "<Protocol", "<From port", "<Port"), strict=True)
 )
 FEATURES_SHOWN, VALUES_NAMED = 8, 3
+NEW_VALUE = "a new value"
 
 
 def usual_row(profile: "ColumnProfile") -> np.ndarray:
@@ -47,7 +48,7 @@ def measure(profile: "ColumnProfile", index: int, values: np.ndarray) -> Measure
     code = int(Counter(values.tolist()).most_common(1)[0][0])
     common = (-shares).argsort()[:VALUES_NAMED]
     usual = ", ".join(f"{words[i]} ({shares[i]:.0%})" for i in common if shares[i])
-    return measurement("model", "", name, words[code] if code >= 0 else "a new value", usual)
+    return measurement("model", "", name, words[code] if code >= 0 else NEW_VALUE, usual)
 
 
 def describe(profile: "ColumnProfile") -> Description:

@@ -12,7 +12,14 @@ from numba import njit
 
 from roadsentry.domains.changes import added_and_removed
 from roadsentry.domains.contract import Profile, Tracker
-from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement, spell_value
+from roadsentry.domains.evidence import (
+    Case,
+    Description,
+    Exhibit,
+    Explanation,
+    Measurement,
+    spell_value,
+)
 from roadsentry.domains.flow import evidence
 from roadsentry.domains.flow.captures import METER, meter_settings
 from roadsentry.domains.flow.columns import ASIDE, column_name, feature_columns, listed, translate
@@ -156,7 +163,6 @@ class ColumnTracker(Tracker):
             for name, words in profile.vocabularies.items()
         }
         self.flows, self.meter = 0, profile.meter
-        self.named: list[int] = []  # the columns in the latest reason
         self.missing, self.unusual = np.zeros((2, len(profile.columns)), np.int64)
         self.unseen, self.not_numbers = Counter[str](), Counter[str]()
 
@@ -208,42 +214,45 @@ class ColumnTracker(Tracker):
             f"{listed(missing, 30)}. {fix}"
         )
 
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        return self.explain_novel(records, features, None)
-
-    def explain_novel(
-        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
-    ) -> str:
-        said = "; ".join(self._unusual(records, features, weights))
-        said = said or self._together(features, weights)
-        return f"{route(ends_of(records))}: {said}" if has_addresses(records) else said
+    def explain(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None
+    ) -> Explanation:
+        unusual = self._unusual(records, features, weights)
+        if unusual:
+            said = "; ".join(own.reason for own in unusual)
+            measured = [each for own in unusual for each in own.measured]
+        else:
+            said, measured = self._together(features, weights)
+        return Explanation(
+            f"{route(ends_of(records))}: {said}" if has_addresses(records) else said, measured
+        )
 
     def _unusual(
         self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None
-    ) -> list[str]:
-        findings = (
-            (found[0] if weights is None else weights[index], found[1], index)
+    ) -> list[Explanation]:
+        odd = {
+            index: distance if weights is None else weights[index]
             for index, values in enumerate(features.T)
-            if (found := self._finding(index, values))
-        )
-        worst = sorted(findings, reverse=True)[:VALUES_NAMED]
-        self.named = [index for *_, index in worst]
-        return [text for _, text, _ in worst]
+            if (distance := self._distance(index, values)) is not None
+        }
+        worst = sorted(odd, key=lambda index: -odd[index])[:VALUES_NAMED]
+        measured = [evidence.measure(self.profile, index, features[:, index]) for index in worst]
+        return [Explanation(self._in_words(own), [own]) for own in measured]
 
-    def _together(self, features: np.ndarray, weights: np.ndarray | None) -> str:
+    def _together(self, features: np.ndarray, weights: np.ndarray | None) -> Explanation:
         """The values that the verdict rests on, where each is usual by itself."""
         if weights is None and self.contributions:
             weights = self.contributions(features[:1], evidence.usual_row(self.profile))[0]
-        order = [] if weights is None else (-weights).argsort()[:VALUES_NAMED].tolist()
-        self.named = order[:1] + [i for i in order[1:] if weights is not None and weights[i] > 0]
-        values = [evidence.measure(self.profile, i, features[:, i]) for i in self.named]
-        said = ", ".join(f"{own['what']} is {spell_value(own['observed'])}" for own in values)
-        return "no value is unusual by itself" + f", but together these are: {said}" * bool(said)
+        said = "no value is unusual by itself"
+        if weights is None:
+            return Explanation(said, [])
+        first, *others = (-weights).argsort()[:VALUES_NAMED].tolist()
+        named = [first, *(index for index in others if weights[index] > 0)]
+        measured = [evidence.measure(self.profile, index, features[:, index]) for index in named]
+        values = ", ".join(f"{own['what']} is {spell_value(own['observed'])}" for own in measured)
+        return Explanation(f"{said}, but together these are: {values}", measured)
 
-    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
-        return [evidence.measure(self.profile, i, features[:, i]) for i in self.named]
-
-    def _finding(self, index: int, values: np.ndarray) -> tuple[float, str] | None:
+    def _distance(self, index: int, values: np.ndarray) -> float | None:
         """How far a column's middle value is from normal traffic, in rough orders of magnitude."""
         name = self.profile.columns[index]
         if not len(values := np.sort(values[~np.isnan(values)])):
@@ -251,18 +260,26 @@ class ColumnTracker(Tracker):
         if name in self.indexes:
             word = int(Counter(values).most_common(1)[0][0])
             if word == UNSEEN:
-                return 2.0, f"{name} has a value that training did not have"
+                return 2.0
             share = self.profile.normal_shares[name][word]
-            text = f"{name} is {self.profile.vocabularies[name][word]}"
-            rarity = math.log10(RARE_SHARE / (share + 1e-4)) + 1
-            return (rarity, f"{text} ({share:.1%} of normal flows)") if share < RARE_SHARE else None
+            return math.log10(RARE_SHARE / (share + 1e-4)) + 1 if share < RARE_SHARE else None
         value = float(values[len(values) // 2])
         low, _, high = self.profile.usual[:, index].tolist()
         if low <= value <= high:
             return None
-        distance = abs(math.asinh(value) - math.asinh(min(max(value, low), high))) / math.log(10)
-        usual = _shown(low) if low == high else f"{_shown(low)} to {_shown(high)}"
-        return distance, f"{name} is {_shown(value)} (normally {usual})"
+        return abs(math.asinh(value) - math.asinh(min(max(value, low), high))) / math.log(10)
+
+    def _in_words(self, measured: Measurement) -> str:
+        name, value = measured["what"], measured["observed"]
+        if name not in self.indexes:
+            low, high = map(_shown, measured["expected"])
+            return (
+                f"{name} is {_shown(value)} (normally {low if low == high else f'{low} to {high}'})"
+            )
+        if value == evidence.NEW_VALUE:
+            return f"{name} has a value that training did not have"
+        share = self.profile.normal_shares[name][self.profile.vocabularies[name].index(value)]
+        return f"{name} is {value} ({share:.1%} of normal flows)"
 
     def show(self, case: Case) -> list[Exhibit]:
         return list(evidence.show(case, self.profile))

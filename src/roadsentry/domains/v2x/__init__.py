@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Burst, Domain, IncidentRule, Profile
+from roadsentry.domains.contract import Domain, IncidentRule, Profile
 from roadsentry.domains.hashing import digest
 from roadsentry.domains.v2x import flat, injection, sample
 from roadsentry.domains.v2x.beacons import CLAIMS, SPEED, usual_interval
@@ -34,7 +34,9 @@ class V2x(Domain):
         quiet_records=1000,
         least_records=4,
         # A Sybil may take a new pseudonym for each beacon, and sends one a second or more.
-        burst=Burst(seconds=1.5, after=4, keeps=False),
+        burst_seconds=1.5,
+        burst_after=4,
+        burst_keeps=False,
     )
     injections = MISBEHAVIOURS
     leaked_identifiers = ("pseudonym",)
@@ -44,7 +46,7 @@ class V2x(Domain):
             return label
         return "fault" if label in FAULTS else "attack"
 
-    def details(self, label: str, thread: str, records: pl.DataFrame | None) -> dict[str, Any]:
+    def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
         return {"family": self.family(label)}
 
     def units(self, records: pl.DataFrame, options: Any) -> np.ndarray:
@@ -87,7 +89,11 @@ class V2x(Domain):
         sample.simulate(folder, seed, scale)
 
     def inject(
-        self, records: pl.DataFrame, kinds: Sequence[str], rng: np.random.Generator
+        self,
+        records: pl.DataFrame,
+        kinds: Sequence[str],
+        rng: np.random.Generator,
+        profile: Profile | None = None,
     ) -> pl.DataFrame:
         return injection.inject(records, kinds, rng)
 

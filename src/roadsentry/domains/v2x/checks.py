@@ -122,10 +122,11 @@ def find_failures(features: np.ndarray) -> list[Failure]:
     ]
 
 
-def explain(features: np.ndarray) -> str:
-    failures = list(map(str, find_failures(features)[:FAILURES_NAMED]))
+def explain(features: np.ndarray, failures: list[Failure]) -> str:
     if not failures and features[:, STEP_NAMES.index("peak_own_replay")].any():
         return "stale content: repeated its own earlier beacons before"
     if not failures and not features[:, STEP_NAMES.index("history")].any():
         return "sudden appearance: each beacon comes under a new pseudonym"
-    return "; ".join(failures) or "no single check failed: the beacons are unusual together"
+    return (
+        "; ".join(map(str, failures)) or "no single check failed: the beacons are unusual together"
+    )

@@ -11,7 +11,7 @@ from numba import njit
 
 from roadsentry.domains.changes import differ
 from roadsentry.domains.contract import Options, Profile, Tracker
-from roadsentry.domains.evidence import Case, Description, Exhibit, Measurement, Series
+from roadsentry.domains.evidence import Case, Description, Exhibit, Explanation, Series
 from roadsentry.domains.v2x import checks, evidence
 from roadsentry.domains.v2x.beacons import CLAIMS, MEMORY_SECONDS, claims_of, usual_interval
 from roadsentry.domains.v2x.memory import Memory, entry_type, recall
@@ -182,12 +182,13 @@ class Receiver(Tracker):
         self.followed += int(np.count_nonzero(features[:, checks.NAMES.index("history")]))
         return features
 
-    def explain(self, records: pl.DataFrame, features: np.ndarray) -> str:
-        return checks.explain(self._steps(features))
-
-    def measure_records(self, records: pl.DataFrame, features: np.ndarray) -> list[Measurement]:
-        failures = checks.find_failures(self._steps(features))[: checks.FAILURES_NAMED]
-        return [evidence.measure(failure, records["pseudonym"][0]) for failure in failures]
+    def explain(
+        self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None
+    ) -> Explanation:
+        steps = self._steps(features)
+        failures = checks.find_failures(steps)[: checks.FAILURES_NAMED]
+        measured = [evidence.measure(failure, records["pseudonym"][0]) for failure in failures]
+        return Explanation(checks.explain(steps, failures), measured)
 
     def show(self, case: Case) -> list[Exhibit]:
         return list(evidence.show(case, self._steps(case.features), self._map))

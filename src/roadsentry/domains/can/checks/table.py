@@ -1,163 +1,798 @@
-"""The checks: what each measures, its default limit, and how a finding is worded.
+"""The checks. Each row says what it observes, its limit, what excuses it, and how it is worded.
 
-A bundle holds its own copy of every limit and tolerance, so a change here alters no detector that
-is already trained. Unless a standard is named, a default was chosen on held-out time of the
-training recordings of six vehicles, as docs/can-checks.md describes.
+A bundle holds its own copy of each row's `NUMBERS`, by name. So a change here retunes no detector
+that is already trained, and a new row gives each of them one more check.
 """
 
-from enum import IntEnum
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable
+from math import inf
+from typing import Literal, NamedTuple
 
+from roadsentry.domains.can.checks import measurements as measure
+from roadsentry.domains.can.checks.causes import Cause, Values
+from roadsentry.domains.can.observing.observations import (
+    ALLOWED,
+    AS_IN_TRAINING,
+    BLANK,
+    CERTAIN,
+    COARSE,
+    DECLARED,
+    ENDED,
+    KEY_OFF,
+    LOSSY,
+    OUT_OF_RANGE,
+    PARKED,
+    POWER_CHANGE,
+    SCATTERED,
+    STANDING,
+    UNAVAILABLE,
+    WAKING,
+    Observed,
+)
 from roadsentry.reading.recordings import UNKNOWN
 
 
 class Check(NamedTuple):
-    """A check fires when its level passes `limit`, which calibration may raise up to `ceiling`.
+    """A leaky bucket, for each id or for the bus. It fires when its level passes `limit`.
 
-    A strong one opens an incident of the class `label`. A weak one is a notice, unless it is a
-    check of the payload and a second one holds on the same id.
+    Parameters
+    ----------
+    observes
+        The kind of observation whose amounts fill it. With `each`, they all count as that much.
+    reason
+        Words the `measure`, as `{observed}` and `{expected}`, with `{place}`, `{partner}` and
+        `{detail}`.
+    strength
+        A strong check opens an incident, and a weak one gives a notice. A backing one does neither.
+    classes
+        Of its attack. A model may choose among them, and the first is the default.
+    ceiling
+        Calibration may raise the limit up to this.
+    leak
+        What the level loses each second, or `by_frames` for each frame of the id in between. At
+        infinity, the level is the latest amount.
+    lasts
+        Seconds for which the evidence must have gone on.
+    hold
+        Seconds for which its incident waits for more, at the least.
+    backed_by
+        It is strong while one of these checks holds on the same frame. For that, each of the two
+        need only pass its `hint`, if it has one.
+    yields_to
+        It does not fire where this check, which is earlier in the table, does.
+    only_if, notice_if, strong_if, excused_by
+        The conditions under which it counts an observation, gives a notice, is strong by itself,
+        and passes over one.
+    counts_frames
+        The rule `incident_frames` sets its limit.
+    blames_frame
+        The frame at which it fires is itself the attack's.
     """
 
     name: str
-    strong: bool
-    label: str
+    observes: Observed
+    about: str
     reason: str
+    measure: Callable[[Cause], Values]
+    strength: Literal["strong", "weak", "backing"]
+    classes: tuple[str, ...]
+    per_bus: bool = False
     limit: float = 0
     ceiling: float = 0
+    leak: float = inf
+    by_frames: bool = False
+    each: float = 0
+    lasts: float = 0
+    hold: float = 0
+    hint: float = inf
+    backed_by: tuple[str, ...] = ()
+    yields_to: str = ""
+    only_if: int = 0
+    notice_if: int = 0
+    strong_if: int = 0
+    excused_by: int = 0
     counts_frames: bool = False
-    measures: str = ""
+    blames_frame: bool = True
 
 
-# fmt: off
-CHECKS = (
-    # Identity
-    Check("unknown_id", True, "flooding", "was never seen in training and arrives {gap}",
-          16, 64, counts_frames=True,
-          measures="Frames of an id that training lacked, beyond five a second."),
-    Check("recurring_id", True, UNKNOWN, "was never seen in training and keeps arriving",
-          20, 200, counts_frames=True,
-          measures="The same beyond about one a second, once that has lasted 10 s. Short "
-          "bursts add up."),
-    Check("many_ids", True, "id-fuzzing",
-          "is one of {observed:.0f} ids in quick succession that were never seen in training",
-          16, 64,
-          measures="Different unknown ids within a few seconds, as a fuzzer sends them."),
-    Check("rare_id", False, UNKNOWN, "was never seen in training", 0, 8,
-          measures="Frames of one unknown id. Ids of the DBC file are left out."),
-    Check("forbidden_id", True, UNKNOWN, "is forbidden by a rule",
-          measures="A frame of an id that a rule forbids."),
-    Check("wrong_bus", True, "spoofing", "belongs on another bus, and arrives on {detail}",
-          16, counts_frames=True,
-          measures="Frames of a known id under a new bus name, while its own bus is there too."),
-    Check("length", False, "masquerade", "has {observed:.0f} bytes; normally {expected:.0f}",
-          4, 1000,
-          measures="Frames in a row with a length that the id never had."),
-    # Timing
-    Check("extra_frames", True, "spoofing", "arrives {gap}; normally {period}",
-          5, 200, counts_frames=True,
-          measures="Frames beyond the id's learned rate, less 0.1 s of them for the logger's "
-          "delay."),
-    Check("conflict", True, "spoofing",
-          "has frames between those of its sender that contradict them in {place}",
-          6, 200, counts_frames=True,
-          measures="Frames that break off a payload which resumes one period later, added up "
-          "over the bus for about a minute."),
-    Check("irregular", False, "masquerade", "no longer keeps its sender's time", 1.5, 10,
-          measures="Late frames of one id, while the others keep time. It only ever backs up "
-          "another check."),
-    Check("silence", True, "suspension",
-          "fell silent while the bus lived; normally it arrives {period}", 16,
-          measures="Periods for which a periodic id is missing, and 1 s at the least."),
-    Check("pause", False, "suspension",
-          "paused for {observed:.1f} s; normally it arrives {period}",
-          measures="A shorter silence, of five periods and 1 s or more."),
-    Check("power_down", False, "suspension",
-          "is one of {observed:.0f} ids that fell silent together, as at key-off", 0.3,
-          measures="The share of periodic ids that are silent. Three units that stop in turn "
-          "count too."),
-    Check("bus_silent", False, "suspension",
-          "the whole bus fell silent for {observed:.1f} s while the vehicle was awake", 2,
-          measures="Seconds without any frame, after the vehicle was fully awake."),
-    # Sequence and integrity
-    Check("counter", True, "masquerade", "breaks its counter", 12, 1000, counts_frames=True,
-          measures="Frames that break a learned rolling counter, less those that keep it."),
-    Check("checksum", True, "masquerade", "fails its checksum", 8, 1000, counts_frames=True,
-          measures="The same for a learned XOR, sum or CRC-8."),
-    # Signals
-    Check("jump", False, "masquerade", "jumped in {place}, further than it ever did in training",
-          6, 1000,
-          measures="A step, in multiples of the signal's largest in training, to a value that "
-          "it keeps."),
-    Check("erratic", False, "masquerade", "keeps jumping in {place}", 12, 1000,
-          measures="Jumps in about 30 frames."),
-    Check("frozen", False, "masquerade", "is stuck in {place}, which normally keeps moving",
-          6, 1000,
-          measures="A standstill, in multiples of the signal's longest, away from zero and its"
-          " usual value."),
-    Check("disagreement", False, "masquerade", "no longer agrees in {place} with {partner}",
-          3, 1000,
-          measures="How far a signal moves without its partner, in multiples of what training "
-          "showed."),
-    Check("flag", False, "masquerade", "switched {place} without {partner}", 1, 1000,
-          measures="Seconds since a bit switched without the bit in another message that "
-          "always switches with it."),
-    Check("new_value", False, "masquerade", "took a value in {place} that training never held",
-          16, 512,
-          measures="Bits that never changed and now change at once."),
-    Check("dbc_range", False, "masquerade", "has {place} outside the range of the DBC file",
-          measures="A value outside the range that the DBC file declares and training kept to."),
-    Check("signal_rule", True, "masquerade", "has {place} outside the range that a rule allows",
-          measures="A value outside the range that a rule states."),
-    # Protocol
-    Check("transport", True, "protocol", "breaks its transport protocol: {detail}",
-          8, counts_frames=True,
-          measures="Frames that break ISO-TP or J1939's transport protocol. Frames that a "
-          "logger lost do not count."),
-    Check("request_flood", True, "flooding", "is part of a flood of requests", 50,
-          measures="Diagnostic messages beyond 500 a second, or J1939 requests beyond 50."),
-    Check("service", True, "diagnostic", "asks for {detail}",
-          measures="A UDS request that resets, reprograms, silences or actuates a unit; "
-          "J1939's DM13, DM14 or commanded address."),
-    Check("key_guessing", True, "diagnostic", "keeps trying to unlock a unit", 3,
-          measures="Keys that are sent to one unit within minutes, or seeds that are requested"
-          " within seconds."),
-    Check("scan", True, "diagnostic", "is part of a scan of {detail}", 16,
-          measures="New addresses, services or sessions that are tried in quick succession. "
-          "Four data identifiers in a row count as one."),
-    Check("address_claim", True, "protocol", "claims the address of a unit in service: {detail}",
-          measures="A claim of a working unit's address under another NAME, or one that makes "
-          "the unit give up."),
-    # ISO 11898-1: 16 failed frames make a sender error-passive, and 32 take it off the bus.
-    Check("error_frames", True, "bus-error", "a storm of error frames", 16,
-          measures="Error frames beyond ten a second."),
+NUMBERS = ("limit", "ceiling", "leak", "each", "lasts", "hold", "hint")
+
+FLOODING = "flooding"
+INJECTION = ("spoofing", "replay", "payload-fuzzing")
+MASQUERADE, SUSPENSION = ("masquerade",), ("suspension",)
+DIAGNOSTIC, PROTOCOL = ("diagnostic",), ("protocol",)
+# These are attacks of their own. All others forge frames, and one attack may look like several.
+SEPARATE_CLASSES = ("suspension", "diagnostic", "bus-error")
+
+UNSETTLED = WAKING | POWER_CHANGE
+DELIBERATE = 10.0  # seconds that an incident waits for the next step of something done by hand
+CONFIRMED = 0.5  # seconds; a real signal's glitch is over sooner
+
+IDENTITY = (
+    Check(
+        "unknown_id",
+        Observed.UNKNOWN_FRAME,
+        about="Frames of an id that training lacked, beyond five a second.",
+        reason="was never seen in training and arrives every {observed}",
+        measure=measure.frame_gap,
+        strength="strong",
+        classes=("spoofing",),
+        limit=16,
+        ceiling=64,
+        leak=5,
+        excused_by=POWER_CHANGE | ALLOWED,
+        counts_frames=True,
+    ),
+    Check(
+        "recurring_id",
+        Observed.UNKNOWN_FRAME,
+        about="The same beyond about one a second, once that has lasted 10 s. Short bursts add up.",
+        reason="was never seen in training and keeps arriving",
+        measure=measure.frames_so_far,
+        strength="strong",
+        classes=(UNKNOWN,),
+        limit=20,
+        ceiling=200,
+        leak=1.1,  # status messages often come each second
+        lasts=10,  # a unit reports a fault for less
+        hold=DELIBERATE,
+        excused_by=ALLOWED,
+    ),
+    Check(
+        "many_ids",
+        Observed.UNKNOWN_IDS,
+        about="Different unknown ids within a few seconds, as a fuzzer sends them.",
+        reason="is one of {observed} ids in quick succession that were never seen in training",
+        measure=measure.level_of("new ids in quick succession"),
+        strength="strong",
+        classes=("id-fuzzing",),
+        per_bus=True,
+        limit=16,
+        ceiling=64,
+        excused_by=POWER_CHANGE,
+    ),
+    Check(
+        "rare_id",
+        Observed.UNKNOWN_FRAME,
+        about="Frames of one unknown id.",
+        reason="was never seen in training",
+        measure=measure.frames_so_far,
+        strength="weak",
+        classes=(UNKNOWN,),
+        ceiling=8,
+        leak=0,
+        excused_by=UNSETTLED | ALLOWED | DECLARED,
+    ),
+    Check(
+        "forbidden_id",
+        Observed.FORBIDDEN_FRAME,
+        about="A frame of an id that a rule forbids.",
+        reason="is forbidden by a rule",
+        measure=measure.frame_sent,
+        strength="strong",
+        classes=(UNKNOWN,),
+        hold=DELIBERATE,
+    ),
+    Check(
+        "wrong_bus",
+        Observed.STRAY_FRAME,
+        about="Frames of a known id under a new bus name, while its own bus is there too.",
+        reason="belongs on another bus, and arrives on {detail}",
+        measure=measure.level_of("frames in quick succession"),
+        strength="strong",
+        classes=("spoofing",),
+        limit=16,
+        leak=1,
+        counts_frames=True,
+    ),
+    Check(
+        "length",
+        Observed.ODD_LENGTH,
+        about="Frames in a row with a length that the id never had.",
+        reason="has {observed}; normally {expected}",
+        measure=measure.length,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=4,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        hint=0,
+        excused_by=UNSETTLED,
+    ),
 )
-# fmt: on
 
-# Each check's place in the table, which compiled code can use.
-C = cast(Any, IntEnum)("C", [check.name.upper() for check in CHECKS], start=0, module=__name__)
+TIMING = (
+    Check(
+        "extra_frames",
+        Observed.EXTRA_FRAME,
+        about="Frames beyond the id's learned rate, less 0.1 s of them for the logger's delay.",
+        reason="arrives every {observed}; normally every {expected}",
+        measure=measure.frame_gap,
+        strength="strong",
+        classes=INJECTION,
+        limit=4,
+        ceiling=200,
+        leak=0.1,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "conflict",
+        Observed.CONTRADICTION,
+        about="Frames that come between two of the sender's, and differ from both. They add up "
+        "for about a minute.",
+        reason="has frames between those of its sender that contradict them in {place}",
+        measure=measure.payloads,
+        strength="strong",
+        classes=INJECTION,
+        limit=5,
+        ceiling=200,
+        leak=0.05,
+        excused_by=COARSE | SCATTERED,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "many_conflicts",
+        Observed.CONTRADICTION,
+        about="The same where it is spread over many ids, as in a replay.",
+        reason="is one of many ids with frames that contradict their sender's",
+        measure=measure.payloads,
+        strength="strong",
+        classes=("replay", "payload-fuzzing", "id-fuzzing"),
+        per_bus=True,
+        limit=4,
+        ceiling=200,
+        leak=0.05,
+        only_if=SCATTERED,
+        excused_by=COARSE,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "irregular",
+        Observed.LATE_FRAMES,
+        about="Late frames of one id, while the others keep time.",
+        reason="no longer keeps its sender's time",
+        measure=measure.last_gap,
+        strength="backing",
+        classes=MASQUERADE,
+        limit=1.5,
+        ceiling=10,
+    ),
+    Check(
+        "coarse_times",
+        Observed.COARSE_TIMES,
+        about="Times that come in batches, where training's did not.",
+        reason="the times come in batches of {observed}, so frames are counted and not timed",
+        measure=measure.resolution,
+        strength="weak",
+        classes=(UNKNOWN,),
+        per_bus=True,
+        limit=20,  # looks, ten a second
+        leak=1,
+        each=1,
+        blames_frame=False,
+    ),
+)
+
+PRESENCE = (
+    Check(
+        "silence",
+        Observed.SILENCE,
+        about="Periods for which a periodic id is missing, and 1 s at the least.",
+        reason="fell silent while the bus lived; normally it arrives every {expected}",
+        measure=measure.last_gap,
+        strength="strong",
+        classes=SUSPENSION,
+        limit=16,  # an overrun logger can miss a slow id several times in a row
+        excused_by=KEY_OFF | AS_IN_TRAINING,
+        blames_frame=False,
+    ),
+    Check(
+        "starved",
+        Observed.STARVATION,
+        about="The share of the time in which a periodic id's frames are missing.",
+        reason="is starved of frames: it arrives every {observed}; normally every {expected}",
+        measure=measure.last_gap,
+        strength="strong",
+        classes=SUSPENSION,
+        limit=0.4,
+        ceiling=0.7,
+        lasts=2.5,
+        excused_by=LOSSY,
+        blames_frame=False,
+    ),
+    Check(
+        "pause",
+        Observed.SILENCE,
+        about="A shorter silence, of five periods and 1 s or more.",
+        reason="paused for {observed}; normally it arrives every {expected}",
+        measure=measure.last_gap,
+        strength="weak",
+        classes=SUSPENSION,
+        yields_to="silence",
+        only_if=ENDED,
+        excused_by=KEY_OFF | AS_IN_TRAINING,
+        blames_frame=False,
+    ),
+    Check(
+        "dropout",
+        Observed.DROPOUT,
+        about="Still shorter gaps of one id, of four periods or more, over about a minute.",
+        reason="dropped out for {observed}; normally it arrives every {expected}",
+        measure=measure.last_gap,
+        strength="weak",
+        classes=SUSPENSION,
+        limit=0.5,
+        ceiling=8,
+        leak=0.05,
+        excused_by=LOSSY,
+        blames_frame=False,
+    ),
+    Check(
+        "absent",
+        Observed.ABSENCE,
+        about="A periodic id that has not come in the first 5 s.",
+        reason="has not come at all; normally it arrives every {expected}",
+        measure=measure.last_gap,
+        strength="weak",
+        classes=SUSPENSION,
+        excused_by=AS_IN_TRAINING,
+        blames_frame=False,
+    ),
+    Check(
+        "power_down",
+        Observed.SILENCE,
+        about="Silences that key-off excuses.",
+        reason="is one of {observed} ids that fell silent together, as at key-off",
+        measure=measure.silent_ids,
+        strength="weak",
+        classes=SUSPENSION,
+        per_bus=True,
+        only_if=KEY_OFF,
+        excused_by=AS_IN_TRAINING,
+        blames_frame=False,
+    ),
+    Check(
+        "power_cycling",
+        Observed.POWER_CHANGE,
+        about="Times that several ids start or stop together, beyond three a minute.",
+        reason="units keep stopping and starting",
+        measure=measure.level_of("starts and stops of several ids"),
+        strength="weak",
+        classes=SUSPENSION,
+        per_bus=True,
+        limit=5,
+        ceiling=12,
+        leak=0.05,
+        blames_frame=False,
+    ),
+    Check(
+        "repeated_stops",
+        Observed.SILENCE,
+        about="Silences of one id that training showed too, beyond one a minute.",
+        reason="keeps stopping and starting",
+        measure=measure.level_of("stops"),
+        strength="weak",
+        classes=SUSPENSION,
+        limit=3,
+        ceiling=12,
+        leak=1 / 60,
+        each=1,
+        only_if=AS_IN_TRAINING | ENDED,
+        blames_frame=False,
+    ),
+    Check(
+        "lost_frames",
+        Observed.STARVATION,
+        about="As `starved`, of many ids at once.",
+        reason="is one of many ids that lack frames, as when a logger is overrun",
+        measure=measure.last_gap,
+        strength="weak",
+        classes=SUSPENSION,
+        per_bus=True,
+        limit=0.4,
+        lasts=2.5,
+        only_if=LOSSY,
+        blames_frame=False,
+    ),
+    Check(
+        "bus_silent",
+        Observed.BUS_SILENCE,
+        about="Seconds without any frame, after the vehicle was fully awake.",
+        reason="the whole bus fell silent for {observed} while the vehicle was awake",
+        measure=measure.bus_silence,
+        strength="weak",
+        classes=SUSPENSION,
+        per_bus=True,
+        limit=2,
+        blames_frame=False,
+    ),
+    Check(
+        "bus_gaps",
+        Observed.BUS_GAP,
+        about="Seconds in shorter gaps of the whole bus, beyond a tenth of the time. A step back "
+        "of the clock counts as one.",
+        reason="the whole bus keeps pausing, or its clock keeps stepping back",
+        measure=measure.level_of("recent seconds without frames"),
+        strength="weak",
+        classes=SUSPENSION,
+        per_bus=True,
+        limit=2,
+        ceiling=10,
+        leak=0.1,
+        blames_frame=False,
+    ),
+)
+
+INTEGRITY = (
+    Check(
+        "counter",
+        Observed.BROKEN_COUNTER,
+        about="Frames that break a learned rolling counter, less those that keep it.",
+        reason="breaks its counter",
+        measure=measure.counter,
+        strength="strong",
+        classes=MASQUERADE,
+        limit=12,
+        ceiling=1000,
+        leak=1,
+        by_frames=True,
+        excused_by=WAKING | BLANK | PARKED,
+        counts_frames=True,
+    ),
+    Check(
+        "checksum",
+        Observed.BROKEN_CHECKSUM,
+        about="The same for a learned sum or CRC.",
+        reason="fails its checksum",
+        measure=measure.checksum,
+        strength="strong",
+        classes=MASQUERADE,
+        limit=8,
+        ceiling=1000,
+        leak=1,
+        by_frames=True,
+        excused_by=WAKING | BLANK,
+        counts_frames=True,
+    ),
+    Check(
+        "blank_frames",
+        Observed.BLANK_FRAME,
+        about="Seconds of blank frames in place of those with a counter or a checksum, beyond a "
+        "tenth of the time.",
+        reason="has sent blank frames for {observed}",
+        measure=measure.level_of("blank frames", "s"),
+        strength="strong",
+        classes=MASQUERADE,
+        limit=2,
+        ceiling=120,
+        leak=0.1,
+    ),
+    Check(
+        "parked_counter",
+        Observed.PARKED_COUNTER,
+        about="The same of frames whose counter rests at an end, as some do with the ignition off.",
+        reason="has parked its counter for {observed}",
+        measure=measure.level_of("frames with a parked counter", "s"),
+        strength="weak",
+        classes=MASQUERADE,
+        limit=2,
+        ceiling=120,
+        leak=0.1,
+    ),
+)
+
+SIGNALS = (
+    Check(
+        "jump",
+        Observed.JUMP,
+        about="A step, in multiples of the signal's largest in training, to a value that it keeps.",
+        reason="jumped in {place}, further than it ever did in training",
+        measure=measure.jump,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=6,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        backed_by=("disagreement", "frozen", "irregular", "length"),
+        notice_if=OUT_OF_RANGE,
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "erratic",
+        Observed.STEP,
+        about="Frames that jump, less half of those that do not.",
+        reason="keeps jumping in {place}",
+        measure=measure.level_of("recent frames that jumped"),
+        strength="weak",
+        classes=MASQUERADE,
+        limit=12,
+        ceiling=1000,
+        leak=0.5,
+        by_frames=True,
+        strong_if=CERTAIN,
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "frozen",
+        Observed.STANDSTILL,
+        about="A standstill, in multiples of the signal's longest, away from zero and its usual "
+        "value.",
+        reason="is stuck in {place}, which normally keeps moving",
+        measure=measure.standstill,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=6,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        hint=1,
+        strong_if=CERTAIN,
+        excused_by=UNSETTLED | STANDING,
+    ),
+    Check(
+        "many_frozen",
+        Observed.STANDSTILL,
+        about="The same in many ids, for a minute.",
+        reason="is one of several ids with a signal that is stuck, here {place}",
+        measure=measure.standstill,
+        strength="weak",
+        classes=MASQUERADE,
+        per_bus=True,
+        limit=6,
+        lasts=60,
+        only_if=STANDING | CERTAIN,
+    ),
+    Check(
+        "disagreement",
+        Observed.DIVERGENCE,
+        about="How far a signal moves without its partner, in multiples of what training showed.",
+        reason="no longer agrees in {place} with {partner}",
+        measure=measure.divergence,
+        strength="backing",
+        classes=MASQUERADE,
+        limit=3,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        backed_by=("frozen", "irregular", "length"),
+        strong_if=CERTAIN,
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "flag",
+        Observed.LONE_FLAG,
+        about="Seconds since a bit switched without the bit in another message that always "
+        "switches with it.",
+        reason="switched {place} without {partner}",
+        measure=measure.flag,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=1,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        hint=0,
+        backed_by=("irregular", "length"),
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "new_value",
+        Observed.NEW_VALUE,
+        about="Bits that never changed and now change at once.",
+        reason="took a value in {place} that training never held",
+        measure=measure.new_value,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=17,
+        ceiling=513,
+        lasts=CONFIRMED,
+        hint=0,
+        backed_by=("irregular", "length"),
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "dbc_range",
+        Observed.OUTSIDE_DBC_RANGE,
+        about="A value outside the range that the DBC file declares and training kept to.",
+        reason="has {place} outside the range of the DBC file",
+        measure=measure.signal_value,
+        strength="weak",
+        classes=MASQUERADE,
+        excused_by=UNSETTLED | UNAVAILABLE,
+    ),
+    Check(
+        "unavailable",
+        Observed.OUTSIDE_DBC_RANGE,
+        about='Such a value that means "not available", for 5 s.',
+        reason="has {place} unavailable, which it never was in training",
+        measure=measure.signal_value,
+        strength="weak",
+        classes=MASQUERADE,
+        lasts=5,
+        only_if=UNAVAILABLE,
+    ),
+    Check(
+        "signal_rule",
+        Observed.OUTSIDE_RULE,
+        about="A value outside the range that a rule states.",
+        reason="has {place} outside the range that a rule allows",
+        measure=measure.signal_value,
+        strength="strong",
+        classes=MASQUERADE,
+    ),
+)
+
+PROTOCOLS = (
+    Check(
+        "protocol_flood",
+        Observed.PROTOCOL_FRAME,
+        about="Frames of diagnostics and network services, beyond 250 a second. Those that a "
+        "transfer has announced count a quarter.",
+        reason="is part of a flood of diagnostic or transport frames",
+        measure=measure.level_of("frames in quick succession"),
+        strength="strong",
+        classes=(FLOODING,),
+        per_bus=True,
+        limit=1000,
+        ceiling=10_000,
+        leak=250,
+    ),
+    Check(
+        "busy_protocol",
+        Observed.PROTOCOL_FRAME,
+        about="The same beyond 60 a second.",
+        reason="is part of diagnostic or transport traffic that is busy for long",
+        measure=measure.level_of("frames in quick succession"),
+        strength="weak",
+        classes=(UNKNOWN,),
+        per_bus=True,
+        limit=500,
+        ceiling=10_000,
+        leak=60,
+    ),
+    Check(
+        "answers",
+        Observed.ANSWER,
+        about="Answers to J1939 requests on one id, beyond twelve a second.",
+        reason="is asked for, and answered, far more often than a tool needs",
+        measure=measure.level_of("answers in quick succession"),
+        strength="strong",
+        classes=("spoofing",),
+        limit=64,  # two of NMEA 2000's longest fast packets
+        ceiling=1000,
+        leak=12,
+    ),
+    Check(
+        "moved",
+        Observed.MOVED_MESSAGE,
+        about="A periodic J1939 message, other than DM1, that now comes in several packets.",
+        reason="now comes in several packets, whose payload is not watched",
+        measure=measure.frame_sent,
+        strength="weak",
+        classes=(UNKNOWN,),
+    ),
+    Check(
+        "transport",
+        Observed.TRANSPORT_FAULT,
+        about="Frames that break ISO-TP or J1939's transport protocols, beyond one a second.",
+        reason="breaks its transport protocol: {detail}",
+        measure=measure.level_of("frames in quick succession"),
+        strength="strong",
+        classes=PROTOCOL,
+        limit=8,
+        leak=1,
+        counts_frames=True,
+    ),
+    Check(
+        "request_flood",
+        Observed.REQUEST,
+        about="J1939 requests beyond 50 a second, or diagnostic ones beyond 400.",
+        reason="is part of a flood of requests",
+        measure=measure.level_of("requests in quick succession"),
+        strength="strong",
+        classes=(FLOODING,),
+        per_bus=True,
+        limit=50,
+        leak=50,  # J1939-21 recommends two or three a second for one group
+    ),
+    Check(
+        "service",
+        Observed.INTRUSIVE_REQUEST,
+        about="A request that resets, reprograms, reads out, silences or actuates a unit.",
+        reason="asks for {detail}",
+        measure=measure.frame_sent,
+        strength="strong",
+        classes=DIAGNOSTIC,
+        hold=DELIBERATE,
+    ),
+    Check(
+        "memory_dump",
+        Observed.MEMORY_READ,
+        about="Requests to read memory by its address, beyond one in two seconds.",
+        reason="reads out a unit's memory",
+        measure=measure.level_of("requests in quick succession"),
+        strength="strong",
+        classes=DIAGNOSTIC,
+        limit=16,
+        leak=0.5,
+    ),
+    Check(
+        "memory_read",
+        Observed.MEMORY_READ,
+        about="One such request.",
+        reason="reads a unit's memory by its address",
+        measure=measure.frame_sent,
+        strength="weak",
+        classes=DIAGNOSTIC,
+    ),
+    Check(
+        "cleared_codes",
+        Observed.CLEARED_CODES,
+        about="A request to erase fault codes.",
+        reason="asks for fault codes to be erased",
+        measure=measure.frame_sent,
+        strength="weak",
+        classes=DIAGNOSTIC,
+    ),
+    Check(
+        "key_guessing",
+        Observed.UNLOCK_ATTEMPT,
+        about="Keys or proofs that are sent to one unit, beyond one a minute. One that is accepted "
+        "counts a quarter, and a request for a seed an eighth.",
+        reason="keeps trying to unlock a unit",
+        measure=measure.level_of("recent attempts"),
+        strength="strong",
+        classes=DIAGNOSTIC,
+        limit=3,
+        leak=1 / 60,
+    ),
+    Check(
+        "scan",
+        Observed.PROBE,
+        about="New addresses, services or sessions that are tried, beyond one in two seconds. An "
+        "address that answers, or a data identifier in a row of them, counts a quarter.",
+        reason="is part of a scan of {detail}",
+        measure=measure.level_of("tries in quick succession"),
+        strength="strong",
+        classes=DIAGNOSTIC,
+        per_bus=True,
+        limit=16,
+        leak=0.5,
+    ),
+    Check(
+        "address_claim",
+        Observed.RIVAL_CLAIM,
+        about="A claim of a working unit's address under another NAME, or one that makes the unit "
+        "give up.",
+        reason="claims the address of a unit in service: {detail}",
+        measure=measure.frame_sent,
+        strength="strong",
+        classes=PROTOCOL,
+        hold=DELIBERATE,
+    ),
+    Check(
+        "new_claim",
+        Observed.NEW_CLAIM,
+        about="A claim of such an address that nobody asked for, where training held none.",
+        reason="claims an address under a NAME that training never held: {detail}",
+        measure=measure.frame_sent,
+        strength="weak",
+        classes=PROTOCOL,
+    ),
+    Check(
+        "error_frames",
+        Observed.ERROR_FRAME,
+        about="Error frames beyond ten a second.",
+        reason="a storm of error frames",
+        measure=measure.level_of("frames in quick succession"),
+        strength="strong",
+        classes=("bus-error",),
+        per_bus=True,
+        limit=16,  # ISO 11898-1: so many failed frames make a sender error-passive
+        leak=10,
+        blames_frame=False,
+    ),
+)
+
+CHECKS = (*IDENTITY, *TIMING, *PRESENCE, *INTEGRITY, *SIGNALS, *PROTOCOLS)
 BY_NAME = {check.name: check for check in CHECKS}
-
-# Times are in seconds.
-TOLERANCES = {
-    "margin": 2.0,  # a calibrated limit is this many times the highest level on clean time
-    "unknown_gap": 0.2,  # frames of an unknown id count while they come sooner than this
-    "recurring_gap": 0.9,  # and add up slowly under this; status messages often come each second
-    "sustained": 10.0,  # but only for longer than a unit reports a fault
-    "allowed_gap": 0.005,  # an id that a rule allows is still a flood under this
-    "waking_weight": 0.1,  # of an unknown id's frame while units wake or stop
-    "event_gap": 0.015,  # the fastest that a sender announces changes
-    "event_bits": 16,  # the most that one such change flips
-    "drift": 0.01,  # of a sender's clock; ISO 11898-1 allows an oscillator up to 1.58%
-    "counted_drift": 0.4,  # the same where frames are counted, and the load stands in for time
-    "latency": 0.1,  # by which a logger's delay may vary
-    "memory": 2.0,  # over which a logger's backlog, or two signals' difference, fades
-    "long_memory": 60.0,  # over which slow evidence adds up
-    "surprise": 8.0,  # bits, from which a payload does not follow on from the one before
-    "confirm": 0.5,  # for which evidence in a payload must last
-    "settle": 1.5,  # after ids start or stop, while signals become valid
-    "key_off": 4.0,  # over which units stop one after another
-    "together": 3,  # ids that stand still, or units that stop in turn, are the vehicle's doing
-    "longest": 120.0,  # after which any value is the new normal
-    "diagnostic_gap": 0.002,  # a tester and the units start some 400 messages a second at most
-    "request_gap": 0.02,  # J1939-21 recommends two or three requests a second for one group
-}

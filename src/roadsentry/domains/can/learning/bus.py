@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadsentry.domains.can.checks import j1939
-from roadsentry.domains.can.checks.table import CHECKS
 from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.learning.signals import Series, find_signals, learn_partners
 from roadsentry.domains.can.learning.timing import (
@@ -15,6 +13,7 @@ from roadsentry.domains.can.learning.timing import (
     without_holes,
 )
 from roadsentry.domains.can.learning.words import MOST_BYTE_COST, learn_word, pairs
+from roadsentry.domains.can.protocols import j1939
 from roadsentry.domains.can.tables import (
     COST_UNIT,
     COUNTED,
@@ -34,7 +33,6 @@ from roadsentry.domains.can.traffic import groups
 # their own.
 LEAST_ON_CHANGE_PERIOD = 0.045
 MOST_ON_CHANGE_SHARE = 0.5  # of its frames in which such a message changes
-DEFAULT_LIMITS = np.array([check.limit for check in CHECKS], float)
 
 
 class Normal(NamedTuple):
@@ -65,20 +63,21 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
     heard = without_holes(clock, holes[SECONDS])
 
     messages, numbers = np.zeros(len(members), MESSAGE), np.full(len(traffic), -1)
-    messages["limits"] = DEFAULT_LIMITS
     words: list[np.ndarray] = []
     series: list[Series] = []
     for number, (message, rows) in enumerate(zip(messages, members, strict=True)):
         numbers[rows], message["key"], own = number, keys[rows[0]], timing[SECONDS, number]
-        message["steady"] = is_steady(own, heard, rows)
+        # What a transport protocol carries comes and goes, as faults and tools do.
+        is_service = is_j1939 and j1939.has_service_id(keys[rows[:1]])[0]
+        message["steady"] = is_steady(own, heard, rows) and not is_service
         message["first_word"] = sum(map(len, words))
         words.append(own_words := _learn_lengths(message, traffic["length"][rows]))
         data = traffic["data"][rows, None]
         if len(own_words) > 1:
             data = np.hstack([data, normal.tails[rows, : len(own_words) - 1].view(np.uint64)])
         layouts = [
-            learn_word(word, column, stretch[rows], min(int(message["length"]) - 8 * place, 8))
-            for place, (word, column) in enumerate(zip(own_words, data.T.copy(), strict=True))
+            learn_word(word, data, stretch[rows], int(message["length"]), place)
+            for place, word in enumerate(own_words)
         ]
         before, after = pairs(data & own_words["content"].view(np.uint64), stretch[rows])
         is_calm = (before != after).any(axis=1).sum() <= MOST_ON_CHANGE_SHARE * len(before)
@@ -93,11 +92,15 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
             own["sustained"] = min(own["sustained"], cycle)
     learn_partners(series, clock, stretch)
     return BusProfile(
-        *(name, timed, holes, messages, timing, np.concatenate(words)),
+        name=name,
+        timed=timed,
+        hole=holes,
+        messages=messages,
+        timing=timing,
+        words=np.concatenate(words),
         signals=lay_out([own.signal for own in series], messages),
         order=_order(numbers, len(members)),
         outlived=learn_outlived(timing[SECONDS], clock, holes[SECONDS], members),
-        limits=DEFAULT_LIMITS.copy(),
         j1939=is_j1939,
     )
 

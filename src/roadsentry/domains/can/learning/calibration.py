@@ -1,60 +1,72 @@
 """Each check's limit for each id, from the highest level that it reached on clean time."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from roadsentry.domains.can.checks.table import CHECKS, TOLERANCES, C
+from roadsentry.domains.can.checks.checker import Context
+from roadsentry.domains.can.checks.policy import Policy
+from roadsentry.domains.can.checks.table import CHECKS
 from roadsentry.domains.can.dbc import Database
-from roadsentry.domains.can.rules import Rules
-from roadsentry.domains.can.tables import BusProfile
+from roadsentry.domains.can.observing.tolerances import TOLERANCES
+from roadsentry.domains.can.tables import BUS_WIDE, BusProfile
 from roadsentry.domains.can.traffic import Frames
 from roadsentry.domains.can.watch import BusWatch
 
-CEILINGS = np.array([max(check.ceiling, check.limit) for check in CHECKS])
+DEFAULTS = np.array([check.limit for check in CHECKS], float)
+CEILINGS = np.array([max(check.ceiling, check.limit) for check in CHECKS], float)
+EXTRA_FRAMES = [check.name for check in CHECKS].index("extra_frames")
 
 
-def calibrate(
-    profile: BusProfile,
-    trials: Iterable[tuple[BusProfile, Frames]],
-    rules: Rules,
-    database: Database,
-) -> BusProfile:
-    """Each trial is a profile of the same bus, and clean frames to watch with it.
+class Trial(NamedTuple):
+    """What clean frames showed under a profile. `peaks` has a row for the bus, then for `keys`."""
 
-    A profile that never saw its frames shows what a new drive will do to `profile`.
-    """
-    peaks, bus_peaks = np.zeros_like(profile.messages["limits"]), np.zeros(len(CHECKS))
-    names: dict[str, int] = {}
-    services: set[tuple[int, int]] = set()
-    ordinary: set[int] = set()
-    for stand_in, frames in trials:
-        watch = BusWatch(stand_in, profile.timed, rules, TOLERANCES, database)
-        watch.bus["calibrating"] = True
-        found = watch.check(frames, stand_in.numbers(frames.keys))[1]
-        ordinary |= {finding.key for finding in found if finding.check == C.TRANSPORT}
-        numbers = profile.numbers(stand_in.messages["key"].astype(np.uint32))
-        own = watch.senders["peaks"]
-        if stand_in is not profile:
-            # A rate that only these frames show is part of what `profile` has learned.
-            own[:, C.EXTRA_FRAMES] = 0
-        np.maximum.at(peaks, numbers[numbers >= 0], own[numbers >= 0])
-        bus_peaks = np.maximum(bus_peaks, watch.bus["peaks"])
-        protocols = watch.protocols
-        names |= {str(address): name for address, name in protocols.j1939.names.items()}
-        services |= protocols.diagnostics.asked.keys() | protocols.j1939.asked.keys()
+    keys: np.ndarray
+    peaks: np.ndarray
+    names: dict[int, int]
+    services: set[tuple[int, int]]
+    no_protocol: set[int]
+
+
+def try_on(
+    profile: BusProfile, frames: Frames, policy: Policy, database: Database, is_held_out: bool
+) -> Trial:
+    """A profile that never saw the frames shows what a new drive will do."""
+    limits = np.tile(CEILINGS, (len(profile.messages) + 1, 1))
+    context = Context(profile.name, profile, policy, database, database, profile.timed)
+    watch = BusWatch(context, limits)
+    findings = watch.update(frames)[1]
+    peaks = np.maximum(watch.frame_checks.peaks, watch.protocol_checks.peaks)
+    if is_held_out:
+        peaks[:, EXTRA_FRAMES] = 0  # the whole profile has learned a rate that only these show
+    protocols = watch.protocols
+    return Trial(
+        keys=profile.messages["key"].astype(np.uint32),
+        peaks=peaks,
+        names=protocols.j1939.names,
+        services=protocols.diagnostics.asked.keys() | protocols.j1939.asked.keys(),
+        no_protocol={finding.cause.key for finding in findings if "transport" in finding.checks},
+    )
+
+
+def calibrated(profile: BusProfile, trials: Sequence[Trial]) -> BusProfile:
+    peaks = np.zeros((len(profile.messages) + 1, len(CHECKS)))
+    for trial in trials:
+        numbers = profile.numbers(trial.keys)
+        rows = np.append(0, numbers[numbers >= 0] + 1)
+        np.maximum.at(peaks, rows, trial.peaks[np.append(True, numbers >= 0)])
+    limits, owners = np.minimum(TOLERANCES["margin"] * peaks, CEILINGS), [BUS_WIDE, *profile.ids]
+    raised: dict[str, dict[str, float]] = {}
+    for row, column in np.argwhere(limits > DEFAULTS).tolist():
+        raised.setdefault(CHECKS[column].name, {})[owners[row]] = round(limits[row, column], 3)
     messages = profile.messages.copy()
-    messages["limits"] = np.clip(TOLERANCES["margin"] * peaks, messages["limits"], CEILINGS)
-    messages["ordinary"] = np.isin(messages["key"], list(ordinary))
-    limits = np.clip(TOLERANCES["margin"] * bus_peaks, profile.limits, CEILINGS)
-    asked = [list(pair) for pair in sorted(services)]
-    return replace(profile, messages=messages, limits=limits, names=names, services=asked)
-
-
-def with_limits_of(stand_in: BusProfile, profile: BusProfile) -> BusProfile:
-    messages = stand_in.messages.copy()
-    numbers = profile.numbers(messages["key"].astype(np.uint32))
-    for name in "limits", "ordinary":
-        messages[name][numbers >= 0] = profile.messages[name][numbers[numbers >= 0]]
-    return replace(stand_in, messages=messages, limits=profile.limits, services=profile.services)
+    messages["ordinary"] = np.isin(messages["key"], [k for t in trials for k in t.no_protocol])
+    return replace(
+        profile,
+        messages=messages,
+        limits=raised,
+        names={str(address): name for trial in trials for address, name in trial.names.items()},
+        services=sorted(map(list, {service for trial in trials for service in trial.services})),
+    )

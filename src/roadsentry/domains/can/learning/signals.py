@@ -63,10 +63,7 @@ def find_signals(
     declared: np.ndarray,
 ) -> Iterator[Series]:
     """A message's quantities, would-be flags and declared ranges. A DBC file's come first."""
-    reserved = sum(
-        in_frame(layout.counter.mask | layout.checksum.field.mask, 8 * place)
-        for place, layout in enumerate(layouts)
-    )
+    reserved = sum(in_frame(layout.reserved, 8 * place) for place, layout in enumerate(layouts))
     found = [
         new_signal(8 * p, field) for p, layout in enumerate(layouts) for field in layout.signals
     ]

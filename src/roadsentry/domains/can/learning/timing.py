@@ -4,11 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from roadsentry.domains.can.checks.presence import LEAST_SILENCE, MISSED_FRAMES, SWEEP_SECONDS
-from roadsentry.domains.can.features.clock import clock_errors
-from roadsentry.domains.can.features.walk import TRUSTED
+from roadsentry.domains.can.observing.phase import clock_errors
+from roadsentry.domains.can.observing.state import TRUSTED, new_bus
+from roadsentry.domains.can.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.traffic import runs
 
+LEAST_SILENCE = TOLERANCES["least_silence"]
+MISSED_FRAMES = TOLERANCES["missed_frames"]
+SWEEP_SECONDS = TOLERANCES["sweep"]
 BETWEEN_RECORDINGS = 100.0  # seconds, so that no gap from one to the next looks like a period
 LEAST_FRAMES = 20
 RUN_FRAMES = 64  # over which jitter averages out of a rate
@@ -27,10 +30,11 @@ def learn_timing(
     periodic = timings["period"][timings["jitter"] > 0]
     hole = float(max(4 * periodic.min(), 0.04)) if len(periodic) else 1.0
     stretch, heard = np.cumsum(leads > hole), without_holes(clock, hole)
+    bus = new_bus(TOLERANCES)[0]
     for timing, rows in zip(timings, members, strict=True):
         fresh = np.diff(stretch[rows], prepend=-1) > 0
         timing["edge"] = timing["jitter"] / 2
-        errors = clock_errors(timing, np.zeros(1, TRUSTED)[0], clock[rows], fresh)
+        errors = clock_errors(bus, timing, np.zeros(1, TRUSTED)[0], clock[rows], fresh)
         least = timing["jitter"] * min(0.2 + 20 / len(rows), 1)
         timing["edge"] = max(np.quantile(errors, 0.999) / 2, least)
         gaps = np.diff(heard[rows])
@@ -61,9 +65,11 @@ def is_steady(timing: np.void, heard: np.ndarray, rows: np.ndarray) -> bool:
 def learn_outlived(
     timings: np.ndarray, clock: np.ndarray, hole: float, members: list[np.ndarray]
 ) -> np.ndarray:
-    heard, outlived = without_holes(clock, hole), np.zeros((len(members),) * 2, bool)
+    gaps = np.diff(clock, prepend=clock[0])
+    heard = np.cumsum(np.minimum(gaps, hole) * (gaps <= max(TOLERANCES["stall"], hole)))
+    outlived = np.zeros((len(members),) * 2, bool)
     patience = np.maximum(LEAST_SILENCE, (MISSED_FRAMES + 1) * timings["interval"])
-    edges = runs(np.cumsum(np.diff(clock, prepend=clock[0]) >= BETWEEN_RECORDINGS))
+    edges = runs(np.cumsum(gaps >= BETWEEN_RECORDINGS))
     for first, end in pairwise(edges.tolist()):
         start, stop = heard[first], heard[end - 1]
         moments = np.arange(start + SWEEP_SECONDS, stop, 2 * SWEEP_SECONDS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from roadsentry.domains.can.layout import Layout, find_layout
-from roadsentry.domains.can.tables import COST_UNIT
+from roadsentry.domains.can.tables import COST_UNIT, store_layout
 from roadsentry.domains.can.traffic import bytes_of
 
 MOST_PAIRS = 20_000  # of one id's consecutive payloads; more change nothing
@@ -18,24 +18,24 @@ def pairs(values: np.ndarray, stretch: np.ndarray, lag: int = 1) -> tuple[np.nda
     return values[first], values[first + lag]
 
 
-def learn_word(word: np.void, data: np.ndarray, stretch: np.ndarray, length: int) -> Layout:
+def learn_word(
+    word: np.void, payloads: np.ndarray, stretch: np.ndarray, length: int, place: int
+) -> Layout:
+    """The word at `place` of a message, from its payloads of `length` bytes."""
+    layout = find_layout(*pairs(payloads, stretch), length, place)
+    data = payloads[:, place].copy()
     before, after = pairs(data, stretch)
     loose = np.concatenate([pairs(data, stretch, lag) for lag in (1, 2, 2, 3, 4)], axis=1)
-    layout = find_layout(before, after, length)
     steps = bytes_of(after) - bytes_of(before)
     word["step_costs"] = _step_costs(steps), _step_costs(bytes_of(loose[1]) - bytes_of(loose[0]))
-    if layout.checksum.field.width == 8:
-        # It only repeats what the other bytes say.
-        word["step_costs"][:, layout.checksum.place] = 0
+    # A checksum only repeats what the other bytes say.
+    word["step_costs"][:, layout.checksum.place % 8 :][:, : layout.checksum.bits // 8] = 0
     costs = word["step_costs"][0][np.arange(8), steps]
     word["usual_cost"] = costs.sum() / max(len(costs), 1) / COST_UNIT
     word["seen"][np.arange(8), bytes_of(np.unique(data))] = True
     word["still_bits"] = (~np.bitwise_or.reduce(data ^ data[0])).view(np.int64)
-    word["content"] = (~np.uint64(layout.counter.mask | layout.checksum.field.mask)).view(np.int64)
-    word["length"] = length
-    word["counter_shift"], word["counter_step"] = layout.counter.shift, layout.counter_step
-    word["counter_mask"] = (1 << layout.counter.width) - 1
-    word["sum_kind"], word["sum_place"], word["sum_residue"] = layout.checksum
+    word["usual"], word["length"] = data[0].view(np.int64), min(length - 8 * place, 8)
+    store_layout(word, layout)
     return layout
 
 

@@ -53,6 +53,8 @@ class F(IntEnum):
         A weak check of the payload holds.
     FAILED_CHECK
         1 for the evidence of a strong check, and -1 if the checks excuse the frame.
+    SCATTERED
+        The frame's id is one of many unknown ones that come together.
     """
 
     ANOMALY_SCORE = 0
@@ -75,6 +77,7 @@ class F(IntEnum):
     STEP_SIZE = auto()
     WEAK_CHECK = auto()
     FAILED_CHECK = auto()
+    SCATTERED = auto()
 
 
 NAMES = [feature.name.lower() for feature in F]

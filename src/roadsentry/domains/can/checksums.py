@@ -1,0 +1,230 @@
+"""A message's checksum: its kind, the bytes that it covers, and how both are found.
+
+AUTOSAR's E2E profiles mix a data id into their CRC. That only shifts what the CRC leaves over, so
+the id need not be known: profile 1 can alternate between two, and profile 2 has one for each value
+of the counter.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from roadsentry.domains.can.compiling import inlined
+from roadsentry.domains.can.traffic import bytes_of
+
+MOST_RESIDUES = 16
+UNSEEN = -1  # the residue of a counter's value that training never held
+SAMPLE_PAYLOADS = 200
+# So many different payloads differ in three bits at the least. Each bit halves a wrong CRC's chance
+# eight times, which is enough for the few thousand that are tried.
+LEAST_PAYLOADS = 8
+# A counter and its complement pass for a sum until a third byte moves, and until carries come, one
+# kind of sum passes for another.
+LEAST_SUMMED_PAYLOADS, LEAST_SUMMED_BYTES, LEAST_VALUES = 16, 3, 8
+
+
+class Sum(IntEnum):
+    NONE = 0
+    XOR = 1
+    ADD = 2
+    NEGATED = 3
+    NIBBLES = 4
+
+
+# A CRC-8's kind is this plus its polynomial.
+CRC = 0x100
+CRC_J1850, CRC_AUTOSAR = CRC + 0x1D, CRC + 0x2F
+# These take in their data id after the payload. Profile 6 is profile 5 with its high byte first.
+E2E_PROFILE_2, E2E_PROFILE_5, E2E_PROFILE_6 = 0x200, 0x201, 0x202
+NAMES = {
+    Sum.XOR: "XOR",
+    Sum.ADD: "sum",
+    Sum.NEGATED: "sum",
+    Sum.NIBBLES: "sum",
+    E2E_PROFILE_2: "E2E profile 2",
+    E2E_PROFILE_5: "E2E profile 5",
+    E2E_PROFILE_6: "E2E profile 6",
+}
+SUMS = [*map(int, list(Sum)[1:])]
+COMMON_CRCS = [CRC_J1850, CRC_AUTOSAR, E2E_PROFILE_2, E2E_PROFILE_5, E2E_PROFILE_6]
+# A polynomial without its lowest term would waste a bit.
+OTHER_CRCS = list(range(CRC + 3, CRC + 256, 2))
+
+
+class Checksum(NamedTuple):
+    """It starts in byte `place` of the frame, and leaves one of `residues`, by the counter.
+
+    `covered` has a bit for each byte that it is taken over, with byte 0 lowest. Those of them that
+    are `doubtful` never changed in training, and may as well lie outside.
+    """
+
+    kind: int = Sum.NONE
+    place: int = 0
+    residues: tuple[int, ...] = (0,)
+    covered: int = 0
+    doubtful: int = 0
+
+    @property
+    def bits(self) -> int:
+        return int(bits_of_kind(self.kind))
+
+    @property
+    def name(self) -> str:
+        return NAMES.get(self.kind) or f"CRC-8 0x{self.kind - CRC:02X}"
+
+    def values(self, payloads: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The right one for each row of words, whose own is zero, with its high byte first."""
+        found = residues(self.kind, self.place, self.covered, payloads.view(np.int64))
+        wanted = np.array(self.residues)[counts % len(self.residues)]
+        if self.kind == Sum.ADD:
+            return found - wanted
+        if self.kind in (Sum.NEGATED, Sum.NIBBLES):
+            return wanted - found
+        value = found ^ wanted
+        return value >> 8 | (value & 0xFF) << 8 if self.kind == E2E_PROFILE_5 else value
+
+
+def _crc_table(polynomial: int, bits: int) -> np.ndarray:
+    table = np.arange(256) << bits - 8
+    for _ in range(8):
+        table = (table << 1 ^ (table >> bits - 1) * polynomial) & (1 << bits) - 1
+    return table.astype(np.uint16)
+
+
+CRC8_TABLES = np.stack([_crc_table(polynomial, 8) for polynomial in range(256)]).astype(np.uint8)
+CRC16_TABLE = _crc_table(0x1021, 16)  # CCITT's
+
+
+@njit(cache=True, nogil=True)
+def bits_of_kind(kind: int) -> int:
+    if kind == Sum.NONE:
+        return 0
+    return 4 if kind == Sum.NIBBLES else 16 if kind >= E2E_PROFILE_5 else 8
+
+
+@inlined
+def byte_at(payload: np.ndarray, index: int) -> int:
+    return payload[index >> 3] >> 56 - 8 * (index & 7) & 0xFF
+
+
+@inlined
+def residue(kind: int, place: int, covered: int, payload: np.ndarray) -> int:
+    """What is left of the checksum over a payload's words, once its own value is taken away."""
+    polynomial = CRC_AUTOSAR - CRC if kind == E2E_PROFILE_2 else kind - CRC
+    total = index = 0
+    while covered and index < 64:
+        if covered & 1:
+            byte = byte_at(payload, index)
+            if kind == Sum.XOR:
+                total ^= byte
+            elif kind < CRC:
+                total += byte + (byte >> 4) if kind == Sum.NIBBLES else byte
+            elif kind < E2E_PROFILE_5:
+                total = CRC8_TABLES[polynomial, total ^ byte]
+            else:
+                total = total << 8 & 0xFFFF ^ CRC16_TABLE[total >> 8 ^ byte]
+        covered, index = covered >> 1, index + 1
+    own = byte_at(payload, place)
+    if kind == Sum.NIBBLES:
+        return total + own + (own >> 4) & 0xF
+    if kind == Sum.ADD or kind == Sum.NEGATED:
+        return total + (own if kind == Sum.NEGATED else -own) & 0xFF
+    if kind < E2E_PROFILE_5:
+        return (CRC8_TABLES[polynomial, total] if kind == E2E_PROFILE_2 else total) ^ own
+    for _ in range(2):
+        total = total << 8 & 0xFFFF ^ CRC16_TABLE[total >> 8]
+    second = byte_at(payload, place + 1)
+    return total ^ (second << 8 | own if kind == E2E_PROFILE_5 else own << 8 | second)
+
+
+@njit(cache=True, nogil=True)
+def residues(kind: int, place: int, covered: int, payloads: np.ndarray) -> np.ndarray:
+    found = np.empty(len(payloads), np.int64)
+    for row in range(len(payloads)):
+        found[row] = residue(kind, place, covered, payloads[row])
+    return found
+
+
+def find_checksum(payloads: np.ndarray, length: int, word: int, counts: np.ndarray) -> Checksum:
+    """The one that stands in this word of a message's consecutive payloads, if there is one.
+
+    `counts` are the values of what may be its counter.
+    """
+    every_byte = bytes_of(payloads).reshape(len(payloads), -1)[:, :length]
+    changes = np.count_nonzero(np.diff(every_byte, axis=0), axis=0)
+    rows = np.unique(payloads[:, 0] if length <= 8 else payloads, return_index=True, axis=0)[1]
+    rows = rows[:: len(rows) // SAMPLE_PAYLOADS + 1]
+    if len(rows) < LEAST_PAYLOADS:
+        return Checksum()
+    sample = np.ascontiguousarray(payloads[rows]).view(np.int64)
+    values = np.array([len(np.unique(column)) for column in every_byte[rows].T])
+    # A checksum changes nearly whenever another byte does. Most stand last.
+    own = range(8 * word, min(8 * word + 8, length))
+    places = [p for p in own if values[p] >= LEAST_VALUES and changes[p] > changes.max() / 2]
+    places.sort(key=lambda place: place != own[-1])
+    for kinds, period in (
+        (SUMS, 1),
+        (COMMON_CRCS + OTHER_CRCS, 1),
+        (COMMON_CRCS, 2),
+        (COMMON_CRCS, 16),
+    ):
+        turns = counts[rows] % period
+        if len(rows) - len(np.unique(turns)) < LEAST_PAYLOADS - 1 + (period > 1) * MOST_RESIDUES:
+            continue
+        kind, place, covered = _search(
+            np.array(kinds), np.array(places, int), length, sample, turns
+        )
+        if kind:
+            found = np.full(period, UNSEEN)
+            found[turns] = residues(kind, place, covered, sample)
+            checksum = Checksum(kind, place, tuple(found.tolist()), covered)
+            return checksum if kind >= CRC else _as_far_as_shown(checksum, values, len(rows))
+    return Checksum()
+
+
+def _as_far_as_shown(checksum: Checksum, values: np.ndarray, payloads: int) -> Checksum:
+    """A sum is the same with and without a byte that never changes."""
+    covered = [index for index in range(len(values)) if checksum.covered >> index & 1]
+    varied = np.count_nonzero(values[[*covered, checksum.place]] >= LEAST_VALUES)
+    if varied < LEAST_SUMMED_BYTES or payloads < LEAST_SUMMED_PAYLOADS:
+        return Checksum()
+    moving = [index for index in covered if values[index] > 1]
+    doubtful = sum(1 << index for index in covered if not moving[0] <= index <= moving[-1])
+    return checksum._replace(doubtful=int(np.uint64(doubtful).view(np.int64)))
+
+
+@njit(cache=True, nogil=True)
+def _search(
+    kinds: np.ndarray, places: np.ndarray, length: int, payloads: np.ndarray, turns: np.ndarray
+) -> tuple[int, int, int]:
+    """The first kind, place and covered bytes that leave one residue for each turn.
+
+    The widest stretch comes first. One starts with the frame, its word or the checksum itself.
+    """
+    for kind in kinds:
+        size = max(bits_of_kind(kind) // 8, 1)
+        for place in places:
+            if place % 8 + size > 8 or place + size > length:
+                continue
+            for first in (0, place - place % 8, place):
+                for end in range(length, first + 1, -1):
+                    stretch = (-1 if end == 64 else (1 << end) - 1) >> first << first
+                    covered = stretch & ~((1 << size) - 1 << place)
+                    if covered and _holds(kind, place, covered, payloads, turns):
+                        return kind, place, covered
+                    if kind >= CRC and end < place:
+                        break
+    return 0, 0, 0
+
+
+@njit(cache=True, nogil=True)
+def _holds(kind: int, place: int, covered: int, payloads: np.ndarray, turns: np.ndarray) -> bool:
+    left = np.full(MOST_RESIDUES, UNSEEN)
+    for row in range(len(payloads)):
+        found = residue(kind, place, covered, payloads[row])
+        if left[turns[row]] != found and left[turns[row]] != UNSEEN:
+            return False
+        left[turns[row]] = found
+    return True

@@ -1,0 +1,4 @@
+"""Diagnostics and J1939's own services. Their frames are few, and go through plain Python.
+
+Like the compiled pass, these observe and decide nothing.
+"""
