@@ -19,7 +19,8 @@ import roadsentry
 from roadsentry.cli import app
 from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.domains.can.checks import table as can
-from roadsentry.domains.can.features.names import F
+from roadsentry.domains.can.checks.excuses import EXCUSES
+from roadsentry.domains.can.observing.features import F
 from roadsentry.domains.v2x import checks as v2x
 from roadsentry.models import MODELS
 from roadsentry.preparation import STEPS
@@ -187,14 +188,26 @@ def can_checks(first: str, last: str) -> str:
     rows = (
         [
             f"`{check.name}`",
-            "strong" if check.strong else "weak",
-            check.measures,
+            check.strength,
+            check.about,
             f"{check.limit:g}" + (check.ceiling > check.limit) * f" to {check.ceiling:g}",
-            f"`{check.label}`",
+            f"`{check.classes[0]}`",
         ]
         for check in can.CHECKS[names.index(first) : names.index(last) + 1]
     )
     return table(["Check", "Strength", "What it measures", "Limit", "Class"], rows)
+
+
+def can_excuses() -> str:
+    rows = (
+        [
+            excuse.about,
+            ", ".join(f"`{c.name}`" for c in can.CHECKS if c.excused_by & excuse.condition),
+            f"`{excuse.bounded_by}`" + ", which also ends the excuse" * excuse.lapses,
+        ]
+        for excuse in EXCUSES
+    )
+    return table(["When", "These pass over it", "It is bounded by"], rows)
 
 
 def can_features() -> str:
@@ -226,7 +239,7 @@ def formats() -> str:
 
 MAKERS: list[Callable[..., str]] = [
     *(settings, components, commands, functions, attributes),
-    *(can_checks, can_features, v2x_checks, formats),
+    *(can_checks, can_excuses, can_features, v2x_checks, formats),
 ]
 
 

@@ -29,8 +29,8 @@ class Piece(NamedTuple):
 class Gatherer:
     """Keeps the runs that are still going, and reports each as `open`, `closed` or a `notice`.
 
-    An open one is reported as `joined` whenever it gains a victim or a method. The model's own finding counts
-    only if the caller `hears` it.
+    An open one is reported as `joined` whenever it gains a victim or a method. The model's own
+    finding counts only if the caller `hears` it.
     """
 
     def __init__(

@@ -231,7 +231,7 @@ def _is_repeated_in(findings: list[Finding], finding: Finding) -> bool:
 
 
 def _reason(findings: list[Finding], explained: list[tuple[Finding, Explanation]]) -> str:
-    """The first finding, another on the same subject, each method, and how many subjects are like it."""
+    """The first finding, another on its subject, each method, and how many subjects are like it."""
     first = findings[0]
     methods = [said.reason for own, said in explained if own.method and own.victim]
     same = [

@@ -48,8 +48,8 @@ class Finding(NamedTuple):
 
     One with a `kind` stands by itself. Those of one `scope`, kind and `victim` are one attack, and
     an empty victim means one of many. A new `method` within an attack, such as another service
-    that is asked for, alerts again. One without a kind is about its own flagged record, and the first
-    records of its incident `explain` it. `cause` is whatever its tracker needs to show it.
+    that is asked for, alerts again. One without a kind is about its own flagged record, and the
+    first records of its incident `explain` it. `cause` is whatever its tracker needs to show it.
     """
 
     row: int
