@@ -88,6 +88,7 @@ def test_an_id_depends_on_the_records_and_the_model_alone(name, run, tmp_path):
     for chunk in own.records.iter_slices(997):
         watch.feed(chunk)
     watch.finish()
+    alerts = [alert for alert in alerts if not alert.is_repeated]
     for status in "open", "closed":
         assert sorted(alert.id for alert in alerts if alert.status == status) == sorted(ids)
 

@@ -35,6 +35,14 @@ def drive(path, seed, *extra, seconds=15):
     CAN.write(bench.joined(records, *frames).with_columns(label=None), path)
 
 
+def quick_workspace(folder):
+    document = YAML().load(params := roadsentry.init(folder) / "params.yaml")
+    document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
+    document["samples"], document["datasets"] = {}, {}
+    YAML().dump(document, params)
+    return params
+
+
 def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
     flows_in_process, command, tmp_path, monkeypatch
 ):
@@ -44,10 +52,7 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
     def incidents(file):
         return json.loads(command("detect", "car", file, "--json"))["incidents"]
 
-    document = YAML().load(params := roadsentry.init(tmp_path) / "params.yaml")
-    document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
-    document["samples"], document["datasets"] = {}, {}
-    YAML().dump(document, params)
+    params = quick_workspace(tmp_path)
     drive(tmp_path / "first.log", 1, seconds=60)
     drive(tmp_path / "trailer.log", 2, ("555", 3, 14, 0.05))
     drive(tmp_path / "another.log", 3, ("555", 0, 15, 0.05))
@@ -83,6 +88,35 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
     assert [mark["id"] for mark in json.loads(command("marks", "car", "--json"))] == [real["id"]]
     command("run")
     assert incidents("another.log")[0]["subjects"][0] == "0x555"
+
+
+@pytest.mark.slow
+def test_dvc_trains_again_after_a_mark_its_undoing_and_a_rule(
+    shared_prefect, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+
+    def incidents():
+        return json.loads(command("detect", "car", "trailer.log", "--json"))["incidents"]
+
+    params = quick_workspace(tmp_path)
+    drive(tmp_path / "first.log", 1, seconds=60)
+    drive(tmp_path / "trailer.log", 2, ("555", 3, 14, 0.05))
+    command("train", "first.log", "--name", "car", "--clean", "--recipe", "boosted")
+    (harmless,) = incidents()
+    command("mark", "car", "trailer.log", harmless["id"], "--false")
+    command("run")
+    assert incidents() == []
+
+    command("mark", "car", harmless["id"], "--undo")
+    command("run")
+    assert incidents()[0]["subjects"] == ["0x555"]
+
+    document = YAML().load(params)
+    document["datasets"]["car"]["rules"] = {"allow_ids": ["0x555"]}
+    YAML().dump(document, params)
+    command("run")
+    assert incidents() == []
 
 
 def learn(plan, reads):
