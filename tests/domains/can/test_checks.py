@@ -154,7 +154,7 @@ def test_a_unit_that_stops_is_one_incident(small_profile, small_drive):
 
 def test_a_stop_that_training_showed_is_usual(small_training, small_drive):
     profile = learn(without(small_training, [0x120, 0x200], 40, 46))
-    seen = watch(profile, without(small_drive, [0x120, 0x200], 10, 25))
+    seen = watch(profile, without(small_drive, [0x120, 0x200], 10, 21))
     assert (
         seen.is_quiet
         and "bus: Times that an id fell silent as it did in training: 2" in seen.summary.notes

@@ -15,6 +15,7 @@ from tests.domains.can.bench import (
     added,
     changed,
     frames,
+    joined,
     learn,
     sent,
     small_car,
@@ -139,11 +140,52 @@ def test_usual_stop_again_and_again_is_a_notice(small_training, long_drive):
     assert "repeated_stops" in checks_of(watch(profile, stopping))
 
 
-@pytest.mark.parametrize("kept", [10, 50, 91])
+def test_usual_stop_that_goes_on_is_a_notice(small_training, small_drive):
+    profile = learn(without(small_training, [0x120, 0x200], 40, 44))
+    seen = watch(profile, without(small_drive, [0x120, 0x200], 10, 40))
+    assert not seen.incidents and checks_of(seen) == {"long_stop"}
+    assert checks_of(watch(profile, without(small_drive, [0x120, 0x200], 0, 40))) == {"absent"}
+
+
+def test_usual_stop_covers_no_id_whose_companion_goes_on(small_training, small_drive):
+    profile = learn(without(without(small_training, [0x120], 40, 46), [0x200], 40.3, 46))
+    watch(profile, without(small_drive, [0x120], 10, 15)).only("silence", "0x120")
+
+
+def test_a_third_of_the_frames_missing_is_a_notice(small_profile, small_drive):
+    is_dropped = (ID == 0x110) & (TIME > 10) & ((ID == 0x110).cum_sum() % 3 == 0)
+    seen = watch(small_profile, small_drive.filter(~is_dropped))
+    assert not seen.incidents and seen.notices == [(["thinned"], ["0x110"])]
+
+
+def test_knocking_out_the_next_frame_hides_no_injection(small_profile, small_drive):
+    place = (ID == 0x110).cum_sum() % 10
+    is_victim = (ID == 0x110) & (TIME > 10)
+    times = small_drive.filter(is_victim & (place == 0))["time"] + 0.0005
+    forged = frames(times, "110", "00007F0000000000")
+    attacked = added(small_drive.filter(~(is_victim & (place == 1))), forged)
+    assert watch(small_profile, attacked).only("conflict", "0x110").opened < 11
+
+
+def test_a_checksum_that_fails_now_and_then_adds_up(profile, drive):
+    every_third = DATA ^ ((ID == CRC_ID).cum_sum() % 3 == 0).cast(pl.UInt64)
+    watch(profile, changed(drive, CRC_ID, every_third)).only("checksum", "0x130")
+
+
+def test_a_command_that_goes_on_for_far_longer_than_ever_is_a_notice(small_training, small_drive):
+    def command(seconds):
+        return frames(np.arange(10, 10 + seconds, 0.01), "050", "01")
+
+    profile = learn(joined(small_training, command(1.2)))
+    assert watch(profile, added(small_drive, command(3))).is_quiet
+    assert watch(profile, added(small_drive, command(15))).notices == [(["long_burst"], ["0x050"])]
+
+
+@pytest.mark.parametrize("kept", [2, 4, 10, 50, 91])
 def test_a_starved_sender_is_one_incident(small_profile, small_drive, kept):
     is_dropped = (ID == 0x110) & TIME.is_between(10, 30) & ((ID == 0x110).cum_sum() % kept > 0)
     incident = watch(small_profile, small_drive.filter(~is_dropped)).only("starved", "0x110")
-    assert incident.label == "suspension" and incident.opened < 14
+    assert incident.label == "suspension" and incident.opened < (15 if kept == 2 else 14)
 
 
 def test_lossy_logger_is_a_notice(small_profile, small_drive):

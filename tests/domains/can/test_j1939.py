@@ -149,3 +149,38 @@ def test_a_j1939_database_names_a_group_from_any_source(tmp_path):
     records = added(truck(20), sent(["00" * 8] * 100, "0C00030B", gap=0.01)).filter(TIME < 15)
     reason = watch(learn(truck(30), dbc=dbc), records).only("unknown_id").reason
     assert reason.startswith("0x0C00030B (TSC1, PGN 0 from 0x0B, the brakes)")
+
+
+@pytest.mark.parametrize(
+    "announcement",
+    ["10090002FF000000", "10090002FFF1FE00", "10090002FF00DA00", "100900FFFFE3FE00"],
+)
+def test_a_transfer_that_no_unit_makes_is_a_notice(on_truck, announcement):
+    assert on_truck(sent([announcement], "1CEC00F9")).notices == [
+        (["odd_transfer"], ["0x1CEC00F9"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "payload", "what"),
+    [
+        ("1CEC00F9", "10090002FF00DF00", "DM13"),
+        ("1CEC00F9", "10F906FFFF00D700", "DM16"),
+        ("18E300F9", "F6FFFFFFFFFFFFFF", "DM7"),
+    ],
+)
+def test_an_intrusive_message_is_an_incident_in_any_form(on_truck, key, payload, what):
+    assert what in on_truck(sent([payload], key)).only("service").reason
+
+
+def test_answers_that_keep_being_asked_for_are_a_notice(on_truck):
+    requests = sent(["6CFE00"] * 150, "18EAFFF9", gap=0.1, start=2)
+    answers = sent(["FF" * 8] * 150, "0CFE6CEE", gap=0.1, start=2.01)
+    assert on_truck(requests, answers).notices == [(["polled"], ["0x0CFE6CEE"])]
+
+
+def test_forged_refusals_held_transfers_and_claims_are_incidents(on_truck):
+    on_truck(sent(["01FFFFFFF9E3FE00"] * 200, "18E8FF00", gap=0.02)).only("answers")
+    on_truck(sent(["1100FFFFFFE3FE00"] * 40, "1CEC00F9", gap=0.4, start=2)).only("transport")
+    on_truck(sent(["11" * 8] * 120, [f"18EEFF{a:02X}" for a in range(128, 248)])).only("scan")
+    on_truck(sent([ENGINE_NAME], "18EEFF80")).only("address_claim")

@@ -85,6 +85,9 @@ def test_reading_is_no_incident(seen):
     ("payload", "what"),
     [
         ("0735002200004000", "an upload of a unit's memory"),
+        ("0736010011223344", "a block of a download"),
+        ("0486010211", "a service to run at an event"),
+        ("0484001101", "a service whose request is encrypted"),
         ("02A501", "a programming mode"),
         ("04AE020100", "control of a device"),
         ("020801", "control of an on-board system"),
@@ -211,6 +214,8 @@ def test_a_storm_of_error_frames_is_an_incident(small_profile, small_drive, chun
     seen = watch(small_profile, joined(small_drive, errors(np.arange(10, 11, 0.002))), chunk=chunk)
     assert seen.only("error_frames").opened == pytest.approx(10.03, abs=0.005)
     assert seen.summary.unreadable == 500
+    seen = watch(small_profile, joined(small_drive, errors(np.arange(1, 39, 0.4))), chunk=chunk)
+    assert not seen.incidents and seen.notices == [(["some_errors"], [])]
 
 
 @pytest.mark.parametrize("size", [1, 100])
@@ -229,3 +234,8 @@ def test_lost_arbitration_and_an_overflow_are_no_errors_on_the_wire(
     (log := tmp_path / "drive.log").write_text("\n".join(lines) + "\n")
     (recording,) = open_recordings([log])
     assert not watch(small_profile, recording.whole()).incidents
+
+
+def test_memory_that_is_read_through_defined_identifiers_is_a_dump(seen):
+    requests = [own for page in range(40) for own in (f"072C02F20011{page:02X}08", "0322F200")]
+    seen(sent(requests)).only("memory_dump", "0x7E0")

@@ -33,6 +33,8 @@ from roadsentry.parts import Part
 FORMAT_1_FEATURES = [*NAMES[: F.STEP_SIZE + 1], *(f"masquerade_{number}" for number in range(6))]
 FORMAT_1_SUMS = np.array([0, 1, 2, 3, 4, CRC_J1850, CRC_AUTOSAR])
 FORMAT_2_FEATURES = NAMES[: F.FAILED_CHECK + 1]
+# It knew which ids had been silent, and not for how long. This is as long as a key-off.
+FORMAT_2_SILENCE = 4
 # The checks that format 2 calibrated: their places among its limits, and their defaults.
 FORMAT_2_LIMITS = {
     "unknown_id": (0, 16),
@@ -84,20 +86,21 @@ def _bus_of_format_1(
         timing=timing,
         words=words,
         order=order,
-        outlived=np.zeros(order.shape, bool),
+        outlived=np.zeros(order.shape, np.float32),
         j1939=is_j1939(np.repeat(new["key"], new["frames"] // 100 + 1)),
         **same,
     )
 
 
 def _bus_of_format_2(
-    messages: np.ndarray, words: np.ndarray, limits: np.ndarray, **same: Any
+    messages: np.ndarray, words: np.ndarray, limits: np.ndarray, outlived: np.ndarray, **same: Any
 ) -> BusProfile:
     new = _as(messages, MESSAGE)
     if same["j1939"]:
         new["steady"][has_service_id(new["key"])] = False
     places = np.arange(len(words)) - np.repeat(messages["first_word"], messages["words"])
-    bus = BusProfile(messages=new, words=_words(words, places), **same)
+    seconds = outlived * np.float32(FORMAT_2_SILENCE)
+    bus = BusProfile(messages=new, words=_words(words, places), outlived=seconds, **same)
     rows = dict(zip([BUS_WIDE, *bus.ids], [limits, *messages["limits"]], strict=True))
     raised = {
         check: {

@@ -34,14 +34,13 @@ def surprising_bytes(bus: Record, word: Record, before: int, data: int) -> int:
 
 @compiled
 def counts_on(word: Record, before: int, data: int, slots: int) -> bool:
-    """By one frame, or by as many as the time allows."""
+    """By one frame, or by as many as the time allows. Jitter may put a longer gap off by one."""
     was = before >> word.counter_shift & word.counter_mask
     value = data >> word.counter_shift & word.counter_mask
     if value == was + word.counter_step:
         return True
-    values = word.counter_values
-    by_one = (was + word.counter_step) % values
-    return value == by_one or value == (was + word.counter_step * slots) % values
+    steps = (value - was) * word.counter_step % word.counter_values
+    return steps == 1 or (slots > 1 and (steps - slots + 1) % word.counter_values <= 2)
 
 
 @compiled

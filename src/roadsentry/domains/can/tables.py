@@ -44,6 +44,7 @@ MESSAGE = record(
     " on_change"  # whether it is the kind that senders repeat at once when it changes
     " ordinary"  # whether it has the id of a protocol, and clean traffic showed that it is none
     " first_word words first_signal signals",
+    floats="longest_burst",  # seconds, if it only ever came for moments
 )
 # Eight bytes of a message. A CAN FD frame has up to eight words.
 WORD = record(
@@ -118,8 +119,8 @@ SIGNAL = record(
 class BusProfile(Part, kind="can.bus"):
     """`timing` and `hole` have a row for each clock.
 
-    `order` holds surprises, as [id, id before]. `outlived` says whether training ever had the
-    first id silent while the second was sent. `limits` has each check's limits that
+    `order` holds surprises, as [id, id before]. `outlived` has the most seconds for which training
+    had the first id silent while the second was sent. `limits` has each check's limits that
     calibration has raised: by id, and under `BUS_WIDE` for the bus and its unknown ids.
     """
 
@@ -146,7 +147,7 @@ class BusProfile(Part, kind="can.bus"):
             (words, WORD, (len(words),)),
             (signals, SIGNAL, (len(signals),)),
             (self.order, np.uint8, (count, count)),
-            (self.outlived, np.bool_, (count, count)),
+            (self.outlived, np.float32, (count, count)),
         ]
         if len(self.hole) != 2 or any((a.dtype, a.shape) != tuple(form) for a, *form in expected):
             raise ValueError("the arrays of a CAN profile do not fit each other")

@@ -46,7 +46,8 @@ EXCUSES = (
     Excuse(
         "usual_stop",
         when.AS_IN_TRAINING,
-        "Training had this id silent beside each of those that now go on.",
+        "Training had this id silent for over 1 s beside each of those that now go on. "
+        "`long_stop` bounds its length.",
         bounded_by="repeated_stops",
         lapses=True,
     ),

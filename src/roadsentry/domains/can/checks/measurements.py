@@ -50,6 +50,10 @@ def _gap(cause: Cause, seconds: float) -> Values:
     return "gap between frames", 1000 * seconds, 1000 * usual if usual else "never sent", "ms"
 
 
+def burst(cause: Cause) -> Values:
+    return "burst", round(cause.seen["observed"], 1), [None, round(cause.seen["expected"], 1)], "s"
+
+
 def resolution(cause: Cause) -> Values:
     finest = [None, 1000 * cause.seen["expected"]]
     return "resolution of the times", 1000 * cause.seen["amount"], finest, "ms"

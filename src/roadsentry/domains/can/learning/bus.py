@@ -10,6 +10,7 @@ from roadsentry.domains.can.learning.timing import (
     is_steady,
     learn_outlived,
     learn_timing,
+    longest_burst,
     without_holes,
 )
 from roadsentry.domains.can.learning.words import MOST_BYTE_COST, learn_word, pairs
@@ -70,6 +71,8 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
         # What a transport protocol carries comes and goes, as faults and tools do.
         is_service = is_j1939 and j1939.has_service_id(keys[rows[:1]])[0]
         message["steady"] = is_steady(own, heard, rows) and not is_service
+        if not (message["steady"] or is_service):
+            message["longest_burst"] = longest_burst(heard[rows], heard[-1])
         message["first_word"] = sum(map(len, words))
         words.append(own_words := _learn_lengths(message, traffic["length"][rows]))
         data = traffic["data"][rows, None]
@@ -100,7 +103,9 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
         words=np.concatenate(words),
         signals=lay_out([own.signal for own in series], messages),
         order=_order(numbers, len(members)),
-        outlived=learn_outlived(timing[SECONDS], clock, holes[SECONDS], members),
+        outlived=learn_outlived(
+            timing[SECONDS], messages["steady"] > 0, clock, holes[SECONDS], members
+        ),
         j1939=is_j1939,
     )
 

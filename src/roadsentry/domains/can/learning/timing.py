@@ -14,6 +14,7 @@ MISSED_FRAMES = TOLERANCES["missed_frames"]
 SWEEP_SECONDS = TOLERANCES["sweep"]
 BETWEEN_RECORDINGS = 100.0  # seconds, so that no gap from one to the next looks like a period
 LEAST_FRAMES = 20
+MOST_BURST_SHARE = 0.25  # of the time; an id that comes each second has half, by its jitter
 RUN_FRAMES = 64  # over which jitter averages out of a rate
 # Seconds. A short recording shows less than the most that a sender of events can do.
 LONGEST_EVENT_GAP = 0.05
@@ -63,23 +64,40 @@ def is_steady(timing: np.void, heard: np.ndarray, rows: np.ndarray) -> bool:
 
 
 def learn_outlived(
-    timings: np.ndarray, clock: np.ndarray, hole: float, members: list[np.ndarray]
+    timings: np.ndarray,
+    is_steady: np.ndarray,
+    clock: np.ndarray,
+    hole: float,
+    members: list[np.ndarray],
 ) -> np.ndarray:
+    """For each steady id, the most seconds that each other id was sent in one of its silences."""
     gaps = np.diff(clock, prepend=clock[0])
     heard = np.cumsum(np.minimum(gaps, hole) * (gaps <= max(TOLERANCES["stall"], hole)))
-    outlived = np.zeros((len(members),) * 2, bool)
+    outlived = np.zeros((len(members),) * 2, np.float32)
     patience = np.maximum(LEAST_SILENCE, (MISSED_FRAMES + 1) * timings["interval"])
     edges = runs(np.cumsum(gaps >= BETWEEN_RECORDINGS))
     for first, end in pairwise(edges.tolist()):
         start, stop = heard[first], heard[end - 1]
         moments = np.arange(start + SWEEP_SECONDS, stop, 2 * SWEEP_SECONDS)
-        silent = np.zeros((len(members), len(moments)), np.float32)
+        silent = np.zeros((len(members), len(moments)), bool)
         for number, rows in enumerate(members):
             own = rows[rows.searchsorted(first) : rows.searchsorted(end)]
             times = np.concatenate([[start], heard[own], [stop]])
             silent[number] = np.diff(times)[times.searchsorted(moments) - 1] > patience[number]
-        outlived |= silent @ (1 - silent).T > 0
+        sent = np.pad(np.cumsum(~silent, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
+        for number in np.flatnonzero(is_steady & silent.any(axis=1)):
+            changes = np.flatnonzero(np.diff(silent[number], prepend=False, append=False))
+            longest = (sent[:, changes[1::2]] - sent[:, changes[::2]]).max(axis=1)
+            outlived[number] = np.maximum(outlived[number], longest * 2 * SWEEP_SECONDS)
     return outlived
+
+
+def longest_burst(times: np.ndarray, seconds: float) -> float:
+    """Of an id that only came for moments in these `seconds`. For any other, 0."""
+    starts = runs(np.cumsum(np.diff(times, prepend=times[0]) > LEAST_SILENCE))
+    lengths = times[starts[1:] - 1] - times[starts[:-1]]
+    is_brief = lengths.max() < TOLERANCES["key_off"] and lengths.sum() < MOST_BURST_SHARE * seconds
+    return max(lengths.max(), LEAST_SILENCE) if is_brief else 0.0
 
 
 def _learn_period(timing: np.void, gaps: np.ndarray) -> None:

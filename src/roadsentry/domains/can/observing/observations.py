@@ -23,6 +23,7 @@ class Observed(IntEnum):
     ABSENCE = auto()  # the same, of an id that has not come at all
     STARVATION = auto()  # the share of the time in which frames were missing
     DROPOUT = auto()
+    LONG_BURST = auto()  # in the id's longest
     POWER_CHANGE = auto()
     BUS_SILENCE = auto()  # seconds
     BUS_GAP = auto()  # seconds, up to 1
@@ -45,6 +46,7 @@ class Observed(IntEnum):
     ANSWER = auto()
     MOVED_MESSAGE = auto()
     TRANSPORT_FAULT = auto()
+    ODD_TRANSFER = auto()
     REQUEST = auto()  # by the weight of its protocol
     INTRUSIVE_REQUEST = auto()
     MEMORY_READ = auto()
@@ -73,7 +75,8 @@ ENDED = 1 << 12  # the id is back, so no more of this will come
 CERTAIN = 1 << 13  # no signal of this kind does that by itself
 OUT_OF_RANGE = 1 << 14  # training never held the value
 PARKED = 1 << 15  # its counter rests at an end
-CONDITIONS = 16
+OVERSTAYED = 1 << 16  # its silence is as in training, but for its length
+CONDITIONS = 17
 
 # `number` is the id's row in the profile, or -1. It is the id's `frame`-th, and `frames` of those
 # have come since the evidence began. `word` and `bits` say where in a payload it lies, unless a

@@ -6,6 +6,7 @@ from roadsentry.domains.can.observing.observations import (
     ENDED,
     KEY_OFF,
     LOSSY,
+    OVERSTAYED,
     POWER_CHANGE,
     WAKING,
     Observed,
@@ -26,6 +27,8 @@ def hear(on: Tables, number: int) -> None:
             _resume(on, number, waited)
         if sender.starved or waited > bus.late * timing.interval:
             _observe_starvation(on, number, waited)
+    elif on.messages[number].longest_burst:
+        _observe_burst(on, number)
     sender.heard += 1
     sender.clock, sender.present_time = bus.clock, bus.time
 
@@ -127,13 +130,16 @@ def _note_change(on: Tables, number: int) -> bool:
 def _observe_silence(on: Tables, number: int, conditions: int) -> None:
     bus, sender = on.bus[0], on.senders[number]
     waited, before = bus.clock - sender.clock, sender.silence_conditions
-    if _is_as_in_training(on, number):
-        bus.usual_stops += sender.heard > 0 and not before & AS_IN_TRAINING
-        sender.silence_conditions, sender.explained_at = before | AS_IN_TRAINING, bus.clock
-    elif _is_key_off(bus):
-        sender.silence_conditions, sender.explained_at = before | KEY_OFF, bus.clock
-    elif bus.clock - sender.explained_at > 2 * bus.key_off:  # the others have woken without it
-        sender.silence_conditions = 0
+    usual = _conditions_of_training(on, number)
+    if usual & OVERSTAYED and not sender.heard:
+        usual = 0
+    bus.usual_stops += sender.heard > 0 and usual & ~before & AS_IN_TRAINING > 0
+    if _is_key_off(bus):
+        sender.silence_conditions, sender.explained_at = before | usual | KEY_OFF, bus.clock
+    elif before & KEY_OFF and bus.clock - sender.explained_at <= 2 * bus.key_off:
+        sender.silence_conditions = before | usual  # the others may wake before it does
+    else:
+        sender.silence_conditions = usual
     # Units stop one after another, so it takes a while to know what explains a silence.
     if waited < _patience(bus, on.timings[number]) + bus.key_off and not conditions & ENDED:
         return
@@ -156,15 +162,34 @@ def _is_key_off(bus: Record) -> bool:
 
 
 @compiled
-def _is_as_in_training(on: Tables, number: int) -> bool:
-    """Whether training had this id silent while each of those that go on was sent."""
-    stopped = on.senders[number].clock + on.bus[0].least_silence / 2
+def _conditions_of_training(on: Tables, number: int) -> int:
+    """Whether training had this id silent for as long, while each of those that go on was sent.
+
+    It may last longer now, unless one of those always stopped together with it.
+    """
+    bus, conditions = on.bus[0], AS_IN_TRAINING
     for other in range(len(on.senders)):
-        sender = on.senders[other]
-        goes_on = on.messages[other].steady and sender.clock > stopped and not sender.overdue
-        if goes_on and not on.outlived[number, other]:
-            return False
-    return True
+        sender, longest = on.senders[other], on.outlived[number, other]
+        if not on.messages[other].steady or sender.overdue:
+            continue
+        seconds = sender.clock - max(on.senders[number].clock, sender.woke_at)
+        if seconds > bus.margin * longest + bus.least_silence / 2:
+            if longest <= bus.least_silence:
+                return 0
+            conditions |= OVERSTAYED
+    return conditions
+
+
+@compiled
+def _observe_burst(on: Tables, number: int) -> None:
+    """An id that only ever came for moments, as a command does, and now goes on."""
+    bus, sender, longest = on.bus[0], on.senders[number], on.messages[number].longest_burst
+    if not sender.heard or bus.clock - sender.clock > bus.least_silence:
+        sender.burst_clock, sender.burst_time = bus.clock, bus.time
+    seconds = bus.clock - sender.burst_clock
+    if seconds > longest and bus.timed:
+        seen = observe(on, Observed.LONG_BURST, number, seconds / longest)
+        seen.since, seen.observed, seen.expected = sender.burst_time, seconds, longest
 
 
 @compiled
@@ -176,13 +201,14 @@ def _observe_starvation(on: Tables, number: int, waited: float) -> None:
         return
     if sender.starved < bus.least_starved:
         sender.starved_since = sender.present_time
-    missing = max(waited - bus.late * timing.interval - bus.resolution, 0.0)
+    # A frame that was only held up is followed by an early one, which takes its share back.
+    missing = waited - timing.interval
     memory = max(bus.memory, bus.starved_frames * timing.interval)
-    sender.starved = (sender.starved * memory + missing) / (memory + waited)
-    if missing and sender.starved > bus.least_starved:
+    sender.starved = max((sender.starved * memory + missing) / (memory + waited), 0.0)
+    if waited > bus.late * timing.interval and sender.starved > bus.least_starved:
         seen = observe(on, Observed.STARVATION, number, sender.starved, _loss_conditions(bus))
         seen.since, seen.observed = sender.starved_since, waited
-    elif not missing and sender.starved < timing.interval / memory / bus.starved_frames:
+    elif sender.starved < timing.interval / memory / bus.starved_frames:
         sender.starved = 0.0
 
 

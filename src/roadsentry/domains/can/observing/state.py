@@ -43,7 +43,7 @@ SENDER = record(
     " new_word new_bits new_count",  # bytes with values that training never held
     floats="time earlier_time clock present_time woke_at switched_at explained_at starved"
     " starved_since excess changed_at crowded irregular hits hit_at surplus contested odd_since"
-    " new_since",
+    " new_since burst_clock burst_time",
 )
 # Two are kept for each id, in case the later was an impostor.
 TRUSTED = record(

@@ -75,19 +75,23 @@ def _agrees_with_sender(on: Tables, number: int) -> bool:
 
 @compiled
 def observe_contradiction(on: Tables, number: int, earlier: Record) -> None:
-    """Two senders are at odds: a payload broke off, and resumes one period after `earlier`.
+    """Two senders are at odds: a payload broke off, and resumes on time after `earlier`.
 
-    A sender that announces a change never does that, nor does a logger that holds frames up.
+    A sender that announces a change never does that, nor does a logger that holds frames up. Slots
+    in between may be empty, so it does not help an attacker to knock out the sender's next frame.
     """
     bus, message, sender = on.bus[0], on.messages[number], on.senders[number]
     timing = on.timings[number]
     leeway = min(bus.jitters * timing.jitter, timing.period / 3, bus.latency / 2)
-    if not abs(bus.time - earlier.time - timing.period) < leeway:
+    slots = int(min((bus.time - earlier.time) / timing.period + 0.5, bus.missed_frames))
+    is_on_time = slots > 0 and abs(bus.time - earlier.time - slots * timing.period) < leeway
+    shares_slot = min(sender.time - earlier.time, bus.time - sender.time) < timing.period / 2
+    if not (is_on_time and (slots == 1 or shares_slot)):
         return
     broken, resumed, where = 0.0, 0.0, 0
     for place in range(message.words):
         word, data = on.words[message.first_word + place], on.payload[place]
-        resumed += payloads.surprise(word, earlier.payload[place], data, 1)
+        resumed += payloads.surprise(word, earlier.payload[place], data, slots)
         if (sender.payload[place] ^ data) & word.content:
             broken += payloads.surprise(word, sender.payload[place], data, 1)
             where = place

@@ -9,7 +9,8 @@ from roadsentry.domains.can.protocols.notes import Frame, Notes, remember
 RESPONSE = 0x40  # this bit of a service id is set in every answer
 OBD_CONTROL, SESSION, READ_DATA, READ_MEMORY = 0x08, 0x10, 0x22, 0x23
 SECURITY_ACCESS, COMMUNICATION, AUTHENTICATION = 0x27, 0x28, 0x29
-IO_CONTROL, ROUTINE, FAULT_SETTING = 0x2F, 0x31, 0x85
+IO_CONTROL, ROUTINE, FAULT_SETTING, ON_EVENT = 0x2F, 0x31, 0x85, 0x86
+DEFINE_BY_ADDRESS = b"\x2c\x02"  # it makes a data identifier of any piece of memory
 CLEARING = (0x04, 0x14)  # in OBD, and in UDS
 PROGRAMMING_SESSIONS = (0x02, 0x05)  # in UDS, and in KWP2000 less its top bit
 PROOFS = (0x03, 0x06, 0x07)  # the sub-functions of authentication that prove who one is
@@ -26,10 +27,13 @@ INTRUSIVE = {
     ROUTINE: "a routine to run",
     0x34: "a download",
     0x35: "an upload of a unit's memory",
+    0x36: "a block of a download or an upload",
     0x38: "a file transfer",
     0x3B: "data to be written",
     0x3D: "memory to be written",
+    0x84: "a service whose request is encrypted",
     FAULT_SETTING: "fault codes to be switched off",
+    ON_EVENT: "a service to run at an event",
     0x87: "another bit rate",
     0xA5: "a programming mode",
     0xAE: "control of a device",
@@ -45,6 +49,8 @@ def is_intrusive(request: bytes) -> bool:
         return len(request) < 2 or any(test % 32 for test in request[1:])
     if service == IO_CONTROL:  # after the identifier, 0 returns control to the unit
         return request[3:4] != b"\0"
+    if service == ON_EVENT:  # these stop, list, start and clear events, and set none up
+        return option not in (0x00, 0x04, 0x05, 0x06)
     # Enable receiving and sending; ask for a routine's results; switch fault codes on.
     harmless = {COMMUNICATION: 0x00, ROUTINE: 0x03, FAULT_SETTING: 0x01}
     return service in INTRUSIVE and option != harmless.get(service, -1)
@@ -78,7 +84,7 @@ class Diagnostics:
         if service in self.forbidden or (intrusive and (frame.key, service) not in self.usual):
             what = f"{INTRUSIVE.get(service, 'what a rule forbids')} (service 0x{service:02X})"
             self.notes.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
-        elif service == READ_MEMORY:
+        elif service == READ_MEMORY or message.startswith(DEFINE_BY_ADDRESS):
             self.notes.add(frame, Observed.MEMORY_READ)
         elif service in CLEARING:
             self.notes.add(frame, Observed.CLEARED_CODES)

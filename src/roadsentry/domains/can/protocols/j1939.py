@@ -18,13 +18,21 @@ from roadsentry.domains.can.traffic import EXTENDED, REMOTE
 
 ACKNOWLEDGEMENT, REQUEST, DATA, CONNECTION, CLAIM = 0xE8, 0xEA, 0xEB, 0xEC, 0xEE
 EXTENDED_DATA, EXTENDED_CONNECTION = 0xC7, 0xC8  # ISO 11783-3, for messages over 1,785 bytes
-# J1939-73's DM14 and DM13, which do what UDS's intrusive services do.
-INTRUSIVE = {0xD9: "access to memory (DM14)", 0xDF: "broadcasts to stop (DM13)"}
-SERVICES = ACKNOWLEDGEMENT, REQUEST, DATA, CONNECTION, CLAIM, EXTENDED_DATA, EXTENDED_CONNECTION
+SECOND_REQUEST, CLEAR_ONE = 0xC9, 0xC3  # RQST2, and DM22
+# J1939-73's messages that do what UDS's intrusive services do.
+INTRUSIVE = {
+    0xD7: "a unit's memory to be transferred (DM16)",
+    0xD9: "access to memory (DM14)",
+    0xDF: "broadcasts to stop (DM13)",
+    0xE3: "a test to run (DM7)",
+}
+TRANSPORT = DATA, CONNECTION, EXTENDED_DATA, EXTENDED_CONNECTION
+SERVICES = ACKNOWLEDGEMENT, REQUEST, SECOND_REQUEST, CLEAR_ONE, CLAIM, *TRANSPORT
 FORMATS = np.isin(np.arange(256), [*SERVICES, *INTRUSIVE])
 READY_TO_SEND, CLEAR_TO_SEND, PACKET_OFFSET, BROADCAST = 16, 17, 22, 32
 COMMANDS = (0, 256, 1024)  # nobody asks for these, so none is an answer
 ADDRESS_CLAIMED, COMMANDED_ADDRESS = CLAIM << 8, 65240
+DIAGNOSTICS = (0xDA00, 0xDB00)  # ISO 15765's, which has a transport protocol of its own
 ACTIVE_FAULTS, CLEARING = 65226, (65228, 65235)  # DM1; DM3 and DM11
 EVERYONE, NO_ADDRESS = 0xFF, 0xFE  # the latter is the source of "cannot claim"
 IDENTITY = (1 << 21) - 1  # the serial number in a NAME, which differs through a fleet
@@ -104,8 +112,12 @@ class J1939:
             is_whole = self._transfers.take((form, source, target), frame, frame.data[0])
             return self._carry(frame) if is_whole and form == DATA else PROTOCOL
         self.notes.add(frame, Observed.PROTOCOL_FRAME)
-        if form == REQUEST:
+        if form in (REQUEST, SECOND_REQUEST):
             self._request(frame, target)
+        elif form == ACKNOWLEDGEMENT:
+            self.notes.add(frame, Observed.ANSWER)
+        elif form == CLEAR_ONE:
+            self.notes.add(frame, Observed.CLEARED_CODES)
         elif form == CLAIM:
             self._claim_address(frame)
         elif form == CONNECTION:
@@ -113,7 +125,7 @@ class J1939:
         elif form == EXTENDED_CONNECTION and frame.data[0] == PACKET_OFFSET:
             self._transfers.announce((EXTENDED_DATA, source, target), frame.data[1], frame.time)
         elif form in INTRUSIVE:
-            self._intrude(frame, INTRUSIVE[form])
+            self._intrude(frame, form, INTRUSIVE[form])
         return PROTOCOL
 
     def observe_answer(self, frame: Frame) -> int:
@@ -148,7 +160,10 @@ class J1939:
             else:
                 self._transfers.announce((DATA, source, target), packets, frame.time)
                 remember(self._announced, (source, target), (packets, group))
-        elif data[0] == CLEAR_TO_SEND and data[1]:
+            self._observe_content(frame, group)
+        elif data[0] == CLEAR_TO_SEND and not data[1]:
+            self.notes.add(frame, Observed.TRANSPORT_FAULT, detail="a transfer is held open")
+        elif data[0] == CLEAR_TO_SEND:
             wanted, first = data[1], data[2]
             packets, _ = self._announced.get((target, source), (MOST_PACKETS, group))
             if not 0 < first <= packets or wanted > packets:
@@ -158,8 +173,16 @@ class J1939:
                 self._transfers.announce((DATA, target, source), left, frame.time, first)
         if fault:
             self.notes.add(frame, Observed.TRANSPORT_FAULT, detail=fault)
+            self.notes.add(frame, Observed.ODD_TRANSFER, detail=fault)
+
+    def _observe_content(self, frame: Frame, group: int) -> None:
+        """Of a transfer that is announced. It must not hide what would alert in one frame."""
         if group == COMMANDED_ADDRESS:
-            self._intrude(frame, "a unit to change its address")
+            self._intrude(frame, CONNECTION, "a unit to change its address")
+        elif group >> 8 in INTRUSIVE:
+            self._intrude(frame, group >> 8, INTRUSIVE[group >> 8])
+        elif group in (*COMMANDS, *DIAGNOSTICS, ADDRESS_CLAIMED) or group in self.controls:
+            self.notes.add(frame, Observed.ODD_TRANSFER, detail=f"PGN {group} fits one frame")
 
     def _carry(self, frame: Frame) -> int:
         """A broadcast that outgrows one frame, as DM1 does with a second fault, is still sent."""
@@ -170,8 +193,8 @@ class J1939:
         self.moved[frame.row] = EXTENDED | (announced[1] & 0x3FFFF) << 8 | source
         return PROTOCOL if announced[1] == ACTIVE_FAULTS else MOVED
 
-    def _intrude(self, frame: Frame, what: str) -> None:
-        service = frame.key, frame.key >> 16 & 0xFF
+    def _intrude(self, frame: Frame, form: int, what: str) -> None:
+        service = frame.key, form
         remember(self.asked, service, None)
         if service not in self.usual:
             self.notes.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
@@ -184,11 +207,16 @@ class J1939:
                 gave_up = f"the unit named 0x{name:016X} gave it up"
                 self.notes.add(frame._replace(key=rival.key), Observed.RIVAL_CLAIM, detail=gave_up)
             return
-        if source not in self.units:
-            return
         detail, known = f"0x{source:02X}, under the NAME 0x{name:016X}", self.names.get(source)
         request = self.requests.get(ADDRESS_CLAIMED)
         is_asked = request is not None and self._is_in_time(frame, request.time)
+        if source not in self.units:
+            if name != known and name in self.names.values():
+                self.notes.add(frame, Observed.RIVAL_CLAIM, detail=detail)
+            elif not is_asked:
+                weight = 1 - self.tolerances["accepted_refund"]
+                self.notes.add(frame, Observed.PROBE, weight, "free addresses")
+            return
         if not name or (known is not None and (known ^ name) & ~IDENTITY):
             self.notes.add(frame, Observed.RIVAL_CLAIM, detail=detail)
         elif known is None and not is_asked:

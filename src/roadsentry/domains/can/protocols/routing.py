@@ -95,7 +95,8 @@ class Protocols:
                 self.j1939.observe(frame)
             self.j1939.moved.clear()
             return
-        asking = services[frames.keys[services] >> 16 & 0xFF == j1939.REQUEST]
+        forms = frames.keys[services] >> 16 & 0xFF
+        asking = services[(forms == j1939.REQUEST) | (forms == j1939.SECOND_REQUEST)]
         asked = {int.from_bytes(data[:3], "little") for data in frames.payloads(asking)}
         rows, is_service = services, set(services.tolist())
         if asked := (asked | self.j1939.requests.keys()).difference(self.j1939.controls):
