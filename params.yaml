@@ -47,6 +47,7 @@ recipes:
       - {name: one_hot}
     model: {name: boosted, library: lightgbm, rounds: 400, learning_rate: 0.1}
     first_stage: true
+    verdicts_only: {rounds: 40, learning_rate: 0.25, bins: 63}   # for a clean vehicle
   cascade:
     steps:
       - {name: impute}

@@ -267,12 +267,15 @@ class Recipe(Options):
         The model, with its settings.
     first_stage
         Put a few small trees before the model, which clear plainly normal records quickly.
+    verdicts_only
+        The model's settings that differ for a clean vehicle, where it raises no incident.
     """
 
     features: str = "default"
     steps: list[dict[str, Any]] = []
     model: dict[str, Any]
     first_stage: bool = False
+    verdicts_only: dict[str, Any] = {}
 
 
 class Data(Options):
@@ -428,8 +431,12 @@ class Params(Options):
         shared = self.model_dump(include={"seed", "split", "training", "threshold", "recipes"})
         clean = {key: shared[key].pop("clean") for key in ("split", "training")}
         shared = merge(shared, clean if dataset.data.clean else {})
-        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
         domain = get_domain(dataset.data.domain)
+        for recipe in shared["recipes"].values():
+            smaller = recipe.pop("verdicts_only")
+            if dataset.data.clean and domain.profiles["default"].learns_from_stretches:
+                recipe["model"] |= smaller
+        fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
         if dataset.data.clean and not (domain := domain.without_attacks()).injections:
             # A params.yaml from before this recipe lacks it.
             fields["recipes"] = {"novelty": NOVELTY} | fields["recipes"]

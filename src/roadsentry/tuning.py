@@ -17,7 +17,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from roadsentry.atomic import write_text
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
-from roadsentry.pipeline.dataset import DataSet
+from roadsentry.pipeline.dataset import DataSet, with_copies
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.processed import load_processed
 from roadsentry.pipeline.recipes import build_recipe
@@ -116,7 +116,8 @@ def tune(
         ):
             pass
 
-    return search(plan, load_processed(workspace.processed(name)), recipe, minutes, ranges, log)
+    data = with_copies(plan, load_processed(workspace.processed(name)))
+    return search(plan, data, recipe, minutes, ranges, log)
 
 
 def search(

@@ -93,10 +93,14 @@ def save_data(plan: Plan, data: DataSet, checks: Checks) -> None:
 
 
 def load_data(plan: Plan) -> DataSet:
-    """What `save_data` wrote."""
+    """What `save_data` wrote. Clean data also gets its copies with injected attacks."""
+    from roadsentry.pipeline.dataset import with_copies
     from roadsentry.pipeline.processed import load_processed
 
-    return load_processed(Workspace.find().processed(plan.name))
+    data = with_copies(plan, load_processed(Workspace.find().processed(plan.name)))
+    for note in data.copy_notes:
+        say(note, "dim")
+    return data
 
 
 def cache_folders(plan: Plan) -> dict[str, Path]:

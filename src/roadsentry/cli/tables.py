@@ -40,7 +40,7 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
     for name in dict.fromkeys(row["name"] for row in rows):
         versions = [row for row in rows if row["name"] == name]
         if versions[-1]["injected"] or not versions[-1]["attacks"]:
-            _show_false_incidents(name, versions, "drives" if versions[-1]["injected"] else "files")
+            _show_clean_time(name, versions)
         if not versions[-1]["attacks"]:
             out.print(
                 f"\n{name}: false alarms on the test part, which has no attacks", style="bold"
@@ -48,9 +48,8 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
             cells = ([own[i] for i in (0, 1, 3, 6, 7)] for own in map(_version_cells, versions))
             show_table(["<Recipe", "Version", "False alarms", "µs", "<Alias"], cells)
             continue
-        out.print(
-            f"\n{name}: scores on the test part{caveat_in_brackets(versions[-1])}", style="bold"
-        )
+        what = "verdicts on single records of" if versions[-1]["injected"] else "scores on"
+        out.print(f"\n{name}: {what} the test part{caveat_in_brackets(versions[-1])}", style="bold")
         headers = (
             "<Recipe",
             "Version",
@@ -64,26 +63,34 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         show_table(headers, map(_version_cells, versions))
 
 
-def _show_false_incidents(name: str, versions: list[dict[str, Any]], noun: str) -> None:
-    said = caveat_in_brackets({"simulated": versions[-1]["simulated"]})
-    out.print(
-        f"\n{name}: false incidents on clean time that training did not see{said}", style="bold"
+def _show_clean_time(name: str, versions: list[dict[str, Any]]) -> None:
+    """False incidents and the attacks that are found say nothing without each other."""
+    injected, said = (
+        versions[-1]["injected"],
+        caveat_in_brackets({"simulated": versions[-1]["simulated"]}),
     )
-    headers = "<Recipe", "Version", "False incidents", "Notices", "Clean time", "An hour, at most"
-    show_table(headers, map(_false_incident_cells, versions))
+    out.print(f"\n{name}: incidents on clean time that was held out{said}", style="bold")
+    found = "Injected attacks found" if injected else ""
+    headers = ["<Recipe", "Version", "Clean time", "False incidents", found, "Notices"]
+    show_table(headers, map(_clean_time_cells, versions))
+    noun = "drives" if injected else "files"
     out.print(
         f"That time is of the same {noun}. Try others: roadsentry evaluate {name} FILE --clean"
     )
 
 
-def _false_incident_cells(row: dict[str, Any]) -> list[str]:
-    hours, bound = row["clean_hours"], row["false_incidents_per_hour_bound"]
-    counts = (row["version"], row["false_incidents"], row["notices"])
+def _clean_time_cells(row: dict[str, Any]) -> list[str]:
+    def count(key: str) -> str:
+        return "" if row[key] is None else f"{row[key]:,.0f}"
+
+    hours, attacks = row["clean_hours"], row["episodes"]
     return [
         row["recipe"],
-        *("" if count is None else f"{count:,.0f}" for count in counts),
+        count("version"),
         f"{3600 * hours:,.0f} s" if hours else "unknown",
-        f"{bound:,.1f}" if hours else "",
+        count("false_incidents"),
+        f"{count('episodes_found')} of {count('episodes')}" if attacks else "",
+        count("notices"),
     ]
 
 

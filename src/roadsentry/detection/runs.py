@@ -136,6 +136,7 @@ class Run:
             self.news = finding
         if finding.strong:
             self.opening = self.opening or finding
+        if self.is_dated_by(finding):
             self.until = max(self.until, finding.time + finding.hold)
         self._reach(finding.row, finding.time)
         self._span(finding.line, finding.line)

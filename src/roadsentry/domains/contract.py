@@ -28,6 +28,7 @@ from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.writing import as_text
 
+CONTEXT_RECORDS = 10_000  # before those that are wanted; some seconds of a busy bus
 CHUNK_RECORDS = 100_000
 MODEL = "model"  # the name of the check that a model is
 MARK = "mark:"
@@ -195,7 +196,7 @@ class Profile(Part, ABC):
         """The columns that the detector's model was fitted on."""
         return features
 
-    def held_out(self) -> list[tuple["Profile", pl.DataFrame]]:
+    def held_out(self) -> "HeldOut":
         """For one just learned: clean records, each with a profile that learned from the others."""
         return []
 
@@ -237,6 +238,25 @@ class Profile(Part, ABC):
                 features[filled : filled + len(rows)] = rows
                 start, filled = start + len(chunk), filled + len(rows)
         return features
+
+
+HeldOut = Sequence[tuple[Profile, pl.DataFrame]]
+
+
+def extract_held_out(
+    profile: Profile, held_out: HeldOut, records: pl.DataFrame, keep: np.ndarray
+) -> np.ndarray:
+    """As `extract`, but a unit that was held out gets its features from the profile without it."""
+    features, left = np.empty((keep.sum(), len(profile.names)), np.float32), keep.copy()
+    places = np.cumsum(keep) - 1
+    for own, clean in [*held_out, (profile, records)]:
+        rows = left & records["unit"].is_in(clean["unit"].unique().implode()).to_numpy()
+        for start, recording in recordings_of(records):
+            if len(wanted := start + np.flatnonzero(rows[start : start + len(recording)])):
+                span = slice(max(wanted[0] - CONTEXT_RECORDS, start), wanted[-1] + 1)
+                features[places[wanted]] = own.extract(records[span], rows[span])
+        left &= ~rows
+    return features
 
 
 def recordings_of(records: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -9,6 +9,7 @@ from roadsentry.federation.coordinator import run_rounds
 from roadsentry.federation.exchange import Exchange, Offer
 from roadsentry.federation.model import RECIPE, choose_features, make_start
 from roadsentry.pipeline.bundling import save_result
+from roadsentry.pipeline.dataset import with_copies
 from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.results import load_results, save_learned_units
 from roadsentry.registry import archive, gate, promotion, tracking
@@ -71,7 +72,8 @@ def _train(
         )
     kind = choose_features(plan, features)
     recipe = Recipe(features=kind, model={"name": RECIPE, **offer.model_dump()})
-    plan, data = plan.model_copy(update={"recipes": {RECIPE: recipe}}), load_processed(processed)
+    plan = plan.model_copy(update={"recipes": {RECIPE: recipe}})
+    data = with_copies(plan, load_processed(processed))
     start, started = make_start(plan, data, kind), time.perf_counter()
     weights, counts = run_rounds(exchange, offer, start.fitted.detector, wait)
 

@@ -6,12 +6,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
+from roadsentry.detection.detector import Detector
+from roadsentry.domains.contract import Profile
 from roadsentry.evaluation.scores import Scores
+from roadsentry.pipeline.clean_time import Unseen, attacks_found
 from roadsentry.pipeline.dataset import DataSet, usable
-from roadsentry.pipeline.evaluator import score_part
+from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.fitting import Fitted
 from roadsentry.pipeline.results import BUNDLE, COSTS, LIBRARIES, RESULT, settings_of
 from roadsentry.settings import Plan
@@ -31,9 +35,7 @@ def save_result(
     with replacing(folder) as draft:
         save_bundle(replace(fitted.detector, about=fitted.detector.about | about), draft / BUNDLE)
         detector = load_bundle(draft / BUNDLE)
-        selection, test = (
-            score_part(detector, data.records, part, plan) for part in ("selection", "test")
-        )
+        selection, test = _score(detector, fitted.detector.profile, data, plan)
         selection.scores["broken_marks"] = data.broken_marks(detector)
         result = {
             **detector.about,
@@ -43,7 +45,7 @@ def save_result(
             "marks": {mark.id: mark.label for mark in data.marks},
             "settings": settings_of(plan, recipe),
             "versions": {library: version(library) for library in LIBRARIES},
-            "notes": fitted.notes + _sampling_notes(plan, data),
+            "notes": data.copy_notes + fitted.notes + _sampling_notes(plan, data),
             **fitted.facts,
             "folds": [fold for fold in folds if fold],
             "unseen_attacks": {attack: scores for attack, scores in unseen.items() if scores},
@@ -52,6 +54,20 @@ def save_result(
         }
         (draft / RESULT).write_text(json.dumps(result, indent=1))
         np.savez_compressed(draft / COSTS, costs=selection.costs, briers=selection.briers)
+
+
+def _score(
+    detector: Detector, learned: Profile, data: DataSet, plan: Plan
+) -> tuple[ScoredPart, ScoredPart]:
+    """On the selection part and the test part. The `learned` profile knows what it held out."""
+    records, is_vehicle = data.records, plan.injects and learned.learns_from_stretches
+    unseen = Unseen.of(detector, learned.held_out(), plan) if is_vehicle else None
+    selection = score_part(detector, records, "selection", plan, unseen)
+    test = score_part(detector, records, "test", plan, None if data.has_test_files else unseen)
+    if is_vehicle and data.has_test_files and not test.scores["episodes"]:
+        files = [(detector.profile, records.filter(pl.col("part") == "test"))]
+        test.scores.update(attacks_found(detector, files, plan.domain, plan.seed))  # type: ignore[typeddict-item]
+    return selection, test
 
 
 def _sampling_notes(plan: Plan, data: DataSet) -> list[str]:

@@ -43,6 +43,8 @@ class DataSet:
     from_inject: bool = False  # whether `inject` wrote one of its files
     format: str = ""  # of its first file
     marks: list[Mark] = field(default_factory=list)
+    has_test_files: bool = False  # which are then its test part
+    copy_notes: list[str] = field(default_factory=list)  # on the copies with injected attacks
 
     @property
     def origin(self) -> dict[str, bool]:
@@ -85,11 +87,6 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     own, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
     own = own.with_columns(spare=domain.spare(own, options))
-    if plan.injects:
-        copies, advice = domain.augment(own, np.random.default_rng(plan.seed), options)
-        copies = copies.with_columns(label=to_classes(copies["label"], domain, plan.classes))
-        own = pl.concat([own, copies.select(own.columns).cast(own.schema)])
-        notes += advice
     if marks:
         own = _with_marked(plan, own, marked)
         notes.append(f"Marked incidents to learn from: {len(marks):,}.")
@@ -103,7 +100,24 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
     format = reads[0].recording.format.name
-    return _with_classes(DataSet(records, [], simulated, notes, from_inject, format, marks), plan)
+    data = DataSet(records, [], simulated, notes, from_inject, format, marks, len(test) > 0)
+    return _with_classes(data, plan, needs_attacks=not plan.data.clean)
+
+
+def with_copies(plan: Plan, data: DataSet) -> DataSet:
+    """Clean data with copies of it that have injected attacks. They are never stored.
+
+    Other data stays as it is, and so does what version 0.2.0 stored with its copies.
+    """
+    if not plan.injects or data.records["injected"].any():
+        return data
+    is_test_file = (pl.col("part") == "test") & data.has_test_files
+    own = data.records.filter(~IS_MARKED & ~is_test_file)
+    copies, notes = plan.domain.augment(own, np.random.default_rng(plan.seed), plan.options)
+    copies = copies.with_columns(label=to_classes(copies["label"], plan.domain, plan.classes))
+    records = pl.concat([data.records, copies.select(own.columns).cast(own.schema)])
+    copied = _with_classes(replace(data, records=records, notes=[]), plan, needs_attacks=True)
+    return replace(copied, notes=data.notes, copy_notes=notes)
 
 
 def _with_marked(plan: Plan, own: pl.DataFrame, marked: pl.DataFrame) -> pl.DataFrame:
@@ -202,7 +216,7 @@ def _check_labels(plan: Plan, records: pl.DataFrame, reads: list[Read]) -> None:
         )
 
 
-def _with_classes(data: DataSet, plan: Plan) -> DataSet:
+def _with_classes(data: DataSet, plan: Plan, needs_attacks: bool) -> DataSet:
     """Name the classes that training has, and those that are too small to reach every side."""
     sides = {
         part: set(
@@ -210,9 +224,9 @@ def _with_classes(data: DataSet, plan: Plan) -> DataSet:
         )
         for part in PARTS
     }
-    lacks_attacks = len(sides["train"]) < 2 and not plan.is_ordinary
+    lacks_attacks = len(sides["train"]) < 2 and needs_attacks
     if NORMAL not in sides["train"] or lacks_attacks or not all(sides.values()):
-        attacks = "" if plan.is_ordinary else " with attacks to learn from"
+        attacks = " with attacks to learn from" if needs_attacks else ""
         raise DataError(
             f"{plan.name} has too few {plan.domain.noun}s to split into training, validation, "
             f"selection and test parts{attacks}. Give it more data."

@@ -11,7 +11,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.running import run_detector
 from roadsentry.detection.watch import CONTEXT_ONLY
-from roadsentry.domains.contract import Domain, Profile, recordings_of
+from roadsentry.domains.contract import Domain, Profile, extract_held_out, recordings_of
 from roadsentry.evaluation.alerts import (
     attack_records,
     number_episodes,
@@ -20,6 +20,7 @@ from roadsentry.evaluation.alerts import (
 from roadsentry.evaluation.metrics import brier_scores, costs, encode, score_verdicts, trade_off
 from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import IncidentScores, Scores
+from roadsentry.pipeline.clean_time import Unseen
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.fitting import recode
 from roadsentry.pipeline.thresholds import over_budget
@@ -56,10 +57,21 @@ def brier_score(detector: Detector, rows: Sample, classes: list[str]) -> float:
     return float(brier_scores(truth, detector.probabilities(rows.features)).mean())
 
 
-def score_part(detector: Detector, records: pl.DataFrame, part: str, plan: Plan) -> ScoredPart:
-    """Run the detector over whole recordings, and score the usable records of one part."""
+def score_part(
+    detector: Detector, records: pl.DataFrame, part: str, plan: Plan, unseen: Unseen | None = None
+) -> ScoredPart:
+    """Run the detector over whole recordings, and score the usable records of one part.
+
+    For a profile that has learned from that part, `unseen` has those that stand in for it.
+    """
     domain, records = plan.domain, numbered(records, plan.domain)
-    scored, features = features_of_part(detector.profile, records, part)
+    if unseen:
+        keep = records.select(usable(part)).to_series().to_numpy()
+        features = extract_held_out(detector.profile, unseen.held_out, records, keep)
+        scored, incidents = records.filter(keep), unseen.scores
+    else:
+        scored, features = features_of_part(detector.profile, records, part)
+        incidents = _score_incidents(detector, records, scored, part, domain)
     verdicts, scores, microseconds = _predict(detector, features, domain.victims(scored))
     true, called, _ = encode(scored["label"], verdicts, detector.classes)
     spent = costs(true, called, plan.threshold.miss_cost, detector.about.get("budget", 0))
@@ -67,7 +79,7 @@ def score_part(detector: Detector, records: pl.DataFrame, part: str, plan: Plan)
     units = np.unique(scored["unit"], return_inverse=True)[1]
     result: Scores = {
         **score_verdicts(scored["label"], verdicts, scores, units, detector.classes),
-        **_score_incidents(detector, records, scored, part, domain),
+        **incidents,
         "cost": float(spent.mean()),
         "brier_score": float(briers.mean()),
         "microseconds_per_record": microseconds,

@@ -51,15 +51,18 @@ class Features:
 def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = None) -> Features:
     """The test part is taken out first, so it cannot so much as give context.
 
-    The selection part is held out, or else the `fold` of the training part.
+    The selection part is held out, or else the `fold` of the training part. Only the profile of a
+    clean vehicle learns from every part, since it holds out each stretch in turn by itself.
     """
     profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
     rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
     most_records = MOST_RECORDS if fold is None else MOST_FOLD_RECORDS
-    records, notes = _outside_test(numbered(data.records, plan.domain), most_records, plan.seed)
+    learns_all = plan.injects and profile_type.learns_from_stretches and fold is None
+    is_hidden = (data.records["part"] == "test") & (data.has_test_files or not learns_all)
+    records, notes = _draw(numbered(data.records, plan.domain), ~is_hidden, most_records, plan.seed)
     codes = {name: code for code, name in enumerate(data.classes)}
     labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
-    learn = (records["part"] == "train").to_numpy(writable=True)
+    learn = ((records["part"] == "train") | learns_all).to_numpy(writable=True)
     train, validation, held_out = (
         records.select(usable(part)).to_series().arg_true().to_numpy()
         for part in ("train", "validation", "selection")
@@ -111,9 +114,11 @@ def _marked_rows(records: pl.DataFrame, rng: np.random.Generator) -> list[np.nda
     return [np.resize(rng.permutation(rows), np.clip(len(rows), *MARK_ROWS)) for rows in marks]
 
 
-def _outside_test(records: pl.DataFrame, most: int, seed: int) -> tuple[pl.DataFrame, list[str]]:
-    """The records outside the test part. Of too many, whole units are drawn."""
-    rows = (records["part"] != "test").arg_true()
+def _draw(
+    records: pl.DataFrame, among: pl.Series, most: int, seed: int
+) -> tuple[pl.DataFrame, list[str]]:
+    """The records `among` those. Of too many, whole units are drawn."""
+    rows = among.arg_true()
     notes = []
     if len(rows) > most:
         chances = (

@@ -84,7 +84,7 @@ def save_data(
             "classes": data.classes,
             **data.origin,
             "format": data.format,
-            "injected": plan.injects,
+            "has_test_files": data.has_test_files,
             "notes": data.notes,
             "marks": [asdict(mark) for mark in data.marks],
             "checks": checks,
@@ -102,7 +102,7 @@ def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
     known = {
         key: facts[key]
-        for key in ("classes", "simulated", "notes", "from_inject", "format")
+        for key in ("classes", "simulated", "notes", "from_inject", "format", "has_test_files")
         if key in facts
     }
     marks = [Mark(**mark) for mark in facts.get("marks", [])]

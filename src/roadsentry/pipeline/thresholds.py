@@ -8,13 +8,13 @@ from scipy.stats import gamma
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.running import run_detector
-from roadsentry.detection.watch import CONTEXT_ONLY
 from roadsentry.domains.contract import recordings_of
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.intervals import lower_bound
-from roadsentry.evaluation.outcomes import clean_hours, numbered
+from roadsentry.evaluation.outcomes import clean_hours
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.novelty import UNUSUAL_SHARE
+from roadsentry.pipeline.clean_time import false_incidents
 from roadsentry.pipeline.features import Features
 from roadsentry.settings import Plan
 
@@ -94,17 +94,11 @@ def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
         return detector, [
             f"No clean time could be held out to show {budget}. Add ordinary traffic."
         ]
-    hours = sum(clean_hours(numbered(records, plan.domain)) for _, records in held_out)
-    counts = {
-        factor: sum(
-            _count_incidents(
-                replace(detector, profile=profile.with_limit_factor(factor)),
-                records.with_columns(pl.lit(True).alias(CONTEXT_ONLY)),
-            )
-            for profile, records in held_out
-        )
-        for factor in LIMIT_FACTORS
-    }
+    counts, hours = {}, 0.0
+    for factor in LIMIT_FACTORS:
+        moved = [(profile.with_limit_factor(factor), records) for profile, records in held_out]
+        scores = false_incidents(detector, moved, plan.domain)
+        counts[factor], hours = scores["false_incidents"], scores["clean_hours"] or 0.0
     factor = calibration.lowest_factor(counts, allowed := _per_hour(budget) * hours)
     detector = replace(detector, profile=detector.profile.with_limit_factor(factor))
     outcome = (

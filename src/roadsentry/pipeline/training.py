@@ -10,7 +10,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.domains import open_recordings
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.boosted import Boosted
-from roadsentry.pipeline.dataset import DataSet, read_files, split_data
+from roadsentry.pipeline.dataset import DataSet, read_files, split_data, with_copies
 from roadsentry.pipeline.evaluator import brier_score, score_rows
 from roadsentry.pipeline.features import Features, extract_features
 from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
@@ -73,7 +73,8 @@ def load_data(
     }
     document = merge({**document, "datasets": {"data": dataset}}, settings or {})
     plan = check(Params, document).plan("data")
-    return plan, split_data(plan, read_files(plan, paths) + read_files(plan, list(test), True))
+    reads = read_files(plan, paths) + read_files(plan, list(test), held_out=True)
+    return plan, with_copies(plan, split_data(plan, reads))
 
 
 def train_detector(

@@ -17,6 +17,7 @@ from roadsentry.detection.bundle import MANIFEST, load_bundle
 from roadsentry.domains.contract import recordings_of
 from roadsentry.errors import BundleError, DataError
 from roadsentry.evaluation.scores import Result
+from roadsentry.pipeline.dataset import with_copies
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.recipes import RESERVED_ALIASES
@@ -100,12 +101,12 @@ def broken_marks(workspace: Workspace, version: ModelVersion) -> list[str]:
         return ["it cannot score the marked incidents"]
 
 
-def data_of(workspace: Workspace, version: ModelVersion) -> pl.DataFrame | None:
+def data_of(workspace: Workspace, version: ModelVersion, plan: Plan) -> pl.DataFrame | None:
     """The data set that a version was made from, unless that was in another workspace."""
     name, wanted = version.name, version.tags["data_hash"]
     for folder in archived_data(workspace, name, wanted), workspace.processed(name):
         if folder.exists() and load_facts(folder)["hash"] == wanted:
-            return load_processed(folder).records
+            return with_copies(plan, load_processed(folder)).records
     return None
 
 
@@ -166,11 +167,11 @@ def _compare(
 ) -> GateResult:
     if "bundle" not in holder.tags:
         return GateResult([f"version {holder.version} is not a Roadsentry bundle"])
-    name = challenger.name
-    present = earlier = load_processed(workspace.processed(name)).records
+    name, plan = challenger.name, params.plan(challenger.name)
+    present = earlier = with_copies(plan, load_processed(workspace.processed(name))).records
     retired = False
     if holder.tags["data_hash"] != load_facts(workspace.processed(name))["hash"]:
-        whole = data_of(workspace, holder)
+        whole = data_of(workspace, holder, plan)
         earlier = _without_retired(whole, workspace.retired(name))
         retired = whole is not None and len(earlier) < len(whole)
     ours = _candidate(client, workspace, challenger, present)
@@ -178,7 +179,7 @@ def _compare(
         theirs = _candidate(client, workspace, holder, earlier)
     except BundleError as error:
         return GateResult([f"version {holder.version} does not load: {error}"])
-    return compare(ours, replace(theirs, has_retired_files=retired), params.gate, params.plan(name))
+    return compare(ours, replace(theirs, has_retired_files=retired), params.gate, plan)
 
 
 def _candidate(

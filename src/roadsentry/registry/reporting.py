@@ -25,6 +25,7 @@ SCORES = (
     *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
     *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
     *("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound"),
+    *("episodes", "episodes_found"),
 )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, WorkspaceError
-from roadsentry.pipeline.dataset import DataSet, Read, split_data
+from roadsentry.pipeline.dataset import DataSet, Read, split_data, with_copies
 from roadsentry.pipeline.processed import read_folder
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording, caveat
@@ -35,7 +35,7 @@ class StudyData:
 
     @classmethod
     def of(cls, plan: Plan, reads: list[Read], public: str = "") -> "StudyData":
-        data = split_data(plan, reads)
+        data = with_copies(plan, split_data(plan, reads))
         # Not the recordings' names: the same files in another folder are the same data.
         content = data.records.drop("recording").cast({pl.Categorical: pl.String})
         digest = hashlib.sha256(content.hash_rows().to_numpy().tobytes()).hexdigest()
@@ -63,7 +63,8 @@ class StudyData:
 
     def pipeline_split(self, number: int) -> DataSet:
         """The training pipeline's split under the `number`th seed."""
-        return split_data(self.seeded(number), self.reads) if number else self.dataset
+        plan = self.seeded(number)
+        return with_copies(plan, split_data(plan, self.reads)) if number else self.dataset
 
     def mismatch(self, study: Study) -> list[str]:
         """Why its figures do not compare with the published ones, if they do not."""

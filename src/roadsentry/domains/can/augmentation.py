@@ -17,8 +17,9 @@ from roadsentry.domains.contract import recordings_of
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 
-# The copies hold about this many genuine frames, however long or short the recordings are.
-COPIED_FRAMES = 1_500_000
+# The copies hold about this many genuine frames, however long or short the recordings are. With
+# 500,000, the verdicts on DAGA's Volvo began to vary with the seed.
+COPIED_FRAMES = 700_000
 MOST_COPIES = 40
 STRETCH_FRAMES = 20_000  # long recordings are sampled in stretches of this length
 # Below this, slow ids are heard too seldom and signals have not moved through their range.
@@ -40,7 +41,6 @@ MOST_ADDED = 300  # frames in one episode, so that no single one outweighs the r
 # The frames of one long episode are all alike, so only these shares are learned from and scored.
 # Of the normal frames it is those far from any attack, which the original recording shows too.
 SHOWN = {NORMAL: 0.08, "flooding": 0.25}
-USUALLY_SHOWN = 0.5
 # Attacks are far rarer in service than here, so the threshold is set with fewer of them.
 VALIDATED = 0.25
 
@@ -55,7 +55,7 @@ def augment(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[s
         ]
         chosen = rng.permutation(len(stretches))[: COPIED_FRAMES // STRETCH_FRAMES]
         originals = [CleanRecording(stretches[index], layouts) for index in np.sort(chosen)]
-    rounds = min(max(COPIED_FRAMES // len(records), 1), MOST_COPIES)
+    rounds = min(max(round(COPIED_FRAMES / len(records)), 1), MOST_COPIES)
     # A stream of its own for each part, so that what one part holds changes no other's attacks.
     seed = int(rng.integers(2**32))
     copies = [
@@ -108,8 +108,8 @@ def _shares_shown(copy: pl.DataFrame, changed_lines: pl.Series) -> pl.Expr:
     genuine, validating = label == NORMAL, pl.col("part") == "validation"
     share = (
         pl.when(genuine & (involved | pl.col("line").is_in(changed_lines.implode())))
-        .then(USUALLY_SHOWN)
-        .otherwise(label.replace_strict(SHOWN, default=USUALLY_SHOWN))
+        .then(1.0)
+        .otherwise(label.replace_strict(SHOWN, default=1.0))
     )
     return share * pl.when(validating & involved).then(VALIDATED).otherwise(1)
 

@@ -49,6 +49,11 @@ def disagreements(database: Database, records: pl.DataFrame, j1939: bool) -> lis
         )
         if own
     ]
+    if database.left_out:
+        notes.append(
+            f"{len(database.left_out)} signals of the DBC file are not followed, since they or "
+            f"their multiplexers do not fit into eight bytes: {', '.join(database.left_out[:5])}."
+        )
     if len({*missing, *other_length, *other_period}) * 2 > len(members):
         notes.append(
             "Warning: the DBC file does not fit this traffic. It may be of another vehicle, bus or "

@@ -1,7 +1,7 @@
 """What a DBC file says of messages and signals, in a form that a bundle can hold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,17 +10,16 @@ import numpy as np
 
 from roadsentry.domains.can.layout import Field
 from roadsentry.domains.can.protocols.j1939 import GROUPS, SOURCES, group_of
-from roadsentry.domains.can.signals import FRAME_BITS, bits_of, new_signal
-from roadsentry.domains.can.tables import SIGNAL, Role
+from roadsentry.domains.can.signals import FRAME_BITS, Page, bits_of, new_signal, raw_ends, select
+from roadsentry.domains.can.standard_signals import PARAMETERS
+from roadsentry.domains.can.tables import FLOAT_STEP, MOST_SIGNAL_BITS, SIGNAL, Role
 from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of
 from roadsentry.errors import DataError
 from roadsentry.parts import Part
 
-MOST_SIGNAL_BITS = 32
-
 
 @dataclass
-class Database(Part, kind="can-database"):
+class Database(Part, kind="can.database"):
     """`messages` has each one's key, name, length and cycle time in seconds (0 for none).
 
     In `signals`, `message` is a key and the range is raw; an empty one stands for none. `units`
@@ -31,6 +30,7 @@ class Database(Part, kind="can-database"):
     signals: np.ndarray = field(default_factory=lambda: np.zeros(0, SIGNAL))
     units: list[list[Any]] = field(default_factory=list)
     j1939: bool = False
+    left_out: list[str] = field(default_factory=list)  # the signals that cannot be read
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -43,16 +43,35 @@ class Database(Part, kind="can-database"):
                 f"{path} cannot be read as a DBC file ({str(error)[:200]}). "
                 "Check the path, or export the file again."
             ) from error
-        messages, signals, units = [], [], []
+        messages, signals, units, left_out = [], [], [], []
         for message in database.messages:
             key = message.frame_id | EXTENDED * message.is_extended_frame
             messages.append([key, message.name, message.length, (message.cycle_time or 0) / 1000])
-            for declared, signal in _signals(message):
-                signal["message"] = key
-                signals.append(signal)
-                units.append([declared.name, declared.scale, declared.offset, declared.unit or ""])
+            for declared in message.signals:
+                if not (rows := list(_rows(declared, message))):
+                    left_out.append(declared.name)
+                for signal in rows:
+                    signal["message"] = key
+                    signals.append(signal)
+                    units.append(
+                        [declared.name, _scale(declared), declared.offset, declared.unit or ""]
+                    )
         j1939 = any(message.protocol == "j1939" for message in database.messages)
-        return cls(messages, np.array(signals, SIGNAL), units, j1939)
+        return cls(messages, np.array(signals, SIGNAL), units, j1939, left_out)
+
+    def with_standard_signals(self, keys: list[int]) -> Self:
+        """With what J1939 states of these messages, where the file does not have them."""
+        messages, signals, units = list(self.messages), list(self.signals), list(self.units)
+        lacking = {group_of(k): k for k in keys if k & EXTENDED and not self.find(k, j1939=True)}
+        for group in sorted(lacking.keys() & PARAMETERS.keys()):
+            key, (name, parameters) = lacking[group] & ~REMOTE, PARAMETERS[group]
+            messages.append([key, name, 8, 0])
+            for parameter in parameters:
+                place = locate(8 * (parameter.byte - 1), 8 * parameter.size, big_endian=False)
+                signals.append(new_signal(*place, Role.DECLARED))
+                signals[-1]["message"] = key
+                units.append([parameter.name, parameter.scale, parameter.offset, parameter.unit])
+        return replace(self, messages=messages, signals=np.array(signals, SIGNAL), units=units)
 
     def find(self, key: int, j1939: bool) -> list[Any] | None:
         """A J1939 database names a parameter group, whoever sends it."""
@@ -115,31 +134,46 @@ def raw_range(low: float, high: float, scale: float, offset: float) -> list[floa
     return [low - 1e-6, high + 1e-6]
 
 
-def _signals(message: Any) -> Iterator[tuple[Any, np.void]]:
-    for declared in message.signals:
-        if declared.is_float or not (
-            0 < declared.length <= MOST_SIGNAL_BITS and declared.start < 512
-        ):
-            continue
-        signal = new_signal(*_place(declared), Role.DECLARED)
-        signal["signed"] = declared.is_signed
-        if declared.minimum is not None and declared.maximum is not None:
-            low, high = raw_range(
-                declared.minimum, declared.maximum, declared.scale, declared.offset
-            )
-            lowest = -(1 << declared.length - 1) if declared.is_signed else 0
-            if low > lowest or high < lowest + (1 << declared.length) - 1:
-                signal["low"], signal["high"] = low, high
-        if not (declared.multiplexer_ids and declared.multiplexer_signal):
-            yield declared, signal
-            continue
-        offset, where = _place(message.get_signal_by_name(declared.multiplexer_signal))
-        signal["mux_offset"] = min(offset, 63)
-        signal["mux_shift"], signal["mux_width"], signal["mux_swapped"] = where
-        for value in declared.multiplexer_ids:
-            signal["mux_value"] = value
-            yield declared, signal.copy()
+def _rows(declared: Any, message: Any) -> Iterator[np.void]:
+    """A declared signal, once for each page of a multiplexed message on which it is sent."""
+    offset, where = _place(declared)
+    if not (where.width > 0 and offset < 64 and 0 <= where.shift <= 64 - where.width):
+        return
+    signal = new_signal(offset, where, Role.DECLARED)
+    signal["signed"] = declared.is_signed or declared.is_float
+    if declared.is_float:
+        signal["float_bits"], signal["width"] = declared.length, MOST_SIGNAL_BITS
+    if declared.minimum is not None and declared.maximum is not None:
+        low, high = raw_range(declared.minimum, declared.maximum, _scale(declared), declared.offset)
+        lowest, highest = raw_ends(signal)
+        if low > lowest or high < highest:
+            signal["low"], signal["high"] = low, high
+    for pages in _pages(declared, message, seen=()):
+        paged = signal.copy()
+        if not pages or select(paged, pages):
+            yield paged
+
+
+def _pages(declared: Any, message: Any, seen: tuple[str, ...]) -> Iterator[list[Page]]:
+    """Each choice of values that selects it, for its multiplexer and for those above that one."""
+    if not (declared.multiplexer_ids and declared.multiplexer_signal):
+        yield []
+    elif declared.name not in seen:
+        multiplexer = message.get_signal_by_name(declared.multiplexer_signal)
+        for outer in _pages(multiplexer, message, (*seen, declared.name)):
+            for value in declared.multiplexer_ids:
+                yield [*outer, (*_place(multiplexer), value)]
 
 
 def _place(declared: Any) -> tuple[int, Field]:
-    return locate(declared.start, declared.length, declared.byte_order == "big_endian")
+    """Of a whole number that is too wide, that of its low bits."""
+    is_big, start, length = declared.byte_order == "big_endian", declared.start, declared.length
+    if (excess := length - MOST_SIGNAL_BITS) > 0 and not declared.is_float:
+        length -= excess
+        if is_big:  # its bits run down each byte, and on into the next
+            start = (start ^ 7) + excess ^ 7
+    return locate(start, length, is_big)
+
+
+def _scale(declared: Any) -> float:
+    return declared.scale * FLOAT_STEP if declared.is_float else declared.scale

@@ -9,8 +9,8 @@ from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.layout import Field
 from roadsentry.domains.can.signals import (
     FRAME_BITS,
+    as_sent,
     bits_of,
-    field_of,
     new_signal,
     short_way,
     values_of,
@@ -39,7 +39,7 @@ class Decoder:
         def likeness(row: int) -> tuple[float, bool]:
             other = database.signals[row]
             share = (bits_of(other) & bits).bit_count() / (bits_of(other) | bits).bit_count()
-            return share, other["mux_value"] == signal["mux_value"]
+            return share, other["mux_bits"] == signal["mux_bits"]
 
         rows = database.rows_of(key, j1939).tolist()
         decoder = cls(name_of_bits(bits), signal)
@@ -77,11 +77,11 @@ class Decoder:
 
     def _convert(self, signal: np.void, raw: np.ndarray) -> np.ndarray:
         """The two may differ in their bits, so the values go through payloads."""
-        window = field_of(signal).write(np.zeros(len(raw), np.uint64), raw).astype(">u8")
+        window = as_sent(signal, raw).astype(">u8")
         frames = np.zeros((len(raw), FRAME_BITS // 8), np.uint8)
         frames[:, signal["offset"] : signal["offset"] + 8] = window.view(np.uint8).reshape(-1, 8)
         plain = self.signal.copy()
-        plain["mux_width"] = 0
+        plain["mux_mask"] = plain["mux_bits"] = 0
         return self._physical(values_of(plain, frames.view(">u8").astype(np.uint64))[1])
 
     def _physical(self, raw: np.ndarray) -> np.ndarray:

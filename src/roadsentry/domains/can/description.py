@@ -12,7 +12,7 @@ from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.decoding import Decoder, name_of_bits
 from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.learning.signals import NEVER
-from roadsentry.domains.can.observing.observations import Observed
+from roadsentry.domains.can.observing.observations import FAR, Observed
 from roadsentry.domains.can.signals import bits_of, in_frame
 from roadsentry.domains.can.tables import SECONDS, BusProfile, Role, layout_of
 from roadsentry.domains.can.traffic import name_of
@@ -20,7 +20,13 @@ from roadsentry.domains.evidence import Bar, Description, Table, spell_value
 
 LATE_STEPS = 3  # of the learning curve's ten
 SETTLED_SHARE = 0.01  # of the changing bits; if those steps brought fewer, little is left to see
-KINDS = {Role.QUANTITY: "learned", Role.DECLARED: "DBC file", Role.RULE: "rule", Role.FLAG: "flag"}
+KINDS = {
+    Role.QUANTITY: "learned",
+    Role.DECLARED: "DBC file",
+    Role.STATE: "DBC file",
+    Role.RULE: "rule",
+    Role.FLAG: "flag",
+}
 
 
 def describe(
@@ -68,6 +74,9 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
         Observed.BROKEN_CHECKSUM: checksum,
         Observed.JUMP: len(quantities),
         Observed.STEP: len(quantities),
+        Observed.OUTLIER: quantities["far_step"].any(),
+        Observed.DRIFT: quantities["far_drift"].any(),
+        Observed.NEW_STATE: (signals["role"] == Role.STATE).any(),
         Observed.STANDSTILL: (quantities["longest_hold"] < NEVER).any(),
         Observed.DIVERGENCE: (quantities["partner"] >= 0).any(),
         Observed.LONE_FLAG: ((signals["role"] == Role.FLAG) & (signals["partner"] >= 0)).any(),
@@ -78,7 +87,8 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
     limits = {
         check: limit
         for check, limit in zip(policy.checks, policy.limits(bus)[number + 1], strict=True)
-        if observable.get(check.observes) and not check.only_if
+        if observable.get(check.observes)
+        and check.only_if in (0, FAR * quantities["far_step"].any())
     }
     moving = sum(in_frame(int(w["content"] & ~w["still_bits"]), 8 * p) for p, w in enumerate(words))
     followed = reduce(or_, map(bits_of, signals[signals["role"] != Role.DECLARED]), 0)
@@ -87,7 +97,8 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
         "a silence": not observable[Observed.SILENCE],
         "a few extra frames": not observable[Observed.CONTRADICTION],
         f"a forged value in {free}": free,
-        "a slow forgery of a signal without a partner": (quantities["partner"] < 0).any(),
+        "a jump of a signal that training moved too little": not quantities["far_step"].all(),
+        "a slow forgery of a signal without a partner": not quantities["far_drift"].all(),
     }
     return {
         "bus": bus.name,
@@ -127,17 +138,18 @@ def _of_signal(signal: np.void, bus: BusProfile, database: Database) -> dict[str
         key = int(bus.messages["key"][own["message"]])
         return key, Decoder.of(own, key, database, bus.j1939)
 
-    decoder, partner = decode(signal)[1], None
-    if signal["partner"] >= 0:
-        key, other = decode(bus.signals[signal["partner"]])
-        partner = f"{other.name} of {name_of(key)}"
+    decoder = decode(signal)[1]
+    others = [decode(bus.signals[row]) for row in (signal["partner"], signal["second"]) if row >= 0]
+    partners = [f"{other.name} of {name_of(key)}" for key, other in others]
     ends = decoder.range_of(signal)
     return {
         "name": decoder.name,
         "kind": KINDS[Role(signal["role"])],
         "range": ends and [float(f"{end:.6g}") for end in ends],
         "unit": decoder.unit,
-        "partner": partner,
+        "far_step": float(f"{signal['far_step'] * abs(decoder.step_of(signal)):.4g}") or None,
+        "partner": next(iter(partners), None),
+        "partners": partners,
     }
 
 
@@ -193,8 +205,16 @@ def _tables(ids: list[dict[str, Any]], named_buses: bool) -> Iterator[Table]:
         "An attacker who replaces a sender can keep its counter and checksum right.",
     )
     rows = [
-        [title(own), s["name"], spell_value(s["range"], s["unit"]), s["kind"], s["partner"] or ""]
+        [
+            title(own),
+            signal["name"],
+            spell_value(signal["range"], signal["unit"]),
+            spell_value(signal["far_step"], signal["unit"]),
+            signal["kind"],
+            "; ".join(signal["partners"]),
+        ]
         for own in ids
-        for s in own["signals"]
+        for signal in own["signals"]
     ]
-    yield Table("The signals", ["<Id", "<Signal", "Range", "<From", "<Moves with"], rows)
+    headers = ["<Id", "<Signal", "Range", "Alerts on a jump of", "<From", "<Moves with"]
+    yield Table("The signals", headers, rows)

@@ -10,8 +10,7 @@ from roadsentry.domains.can.checksums import Checksum, find_checksum
 from roadsentry.domains.can.traffic import bytes_of
 
 LEAST_FRAMES = 20
-MOST_SIGNALS = 4  # an id's four wheel speeds; more would slow the tracker for little gain
-MOST_SIGNAL_BITS = 16
+MOST_LEARNED_BITS = 32
 COUNTING_SHARE = 0.8  # of its frames in which a counter counts on; loggers drop the others
 E2E_PROFILE_1_VALUES = 15  # its counter leaves out the last of 16
 
@@ -33,13 +32,16 @@ class Field(NamedTuple):
         return (words >> self.shift & (1 << self.width) - 1).astype(np.int64)
 
     def write(self, data: np.ndarray, values: np.ndarray) -> np.ndarray:
-        words = (values.astype(np.int64) % (1 << self.width)).astype(np.uint64) << self.shift
+        words = (values.astype(np.int64).view(np.uint64) & (1 << self.width) - 1) << self.shift
         return data & ~np.uint64(self.mask) | (words.byteswap() if self.swapped else words)
 
     def steps(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Changes the short way round, so that signed and overflowing values move smoothly."""
         half = 1 << self.width - 1
         return (self.read(after) - self.read(before) + half) % (2 * half) - half
+
+
+WHOLE_BYTES = [Field(shift, 8) for shift in range(0, 64, 8)]
 
 
 class Counter(NamedTuple):
@@ -149,18 +151,21 @@ def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> Counter:
 def _find_signals(
     before: np.ndarray, after: np.ndarray, length: int, taken: int
 ) -> tuple[Field, ...]:
+    """The longest runs of bits come first. Steps too large for a carry to show leave bytes."""
     taken |= (1 << 8 * max(8 - length, 0)) - 1
-    candidates = []
-    for swapped in False, True:
-        for moving, field in _carry_chains(before, after, taken, swapped):
-            if is_smooth(field.read(after), np.abs(field.steps(before, after)), field.width):
-                candidates.append((-moving, swapped, field))
+    chains = [
+        (-moving, swapped, field)
+        for swapped in (False, True)
+        for moving, field in _carry_chains(before, after, taken, swapped)
+    ]
     signals = []
-    for *_, field in sorted(candidates):
-        if not field.mask & taken:
+    for field in [field for *_, field in sorted(chains)] + WHOLE_BYTES:
+        if field.mask & taken:
+            continue
+        if is_smooth(field.read(after), np.abs(field.steps(before, after)), field.width):
             signals.append(field)
             taken |= field.mask
-    return tuple(signals[:MOST_SIGNALS])
+    return tuple(signals)
 
 
 def _carry_chains(
@@ -189,7 +194,7 @@ def _carry_chains(
             # Still bits above it are where the number grows on another drive.
             while high < 64 and free[high] and not counts[high] and (high % 8 or high - low < 8):
                 high += 1
-            width = min(high - low, MOST_SIGNAL_BITS)
+            width = min(high - low, MOST_LEARNED_BITS)
             chains.append((moving, Field(high - width, width, swapped)))
         low = high
     return chains

@@ -2,7 +2,8 @@
 
 Format 1 learned no flags and kept no limits, so the checks get their defaults. Its model keeps the
 features of injected frames. Those of masquerades are now the checks' business, and stay 0.
-Format 2 kept its limits by position, and took each checksum to cover its own eight bytes.
+Format 2 kept its limits by position, and took each checksum to cover its own eight bytes. Neither
+learned how far a signal may go alone, so no jump or drift stands alone until it is trained again.
 """
 
 from dataclasses import replace
@@ -19,6 +20,7 @@ from roadsentry.domains.can.learning.timing import LONGEST_EVENT_GAP, MISSED_FRA
 from roadsentry.domains.can.observing.features import NAMES, F
 from roadsentry.domains.can.profile import VehicleProfile
 from roadsentry.domains.can.protocols.j1939 import has_service_id, is_j1939
+from roadsentry.domains.can.signals import select
 from roadsentry.domains.can.tables import (
     BUS_WIDE,
     MESSAGE,
@@ -78,6 +80,7 @@ def _bus_of_format_1(
     table["message"], table["wraps"] = np.arange(len(new))[:, None], signals["unsigned"] == 0
     table["interval"] = timing["interval"][0, :, None]
     rows = exists.cumsum().reshape(exists.shape) - 1
+    table["second"] = -1
     partners = rows[signals["partner"], signals["partner_place"]]
     table["partner"] = np.where(signals["partner"] >= 0, partners, -1)
     return BusProfile(
@@ -93,14 +96,25 @@ def _bus_of_format_1(
 
 
 def _bus_of_format_2(
-    messages: np.ndarray, words: np.ndarray, limits: np.ndarray, outlived: np.ndarray, **same: Any
+    messages: np.ndarray,
+    words: np.ndarray,
+    signals: np.ndarray,
+    limits: np.ndarray,
+    outlived: np.ndarray,
+    **same: Any,
 ) -> BusProfile:
     new = _as(messages, MESSAGE)
     if same["j1939"]:
         new["steady"][has_service_id(new["key"])] = False
     places = np.arange(len(words)) - np.repeat(messages["first_word"], messages["words"])
     seconds = outlived * np.float32(FORMAT_2_SILENCE)
-    bus = BusProfile(messages=new, words=_words(words, places), outlived=seconds, **same)
+    bus = BusProfile(
+        messages=new,
+        words=_words(words, places),
+        signals=_signals(signals),
+        outlived=seconds,
+        **same,
+    )
     rows = dict(zip([BUS_WIDE, *bus.ids], [limits, *messages["limits"]], strict=True))
     raised = {
         check: {
@@ -131,6 +145,20 @@ def _words(old: np.ndarray, places: np.ndarray) -> np.ndarray:
     return words
 
 
+def _signals(old: np.ndarray) -> np.ndarray:
+    signals = _as(old, SIGNAL)
+    signals["second"] = -1
+    for signal, before in zip(signals, old, strict=True):
+        if before["mux_width"]:
+            field = Field(*(int(before[f"mux_{name}"]) for name in Field._fields))
+            select(signal, [(int(before["mux_offset"]), field, int(before["mux_value"]))])
+    return signals
+
+
+def _database_of_format_2(signals: np.ndarray, **same: Any) -> Database:
+    return Database(signals=_signals(signals), **same)
+
+
 def _as(old: np.ndarray, dtype: np.dtype) -> np.ndarray:
     new = np.zeros(old.shape, dtype)
     for name in set(dtype.names or ()) & set(old.dtype.names or ()):
@@ -159,5 +187,6 @@ Part.former_kinds |= {
     "can-bus": _bus_of_format_1,
     "can-context": _vehicle_of_format_1,
     "can-bus-profile": _bus_of_format_2,
+    "can-database": _database_of_format_2,
     "can-vehicle": _vehicle_of_format_2,
 }

@@ -16,15 +16,24 @@ from roadsentry.domains.can.frames import TABLE_COLUMNS
 from roadsentry.domains.can.learning.bus import Normal, learn_bus
 from roadsentry.domains.can.learning.calibration import Trial, calibrated, try_on
 from roadsentry.domains.can.learning.curve import learning_curve
+from roadsentry.domains.can.learning.signal_limits import with_signal_limits
 from roadsentry.domains.can.learning.timing import BETWEEN_RECORDINGS
 from roadsentry.domains.can.observing.features import NAMES, F
 from roadsentry.domains.can.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.options import CanOptions
-from roadsentry.domains.can.rules import Rules, apply_rules
+from roadsentry.domains.can.protocols.j1939 import is_j1939
+from roadsentry.domains.can.rules import Rules, apply_rules, check_rules
 from roadsentry.domains.can.tables import BusProfile
 from roadsentry.domains.can.tracker import BusTracker
-from roadsentry.domains.can.traffic import Frames, has_times, spell_id, tails_of, traffic_of
-from roadsentry.domains.contract import IS_MARKED, Profile, recordings_of
+from roadsentry.domains.can.traffic import (
+    Frames,
+    has_times,
+    keys_of,
+    spell_id,
+    tails_of,
+    traffic_of,
+)
+from roadsentry.domains.contract import IS_MARKED, HeldOut, Profile, extract_held_out, recordings_of
 from roadsentry.domains.evidence import Description
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
@@ -86,34 +95,29 @@ class VehicleProfile(Profile, kind="can.vehicle"):
         database, rules = options.database(), options.rules
         genuine = _genuine(records.filter(learn))
         clean = _genuine(records.filter(pl.Series(learn) | (records["part"] == "validation")))
-        units = records["unit"].unique(maintain_order=True)
-        quarters = np.arange(len(units)) * FOLDS // len(units)
+        for _, frames in genuine.group_by("bus", maintain_order=True):
+            if is_j1939(keys := keys_of(frames)):
+                database = database.with_standard_signals(np.unique(keys).tolist())
         buses = _learn_buses(genuine, database)
         folds = {}
-        for quarter in np.unique(quarters).tolist():
-            # What is marked false is no news to any profile, or every limit would rise for it.
-            inside = pl.col("unit").is_in(units.filter(quarters == quarter).implode()) & ~IS_MARKED
-            others = genuine.filter(~inside)
+        for quarter, held_out in enumerate(_quarters(clean)):
+            is_inside = pl.col("unit").is_in(held_out["unit"].unique().implode()) & ~IS_MARKED
+            others = genuine.filter(~is_inside)
             # A fold that holds most of a bus leaves too little of it to stand for the whole.
             if len(others) * 3 > len(genuine) and others["bus"].n_unique() >= len(buses):
                 own = _learn_buses(others, database)
-                folds[quarter] = _Fold.of(own, clean.filter(inside), options, database, True)
+                folds[quarter] = _Fold.of(own, held_out, options, database, True)
         whole = _Fold.of(buses, clean, options, database, is_held_out=False)
         stated = rules.model_dump(mode="json", exclude_defaults=True)
         every = [whole, *folds.values()]
+        check_rules(buses, rules, database)
         ruled = apply_rules(whole.calibrated_by(every), rules, database)
         profile = cls(ruled, database, stated, curve=learning_curve(genuine, buses[0].timed))
         for fold in folds.values():
             own = fold.calibrated_by([other for other in folds.values() if other is not fold])
-            profile._held_out.append((cls(own, database, stated), fold.records))
-
-        places = records["unit"].replace_strict(units, quarters).to_numpy()
-        features = np.empty((keep.sum(), len(NAMES)), np.float32)
-        for quarter in np.unique(places[keep]).tolist():
-            stand_in = cls(folds.get(quarter, whole).calibrated_by(every), database)
-            inside_rows = keep & (places == quarter)
-            features[places[keep] == quarter] = stand_in.extract(records, inside_rows)
-        return profile, features
+            stand_in = cls(apply_rules(own, rules, database), database, stated)
+            profile._held_out.append((stand_in, fold.records))
+        return profile, extract_held_out(profile, profile._held_out, records, keep)
 
     @property
     def names(self) -> list[str]:
@@ -127,11 +131,13 @@ class VehicleProfile(Profile, kind="can.vehicle"):
     def least_records(self) -> int | None:
         return self._policy.rules.incident_frames
 
-    def held_out(self) -> list[tuple[Profile, pl.DataFrame]]:
+    def held_out(self) -> HeldOut:
         return self._held_out
 
     def with_limit_factor(self, factor: float) -> Self:
-        return replace(self, tolerances=self.tolerances | {"limit_factor": factor})
+        moved = replace(self, tolerances=self.tolerances | {"limit_factor": factor})
+        moved._held_out = [(own.with_limit_factor(factor), clean) for own, clean in self._held_out]
+        return moved
 
     def tracker(self) -> BusTracker:
         return BusTracker(self.buses, self._policy, self.database)
@@ -180,6 +186,19 @@ class _Fold:
         ]
 
 
+def _quarters(clean: pl.DataFrame) -> list[pl.DataFrame]:
+    """Unbroken stretches, cut between blocks, or between drives where those are the units.
+
+    What is marked false is no news to any profile, or every limit would rise for it.
+    """
+    frames = clean.filter(~IS_MARKED)
+    block = pl.struct("recording", "unit").rle_id()
+    places = frames.select(block=block, row=pl.int_range(pl.len())).select(
+        quarter=pl.col("row").mean().over("block") * FOLDS // len(frames)
+    )
+    return frames.with_columns(places).partition_by("quarter", include_key=False)
+
+
 def _learn_buses(genuine: pl.DataFrame, database: Database) -> list[BusProfile]:
     recordings = [recording for _, recording in recordings_of(genuine)]
     timed = [recording for recording in recordings if has_times(recording)]
@@ -187,9 +206,10 @@ def _learn_buses(genuine: pl.DataFrame, database: Database) -> list[BusProfile]:
     is_timed = sum(map(len, timed)) * 2 >= len(genuine)
     recordings = timed if is_timed else recordings
     names = sorted({name for recording in recordings for name in recording["bus"].unique()})
-    return [
+    buses = [
         learn_bus(name, _joined(recordings, name, is_timed), is_timed, database) for name in names
     ]
+    return [with_signal_limits(bus, _frames(genuine, bus)) for bus in buses]
 
 
 def _joined(recordings: list[pl.DataFrame], bus: str, timed: bool) -> Normal:
@@ -222,7 +242,7 @@ def _frames(records: pl.DataFrame, bus: BusProfile) -> Iterator[Frames]:
 def _genuine(records: pl.DataFrame) -> pl.DataFrame:
     """The normal frames, with a stretch that files share once: from the one that holds most of it.
 
-    Drives that only begin a block alike, as idle ones do, share its unit and are all kept.
+    Drives that are only alike here and there, as idle ones are, share units and are kept whole.
     """
     normal = records.filter(~pl.col("injected"), pl.col("label").eq(NORMAL).fill_null(True))
     if normal.is_empty():
@@ -236,7 +256,8 @@ def _genuine(records: pl.DataFrame) -> pl.DataFrame:
     # A unit that is spare in every recording repeats a stretch that is on another side.
     own = copies.filter(pl.col("used").max().over("unit") >= min(0.5, max(copies["used"])))
     attacked = records.filter(pl.col("label") != NORMAL)["recording"].unique().implode()
-    is_own = (pl.col("used") >= 0.5) & ~pl.col("recording").is_in(attacked)
+    used = pl.max_horizontal("used", pl.col("used").mean().over("recording"))
+    is_own = (used >= 0.5) & ~pl.col("recording").is_in(attacked)
     fullest = own.sort("len", descending=True, maintain_order=True)
     kept = fullest.filter(pl.col("unit").is_first_distinct() | is_own)
     chosen = kept.sort(~IS_MARKED, "unit", maintain_order=True).filter(

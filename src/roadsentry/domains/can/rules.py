@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from roadsentry.domains.can.checks.table import BY_NAME
-from roadsentry.domains.can.dbc import MOST_SIGNAL_BITS, Database, locate, raw_range
+from roadsentry.domains.can.dbc import Database, locate, raw_range
 from roadsentry.domains.can.learning.bus import lay_out
 from roadsentry.domains.can.signals import new_signal
-from roadsentry.domains.can.tables import BusProfile, Role
+from roadsentry.domains.can.tables import MOST_SIGNAL_BITS, BusProfile, Role
 from roadsentry.domains.can.traffic import key_of, name_of
 from roadsentry.domains.contract import Options
 from roadsentry.errors import SettingsError
@@ -108,30 +108,38 @@ class Rules(Options):
         return list(map(key_of, getattr(self, name)))
 
 
-def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> list[BusProfile]:
-    """The profiles with the rules' ranges among their signals."""
-    ruled, placed = [], set()
-    for bus in buses:
-        messages, signals = bus.messages.copy(), list(bus.signals)
-        for number, rule in enumerate(rules.signals):
-            guarded = _rows(rule, Role.RULE, bus, database)
-            conditions = _rows(rule.when, Role.CONDITION, bus, database)[:1] if rule.when else []
-            if guarded and (conditions or not rule.when):
-                for signal in guarded:
-                    signal["partner"] = len(signals) if conditions else -1
-                signals += conditions + guarded
-                placed.add(number)
-        table = lay_out(signals, messages)
-        ruled.append(replace(bus, messages=messages, signals=table))
+def check_rules(buses: list[BusProfile], rules: Rules, database: Database) -> None:
+    """Refuse a rule on a signal that no bus carries."""
     for number, rule in enumerate(rules.signals):
-        if number not in placed:
+        if not any(_rule_rows(rule, bus, database) for bus in buses):
             ranges = [rule, rule.when] if rule.when else [rule]
             names = " and ".join(own.signal or name_of(key_of(str(own.id))) for own in ranges)
             raise SettingsError(
                 f"rules.signals.{number}: no bus of the training data carries {names}. Check the "
                 "spelling, and that `train --dbc` was given a DBC file with each named signal."
             )
+
+
+def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> list[BusProfile]:
+    """The profiles with the rules' ranges among their signals."""
+    ruled = []
+    for bus in buses:
+        messages, signals = bus.messages.copy(), list(bus.signals)
+        for rule in rules.signals:
+            rows = _rule_rows(rule, bus, database)
+            for signal in rows[1:] if rule.when else []:
+                signal["partner"] = len(signals)
+            signals += rows
+        table = lay_out(signals, messages)
+        ruled.append(replace(bus, messages=messages, signals=table))
     return ruled
+
+
+def _rule_rows(rule: SignalRule, bus: BusProfile, database: Database) -> list[np.void]:
+    """That of its condition, if it has one, and those that it guards. None if any is lacking."""
+    guarded = _rows(rule, Role.RULE, bus, database)
+    conditions = _rows(rule.when, Role.CONDITION, bus, database)[:1] if rule.when else []
+    return conditions + guarded if guarded and (conditions or not rule.when) else []
 
 
 def _rows(rule: Range, role: Role, bus: BusProfile, database: Database) -> list[np.void]:

@@ -10,14 +10,14 @@ from pydantic import Field as Limits
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from roadsentry.domains.can.attacks import FRAME_SECONDS, Edit, made_up
-from roadsentry.domains.can.dbc import MOST_SIGNAL_BITS, Database, locate
+from roadsentry.domains.can.dbc import Database, locate
 from roadsentry.domains.can.decoding import Decoder, name_of_bits
 from roadsentry.domains.can.injection import CleanRecording, Episode, layout_of_message
 from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.protocols.j1939 import is_j1939
 from roadsentry.domains.can.rules import Hex, Number
-from roadsentry.domains.can.signals import bits_of, field_of, new_signal
-from roadsentry.domains.can.tables import BusProfile
+from roadsentry.domains.can.signals import as_sent, bits_of, field_of, new_signal, raw_ends
+from roadsentry.domains.can.tables import MOST_SIGNAL_BITS, BusProfile
 from roadsentry.domains.can.traffic import has_times, key_of, name_of
 from roadsentry.domains.contract import Options, Scenario
 from roadsentry.errors import DataError, SettingsError
@@ -147,7 +147,9 @@ class BusScenario(Scenario):
                 return key_of(str(aim.id)), None
             start, length = int(match[1]), int(match[2])
             if start >= 64 or not 0 < length <= MOST_SIGNAL_BITS:
-                raise SettingsError(f"The bits {aim.bits} must start under 64, and number 1 to 32.")
+                raise SettingsError(
+                    f"The bits {aim.bits} must start under 64, and number 1 to {MOST_SIGNAL_BITS}."
+                )
             signal = new_signal(*locate(start, length, match[3] == "0"))
             signal["signed"] = match[4] == "-"
             return key_of(str(aim.id)), Decoder(name_of_bits(bits_of(signal)), signal)
@@ -206,9 +208,8 @@ def _write(decoder: Decoder, data: np.ndarray, values: np.ndarray, length: int) 
         raise SettingsError(
             f"{decoder.name} lies past byte {min(length, 8) - 1}, so it cannot be forged."
         )
-    lowest = -(1 << where.width - 1) if signal["signed"] else 0
-    ends = np.array([lowest, lowest + (1 << where.width) - 1])
+    ends = np.array(raw_ends(signal))
     if ((raw < ends[0]) | (raw > ends[1])).any():
         low, high = sorted(ends * decoder.scale + decoder.offset)
         raise SettingsError(f"{decoder.name} holds {low:g} to {high:g}. Give a value within that.")
-    return data & ~(np.uint64(where.mask) >> into) | where.write(np.zeros_like(data), raw) >> into
+    return data & ~(np.uint64(where.mask) >> into) | as_sent(signal, raw) >> into

@@ -98,20 +98,29 @@ class Role(IntEnum):
     DECLARED = 2  # has a range in the DBC file
     RULE = 3  # has a range in a rule, which holds while its partner, if any, is in its own
     CONDITION = 4  # the partner of a rule
+    STATE = 5  # is a state or a flag in the DBC file, and training never moved it
 
+
+# A float is followed as a whole number of these steps, which is as wide as a signal may be.
+FLOAT_STEP = 2.0**-20
+MOST_SIGNAL_BITS = 56  # these fit into eight bytes wherever they start
 
 SIGNAL = record(
     integers="role message"
     " offset shift width swapped"  # where it stands in the eight bytes from `offset`
-    " mux_offset mux_shift mux_width mux_swapped mux_value"  # its multiplexer; no width for none
+    " float_bits"  # 32 or 64, which then stand there; 0 for a whole number
+    " mux_offset mux_mask mux_bits"  # what its multiplexers hold in the eight bytes from there
     " signed"  # as declared
     " wraps"  # whether its values went round zero
     " still_bits"  # of its value, which never changed
     " noisy"  # whether it is a sensor's, which dithers even when nothing happens
     " middle rest"  # of its range, and its most common value
     " partner"  # a signal of another message; -1 for none
-    " tight",  # whether the two are so alike that they are surely one quantity
-    floats="interval reach largest_step longest_hold slope slack low high",
+    " tight"  # whether the two are so alike that they are surely one quantity
+    " second",  # the next most alike, in any message
+    floats="interval reach largest_step longest_hold slope second_slope slack low high"
+    " largest_change"  # within a few seconds
+    " far_step far_drift far_lag",  # from which these stand alone; 0 if they never do
 )
 
 
@@ -161,11 +170,12 @@ class BusProfile(Part, kind="can.bus"):
             (words["sum_kind"], Sum.NONE, E2E_PROFILE_6),
             (words["sum_place"], 0, 63),
             (words["sum_period"], 1, MOST_RESIDUES),
-            (signals["width"], 1, 32),
+            (signals["width"], 1, MOST_SIGNAL_BITS),
             (signals["offset"], 0, 63),
             (signals["mux_offset"], 0, 63),
             (signals["message"], 0, count - 1),
             (signals["partner"], -1, len(signals) - 1),
+            (signals["second"], -1, len(signals) - 1),
             *((self.timing[name], 1e-9, np.inf) for name in ("period", "pace", "sustained")),
         ]
         if not all(((low <= values) & (values <= high)).all() for values, low, high in bounds):

@@ -61,9 +61,11 @@ class Cause(NamedTuple):
 
     @property
     def partner(self) -> np.void | None:
-        if self.profile and (signal := self.signal) is not None and signal["partner"] >= 0:
-            return self.profile.signals[signal["partner"]]
-        return None
+        """Its first, or else its second."""
+        if not self.profile or (signal := self.signal) is None:
+            return None
+        row = signal["partner"] if signal["partner"] >= 0 else signal["second"]
+        return self.profile.signals[row] if row >= 0 else None
 
     @property
     def decoder(self) -> Decoder:

@@ -113,7 +113,7 @@ class Checker:
             classes=(FLOODING,) if is_flood else check.classes,
             time=float(seen["time"]) if self.context.timed else np.nan,
             since=float(since) if self.context.timed else np.nan,
-            hold=float(hold),
+            hold=float(hold if fired["strong"] else min(hold, check.hold)),
             explain=partial(wording.explain, measured),
             scope=self.context.bus,
             kind=check.classes[0] if is_separate else "",

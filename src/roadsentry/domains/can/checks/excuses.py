@@ -95,6 +95,19 @@ EXCUSES = (
         bounded_by="many_frozen",
     ),
     Excuse(
+        "shared_step",
+        when.SHARED_STEP,
+        "Within 0.3 s of a jump, another message steps abruptly, as far as it has before. Or in "
+        "the last 2 s, three other messages changed faster than they did in training.",
+        bounded_by="shared_jump",
+    ),
+    Excuse(
+        "brisk_drive",
+        when.BRISK,
+        "In the last 2 s, a signal of another message changed faster than it did in training.",
+        bounded_by="shared_drift",
+    ),
+    Excuse(
         "allowed_id",
         when.ALLOWED,
         "A rule allows the id, up to 200 frames a second.",

@@ -14,10 +14,12 @@ from roadsentry.domains.can.observing.observations import (
     ALLOWED,
     AS_IN_TRAINING,
     BLANK,
+    BRISK,
     CERTAIN,
     COARSE,
     DECLARED,
     ENDED,
+    FAR,
     KEY_OFF,
     LOSSY,
     OUT_OF_RANGE,
@@ -25,6 +27,7 @@ from roadsentry.domains.can.observing.observations import (
     PARKED,
     POWER_CHANGE,
     SCATTERED,
+    SHARED_STEP,
     STANDING,
     UNAVAILABLE,
     WAKING,
@@ -55,7 +58,7 @@ class Check(NamedTuple):
     lasts
         Seconds for which the evidence must have gone on.
     hold
-        Seconds for which its incident waits for more, at the least.
+        Seconds for which its notice waits for more, and its incident at the least.
     backed_by
         It is strong while one of these checks holds on the same frame. For that, each of the two
         need only pass its `hint`, if it has one.
@@ -366,6 +369,7 @@ PRESENCE = (
         measure=measure.last_gap,
         strength="weak",
         classes=SUSPENSION,
+        hold=DELIBERATE,  # slower ids are missed later
         excused_by=AS_IN_TRAINING,
         blames_frame=False,
     ),
@@ -500,8 +504,8 @@ INTEGRITY = (
     Check(
         "blank_frames",
         Observed.BLANK_FRAME,
-        about="Seconds of blank frames in place of those with a counter or a checksum, beyond a "
-        "tenth of the time.",
+        about="Seconds of blank frames in place of those with a counter or a checksum, or of "
+        "zeros where eight bits beside a moving signal were always set, beyond a tenth of the time.",
         reason="has sent blank frames for {observed}",
         measure=measure.level_of("blank frames", "s"),
         strength="strong",
@@ -526,6 +530,74 @@ INTEGRITY = (
 
 SIGNALS = (
     Check(
+        "far_jump",
+        Observed.JUMP,
+        about="An abrupt step to a value that the signal keeps, over a quarter of its range and "
+        "half as far again as it ever stepped alone.",
+        reason="jumped in {place}, further than it ever did in training",
+        measure=measure.jump,
+        strength="strong",
+        classes=MASQUERADE,
+        lasts=CONFIRMED,
+        only_if=FAR,
+        excused_by=UNSETTLED | SHARED_STEP,
+    ),
+    Check(
+        "shared_jump",
+        Observed.JUMP,
+        about="The same while other messages move too.",
+        reason="jumped in {place}, further than it ever did in training, as other messages moved",
+        measure=measure.jump,
+        strength="weak",
+        classes=MASQUERADE,
+        lasts=CONFIRMED,
+        only_if=FAR | SHARED_STEP,
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "outliers",
+        Observed.OUTLIER,
+        about="Frames with such a value between those with the usual one. They add up for about "
+        "a minute.",
+        reason="has frames with a value in {place} that is far from those around them",
+        measure=measure.level_of("recent frames with such a value"),
+        strength="strong",
+        classes=INJECTION,
+        limit=5,
+        ceiling=200,
+        leak=0.05,
+        excused_by=UNSETTLED,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "drift",
+        Observed.DRIFT,
+        about="A change within about 4 s that no partner's explains, or one that both partners "
+        "make without it, in multiples of the signal's own limit.",
+        reason="drifts away in {place} from {partner}",
+        measure=measure.divergence,
+        strength="strong",
+        classes=MASQUERADE,
+        limit=1,
+        ceiling=1000,
+        lasts=CONFIRMED,
+        excused_by=BRISK,
+    ),
+    Check(
+        "shared_drift",
+        Observed.DRIFT,
+        about="The same for 4 s, while another message changes faster than in training.",
+        reason="drifts away in {place} from {partner}, while the vehicle does something new",
+        measure=measure.divergence,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=1,
+        ceiling=1000,
+        lasts=4,
+        only_if=BRISK,
+    ),
+    Check(
         "jump",
         Observed.JUMP,
         about="A step, in multiples of the signal's largest in training, to a value that it keeps.",
@@ -537,6 +609,7 @@ SIGNALS = (
         ceiling=1000,
         lasts=CONFIRMED,
         backed_by=("disagreement", "frozen", "irregular", "length"),
+        yields_to="far_jump",
         notice_if=OUT_OF_RANGE,
         excused_by=UNSETTLED,
     ),
@@ -628,6 +701,18 @@ SIGNALS = (
         lasts=CONFIRMED,
         hint=0,
         backed_by=("irregular", "length"),
+        excused_by=UNSETTLED,
+    ),
+    Check(
+        "new_state",
+        Observed.NEW_STATE,
+        about="Another value of a state or a flag that the DBC file names, and that training "
+        "never moved.",
+        reason="has {place} in a state that training never held",
+        measure=measure.signal_value,
+        strength="weak",
+        classes=MASQUERADE,
+        lasts=CONFIRMED,
         excused_by=UNSETTLED,
     ),
     Check(

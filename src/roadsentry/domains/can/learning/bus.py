@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.domains.can.dbc import Database
-from roadsentry.domains.can.learning.signals import Series, find_signals, learn_partners
+from roadsentry.domains.can.learning.signals import Sent, Series, find_signals, learn_partners
 from roadsentry.domains.can.learning.timing import (
+    is_settled,
     is_steady,
     learn_outlived,
     learn_timing,
@@ -78,8 +79,9 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
         data = traffic["data"][rows, None]
         if len(own_words) > 1:
             data = np.hstack([data, normal.tails[rows, : len(own_words) - 1].view(np.uint64)])
+        settled = is_settled(own, clock[rows])
         layouts = [
-            learn_word(word, data, stretch[rows], int(message["length"]), place)
+            learn_word(word, data, stretch[rows], settled, int(message["length"]), place)
             for place, word in enumerate(own_words)
         ]
         before, after = pairs(data & own_words["content"].view(np.uint64), stretch[rows])
@@ -87,9 +89,9 @@ def learn_bus(name: str, normal: Normal, timed: bool, database: Database) -> Bus
         is_slow = own["interval"] >= LEAST_ON_CHANGE_PERIOD
         message["on_change"] = is_slow and (is_calm or not own["jitter"])
         declared = database.signals_of(int(message["key"]), is_j1939)
-        for found in find_signals(rows, data, stretch[rows], layouts, declared):
+        sent = Sent(rows, data, stretch[rows], settled, float(own["interval"]))
+        for found in find_signals(sent, layouts, declared):
             found.signal["message"] = number
-            found.signal["interval"] = own["interval"] * len(rows) / len(found.rows)
             series.append(found)
         if not message["steady"] and (cycle := database.cycle(int(message["key"]))):
             own["sustained"] = min(own["sustained"], cycle)
@@ -119,7 +121,8 @@ def lay_out(found: list[np.void], messages: np.ndarray) -> np.ndarray:
     places = np.full(len(signals) + 1, -1)
     places[order] = np.arange(len(order))
     signals = signals[order]
-    signals["partner"] = places[signals["partner"]]
+    for name in "partner", "second":
+        signals[name] = places[signals[name]]
     messages["signals"] = np.bincount(signals["message"], minlength=len(messages))
     messages["first_signal"] = messages["signals"].cumsum() - messages["signals"]
     return signals

@@ -124,3 +124,14 @@ def _sustained_gap(timing: np.void, times: np.ndarray) -> float:
         return min(longest, LONGEST_EVENT_GAP)
     run = min(RUN_FRAMES, len(times) // 4)
     return float(np.clip(np.quantile(times[run:] - times[:-run], 0.01) / run, 1e-5, longest))
+
+
+def is_settled(timing: np.void, times: np.ndarray) -> np.ndarray:
+    """Which of an id's frames come after its waking, when its signals have become valid.
+
+    All do, if it seldom goes on for long.
+    """
+    patience = max(LEAST_SILENCE, (MISSED_FRAMES + 1) * timing["interval"])
+    wakes = np.diff(times, prepend=-np.inf) > patience
+    settled = times - times[wakes][wakes.cumsum() - 1] >= TOLERANCES["settle"]
+    return settled | (settled.mean() < 0.5)

@@ -18,11 +18,23 @@ def pairs(values: np.ndarray, stretch: np.ndarray, lag: int = 1) -> tuple[np.nda
     return values[first], values[first + lag]
 
 
+def settled_stretches(stretch: np.ndarray, settled: np.ndarray) -> np.ndarray:
+    """Those of the `settled` frames alone, so that no pair spans a waking."""
+    return (stretch + np.cumsum(~settled))[settled]
+
+
 def learn_word(
-    word: np.void, payloads: np.ndarray, stretch: np.ndarray, length: int, place: int
+    word: np.void,
+    payloads: np.ndarray,
+    stretch: np.ndarray,
+    settled: np.ndarray,
+    length: int,
+    place: int,
 ) -> Layout:
     """The word at `place` of a message, from its payloads of `length` bytes."""
-    layout = find_layout(*pairs(payloads, stretch), length, place)
+    layout = find_layout(
+        *pairs(payloads[settled], settled_stretches(stretch, settled)), length, place
+    )
     data = payloads[:, place].copy()
     before, after = pairs(data, stretch)
     loose = np.concatenate([pairs(data, stretch, lag) for lag in (1, 2, 2, 3, 4)], axis=1)

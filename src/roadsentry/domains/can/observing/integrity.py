@@ -23,7 +23,7 @@ def observe_integrity(
         if word.counter_mask and sender.heard > 1 and not (before ^ data) & word.counter_guard:
             slots = int(min(gap / on.timings[number].period + 0.5, 1e6))
             skips = not payloads.counts_on(word, before, data, max(slots, 1))
-        if not (fails or skips):
+        if not (fails or skips or (not data and _is_never_blank(on, message, word))):
             continue
         # A unit that has nothing to say fills its frame, or parks its counter.
         seconds, idle = min(gap, on.timings[number].interval), 0
@@ -40,6 +40,17 @@ def observe_integrity(
         if skips and (idle or place > 0 or features[F.COUNTER]):
             seen = observe(on, Observed.BROKEN_COUNTER, number, 1.0, conditions | idle)
             seen.word, seen.before = place, before
+
+
+@compiled
+def _is_never_blank(on: Tables, message: Record, word: Record) -> bool:
+    """Any signal may come to zero, but not many bits that stayed set while its signals moved."""
+    if payloads.count_bits(word.usual & word.still_bits) < on.bus[0].blank_bits:
+        return False
+    for row in range(message.first_signal, message.first_signal + message.signals):
+        if on.signals[row].far_step:
+            return True
+    return False
 
 
 @inlined

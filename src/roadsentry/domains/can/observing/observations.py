@@ -36,9 +36,12 @@ class Observed(IntEnum):
 
     JUMP = auto()  # in the signal's largest steps, for as long as it stays away
     STEP = auto()  # each jump by itself
+    OUTLIER = auto()  # frames with a far value, between those with the usual one
+    DRIFT = auto()  # a change beyond its partners', or short of both, in the signal's limit
     STANDSTILL = auto()  # in the signal's longest
     DIVERGENCE = auto()  # from its partner, in what training showed
     LONE_FLAG = auto()  # seconds
+    NEW_STATE = auto()
     OUTSIDE_DBC_RANGE = auto()
     OUTSIDE_RULE = auto()
 
@@ -76,7 +79,10 @@ CERTAIN = 1 << 13  # no signal of this kind does that by itself
 OUT_OF_RANGE = 1 << 14  # training never held the value
 PARKED = 1 << 15  # its counter rests at an end
 OVERSTAYED = 1 << 16  # its silence is as in training, but for its length
-CONDITIONS = 17
+FAR = 1 << 17  # the signal never jumped so far alone on clean time
+SHARED_STEP = 1 << 18  # another message has stepped with it, or several change faster than usual
+BRISK = 1 << 19  # another message changes faster than it did in training
+CONDITIONS = 20
 
 # `number` is the id's row in the profile, or -1. It is the id's `frame`-th, and `frames` of those
 # have come since the evidence began. `word` and `bits` say where in a payload it lies, unless a

@@ -1,19 +1,13 @@
-"""A message's signals from frame to frame: jumps, standstills, partners and ranges."""
+"""A message's signals from frame to frame: following each, and observing what it does."""
 
 import numpy as np
 
 from roadsentry.domains.can.compiling import compiled, inlined
-from roadsentry.domains.can.observing import values
-from roadsentry.domains.can.observing.observations import (
-    CERTAIN,
-    OUT_OF_RANGE,
-    STANDING,
-    UNAVAILABLE,
-    Observed,
-)
-from roadsentry.domains.can.observing.state import Record, Tables, observe
-from roadsentry.domains.can.observing.values import distance, off_middle, signed_step
-from roadsentry.domains.can.payloads import count_bits
+from roadsentry.domains.can.observing import drift, jumps, partners, values
+from roadsentry.domains.can.observing.observations import CERTAIN, STANDING, UNAVAILABLE, Observed
+from roadsentry.domains.can.observing.partners import is_blamed
+from roadsentry.domains.can.observing.state import Tables, faded, observe, observe_signal, restart
+from roadsentry.domains.can.observing.values import is_far_out, is_stuck, off_middle, signed_step
 from roadsentry.domains.can.tables import Role
 
 
@@ -37,11 +31,15 @@ def observe_signals(on: Tables, number: int, conditions: int, is_trusted: bool) 
         if is_trusted:
             jumped = row if _follow(on, row, value, conditions) else jumped
         elif not trace.known or value != trace.value:
+            if trace.known and signal.far_step:
+                jumps.observe_untrusted(on, row, value, conditions)
             continue
         is_still = trace.still > signal.longest_hold
         sender.frozen |= is_still
         if trace.jump or is_still or trace.apart_since < np.inf:
-            ways = int(trace.jump > 0) + _is_stuck(signal, trace) + _is_blamed(signal, trace)
+            ways = int(trace.jump > 0) + is_stuck(signal, trace) + is_blamed(signal, trace)
+            if trace.far_length and trace.lone:  # which needs no other
+                ways += 3
             if ways > most:
                 worst, most = row, ways
     # While two senders contest its slots, a step may be from one to the other.
@@ -61,229 +59,92 @@ def largest_step(on: Tables, number: int, before: int) -> float:
     message, largest = on.messages[number], 0.0
     for row in range(message.first_signal, message.first_signal + message.signals):
         signal = on.signals[row]
-        if signal.role == Role.QUANTITY and not (signal.offset or signal.mux_width):
+        if signal.role == Role.QUANTITY and not (
+            signal.offset or signal.mux_mask or signal.float_bits
+        ):
             start = values.extract(before, signal.shift, signal.width, signal.swapped)
             step = signed_step(signal, start, values.read(signal, on.payload))
             largest = max(largest, abs(step) / signal.largest_step)
     return largest
 
 
-@compiled
-def _restart(bus: Record, trace: Record) -> None:
-    trace.jump = trace.still = trace.implied = trace.travel = trace.stride = 0.0
-    trace.partner_value, trace.apart_since, trace.moved_at = -1, np.inf, bus.time
-    trace.conditions, trace.held, trace.divergence = 0, 0, 0.0
-
-
 @inlined
 def _follow(on: Tables, row: int, value: int, conditions: int) -> bool:
     """Return whether it has jumped in this frame."""
-    bus, trace, jumps = on.bus[0], on.traces[row], False
+    bus, trace, has_jumped = on.bus[0], on.traces[row], False
     if not trace.known:
-        _restart(bus, trace)
+        restart(bus, trace)
     elif on.signals[row].role == Role.FLAG:
-        _follow_flag(on, row, value, conditions)
+        partners.follow_flag(on, row, value, conditions)
     else:
-        jumps = _follow_quantity(on, row, value, conditions)
+        has_jumped = _follow_quantity(on, row, value, conditions)
     trace.known, trace.value, trace.time = True, value, bus.time
-    return jumps
+    return has_jumped
 
 
 @inlined
 def _follow_quantity(on: Tables, row: int, value: int, conditions: int) -> bool:
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    step, size = 0, 0.0
+    step, size, is_far = 0, 0.0, False
     if value == trace.value:
         trace.still += 1
         trace.stride *= bus.stride_memory
     else:
-        step, size = _measure_step(bus, signal, trace, value)
+        step, size, is_far = jumps.take_step(on, row, value)
         trace.still, trace.moved_at = 0.0, bus.time
-    jumps, before = size > bus.jump, trace.divergence
+    _follow_validity(on, row, value, size)
+    has_jumped, before = is_far or size > bus.jump, trace.divergence
     if signal.partner >= 0:
-        _follow_partner(on, row, value, step, jumps, conditions)
-    if trace.jump:
-        if _has_jump_ended(bus, signal, trace, value, jumps):
-            _restart(bus, trace)
-        elif size > 1:  # it has not kept its value
-            trace.jumped_at = bus.time
-    elif jumps and trace.divergence < before:  # back to where its partner is
-        _restart(bus, trace)
-    elif jumps and not _becomes_valid(signal, trace, value):
-        trace.jump, trace.jumped_at, trace.origin = size, bus.time, trace.value
-        trace.conditions = conditions
+        partners.follow_partner(on, row, value, step, has_jumped, conditions)
+    if has_jumped or trace.jump:
+        jumps.follow_jump(on, row, value, size, is_far, trace.divergence < before, conditions)
     if trace.conditions and bus.time - min(trace.jumped_at, trace.apart_since) > bus.settle:
-        _restart(bus, trace)  # what it did while units woke must not hide what it does next
-    return jumps
-
-
-@inlined
-def _measure_step(bus: Record, signal: Record, trace: Record, value: int) -> tuple[int, float]:
-    """The step, and its size in the signal's largest."""
-    # A brisker drive than training's builds up to its large steps; a forged value does not.
-    stride = max(signal.largest_step, trace.stride * bus.stride_memory)
-    allowed = stride * max((bus.time - trace.time + bus.resolution) / signal.interval, 1.0)
-    before = trace.value
-    stirred = (before ^ value) & signal.still_bits
-    is_flag = stirred and count_bits(stirred) <= bus.flag_bits
-    if is_flag and abs(distance(signal, before ^ stirred, value)) <= 2 * allowed:
-        before ^= stirred
-    size = abs(signed_step(signal, before, value)) / allowed
-    trace.stride = 0.0 if size > bus.jump else stride * min(max(size, 1.0), bus.stride_growth)
-    return distance(signal, before, value), size
-
-
-@inlined
-def _follow_partner(
-    on: Tables, row: int, value: int, step: int, jumps: bool, conditions: int
-) -> None:
-    """Add up the signal's way, and the way that its partner's implies."""
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    partner, other = on.signals[signal.partner], on.traces[signal.partner]
-    before = trace.partner_value
-    trace.partner_value = other.value if _has_partner(on, signal) else -1
-    # Beyond the learned range a sensor may saturate, and partners may go their own ways.
-    is_parting = jumps or trace.jump or trace.apart_since < np.inf
-    extrapolates = off_middle(signal, value) > signal.reach - 1 and not is_parting
-    has_parted = bus.confirm < bus.time - trace.apart_since < bus.longest
-    if not (has_parted and (signal.tight or trace.jump) and _is_blamed(signal, trace)):
-        trace.held = 0
-    elif not trace.held:  # nothing fades now, so that it stays a forgery until the two agree again
-        trace.held = 1 if trace.travel > trace.implied else -1
-    # Its way back is longer than what is remembered of its way out.
-    is_returning = 0 <= bus.time - trace.agreed_at < bus.memory
-    if min(before, trace.partner_value) < 0 or extrapolates or is_returning:
-        trace.implied = trace.travel = 0.0
-    else:
-        kept = 1.0 if trace.held else max(1 - abs(bus.time - trace.time) / bus.memory, 0.0)
-        trace.implied = trace.implied * kept + signal.slope * distance(partner, before, other.value)
-        trace.travel = trace.travel * kept + step
-    trace.divergence = _divergence(bus, signal, trace)
-    if trace.divergence <= bus.apart * signal.slack:
-        trace.apart_since = np.inf
-        if trace.held:
-            trace.agreed_at = bus.time
-    elif trace.apart_since == np.inf:
-        trace.apart_since, trace.conditions = bus.time, trace.conditions | conditions
-        trace.jumped_at = trace.jumped_at if trace.jump else bus.time
-
-
-@inlined
-def _has_partner(on: Tables, signal: Record) -> bool:
-    """One that is being sent, by one sender, and is not itself suspect."""
-    if signal.partner < 0:
-        return False
-    partner, other = on.signals[signal.partner], on.traces[signal.partner]
-    if not other.known or other.jump or _is_blamed(partner, other):
-        return False
-    bus, sender = on.bus[0], on.senders[partner.message]
-    is_disputed = bus.clock - sender.hit_at < bus.confirm
-    return sender.epoch == bus.epoch and not (sender.overdue or is_disputed)
-
-
-@compiled
-def _divergence(bus: Record, signal: Record, trace: Record) -> float:
-    """How much further one of two partners has moved than any gear explains.
-
-    A sign bit may change the direction too. Only a forgery, or a fault, lets one move alone.
-    """
-    if trace.held and signal.tight:
-        return max(trace.held * (trace.travel - trace.implied), 0.0)
-    own, implied = abs(trace.travel), abs(trace.implied)
-    return max(own - bus.partner_ratio * implied, implied - bus.partner_ratio * own, 0.0)
-
-
-@compiled
-def _has_jump_ended(bus: Record, signal: Record, trace: Record, value: int, jumps: bool) -> bool:
-    was = abs(signed_step(signal, trace.origin, trace.value))
-    is_far_out = _is_far_out(bus, signal, value)
-    if abs(signed_step(signal, trace.origin, value)) < was / 2 or (jumps and not is_far_out):
-        return True
-    lasted = abs(bus.time - trace.jumped_at)
-    moves_on = value != trace.value and trace.apart_since == np.inf and not is_far_out
-    return lasted > (bus.memory if moves_on else bus.longest)
-
-
-@compiled
-def _becomes_valid(signal: Record, trace: Record, value: int) -> bool:
-    was = off_middle(signal, trace.value)
-    return was > signal.reach + signal.largest_step and off_middle(signal, value) < was
-
-
-@compiled
-def _is_far_out(bus: Record, signal: Record, value: int) -> bool:
-    return off_middle(signal, value) > bus.far_out * signal.reach + signal.largest_step
-
-
-@compiled
-def _is_stuck(signal: Record, trace: Record) -> bool:
-    """Any signal may rest at zero, at its usual value, or where its sensor saturates."""
-    value = trace.value
-    saturates = off_middle(signal, value) > signal.reach - 1 and not trace.jump
-    may_rest = value == 0 or value == signal.rest or values.is_unavailable(signal, value)
-    return trace.still > signal.longest_hold and not (may_rest or saturates)
-
-
-@compiled
-def _is_blamed(signal: Record, trace: Record) -> bool:
-    """Of two partners that part, the one to blame has jumped, has stopped or has moved the more."""
-    if trace.apart_since == np.inf or signal.role == Role.FLAG:
-        return trace.apart_since < np.inf
-    has_moved_more = abs(trace.travel) > abs(trace.implied)
-    return trace.held != 0 or trace.jump > 0 or _is_stuck(signal, trace) or has_moved_more
-
-
-@compiled
-def _follow_flag(on: Tables, row: int, value: int, conditions: int) -> None:
-    """It is apart from when it switches without its partner, until they agree."""
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    differs = _has_partner(on, signal) and (
-        (value == on.traces[signal.partner].value) != (signal.slope > 0)
+        restart(bus, trace)  # what it did while units woke must not hide what it does next
+    trace.recent_step = max(
+        abs(step), faded(trace.recent_step, abs(bus.time - trace.time), bus.sharing)
     )
-    if differs and value != trace.value:
-        trace.apart_since, trace.conditions = bus.time, conditions
-    elif not (differs and abs(bus.time - trace.apart_since) < bus.longest):
-        trace.apart_since = np.inf
+    drift.follow_drift(on, row, step, conditions)
+    return size > bus.jump
+
+
+@inlined
+def _follow_validity(on: Tables, row: int, value: int, size: float) -> None:
+    """After a pause, a unit may send a stand-in until its sensor has a value."""
+    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
+    if not -bus.reordering <= bus.time - trace.time <= bus.least_silence:
+        trace.valid_since = np.inf
+    elif trace.valid_since == np.inf:
+        is_in_range = off_middle(signal, value) <= signal.reach + signal.largest_step
+        if is_in_range or 0 < size <= 1:
+            trace.valid_since = bus.time
 
 
 @compiled
 def _observe_deviations(on: Tables, row: int, conditions: int) -> None:
     """What may back up a jump comes before it."""
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    is_blamed = _is_blamed(signal, trace)
+    is_to_blame = is_blamed(signal, trace)
     if signal.role == Role.FLAG:
         seconds = bus.time - trace.apart_since
-        _observe_signal(on, Observed.LONE_FLAG, row, seconds, trace.conditions, trace.apart_since)
+        observe_signal(on, Observed.LONE_FLAG, row, seconds, trace.conditions, trace.apart_since)
         return
-    if _is_stuck(signal, trace):
+    if is_stuck(signal, trace):
         conditions |= trace.conditions
-        if bus.frozen >= bus.together and not is_blamed:
+        if bus.frozen >= bus.together and not is_to_blame:
             conditions |= STANDING
         if signal.noisy and trace.still * signal.interval > bus.memory:
             conditions |= CERTAIN
         holds = trace.still / signal.longest_hold
-        seen = _observe_signal(on, Observed.STANDSTILL, row, holds, conditions, trace.moved_at)
+        seen = observe_signal(on, Observed.STANDSTILL, row, holds, conditions, trace.moved_at)
         seen.observed, seen.expected = trace.still, signal.longest_hold
     # Any jump parts a signal from its partner, so that says more only of one far out of range.
-    if is_blamed and (signal.tight or not trace.jump or _is_far_out(bus, signal, trace.value)):
+    if is_to_blame and (signal.tight or not trace.jump or is_far_out(bus, signal, trace.value)):
         apart = trace.divergence / signal.slack
         conditions = trace.conditions | (CERTAIN if signal.tight else 0)
-        seen = _observe_signal(on, Observed.DIVERGENCE, row, apart, conditions, trace.apart_since)
+        seen = observe_signal(on, Observed.DIVERGENCE, row, apart, conditions, trace.apart_since)
         seen.observed, seen.expected = trace.travel, trace.implied
     if trace.jump:
-        is_new = off_middle(signal, trace.value) > signal.reach
-        conditions = trace.conditions | (OUT_OF_RANGE if is_new else 0)
-        seen = _observe_signal(on, Observed.JUMP, row, trace.jump, conditions, trace.jumped_at)
-        seen.before = trace.origin
-
-
-@compiled
-def _observe_signal(
-    on: Tables, kind: int, row: int, amount: float, conditions: int, since: float
-) -> Record:
-    seen = observe(on, kind, on.signals[row].message, amount, conditions)
-    seen.signal, seen.since = row, since
-    return seen
+        jumps.observe_jump(on, row)
 
 
 @compiled
@@ -303,9 +164,11 @@ def _observe_range(on: Tables, row: int, value: int, conditions: int) -> None:
     trace.known, trace.inside = True, values.is_inside(signal, value)
     if trace.inside or signal.role == Role.CONDITION:
         return
-    if signal.role == Role.DECLARED:
-        trace.moved_at = trace.moved_at if was_outside else now
+    trace.moved_at = trace.moved_at if was_outside else now
+    if signal.role == Role.STATE:
+        observe_signal(on, Observed.NEW_STATE, row, 1.0, conditions, trace.moved_at)
+    elif signal.role == Role.DECLARED:
         conditions |= UNAVAILABLE if values.is_unavailable(signal, value) else 0
-        _observe_signal(on, Observed.OUTSIDE_DBC_RANGE, row, 1.0, conditions, trace.moved_at)
+        observe_signal(on, Observed.OUTSIDE_DBC_RANGE, row, 1.0, conditions, trace.moved_at)
     elif signal.partner < 0 or on.traces[signal.partner].inside:
-        _observe_signal(on, Observed.OUTSIDE_RULE, row, 1.0, 0, now)
+        observe_signal(on, Observed.OUTSIDE_RULE, row, 1.0, 0, now)

@@ -24,11 +24,13 @@ BUS = record(
     " previous"  # the last id that was not suspect
     " steady overdue starved irregular frozen"  # how many ids are so
     " awake asleep"  # the steady ids are there, or none is
-    " stops",  # how many units have stopped in turn
+    " stops"  # how many units have stopped in turn
+    " stepping jumping",  # the messages that made the latest abrupt step, and far jump
     floats=" ".join(TOLERANCES) + " hole usual_resolution"
     " time clock"  # the logger's, and one that skips holes and never steps back
     " first_time missing_seconds next_sweep resolution"
     " changes changed_at power_change_until stopped_at"
+    " stepped_at jumped_at other_stepped_at"  # those, and another message's latest step
     " suspicion suspects",  # of the last frame, and of the last few
 )
 # `ids` is the sum of each hit id's weight, which fades from 1 after its latest hit.
@@ -37,13 +39,13 @@ UNKNOWN_SPREAD, KNOWN_SPREAD = 0, 1
 
 SENDER = record(
     ("payload", "i8", 9),  # a word more than any frame has, for a signal near the end
-    integers="heard fitting epoch odd_lengths overdue frozen stirred"
+    integers="heard fitting epoch odd_lengths overdue frozen stirred outlier_frame"
     " silence_conditions is_missed"  # what explains its silence; whether it never came
     " latest moved_bits loser forged forged_bits votes"  # of the contest for its slots
     " new_word new_bits new_count",  # bytes with values that training never held
     floats="time earlier_time clock present_time woke_at switched_at explained_at starved"
     " starved_since excess changed_at crowded irregular hits hit_at surplus contested odd_since"
-    " new_since burst_clock burst_time",
+    " new_since burst_clock burst_time brisk_at",
 )
 # Two are kept for each id, in case the later was an impostor.
 TRUSTED = record(
@@ -52,13 +54,20 @@ TRUSTED = record(
     floats="time slot_time lateness doubt surprise cost unrest",
 )
 UNKNOWN_ID = record(integers="key heard", floats="time surplus hits hit_at")
-# Of a signal. `travel` is its recent way, and `implied` the way that its partner's calls for.
-# `held` is the side to which it has parted for good.
-# `conditions` are those under which it last jumped or parted from its partner.
+# Of a signal. `conditions` are those under which it last jumped or parted from its partner.
 TRACE = record(
-    integers="known value origin partner_value inside conditions held",
-    floats="time still moved_at stride jump jumped_at implied travel divergence apart_since"
-    " agreed_at",
+    integers="known value inside conditions"
+    " origin jump_frame"  # its value before its jump, and the id's frame in which that came
+    " far_length"  # of that jump, if it is further than clean time showed
+    " lone shared"  # whether it came out of a calm, valid signal; and with another message's
+    " partner_value held"  # the side to which it has parted from its partner for good
+    " drifting",
+    floats="time valid_since still moved_at stride"
+    " jump jumped_at origin_time"  # the size of its jump, and the times of its two values
+    " recent_step"  # the longest of late
+    " travel implied"  # its recent way, and the way that its partner's calls for
+    " divergence apart_since agreed_at change drifting_since"
+    " longest_jump largest_change largest_drift largest_lag",  # for calibration
 )
 
 
@@ -97,6 +106,7 @@ class Tables(NamedTuple):
         timings = profile.timing[clock]
         bus = new_bus(tolerances)
         bus["timed"], bus["hole"], bus["previous"], bus["epoch"] = timed, profile.hole[clock], -1, 1
+        bus["stepped_at"] = bus["jumped_at"] = bus["other_stepped_at"] = -np.inf
         if not timed:
             bus["drift"] = tolerances["counted_drift"]
         jitters = timings["jitter"][timings["jitter"] > 0]
@@ -105,10 +115,11 @@ class Tables(NamedTuple):
             usual = max(usual, profile.hole[clock] / 3)
         bus["usual_resolution"] = usual
         senders = np.zeros(len(profile.messages), SENDER)
-        for never in "woke_at", "switched_at", "changed_at", "hit_at":
+        for never in "woke_at", "switched_at", "changed_at", "hit_at", "brisk_at":
             senders[never] = -np.inf
         traces = np.zeros(len(profile.signals), TRACE)
         traces["agreed_at"] = -np.inf
+        traces["valid_since"] = np.inf
         return cls(
             messages=profile.messages,
             timings=timings,
@@ -149,3 +160,20 @@ def observe(on: Tables, kind: int, number: int, amount: float = 1.0, conditions:
 def faded(level: float, seconds: float, memory: float) -> float:
     """Near enough to an exponential decay, and far cheaper."""
     return level * memory / (memory + seconds)
+
+
+@compiled
+def observe_signal(
+    on: Tables, kind: int, row: int, amount: float, conditions: int, since: float
+) -> Record:
+    seen = observe(on, kind, on.signals[row].message, amount, conditions)
+    seen.signal, seen.since = row, since
+    return seen
+
+
+@compiled
+def restart(bus: Record, trace: Record) -> None:
+    """Forget what a signal has done."""
+    trace.jump = trace.still = trace.implied = trace.travel = trace.stride = trace.divergence = 0.0
+    trace.partner_value, trace.apart_since, trace.moved_at = -1, np.inf, bus.time
+    trace.conditions = trace.held = trace.far_length = 0

@@ -7,6 +7,8 @@ docs/your-vehicle.md lists.
 TOLERANCES = {
     # Calibration
     "margin": 2.0,  # a calibrated limit is this many times the highest level on clean time
+    "step_margin": 1.5,  # the same for a signal's steps, of which clean time shows many
+    "far_share": 0.25,  # of a signal's range: the least step or drift that can stand alone
     "limit_factor": 1.0,  # by which a budget of false incidents has moved all calibrated limits
     # Findings
     "report": 1.0,  # between two findings of evidence that goes on
@@ -64,6 +66,7 @@ TOLERANCES = {
     # Attacks on many ids
     "spread_memory": 4.0,  # for which an id counts as hit
     "many_ids": 16,  # unknown ids at once, none of which is then a victim of its own
+    "fuzzed_suspicion": 0.5,  # from which a known id's frame among those is the fuzzer's too
     "standing_out": 3,  # times the hits of the others, which make one a victim all the same
     # Payloads
     "surprise": 8.0,  # bits, from which a payload does not follow on from the one before
@@ -71,6 +74,11 @@ TOLERANCES = {
     "rare_frames": 5,  # of an id in training, which show no more than a payload
     "confirm": 0.5,  # for which a change of a payload may still be a passing one
     "jump": 6,  # of a signal's largest steps in training, from which a step is a jump
+    "abrupt": 2.0,  # and from which a long one is; at 1.5, noisy signals begin to pass it
+    "calm_steps": 4.0,  # times the steps around it, below which it is part of a ramp or of noise
+    "sharing": 0.3,  # within which another message's step belongs to the same event
+    "change_memory": 4.0,  # over which a signal's steps add up to a drift
+    "blank_bits": 8,  # that were always set, and that no state of a sender therefore clears
     "stride_memory": 0.995,  # of a signal's brisker steps that it keeps from frame to frame
     "stride_growth": 1.5,  # the most by which one step raises that
     "flag_bits": 2,  # still bits at a signal's top that switch, and may be a flag of their own

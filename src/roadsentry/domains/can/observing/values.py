@@ -1,23 +1,37 @@
-"""A signal's raw values: reading them from a payload, and how far apart two are."""
+"""A signal's raw values: reading them, how far apart two are, and how usual one is."""
 
 import numpy as np
 
 from roadsentry.domains.can.compiling import compiled, inlined
 from roadsentry.domains.can.observing.state import Record
+from roadsentry.domains.can.tables import FLOAT_STEP
 
 
 @inlined
 def read(signal: Record, payload: np.ndarray) -> int:
-    return extract(_window(payload, signal.offset), signal.shift, signal.width, signal.swapped)
+    window = _window(payload, signal.offset)
+    if signal.float_bits:
+        return _read_float(signal, window)
+    return extract(window, signal.shift, signal.width, signal.swapped)
+
+
+@compiled
+def _read_float(signal: Record, window: int) -> int:
+    """One that is too large, or no number, becomes the largest."""
+    bits = extract(window, signal.shift, signal.float_bits, signal.swapped)
+    if signal.float_bits == 32:
+        steps = np.float64(np.uint32(bits).view(np.float32)) / FLOAT_STEP
+    else:
+        steps = np.int64(bits).view(np.float64) / FLOAT_STEP
+    top = 2.0 ** (signal.width - 2)
+    return int(np.rint(steps if abs(steps) < top else top)) & (1 << signal.width) - 1
 
 
 @inlined
 def is_sent(signal: Record, payload: np.ndarray) -> bool:
-    if not signal.mux_width:
+    if not signal.mux_mask:
         return True
-    window = _window(payload, signal.mux_offset)
-    page = extract(window, signal.mux_shift, signal.mux_width, signal.mux_swapped)
-    return page == signal.mux_value
+    return _window(payload, signal.mux_offset) & signal.mux_mask == signal.mux_bits
 
 
 @inlined
@@ -26,7 +40,7 @@ def extract(data: int, shift: int, width: int, swapped: int) -> int:
         data = (data & 0x00FF00FF00FF00FF) << 8 | data >> 8 & 0x00FF00FF00FF00FF
         data = (data & 0x0000FFFF0000FFFF) << 16 | data >> 16 & 0x0000FFFF0000FFFF
         data = data << 32 | data >> 32 & 0xFFFFFFFF
-    return data >> shift & (1 << width) - 1
+    return data >> shift & (2 << width - 1) - 1
 
 
 @inlined
@@ -68,3 +82,17 @@ def signed_step(signal: Record, start: int, end: int) -> int:
     """A signal that never was negative may creep past zero, but its top is no step back from it."""
     short = distance(signal, start, end)
     return short if signal.wraps or abs(short) <= 3 * signal.largest_step else end - start
+
+
+@compiled
+def is_stuck(signal: Record, trace: Record) -> bool:
+    """Any signal may rest at zero, at its usual value, or where its sensor saturates."""
+    value = trace.value
+    saturates = off_middle(signal, value) > signal.reach - 1 and not trace.jump
+    may_rest = value == 0 or value == signal.rest or is_unavailable(signal, value)
+    return trace.still > signal.longest_hold and not (may_rest or saturates)
+
+
+@compiled
+def is_far_out(bus: Record, signal: Record, value: int) -> bool:
+    return off_middle(signal, value) > bus.far_out * signal.reach + signal.largest_step

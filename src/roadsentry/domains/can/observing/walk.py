@@ -114,7 +114,8 @@ def _observe_known(
     if sender.epoch and message.frames >= bus.rare_frames:
         integrity.follow_new_values(on, number)
     if message.signals or sender.new_bits or sender.stirred:
-        signals.observe_signals(on, number, conditions, suspicion < slots.LOST)
+        is_fuzzers = suspicion > bus.fuzzed_suspicion and spread.is_fuzzed(on)
+        signals.observe_signals(on, number, conditions, suspicion < slots.LOST and not is_fuzzers)
 
     sender.epoch = bus.epoch
     sender.earlier_time, sender.time = sender.time, bus.time

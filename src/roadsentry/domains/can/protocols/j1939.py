@@ -14,6 +14,7 @@ from roadsentry.domains.can.observing.observations import (
 )
 from roadsentry.domains.can.protocols.notes import Frame, Notes, remember
 from roadsentry.domains.can.protocols.transport import Transfers
+from roadsentry.domains.can.standard_signals import PARAMETERS
 from roadsentry.domains.can.traffic import EXTENDED, REMOTE
 
 ACKNOWLEDGEMENT, REQUEST, DATA, CONNECTION, CLAIM = 0xE8, 0xEA, 0xEB, 0xEC, 0xEE
@@ -43,10 +44,7 @@ GROUPS = {
     0: "torque or speed command TSC1",
     256: "transmission command TC1",
     1024: "external brake request XBR",
-    61441: "brake controller EBC1",
-    61443: "accelerator pedal EEC2",
-    61444: "engine speed and torque EEC1",
-    65265: "cruise control and speed CCVS1",
+    **{group: name for group, (name, _) in PARAMETERS.items()},
 }
 SOURCES = {0x00: "the engine", 0x03: "the transmission", 0x0B: "the brakes", 0xF9: "a service tool"}
 

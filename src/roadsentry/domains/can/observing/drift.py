@@ -1,0 +1,60 @@
+"""How far a signal has moved in the last seconds, against how far its partners have."""
+
+import numpy as np
+
+from roadsentry.domains.can.compiling import compiled, inlined
+from roadsentry.domains.can.observing.observations import BRISK, Observed
+from roadsentry.domains.can.observing.partners import is_reliable
+from roadsentry.domains.can.observing.sharing import brisk_messages
+from roadsentry.domains.can.observing.state import Tables, observe_signal
+
+
+@inlined
+def follow_drift(on: Tables, row: int, step: int, conditions: int) -> None:
+    """`change` is the sum of its steps, of which the older ones have faded.
+
+    Calibration reads the largest change, and the largest drift and lag.
+    """
+    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
+    if conditions or bus.time - trace.valid_since < bus.confirm:
+        trace.change, trace.drifting = 0.0, False
+        return
+    trace.change = trace.change * max(1 - abs(bus.time - trace.time) / bus.change_memory, 0) + step
+    own = abs(trace.change)
+    trace.largest_change = max(trace.largest_change, own)
+    if own > signal.largest_change and not trace.drifting:
+        on.senders[signal.message].brisk_at = bus.clock
+    if not signal.far_drift:
+        return
+    least, most, partners = _implied_changes(on, row)
+    drift = own - bus.partner_ratio * most if partners else 0.0
+    lag = least - bus.partner_ratio * own if partners == 2 else 0.0
+    trace.largest_drift = max(trace.largest_drift, drift)
+    trace.largest_lag = max(trace.largest_lag, lag)
+    if drift > signal.far_drift:
+        _observe(on, row, drift / signal.far_drift, most)
+    elif lag > signal.far_lag:
+        _observe(on, row, lag / signal.far_lag, least)
+    else:
+        trace.drifting = False
+
+
+@inlined
+def _implied_changes(on: Tables, row: int) -> tuple[float, float, int]:
+    """The least and the most that its partners' changes imply, and how many have a say."""
+    signal, least, most, partners = on.signals[row], np.inf, 0.0, 0
+    for partner, slope in (signal.partner, signal.slope), (signal.second, signal.second_slope):
+        if partner >= 0 and is_reliable(on, partner):
+            implied = abs(slope * on.traces[partner].change)
+            least, most, partners = min(least, implied), max(most, implied), partners + 1
+    return least, most, partners
+
+
+@compiled
+def _observe(on: Tables, row: int, amount: float, implied: float) -> None:
+    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
+    if not trace.drifting:
+        trace.drifting, trace.drifting_since = True, bus.time
+    conditions = BRISK if brisk_messages(on, signal.message) else 0
+    seen = observe_signal(on, Observed.DRIFT, row, amount, conditions, trace.drifting_since)
+    seen.observed, seen.expected = trace.change, implied

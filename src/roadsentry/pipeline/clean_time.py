@@ -1,0 +1,104 @@
+"""The two figures of a detector of clean traffic, from clean time that is new to its profile.
+
+They are its false incidents, and the share of attacks injected into that time that raise one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from roadsentry.detection.detector import Detector
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.running import Outcome, run_detector
+from roadsentry.detection.watch import CONTEXT_ONLY
+from roadsentry.domains.contract import Domain, HeldOut, recordings_of
+from roadsentry.errors import DataError
+from roadsentry.evaluation.alerts import attack_records, hourly, number_episodes, score_alerts
+from roadsentry.evaluation.outcomes import clean_hours, numbered
+from roadsentry.evaluation.scores import IncidentScores
+from roadsentry.settings import Plan
+
+ATTACK_SECONDS = 10  # of clean time for each attack, so that one is over before the next
+MOST_ATTACKS = 56  # which give the share to within about a tenth
+
+
+class Unseen(NamedTuple):
+    """Clean records with profiles that did not learn from them, and the two figures on those."""
+
+    held_out: HeldOut
+    scores: IncidentScores
+
+    @classmethod
+    def of(cls, detector: Detector, held_out: HeldOut, plan: Plan) -> Self:
+        scores = false_incidents(detector, held_out, plan.domain)
+        scores.update(attacks_found(detector, held_out, plan.domain, plan.seed))
+        return cls(held_out, scores)
+
+
+def false_incidents(detector: Detector, held_out: HeldOut, domain: Domain) -> IncidentScores:
+    outcomes = [_watch(own, recording) for own, recording in _recordings(detector, held_out)]
+    hours = sum(clean_hours(numbered(records, domain)) for _, records in held_out)
+    scores = hourly(sum(len(outcome.incidents) for outcome in outcomes), hours)
+    scores["notices"] = sum(len(outcome.summary.notices) for outcome in outcomes)
+    return scores
+
+
+def attacks_found(
+    detector: Detector, held_out: HeldOut, domain: Domain, seed: int
+) -> IncidentScores:
+    """The kinds of attack take turns, and each profile gets its share of them."""
+    rng, kinds = np.random.default_rng(seed), cycle(domain.injections)
+    alerts, attacks = list[Incident](), list[pl.DataFrame]()
+    for fold in held_out:
+        left = MOST_ATTACKS // len(held_out)
+        for own, recording in _recordings(detector, [fold]):
+            records, count = _room_for_attacks(recording, left, domain)
+            if not count:
+                continue
+            try:
+                attacked = domain.inject(records, list(islice(kinds, count)), rng, own.profile)
+            except DataError:  # the bus is too quiet to hold them
+                continue
+            name, left = f"attacked {len(attacks)}", left - count
+            attacked = attacked.with_row_index("record").with_columns(recording=pl.lit(name))
+            alerts += _watch(own, attacked, name).incidents
+            attacks.append(attack_records(attacked, domain))
+    if not attacks:
+        return {
+            "episodes": 0,
+            "episodes_found": 0,
+            "median_delay_seconds": None,
+            "longest_delay_seconds": None,
+        }
+    rule = domain.incident_rule
+    scores = score_alerts(alerts, number_episodes(pl.concat(attacks), rule), rule, hours=0)
+    return {
+        "episodes": scores["episodes"],
+        "episodes_found": scores["episodes_found"],
+        "median_delay_seconds": scores["median_delay_seconds"],
+        "longest_delay_seconds": scores["longest_delay_seconds"],
+    }
+
+
+def _room_for_attacks(
+    recording: pl.DataFrame, most: int, domain: Domain
+) -> tuple[pl.DataFrame, int]:
+    """Its first records, and how many attacks they have time for."""
+    seconds = numbered(recording, domain)["wait_"].cum_sum()
+    count = min(int(seconds[-1] // ATTACK_SECONDS), most)
+    return recording.filter(seconds < (count + 1) * ATTACK_SECONDS), count
+
+
+def _recordings(detector: Detector, held_out: HeldOut) -> Iterator[tuple[Detector, pl.DataFrame]]:
+    for profile, records in held_out:
+        own = replace(detector, profile=profile)
+        yield from ((own, recording) for _, recording in recordings_of(records))
+
+
+def _watch(detector: Detector, records: pl.DataFrame, name: str = "") -> Outcome:
+    """The model raises no incident, so it need not judge."""
+    return run_detector(detector, records.with_columns(pl.lit(True).alias(CONTEXT_ONLY)), name)
