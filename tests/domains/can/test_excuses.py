@@ -22,6 +22,7 @@ from tests.domains.can.bench import (
     watch,
     without,
 )
+from tests.domains.can.test_signals import car, during, offset
 
 CRC_ID, RPM_ID = 0x130, 0x316
 
@@ -272,3 +273,20 @@ def test_standstill_of_many_signals_is_a_notice_after_a_minute(small_profile, lo
 def test_a_class_fits_the_rate(small_profile, small_drive, key, rate, label):
     extra = frames(np.arange(10, 15, 1 / rate), key, "0000FFFF00000000")
     assert [i.label for i in watch(small_profile, added(small_drive, extra)).incidents] == [label]
+
+
+def test_shared_step_leaves_a_notice():
+    """The fan steps as it did in training, and the forgery hides behind that."""
+    profile, fan = learn(car(0, 150)), offset(500, 21, 40)
+    seen = watch(profile, car(5, fan=fan, pedal=offset(300, 21, 40)))
+    assert not seen.incidents and "shared_jump" in checks_of(seen)
+    watch(profile, car(5, fan=fan, pedal=offset(300, 23, 40))).only("far_jump")
+
+
+def test_brisk_drive_leaves_a_notice():
+    """Another signal is swung faster than ever, to pass for a new manoeuvre."""
+    ramp = during(lambda times, true: true + 2000 * (times - 20), end=40)
+    swinging = during(lambda times, true: true + 900 * np.sin(3 * (times - 19)), 19, 40)
+    drive = car(5, speed=ramp, pedal=lambda times, true: swinging(times, true).clip(0))
+    seen = watch(learn(car(0, 150)), drive, mute=["*:disagreement"])
+    assert not seen.incidents and "shared_drift" in checks_of(seen)

@@ -358,6 +358,7 @@ PRESENCE = (
         limit=0.5,
         ceiling=8,
         leak=0.05,
+        hold=DELIBERATE,
         excused_by=LOSSY,
         blames_frame=False,
     ),
@@ -505,7 +506,8 @@ INTEGRITY = (
         "blank_frames",
         Observed.BLANK_FRAME,
         about="Seconds of blank frames in place of those with a counter or a checksum, or of "
-        "zeros where eight bits beside a moving signal were always set, beyond a tenth of the time.",
+        "zeros where eight bits beside a moving signal were always set. A tenth of the time is "
+        "free.",
         reason="has sent blank frames for {observed}",
         measure=measure.level_of("blank frames", "s"),
         strength="strong",
@@ -566,7 +568,6 @@ SIGNALS = (
         limit=5,
         ceiling=200,
         leak=0.05,
-        excused_by=UNSETTLED,
         counts_frames=True,
         blames_frame=False,
     ),
@@ -655,6 +656,7 @@ SIGNALS = (
         per_bus=True,
         limit=6,
         lasts=60,
+        hold=60,
         only_if=STANDING | CERTAIN,
     ),
     Check(

@@ -35,8 +35,7 @@ LEAST_STEPS, SLOWEST_STEPS, LEAST_RANGE = 200, 0.25, 4
 LAG_SECONDS = 1.0  # signals move together if their changes over this long do
 SLOWEST_PARTNER = 0.15  # seconds between frames
 MOMENTS = 3000
-LEAST_CORRELATION, TIGHT_CORRELATION = 0.9, 0.98
-SECOND_CORRELATION = 0.7  # held-out time raises the limits where a relation does not last
+LEAST_CORRELATION, TIGHT_CORRELATION = 0.9, 0.98  # at 0.7, relations failed on held-out time
 LEAST_SECONDS, TIGHT_SECONDS = 8, 20  # in which a signal moved
 TIGHT_SLACK = 0.05  # of its range
 MOST_STATES = 12
@@ -201,7 +200,7 @@ def _pair_quantities(
             is_close = alike[other] > TIGHT_CORRELATION and seconds >= TIGHT_SECONDS
             is_narrow = signal["slack"] < TIGHT_SLACK * np.ptp(quantity.travelled)
             signal["tight"], alike[other] = is_close and is_narrow, 0
-        if alike[other := alike.argmax()] > SECOND_CORRELATION:
+        if alike[other := alike.argmax()] > LEAST_CORRELATION:
             signal["second"], signal["second_slope"] = indexes[other], slopes[other]
 
 

@@ -17,7 +17,7 @@ def follow_drift(on: Tables, row: int, step: int, conditions: int) -> None:
     """
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
     if conditions or bus.time - trace.valid_since < bus.confirm:
-        trace.change, trace.drifting = 0.0, False
+        trace.change, trace.change_since, trace.drifting = 0.0, bus.time, False
         return
     trace.change = trace.change * max(1 - abs(bus.time - trace.time) / bus.change_memory, 0) + step
     own = abs(trace.change)
@@ -44,10 +44,17 @@ def _implied_changes(on: Tables, row: int) -> tuple[float, float, int]:
     """The least and the most that its partners' changes imply, and how many have a say."""
     signal, least, most, partners = on.signals[row], np.inf, 0.0, 0
     for partner, slope in (signal.partner, signal.slope), (signal.second, signal.second_slope):
-        if partner >= 0 and is_reliable(on, partner):
+        if partner >= 0 and is_reliable(on, partner) and _is_comparable(on, row, partner):
             implied = abs(slope * on.traces[partner].change)
             least, most, partners = min(least, implied), max(most, implied), partners + 1
     return least, most, partners
+
+
+@inlined
+def _is_comparable(on: Tables, row: int, partner: int) -> bool:
+    """Whether the two changes cover the same time."""
+    bus, own, other = on.bus[0], on.traces[row].change_since, on.traces[partner].change_since
+    return abs(own - other) < bus.sharing or bus.time - max(own, other) > bus.change_memory
 
 
 @compiled

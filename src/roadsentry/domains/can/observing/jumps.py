@@ -71,9 +71,11 @@ def follow_jump(
 ) -> None:
     """In a frame in which the signal jumps, or is still away. It `converges` with its partner."""
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    jumps, length = is_far or size > bus.jump, abs(distance(signal, trace.value, value))
-    is_return = trace.jump and _is_return(signal, trace, value)
-    if is_far and not (is_return or trace.drifting) and length > trace.far_length / 2:
+    jumps, step = is_far or size > bus.jump, distance(signal, trace.value, value)
+    length, is_return = abs(step), trace.jump and _is_return(signal, trace, value)
+    if is_far and _undoes_forgery(bus, trace, step):
+        _come_back(bus, signal, trace, value)
+    elif is_far and not (is_return or trace.drifting) and length > trace.far_length / 2:
         _begin(on, row, size, conditions)
         is_valid = bus.time - trace.valid_since >= bus.confirm
         was_calm = length > bus.calm_steps * trace.recent_step
@@ -81,7 +83,7 @@ def follow_jump(
         trace.far_length = length
         trace.shared = trace.lone and follows_jump(bus, signal.message)
     elif trace.jump:
-        _go_on(on, row, value, size, jumps, conditions)
+        _go_on(on, row, value, size, jumps)
     elif converges or trace.drifting:  # back to where its partners are
         _come_back(bus, signal, trace, value)
     elif not _becomes_valid(signal, trace, value):
@@ -99,7 +101,7 @@ def _begin(on: Tables, row: int, size: float, conditions: int) -> None:
 
 
 @compiled
-def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool, conditions: int) -> None:
+def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool) -> None:
     """Until the signal is back from its jump, or the new value has become the usual one."""
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
     lasted, stays_out = abs(bus.time - trace.jumped_at), is_far_out(bus, signal, value)
@@ -109,7 +111,7 @@ def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool, condition
         _come_back(bus, signal, trace, value)
     elif is_return:
         if jumps and trace.far_length:
-            _observe_outliers(on, row, _extra_frames(on, row), conditions | trace.conditions)
+            _observe_outliers(on, row, _extra_frames(on, row))
         restart(bus, trace)
     elif (jumps and not stays_out) or lasted > (bus.memory if moves_on else bus.longest):
         restart(bus, trace)
@@ -124,7 +126,15 @@ def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool, condition
 def _come_back(bus: Record, signal: Record, trace: Record, value: int) -> None:
     """The step back is about to be added to its change, and is no drift."""
     restart(bus, trace)
-    trace.change = -distance(signal, trace.value, value)
+    trace.change, trace.forged_step = -distance(signal, trace.value, value), 0
+    trace.change_since = bus.time
+
+
+@compiled
+def _undoes_forgery(bus: Record, trace: Record, step: int) -> bool:
+    """A value that was offset moves on like a genuine one, until it steps back by as much."""
+    is_recent = abs(bus.time - trace.forged_at) < bus.longest
+    return is_recent and bus.calm_steps * abs(trace.forged_step + step) < abs(step)
 
 
 @compiled
@@ -149,6 +159,8 @@ def _judge_far_jump(on: Tables, row: int, value: int) -> None:
         trace.shared |= is_brisk or has_stepped(bus, signal.message, since)
     elif lasted >= bus.confirm and trace.lone and not (trace.shared or trace.conditions):
         trace.longest_jump = max(trace.longest_jump, trace.far_length)
+        trace.forged_step = trace.far_length * np.sign(distance(signal, trace.origin, value))
+        trace.forged_at = bus.time
 
 
 @compiled
@@ -164,19 +176,19 @@ def observe_jump(on: Tables, row: int) -> None:
 
 
 @compiled
-def observe_untrusted(on: Tables, row: int, value: int, conditions: int) -> None:
+def observe_untrusted(on: Tables, row: int, value: int) -> None:
     """The value in a frame that has lost its slot."""
     if _measure(on.bus[0], on.signals[row], on.traces[row], value)[2]:
-        _observe_outliers(on, row, 1.0, conditions)
+        _observe_outliers(on, row, 1.0)
 
 
 @compiled
-def _observe_outliers(on: Tables, row: int, frames: float, conditions: int) -> None:
+def _observe_outliers(on: Tables, row: int, frames: float) -> None:
     """A frame counts once, however many of its signals are far off."""
     sender = on.senders[on.signals[row].message]
     if sender.outlier_frame != sender.heard:
         sender.outlier_frame = sender.heard
-        conditions |= SCATTERED if spread.is_one_of_many(on, sender.hits, True) else 0
+        conditions = SCATTERED if spread.is_one_of_many(on, sender.hits, True) else 0
         observe_signal(on, Observed.OUTLIER, row, frames, conditions, on.bus[0].time)
 
 

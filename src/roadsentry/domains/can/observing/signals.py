@@ -32,7 +32,7 @@ def observe_signals(on: Tables, number: int, conditions: int, is_trusted: bool) 
             jumped = row if _follow(on, row, value, conditions) else jumped
         elif not trace.known or value != trace.value:
             if trace.known and signal.far_step:
-                jumps.observe_untrusted(on, row, value, conditions)
+                jumps.observe_untrusted(on, row, value)
             continue
         is_still = trace.still > signal.longest_hold
         sender.frozen |= is_still

@@ -60,13 +60,14 @@ TRACE = record(
     " origin jump_frame"  # its value before its jump, and the id's frame in which that came
     " far_length"  # of that jump, if it is further than clean time showed
     " lone shared"  # whether it came out of a calm, valid signal; and with another message's
+    " forged_step"  # the latest that stood alone, until it is undone
     " partner_value held"  # the side to which it has parted from its partner for good
     " drifting",
     floats="time valid_since still moved_at stride"
     " jump jumped_at origin_time"  # the size of its jump, and the times of its two values
-    " recent_step"  # the longest of late
+    " forged_at recent_step"  # the longest step of late
     " travel implied"  # its recent way, and the way that its partner's calls for
-    " divergence apart_since agreed_at change drifting_since"
+    " divergence apart_since agreed_at change change_since drifting_since"
     " longest_jump largest_change largest_drift largest_lag",  # for calibration
 )
 
