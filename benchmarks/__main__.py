@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.measure import ROOT
 
-NAMES = ["accuracy", "can_quality", "v2x_quality", "operating", "novelty"]
+NAMES = ["accuracy", "can_quality", "can_forgeries", "v2x_quality", "operating", "novelty"]
 NAMES += ["engine", "detection", "training", "scale", "live", "interfaces"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -23,7 +23,7 @@ from roadsentry.domains.can.checks.table import CHECKS
 from roadsentry.pipeline.training import train_detector
 from roadsentry.reading.recordings import NORMAL
 
-TESTED = ("isuzu", "leaf", "mustang", "formula")
+TESTED = ("isuzu", "leaf", "mustang", "formula", "tractor", "long-haul")
 ATTACKED = ("truck", "road", "leaf")
 LEAF_RULES = """
 rules:

@@ -127,7 +127,7 @@ def test_a_check_gives_what_it_observed_and_expected(car, drive, attack, check, 
 
 
 def test_a_signal_is_measured_against_its_learned_range(car, drive):
-    incident = bench.watch(car, bench.forged(drive, 0x100, 0x7F << 56)).only("jump")
+    incident = bench.watch(car, bench.forged(drive, 0x100, 0x7F << 56)).only("far_jump")
     measured = incident.evidence[0]
     assert measured["observed"] > 0x4000 and measured["expected"] == pytest.approx(
         [700, 3300], abs=30

@@ -28,6 +28,7 @@ from roadsentry.parts import Part
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.writing import as_text
 
+FOLDS = 4  # the stretches of clean time that a profile holds out in turn
 CONTEXT_RECORDS = 10_000  # before those that are wanted; some seconds of a busy bus
 CHUNK_RECORDS = 100_000
 MODEL = "model"  # the name of the check that a model is
@@ -200,8 +201,8 @@ class Profile(Part, ABC):
         """For one just learned: clean records, each with a profile that learned from the others."""
         return []
 
-    def with_limit_factor(self, factor: float) -> Self:
-        """With the calibrated limits of all its checks so many times as high."""
+    def with_limit_factor(self, factor: float, of_held_out: Sequence[float] = ()) -> Self:
+        """With its checks' calibrated limits so many times as high, and so its held-out ones'."""
         return self
 
     def describe(self) -> Description:

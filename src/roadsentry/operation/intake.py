@@ -108,7 +108,8 @@ class Intake:
         return self._each(check, arrivals)
 
     def measure_drift(self, arrivals: Arrivals) -> Arrivals:
-        learned = data_of(self.workspace, self._version) if self._version else None
+        data = data_of(self.workspace, self._version) if self._version else None
+        learned = data.records if data else None
         if not self._champion or learned is None:
             return arrivals
         baseline = Baseline.of(self._champion.profile, learned)

@@ -11,7 +11,7 @@ import polars as pl
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.domains.contract import Profile
+from roadsentry.domains.contract import FOLDS, Profile
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.clean_time import Unseen, attacks_found
 from roadsentry.pipeline.dataset import DataSet, usable
@@ -45,7 +45,10 @@ def save_result(
             "marks": {mark.id: mark.label for mark in data.marks},
             "settings": settings_of(plan, recipe),
             "versions": {library: version(library) for library in LIBRARIES},
-            "notes": data.copy_notes + fitted.notes + _sampling_notes(plan, data),
+            "notes": data.copy_notes
+            + fitted.notes
+            + _sampling_notes(plan, data)
+            + _not_held_out(fitted.detector.profile, plan),
             **fitted.facts,
             "folds": [fold for fold in folds if fold],
             "unseen_attacks": {attack: scores for attack, scores in unseen.items() if scores},
@@ -66,8 +69,17 @@ def _score(
     test = score_part(detector, records, "test", plan, None if data.has_test_files else unseen)
     if is_vehicle and data.has_test_files and not test.scores["episodes"]:
         files = [(detector.profile, records.filter(pl.col("part") == "test"))]
-        test.scores.update(attacks_found(detector, files, plan.domain, plan.seed))  # type: ignore[typeddict-item]
+        test.scores.update(attacks_found(detector, files, plan.domain, plan.seed))
     return selection, test
+
+
+def _not_held_out(learned: Profile, plan: Plan) -> list[str]:
+    if not (plan.injects and learned.learns_from_stretches) or len(learned.held_out()) >= FOLDS:
+        return []
+    return [
+        f"Only {len(learned.held_out())} of {FOLDS} stretches could be held out. The verdicts on "
+        "the others come from a profile that learned them. Add ordinary traffic of each bus."
+    ]
 
 
 def _sampling_notes(plan: Plan, data: DataSet) -> list[str]:

@@ -84,7 +84,6 @@ def save_data(
             "classes": data.classes,
             **data.origin,
             "format": data.format,
-            "has_test_files": data.has_test_files,
             "notes": data.notes,
             "marks": [asdict(mark) for mark in data.marks],
             "checks": checks,
@@ -102,11 +101,14 @@ def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
     known = {
         key: facts[key]
-        for key in ("classes", "simulated", "notes", "from_inject", "format", "has_test_files")
+        for key in ("classes", "simulated", "notes", "from_inject", "format")
         if key in facts
     }
     marks = [Mark(**mark) for mark in facts.get("marks", [])]
-    return DataSet(pl.read_parquet(folder / RECORDS), **known, marks=marks)
+    records = pl.read_parquet(folder / RECORDS)
+    names = records["recording"].unique().cast(pl.String)
+    has_test_files = names.str.starts_with(f"{HELD_OUT}/").any()
+    return DataSet(records, **known, marks=marks, has_test_files=has_test_files)
 
 
 def _describe_failure(check: dict[str, Any]) -> str:

@@ -8,10 +8,10 @@ from scipy.stats import gamma
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.running import run_detector
-from roadsentry.domains.contract import recordings_of
+from roadsentry.domains.contract import Profile, recordings_of
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.intervals import lower_bound
-from roadsentry.evaluation.outcomes import clean_hours
+from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.novelty import UNUSUAL_SHARE
 from roadsentry.pipeline.clean_time import false_incidents
@@ -94,23 +94,38 @@ def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
         return detector, [
             f"No clean time could be held out to show {budget}. Add ordinary traffic."
         ]
-    counts, hours = {}, 0.0
-    for factor in LIMIT_FACTORS:
-        moved = [(profile.with_limit_factor(factor), records) for profile, records in held_out]
-        scores = false_incidents(detector, moved, plan.domain)
-        counts[factor], hours = scores["false_incidents"], scores["clean_hours"] or 0.0
-    factor = calibration.lowest_factor(counts, allowed := _per_hour(budget) * hours)
-    detector = replace(detector, profile=detector.profile.with_limit_factor(factor))
+    fold_hours = np.array([clean_hours(numbered(records, plan.domain)) for _, records in held_out])
+    incidents = {
+        factor: np.array([_incidents_at(factor, detector, fold, plan) for fold in held_out])
+        for factor in LIMIT_FACTORS
+    }
+
+    def lowest_factor(folds: np.ndarray) -> float:
+        counts = {factor: int(own[folds].sum()) for factor, own in incidents.items()}
+        return calibration.lowest_factor(counts, _per_hour(budget) * fold_hours[folds].sum())
+
+    # A fold is scored at the factor that the other folds choose.
+    every, hours = np.arange(len(held_out)), float(fold_hours.sum())
+    factor, of_folds = lowest_factor(every), [lowest_factor(every[every != n]) for n in every]
+    detector = replace(detector, profile=detector.profile.with_limit_factor(factor, of_folds))
+    count, allowed = int(incidents[factor].sum()), _per_hour(budget) * hours
     outcome = (
         f"With their limits at {factor:g} times the calibrated ones, the checks raise "
-        f"{counts[factor]} false incidents in {hours:.3g} clean hours that they did not learn from."
+        f"{count} false incidents in {hours:.3g} clean hours that they did not learn from."
     )
     if allowed < 1:
         needed = f"A budget of {budget} takes {1 / _per_hour(budget):.3g} hours to show"
         return detector, [f"{outcome} {needed}, so it may not hold. Add ordinary traffic."]
-    if counts[factor] + 1 > allowed:
+    if count + 1 > allowed:
         return detector, [f"{outcome} That may pass the budget of {budget}. Mark or mute those."]
     return detector, []
+
+
+def _incidents_at(
+    factor: float, detector: Detector, fold: tuple[Profile, pl.DataFrame], plan: Plan
+) -> int:
+    moved = fold[0].with_limit_factor(factor), fold[1]
+    return false_incidents(detector, [moved], plan.domain)["false_incidents"]
 
 
 def over_budget(plan: Plan, scores: Scores, alarms: np.ndarray, normals: np.ndarray) -> str | None:

@@ -17,7 +17,7 @@ from roadsentry.detection.bundle import MANIFEST, load_bundle
 from roadsentry.domains.contract import recordings_of
 from roadsentry.errors import BundleError, DataError
 from roadsentry.evaluation.scores import Result
-from roadsentry.pipeline.dataset import with_copies
+from roadsentry.pipeline.dataset import DataSet, usable, with_copies
 from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.recipes import RESERVED_ALIASES
@@ -101,17 +101,17 @@ def broken_marks(workspace: Workspace, version: ModelVersion) -> list[str]:
         return ["it cannot score the marked incidents"]
 
 
-def data_of(workspace: Workspace, version: ModelVersion, plan: Plan) -> pl.DataFrame | None:
+def data_of(workspace: Workspace, version: ModelVersion) -> DataSet | None:
     """The data set that a version was made from, unless that was in another workspace."""
     name, wanted = version.name, version.tags["data_hash"]
     for folder in archived_data(workspace, name, wanted), workspace.processed(name):
         if folder.exists() and load_facts(folder)["hash"] == wanted:
-            return with_copies(plan, load_processed(folder)).records
+            return load_processed(folder)
     return None
 
 
 def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) -> GateResult:
-    """Each is judged on records that neither learned from."""
+    """Each is judged on records that neither model learned from."""
     title, options = champion.title, plan.options
     if champion.records is None:
         return GateResult([f"the data of {title} is not in this workspace"])
@@ -129,10 +129,9 @@ def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) 
             present = compare_on(challenger, champion, challenger, options, same_alarms) or past
     if not present:
         return GateResult([f"no selection record is left that neither it nor {title} learned from"])
-    incidents = None
-    if not challenger.detector.model_alerts:
-        ours, theirs = (_false_incidents(side, challenger, plan) for side in (challenger, champion))
-        incidents = ours, theirs
+    incidents = (
+        None if challenger.detector.model_alerts else _false_incidents(challenger, champion, plan)
+    )
     result = judge(present, past, incidents, _change(challenger, champion, plan), title, gate, plan)
     return replace(result, contradicts=result.contradicts and new_data)
 
@@ -152,10 +151,24 @@ def _change(challenger: Candidate, champion: Candidate, plan: Plan) -> str | Non
     return None
 
 
-def _false_incidents(side: Candidate, owner: Candidate, plan: Plan) -> int:
-    assert owner.records is not None
-    genuine = owner.records.filter(~pl.col("injected"))
-    return score_part(side.detector, genuine, "selection", plan).scores["false_incidents"]
+def _false_incidents(challenger: Candidate, champion: Candidate, plan: Plan) -> tuple[int, int]:
+    """On the same data, those that each raised on its held-out time.
+
+    Otherwise no time is new to both, since a vehicle's profile learns from all of it. Each then
+    watches the champion's data, which only shows whether one has become the noisier.
+    """
+    ours, theirs = challenger.result["selection"], champion.result["selection"]
+    if champion.records is challenger.records and ours["clean_hours"] == theirs["clean_hours"]:
+        return ours["false_incidents"], theirs["false_incidents"]
+    assert champion.records is not None
+    genuine = champion.records.filter(~pl.col("injected"))
+    if genuine.filter(usable("selection")).is_empty():  # its files were retired
+        return 0, 0
+    ours, theirs = (
+        score_part(side.detector, genuine, "selection", plan).scores
+        for side in (challenger, champion)
+    )
+    return ours["false_incidents"], theirs["false_incidents"]
 
 
 def _compare(
@@ -171,7 +184,8 @@ def _compare(
     present = earlier = with_copies(plan, load_processed(workspace.processed(name))).records
     retired = False
     if holder.tags["data_hash"] != load_facts(workspace.processed(name))["hash"]:
-        whole = data_of(workspace, holder, plan)
+        stored = data_of(workspace, holder)
+        whole = with_copies(plan, stored).records if stored else None
         earlier = _without_retired(whole, workspace.retired(name))
         retired = whole is not None and len(earlier) < len(whole)
     ours = _candidate(client, workspace, challenger, present)

@@ -74,8 +74,6 @@ def _duplicates(
     compared = [name for name in columns if name not in identifiers]
     if identifiers:
         compared.remove("time")  # it was read from one of the identifiers
-    if "injected" in records.columns and records["injected"].any():
-        records = records.select(*compared, "label").filter(~records["injected"])
     hashes = records.select(compared).hash_rows().to_numpy()
     order = np.argsort(hashes)
     copies = np.flatnonzero(np.diff(hashes[order]) == 0)

@@ -173,7 +173,7 @@ def test_with_many_ids_quiet_that_is_said_and_attacks_are_still_found(small_prof
     assert not seen.incidents and [checks for checks, _ in seen.notices] == [["power_down"]]
     flood = frames(np.arange(20, 22, 0.01), "123", "0000000000000000")
     assert watch(small_profile, added(parked, flood)).only("unknown_id").opened < 20.3
-    watch(small_profile, forged(parked, 0x100, 0x7F << 56, 20, 25)).only("jump", "0x100")
+    watch(small_profile, forged(parked, 0x100, 0x7F << 56, 20, 25)).only("far_jump", "0x100")
 
 
 def test_it_is_said_when_only_slow_ids_are_left(small_profile, small_drive):
@@ -232,10 +232,14 @@ def test_a_ramp_is_blamed_on_the_partner_that_moved(small_profile, small_drive):
 
 
 def test_one_weak_sign_is_a_notice_and_a_second_makes_an_incident(small_profile, small_drive):
-    jumped = watch(small_profile, forged(small_drive, 0x120, 0x6E << 56))
+    """Without its limits, as in an older bundle, no jump stands alone."""
+    signals = small_profile.buses[0].signals.copy()
+    signals["far_step"] = signals["far_drift"] = 0
+    profile = replace(small_profile, buses=[replace(small_profile.buses[0], signals=signals)])
+    jumped = watch(profile, forged(small_drive, 0x120, 0x6E << 56))
     assert not jumped.incidents and jumped.notices == [(["jump"], ["0x120"])]
     stuck = changed(small_drive, 0x120, pl.lit(0x7ABC << 48, pl.UInt64))
-    assert watch(small_profile, stuck).only("frozen").checks == ["jump", "frozen"]
+    assert watch(profile, stuck).only("frozen").checks == ["jump", "frozen"]
 
 
 def test_a_noisy_sensor_that_stands_still_is_an_incident(small_profile, small_drive):

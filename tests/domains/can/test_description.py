@@ -20,7 +20,7 @@ def test_each_id_has_what_was_learned_and_what_may_pass(small_profile):
     assert request["signals"][0]["partner"].endswith("of 0x110")
     assert {"counter", "disagreement", "silence"} <= set(request["checks"])
     assert not request["unprotected"] and "counter" not in switch["checks"]
-    assert "a slow forgery of a signal without a partner" in ids["0x120"]["unprotected"]
+    assert "a gradual forgery of a signal without a partner" in ids["0x120"]["unprotected"]
     assert facts["seen"]["seconds"] == pytest.approx(100, abs=1)
 
 

@@ -105,7 +105,7 @@ def test_multiplexed_signals_are_followed_apart(small_training, small_drive, dbc
 
     profile = learn(joined(small_training, cells(100)), dbc=dbc)
     assert watch(profile, joined(small_drive, cells(40))).is_quiet
-    assert "Second" in watch(profile, joined(small_drive, cells(40, 30))).only("jump").reason
+    assert "Second" in watch(profile, joined(small_drive, cells(40, 30))).only("far_jump").reason
 
 
 def test_a_dbc_file_that_does_not_fit_is_said(small_drive, drive, dbc, tmp_path):

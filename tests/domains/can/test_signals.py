@@ -113,6 +113,19 @@ def test_a_drift_is_found_while_it_lasts(profile):
     assert seen.only("drift", "0x102").opened < END - 1
 
 
+@pytest.mark.parametrize("seconds", [0.04, 0.5, 3])
+def test_a_ramp_of_a_signal_without_a_partner_is_a_notice(profile, seconds):
+    ramp = during(
+        lambda times, true: true + 3000 * np.minimum((times - START) / seconds, 1), end=40
+    )
+    assert watch(profile, car(5, pedal=ramp)).notices[0][1] == ["0x101"]
+
+
+def test_an_unavailable_value_before_a_forgery_leaves_a_notice(profile):
+    forged = during(lambda times, true: np.where(times < START + 0.01, 0xFFFF, true + 3000), end=40)
+    assert watch(profile, car(5, pedal=forged)).notices[0] == (["fast_change"], ["0x101"])
+
+
 def test_a_plateau_is_found_against_two_partners(profile):
     plateau = during(lambda times, true: true[times.searchsorted(START)], end=32)
     seen = watch(profile, car(5, speed=plateau), mute=["*:disagreement", "*:frozen"])

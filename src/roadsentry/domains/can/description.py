@@ -63,6 +63,8 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
         for find in (_counter, _checksum)
     )
     quantities = signals[signals["role"] == Role.QUANTITY]
+    has_partner = (quantities["partner"] >= 0) & (quantities["second"] >= 0)
+    has_partner |= quantities["tight"] > 0
     observable = {
         Observed.ODD_LENGTH: True,
         Observed.EXTRA_FRAME: True,
@@ -75,7 +77,8 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
         Observed.JUMP: len(quantities),
         Observed.STEP: len(quantities),
         Observed.OUTLIER: quantities["far_step"].any(),
-        Observed.DRIFT: quantities["far_drift"].any(),
+        Observed.DRIFT: quantities["far_drift"][has_partner].any(),
+        Observed.FAST_CHANGE: quantities["far_drift"][~has_partner].any(),
         Observed.NEW_STATE: (signals["role"] == Role.STATE).any(),
         Observed.STANDSTILL: (quantities["longest_hold"] < NEVER).any(),
         Observed.DIVERGENCE: (quantities["partner"] >= 0).any(),
@@ -98,7 +101,7 @@ def _of_id(bus: BusProfile, number: int, policy: Policy, database: Database) -> 
         "a few extra frames": not observable[Observed.CONTRADICTION],
         f"a forged value in {free}": free,
         "a jump of a signal that training moved too little": not quantities["far_step"].all(),
-        "a slow forgery of a signal without a partner": not quantities["far_drift"].all(),
+        "a gradual forgery of a signal without a partner": not has_partner.all(),
     }
     return {
         "bus": bus.name,
@@ -167,7 +170,7 @@ def _advice(curve: list[dict[str, Any]]) -> tuple[bool | None, list[str]]:
     )
     return helps, [
         f"It learned from {time}{last['frames']:,} frames in {last['recordings']:,} "
-        f"recording{'s' * (last['recordings'] > 1)}. The rest of the data set was held out.",
+        f"recording{'s' * (last['recordings'] > 1)}.",
         f"{verdict} The last {10 * LATE_STEPS}% of it brought {ids:,} of the {last['ids']:,} ids, "
         f"and {bits:,} of the {last['bits']:,} bits that change.",
     ]

@@ -150,7 +150,9 @@ def _signals(old: np.ndarray) -> np.ndarray:
     signals["second"] = -1
     for signal, before in zip(signals, old, strict=True):
         if before["mux_width"]:
-            field = Field(*(int(before[f"mux_{name}"]) for name in Field._fields))
+            field = Field(
+                int(before["mux_shift"]), int(before["mux_width"]), bool(before["mux_swapped"])
+            )
             select(signal, [(int(before["mux_offset"]), field, int(before["mux_value"]))])
     return signals
 

@@ -1,6 +1,6 @@
 """The profile of a vehicle: each of its buses, its DBC file and its owner's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -33,12 +33,18 @@ from roadsentry.domains.can.traffic import (
     tails_of,
     traffic_of,
 )
-from roadsentry.domains.contract import IS_MARKED, HeldOut, Profile, extract_held_out, recordings_of
+from roadsentry.domains.contract import (
+    FOLDS,
+    IS_MARKED,
+    HeldOut,
+    Profile,
+    extract_held_out,
+    recordings_of,
+)
 from roadsentry.domains.evidence import Description
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
 
-FOLDS = 4
 MOST_FRAMES = 3_000_000  # learned from; half an hour of a busy bus
 
 
@@ -134,9 +140,10 @@ class VehicleProfile(Profile, kind="can.vehicle"):
     def held_out(self) -> HeldOut:
         return self._held_out
 
-    def with_limit_factor(self, factor: float) -> Self:
+    def with_limit_factor(self, factor: float, of_held_out: Sequence[float] = ()) -> Self:
         moved = replace(self, tolerances=self.tolerances | {"limit_factor": factor})
-        moved._held_out = [(own.with_limit_factor(factor), clean) for own, clean in self._held_out]
+        for (profile, clean), own in zip(self._held_out, of_held_out, strict=False):
+            moved._held_out.append((profile.with_limit_factor(own), clean))
         return moved
 
     def tracker(self) -> BusTracker:

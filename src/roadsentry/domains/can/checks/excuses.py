@@ -97,8 +97,8 @@ EXCUSES = (
     Excuse(
         "shared_step",
         when.SHARED_STEP,
-        "Within 0.3 s of a jump, another message steps abruptly, as far as it has before. Or in "
-        "the last 2 s, three other messages changed faster than they did in training.",
+        "Within 0.3 s of a jump, a partner follows, or another message steps abruptly as it has "
+        "before. Or in the last 2 s, three other messages changed faster than in training.",
         bounded_by="shared_jump",
     ),
     Excuse(

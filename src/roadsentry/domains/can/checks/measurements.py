@@ -142,5 +142,13 @@ def divergence(cause: Cause) -> Values:
     return what, cause.seen["observed"] * scale, cause.seen["expected"] * scale, decoder.unit
 
 
+def change(cause: Cause) -> Values:
+    decoder, signal = cause.decoder, cause.signal
+    assert signal is not None
+    scale = abs(decoder.step_of(signal))
+    fastest = [None, cause.seen["expected"] * scale]
+    return f"change of {decoder.name}", abs(cause.seen["observed"]) * scale, fastest, decoder.unit
+
+
 def _data(cause: Cause) -> np.ndarray:
     return cause.words[:, cause.seen["word"]]

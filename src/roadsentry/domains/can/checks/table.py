@@ -541,6 +541,7 @@ SIGNALS = (
         strength="strong",
         classes=MASQUERADE,
         lasts=CONFIRMED,
+        backed_by=("disagreement", "frozen"),
         only_if=FAR,
         excused_by=UNSETTLED | SHARED_STEP,
     ),
@@ -574,8 +575,8 @@ SIGNALS = (
     Check(
         "drift",
         Observed.DRIFT,
-        about="A change within about 4 s that no partner's explains, or one that both partners "
-        "make without it, in multiples of the signal's own limit.",
+        about="A change within about 4 s that two partners, or a tight one, do not explain, or "
+        "that both make without it, in multiples of the signal's own limit.",
         reason="drifts away in {place} from {partner}",
         measure=measure.divergence,
         strength="strong",
@@ -597,6 +598,16 @@ SIGNALS = (
         ceiling=1000,
         lasts=4,
         only_if=BRISK,
+    ),
+    Check(
+        "fast_change",
+        Observed.FAST_CHANGE,
+        about="The same of a signal without such partners, against its fastest in training.",
+        reason="changes in {place} far faster than it ever did in training",
+        measure=measure.change,
+        strength="weak",
+        classes=MASQUERADE,
+        limit=1,
     ),
     Check(
         "jump",

@@ -18,9 +18,8 @@ from roadsentry.domains.can.watch import BusWatch
 def with_signal_limits(profile: BusProfile, recordings: Iterable[Frames]) -> BusProfile:
     """The frames go through the pass that will watch the vehicle, which notes each one's peaks."""
     signals = profile.signals.copy()
-    has_partner = (signals["partner"] >= 0) | (signals["second"] >= 0)
-    is_compared = (signals["far_step"] > 0) & has_partner
-    signals["far_drift"] = signals["far_lag"] = np.where(is_compared, np.inf, 0)
+    is_known = signals["far_step"] > 0
+    signals["far_drift"] = signals["far_lag"] = np.where(is_known, np.inf, 0)
     signals["largest_change"] = np.inf
     trial, policy = replace(profile, signals=signals), Policy({}, {}, Rules())
     context = Context(profile.name, trial, policy, Database(), Database(), profile.timed)
@@ -35,7 +34,7 @@ def with_signal_limits(profile: BusProfile, recordings: Iterable[Frames]) -> Bus
 
     def limit(name: str) -> np.ndarray:
         least = TOLERANCES["far_share"] * 2 * signals["reach"]
-        return np.where(is_compared, np.maximum(TOLERANCES["margin"] * peak(name), least), 0)
+        return np.where(is_known, np.maximum(TOLERANCES["margin"] * peak(name), least), 0)
 
     lone_steps = TOLERANCES["step_margin"] * peak("longest_jump")
     signals["far_step"] = np.maximum(signals["far_step"], lone_steps)

@@ -85,7 +85,7 @@ def learn_outlived(
             times = np.concatenate([[start], heard[own], [stop]])
             silent[number] = np.diff(times)[times.searchsorted(moments) - 1] > patience[number]
         sent = np.pad(np.cumsum(~silent, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
-        for number in np.flatnonzero(is_steady & silent.any(axis=1)):
+        for number in np.flatnonzero(is_steady & silent.any(axis=1)).tolist():
             changes = np.flatnonzero(np.diff(silent[number], prepend=False, append=False))
             longest = (sent[:, changes[1::2]] - sent[:, changes[::2]]).max(axis=1)
             outlived[number] = np.maximum(outlived[number], longest * 2 * SWEEP_SECONDS)

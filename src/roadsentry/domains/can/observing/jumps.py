@@ -14,6 +14,7 @@ from roadsentry.domains.can.observing.observations import (
 from roadsentry.domains.can.observing.sharing import (
     brisk_messages,
     follows_jump,
+    has_partner_followed,
     has_stepped,
     note_step,
 )
@@ -71,21 +72,20 @@ def follow_jump(
 ) -> None:
     """In a frame in which the signal jumps, or is still away. It `converges` with its partner."""
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    jumps, step = is_far or size > bus.jump, distance(signal, trace.value, value)
-    length, is_return = abs(step), trace.jump and _is_return(signal, trace, value)
+    step = distance(signal, trace.value, value)
     if is_far and _undoes_forgery(bus, trace, step):
-        _come_back(bus, signal, trace, value)
-    elif is_far and not (is_return or trace.drifting) and length > trace.far_length / 2:
+        _come_back(bus, trace)
+    elif is_far and _is_new_jump(signal, trace, value):
         _begin(on, row, size, conditions)
         is_valid = bus.time - trace.valid_since >= bus.confirm
-        was_calm = length > bus.calm_steps * trace.recent_step
+        was_calm = abs(step) > bus.calm_steps * trace.recent_step
         trace.lone = is_valid and was_calm and not is_unavailable(signal, trace.value)
-        trace.far_length = length
+        trace.far_length = abs(step)
         trace.shared = trace.lone and follows_jump(bus, signal.message)
     elif trace.jump:
-        _go_on(on, row, value, size, jumps)
+        _go_on(on, row, value, size, is_far or size > bus.jump)
     elif converges or trace.drifting:  # back to where its partners are
-        _come_back(bus, signal, trace, value)
+        _come_back(bus, trace)
     elif not _becomes_valid(signal, trace, value):
         _begin(on, row, size, conditions)
     if trace.far_length:
@@ -93,10 +93,18 @@ def follow_jump(
 
 
 @compiled
+def _is_new_jump(signal: Record, trace: Record, value: int) -> bool:
+    """And not the end of a jump or a drift, or a lesser step while the signal is away."""
+    ends = trace.drifting or (trace.jump and _is_return(signal, trace, value))
+    return not ends and abs(distance(signal, trace.value, value)) > trace.far_length / 2
+
+
+@compiled
 def _begin(on: Tables, row: int, size: float, conditions: int) -> None:
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
     trace.jump, trace.jumped_at, trace.origin = size, bus.time, trace.value
     trace.conditions, trace.shared, trace.far_length = conditions, False, 0
+    trace.origin_change = trace.change
     trace.jump_frame, trace.origin_time = on.senders[signal.message].heard, trace.time
 
 
@@ -108,11 +116,13 @@ def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool) -> None:
     moves_on = value != trace.value and trace.apart_since == np.inf and not stays_out
     is_return = _is_return(signal, trace, value)
     if is_return and lasted >= bus.confirm:
-        _come_back(bus, signal, trace, value)
+        _come_back(bus, trace)
     elif is_return:
         if jumps and trace.far_length:
             _observe_outliers(on, row, _extra_frames(on, row))
         restart(bus, trace)
+        trace.change = trace.origin_change + distance(signal, trace.origin, value)
+        trace.returned_at = bus.time
     elif (jumps and not stays_out) or lasted > (bus.memory if moves_on else bus.longest):
         restart(bus, trace)
     elif trace.far_length:
@@ -123,11 +133,11 @@ def _go_on(on: Tables, row: int, value: int, size: float, jumps: bool) -> None:
 
 
 @compiled
-def _come_back(bus: Record, signal: Record, trace: Record, value: int) -> None:
-    """The step back is about to be added to its change, and is no drift."""
+def _come_back(bus: Record, trace: Record) -> None:
+    """The step back is no drift."""
     restart(bus, trace)
-    trace.change, trace.forged_step = -distance(signal, trace.value, value), 0
-    trace.change_since = bus.time
+    trace.change, trace.forged_step = 0.0, 0
+    trace.change_since = trace.returned_at = bus.time
 
 
 @compiled
@@ -153,14 +163,17 @@ def _judge_far_jump(on: Tables, row: int, value: int) -> None:
     """
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
     lasted = abs(bus.time - trace.jumped_at)
-    if lasted <= (0.0 if is_far_out(bus, signal, value) else bus.sharing):
+    stays_out = is_far_out(bus, signal, value)
+    if lasted <= (0.0 if stays_out else bus.sharing):
         is_brisk = brisk_messages(on, signal.message) >= bus.together
         since = bus.clock - lasted - bus.sharing
         trace.shared |= is_brisk or has_stepped(bus, signal.message, since)
-    elif lasted >= bus.confirm and trace.lone and not (trace.shared or trace.conditions):
-        trace.longest_jump = max(trace.longest_jump, trace.far_length)
+        trace.shared |= not stays_out and has_partner_followed(on, row)
+    elif lasted >= bus.confirm and trace.lone and not trace.shared:
         trace.forged_step = trace.far_length * np.sign(distance(signal, trace.origin, value))
         trace.forged_at = bus.time
+        if not trace.conditions:
+            trace.longest_jump = max(trace.longest_jump, trace.far_length)
 
 
 @compiled

@@ -38,6 +38,7 @@ class Observed(IntEnum):
     STEP = auto()  # each jump by itself
     OUTLIER = auto()  # frames with a far value, between those with the usual one
     DRIFT = auto()  # a change beyond its partners', or short of both, in the signal's limit
+    FAST_CHANGE = auto()  # the same of a signal that has no partner
     STANDSTILL = auto()  # in the signal's longest
     DIVERGENCE = auto()  # from its partner, in what training showed
     LONE_FLAG = auto()  # seconds

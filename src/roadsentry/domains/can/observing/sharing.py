@@ -27,6 +27,17 @@ def follows_jump(bus: Record, message: int) -> bool:
 
 
 @compiled
+def has_partner_followed(on: Tables, row: int) -> bool:
+    """Whether one in another message has just made steps that are a part of this far jump."""
+    signal, least = on.signals[row], on.traces[row].far_length / on.bus[0].calm_steps
+    for partner, slope in (signal.partner, signal.slope), (signal.second, signal.second_slope):
+        is_elsewhere = partner >= 0 and on.signals[partner].message != signal.message
+        if is_elsewhere and abs(slope) * on.traces[partner].recent_step > least:
+            return True
+    return False
+
+
+@compiled
 def brisk_messages(on: Tables, besides: int) -> int:
     """How many have had a signal change faster than in training, of late."""
     bus, count = on.bus[0], 0

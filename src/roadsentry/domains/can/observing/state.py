@@ -67,7 +67,9 @@ TRACE = record(
     " jump jumped_at origin_time"  # the size of its jump, and the times of its two values
     " forged_at recent_step"  # the longest step of late
     " travel implied"  # its recent way, and the way that its partner's calls for
-    " divergence apart_since agreed_at change change_since drifting_since"
+    " divergence apart_since agreed_at"
+    " change change_since drifting_since"
+    " origin_change returned_at"  # its change before its jump, and when it last came back from one
     " longest_jump largest_change largest_drift largest_lag",  # for calibration
 )
 
