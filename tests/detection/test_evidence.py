@@ -133,7 +133,7 @@ def test_a_signal_is_measured_against_its_learned_range(car, drive):
         [700, 3300], abs=30
     )
     assert incident.as_eve()["alert"]["metadata"]["evidence"][0].startswith(
-        "jump: 0x100 bytes 0, 1"
+        "far_jump: 0x100 bytes 0, 1"
     )
 
 

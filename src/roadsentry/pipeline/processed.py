@@ -84,6 +84,7 @@ def save_data(
             "classes": data.classes,
             **data.origin,
             "format": data.format,
+            "injected": plan.injects,
             "notes": data.notes,
             "marks": [asdict(mark) for mark in data.marks],
             "checks": checks,

@@ -16,7 +16,7 @@ def write_quality_report(path: Path, name: str, facts: dict[str, Any]) -> None:
         name=name,
         facts=facts,
         checks=group_checks(facts["checks"]),
-        caveat=caveat({"simulated": simulated} | facts),
+        caveat=caveat({"simulated": simulated} | facts | {"injected": False}),
     )
 
 

@@ -43,3 +43,11 @@ def test_a_field_changes_only_its_own_bits(shift, width, swapped, data):
     written = field.write(np.array([data], np.uint64), np.array([1]))
     assert field.read(written)[0] == 1
     assert (int(written[0]) ^ data) & ~field.mask == 0
+
+
+def test_a_counter_before_constant_bytes_is_no_checksum():
+    counts = np.arange(3000)
+    speeds = (5000 + 3000 * np.sin(counts / 200)).astype(np.uint64)
+    data = speeds << 48 | (counts % 16).astype(np.uint64) << 40 | np.uint64(0x50A1B2C3 << 16)
+    layout = find_layout(data[:-1, None], data[1:, None], 6)
+    assert (layout.counter.field.width, layout.checksum.kind) == (4, Sum.NONE)

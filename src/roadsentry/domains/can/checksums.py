@@ -176,7 +176,8 @@ def find_checksum(payloads: np.ndarray, length: int, word: int, counts: np.ndarr
         kind, place, covered = _search(
             np.array(kinds), np.array(places, int), length, sample, turns
         )
-        if kind:
+        # Over bytes that never change, a table by the counter would fit the counter itself.
+        if kind and any(covered >> index & 1 for index in np.flatnonzero(values > 1).tolist()):
             found = np.full(period, UNSEEN)
             found[turns] = residues(kind, place, covered, sample)
             checksum = Checksum(kind, place, tuple(found.tolist()), covered)

@@ -49,7 +49,7 @@ def _follow_alone(on: Tables, row: int) -> None:
 def _compare(on: Tables, row: int) -> None:
     bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
     least, most, partners = _implied_changes(on, row)
-    is_heard = partners == 2 or (partners and signal.second < 0)
+    is_heard = partners == 2 or (partners and signal.tight)
     drift = abs(trace.change) - bus.partner_ratio * most if is_heard else 0.0
     lag = least - bus.partner_ratio * abs(trace.change) if partners == 2 else 0.0
     trace.largest_drift = max(trace.largest_drift, drift)
