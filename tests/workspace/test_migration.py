@@ -148,6 +148,8 @@ def test_a_workspace_of_the_second_release_opens_whole(shared_prefect, tmp_path,
     assert stored.items() <= contents(root, "archive/car/**/*", "data/raw/car/marks/**/*").items()
     assert read_decisions(workspace, "car")[: len(decisions)] == decisions
 
+    assert aliases(root, "car")["champion"] == 5
+    assert promotion.rollback(workspace, "car", None)["version"] == 4
     promotion.promote(workspace, "car@5", None)
     assert promotion.rollback(workspace, "car", None)["version"] == 4
     assert promotion.rollback(workspace, "car", None)["version"] == 3
