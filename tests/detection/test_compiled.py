@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from roadsentry.detection import compiled
 from roadsentry.detection.compiled import PACKAGE
 
 COMMAND = [sys.executable, "-c", "from roadsentry.cli import main; main()"]
@@ -42,3 +43,15 @@ def test_without_a_model_every_domains_loops_are_compiled():
     assert done.returncode == 0, done.stderr
     loops = "scanner.scan", "blf.find_objects", "score_outcomes", "_slide", "_tally", "walk.average"
     assert not [name for name in loops if f"{name}-" not in done.stdout]
+
+
+@pytest.mark.parametrize("has_home", [True, False])
+def test_a_read_only_package_gets_a_copy_of_its_cache(tmp_path, monkeypatch, has_home):
+    (cache := tmp_path / "package" / "__pycache__").mkdir(parents=True)
+    (cache / "walk.nbi").write_bytes(b"index")
+    monkeypatch.setattr(compiled, "PACKAGE", cache.parent)
+    monkeypatch.setattr(compiled, "_is_writable", lambda path: has_home and path != cache.parent)
+    monkeypatch.setenv(compiled.SETTING, str(tmp_path / "home"))
+    compiled.find_cache()
+    (copy,) = Path(os.environ[compiled.SETTING]).rglob("*.nbi")
+    assert copy.read_bytes() == b"index" and compiled.is_temporary() != has_home

@@ -198,7 +198,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     columns = (
         Column(
             h.lstrip("<"),
-            justify="left" if h[0] == "<" else "right",
+            justify="left" if h.startswith("<") else "right",
             overflow="fold",
             no_wrap=h == "<Id",
         )

@@ -1,0 +1,30 @@
+"""The comparison that `train` and `models` print, for detectors of clean traffic."""
+
+import pandas as pd
+
+from roadsentry.cli import tables
+from roadsentry.registry.reporting import SCORES
+
+
+def printed(**scores):
+    about = {"name": "net", "version": 1, "aliases": [], "recipe": "novelty", "simulated": False}
+    row = dict.fromkeys(SCORES, 0) | about | {"records": 100, "clean_hours": 0.5} | scores
+    with tables.out.capture() as capture:
+        tables.show_comparison(pd.DataFrame([row]), as_json=False)
+    return " ".join(capture.get().split())
+
+
+def test_a_clean_vehicle_leads_with_false_incidents_beside_the_attacks_found():
+    text = printed(injected=True, attacks=20, false_incidents=2, episodes=9, episodes_found=7)
+    assert text.index("1,800 s 2 7 of 9") < text.index("verdicts on single records")
+
+
+def test_clean_flows_have_no_attacks_to_score():
+    text = printed(injected=False, false_alarms=3)
+    assert "which has no attacks" in text and "3/100" in text and "attacks found" not in text
+
+
+def test_no_models_is_said():
+    with tables.out.capture() as capture:
+        tables.show_comparison(pd.DataFrame(), as_json=False)
+    assert "No models yet" in capture.get()
