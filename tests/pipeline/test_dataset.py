@@ -109,3 +109,10 @@ def test_a_short_drive_has_no_room_for_attacks_and_counts_none(tmp_path):
     scores = Unseen.of(detector, detector.profile.held_out(), plan).scores
     assert (scores["episodes"], scores["episodes_found"]) == (0, 0)
     assert 3600 * scores["clean_hours"] == pytest.approx(20, abs=1)
+
+
+def test_flows_do_not_join_a_data_set_of_frames(tmp_path):
+    frames = log(tmp_path / "drive.csv", steady("normal"))
+    (flows := tmp_path / "flows.csv").write_text("duration,bytes,label\n" + "1,200,normal\n" * 50)
+    with pytest.raises(DataError, match="Give it a data set of its own"):
+        load_data([frames], [flows], clean=True)
