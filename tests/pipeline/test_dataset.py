@@ -1,6 +1,7 @@
 """What training makes of its files, and what it says of those that it cannot learn from."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from roadsentry.pipeline.bundling import save_result
 from roadsentry.pipeline.clean_time import Unseen
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.results import RESULT
+from roadsentry.pipeline.thresholds import within_budget
 from roadsentry.pipeline.training import fit_recipe, load_data
 from tests.domains.can.bench import checks_alone
 
@@ -116,3 +118,10 @@ def test_flows_do_not_join_a_data_set_of_frames(tmp_path):
     (flows := tmp_path / "flows.csv").write_text("duration,bytes,label\n" + "1,200,normal\n" * 50)
     with pytest.raises(DataError, match="Give it a data set of its own"):
         load_data([frames], [flows], clean=True)
+
+
+def test_a_budget_says_when_no_time_could_be_held_out(tmp_path):
+    file, budget = log(tmp_path / "drive.csv", steady("normal")), {"false_alarms": "1/h"}
+    plan, data = load_data([file], clean=True, settings={"threshold": budget})
+    loaded = replace(extract_features(plan, data, "default").profile)  # as from a bundle
+    assert "No clean time could be held out" in within_budget(plan, checks_alone(loaded))[1][0]
