@@ -110,9 +110,9 @@ class Alerts:
         if closed and (self.keep or self.style in ("table", "json")):
             self.kept.append(incident)
         if self.style == "lines" and (closed or self.live):
-            print(json.dumps(incident.as_json()), flush=True)
+            print(json.dumps(incident.as_json()), flush=self.live)
         elif self.style == "eve" and closed != self.live:  # log pipelines count each line
-            print(json.dumps(incident.as_eve()), flush=True)
+            print(json.dumps(incident.as_eve()), flush=self.live)
         elif self.style == "table" and self.live and not closed:
             who = ", ".join(incident.subjects[:3])
             said = f"{incident.id} {incident.label} {who}: {incident.reason}"

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ LEAST_ROWS = 4096
 SLICE_RECORDS = 20_000
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-_threads = ThreadPoolExecutor(CORES)
+_threads = ThreadPoolExecutor(max(CORES - 1, 1))  # one core is the tracker's
 
 
 class Judged(NamedTuple):
@@ -56,11 +57,15 @@ def judge_on_all_cores(
     # A tracker may sort what it is given, so records that are out of order stay together.
     slices = max(len(records) // SLICE_RECORDS, 1) if records["time"].is_sorted() else 1
     start, scoring, findings = 0, [], list[Finding]()
-    for own in records.iter_slices(-(-len(records) // slices)):
-        features = tracker.update(own)
+    for piece in records.iter_slices(-(-len(records) // slices)):
+        features = tracker.update(piece)
         findings += (found._replace(row=found.row + start) for found in tracker.findings())
-        for share in np.array_split(features, min(CORES, max(len(own) // LEAST_ROWS, 1))):
-            scoring.append(_threads.submit(score, share, start))
+        for share in np.array_split(features, min(CORES, max(len(piece) // LEAST_ROWS, 1))):
+            task = partial(score, share, start)
+            scoring.append((task, _threads.submit(task)))
             start += len(share)
-    codes, scores, flagged = map(np.concatenate, zip(*(s.result() for s in scoring), strict=True))
+    # This thread has no more to track, and takes from the end what the others have not begun.
+    taken = {future: task() for task, future in reversed(scoring) if future.cancel()}
+    results = [taken.get(future) or future.result() for _, future in scoring]
+    codes, scores, flagged = map(np.concatenate, zip(*results, strict=True))
     return Judged(Verdicts(codes, scores), flagged, findings)

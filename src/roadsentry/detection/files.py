@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.inbox import Inbox
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.judging import Judgement
 from roadsentry.detection.mutes import Mute
 from roadsentry.detection.recorder import MARGIN_SECONDS, Listener, Recorder
 from roadsentry.detection.summary import Summary
@@ -19,6 +20,8 @@ from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import RECORD, Recording
+
+T = TypeVar("T")
 
 # A live source is called silent after this many times the quiet that closes an incident.
 SILENT_QUIETS = 2
@@ -79,9 +82,10 @@ def watch_recordings(
             watch.tracker.name_with(names)
         chunks, before = _arrivals(recording, watch, warn, notify), summary.records
         try:
-            for records in chunks:
+            for judgement in chunks:
+                records = judgement.records
                 numbers = records[RECORD].to_numpy() + before if RECORD in records else None
-                yield recording, records, watch.feed(records, numbers)
+                yield recording, records, watch.take_as_table(judgement, numbers)
         finally:
             chunks.close()
             watch.finish()
@@ -96,15 +100,20 @@ def _arrivals(
     watch: Watch,
     warn: Callable[[str], None],
     notify: Callable[[dict[str, Any]], None],
-) -> Generator[pl.DataFrame, None, None]:
-    """The chunks that hold records. Between them, quiet closes incidents and warnings go out."""
+) -> Generator[Judgement, None, None]:
+    """Each chunk that holds records. Between them, quiet closes incidents and warnings go out."""
     warned, mismatched, heard = 0, False, time.monotonic()
     noticed, is_silent = len(watch.summary.notices), False
     is_live = all(source.live for source in recording.sources)
+    chunks = recording.format.read(recording)
     # A bus has no bytes to parse and never blocks, and frames that wait in line would be late.
-    for chunk in _read_ahead(recording) if recording.sources else recording.format.read(recording):
-        if len(chunk):
-            yield chunk
+    arrived = _ahead(chunks) if recording.sources else chunks
+    judgements = (
+        watch.judge(chunk) if chunk is not None and len(chunk) else None for chunk in arrived
+    )
+    for judgement in judgements if is_live else _ahead(judgements):
+        if judgement:
+            yield judgement
             heard, is_silent = time.monotonic(), False
         elif is_live:
             watch.rest(quiet := time.monotonic() - heard)
@@ -122,12 +131,12 @@ def _arrivals(
             mismatched = True
 
 
-def _read_ahead(recording: Recording) -> Iterator[pl.DataFrame]:
-    """Read the next chunk on another core while this one is scored. An empty one means a wait."""
-    inbox = Inbox(recording.format.read(recording), room=1)
+def _ahead(items: Iterable[T]) -> Iterator[T | None]:
+    """Make the next item on another core while this one is used. None means a wait."""
+    inbox = Inbox(items, room=1)
     try:
         while not inbox.ended:
-            yield from inbox.take(1) or [pl.DataFrame()]
+            yield from inbox.take(1) or [None]
     finally:
         # A thread that is inside Polars when Python exits can abort the process.
         inbox.close(wait_seconds=1)

@@ -4,6 +4,7 @@ This is NumPy, since a live source brings a few records at a time, and one Polar
 than scoring them.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -60,6 +61,9 @@ class Coded:
         return type(self)(codes, list(names))
 
     def tally(self, rows: np.ndarray) -> dict[str, int]:
+        if len(rows) <= FEW:  # of thousands of names, perhaps
+            counted = Counter(self.codes[rows].tolist())
+            return {self.names[code]: counted[code] for code in sorted(counted)}
         counts = np.bincount(self.codes[rows])
         codes = counts.nonzero()[0]
         names = [self.names[code] for code in codes.tolist()]

@@ -1,5 +1,6 @@
 """The runs of one stream, from their first record to their report. Only a finding opens one."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -121,7 +122,8 @@ class Gatherer:
         room = run.rate.admit(clock, self.rule)
         began = (max(own.since, run.earliest) for own in found if run.is_dated_by(own))
         starts = [run.start, run.rate.start, *began]
-        too_late = clock >= np.nanmin(np.array(starts, float)) + self.rule.longest_seconds
+        start = min(time for time in starts if time is not None and not math.isnan(time))
+        too_late = clock >= start + self.rule.longest_seconds
         return min(room, int(too_late.argmax())) if too_late.any() else room
 
     def _fill(

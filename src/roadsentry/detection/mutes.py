@@ -58,6 +58,8 @@ class Mutes:
 
     def hides_finding(self, finding: Finding) -> bool:
         """One that rests on two checks falls with either."""
+        if not self.spelt:
+            return False
         subjects = finding.subject, EVERY
         muted = [self.hides(subject, check) for subject in subjects for check in finding.checks]
         return self.hides(finding.subject) or any(muted)

@@ -58,6 +58,8 @@ class Waiting:
 
 
 class Recorder:
+    tracker: Tracker  # that of the watch which it is given to
+
     def __init__(
         self, rule: IncidentRule, listeners: Sequence[Listener], margin: float = MARGIN_SECONDS
     ) -> None:
@@ -71,24 +73,15 @@ class Recorder:
     def note(self, incident: Incident, run: Run) -> None:
         self._waiting.setdefault(run.id, Waiting(incident, run)).incident = incident
 
-    def add(
-        self,
-        records: pl.DataFrame,
-        numbers: np.ndarray,
-        flagged: np.ndarray,
-        features: np.ndarray,
-        tracker: Tracker,
-    ) -> None:
-        """After the incidents among these records have been noted."""
-        self._tracker = tracker
-        self._chunks.append(Held(records, numbers, flagged, features))
-        self._bytes += records.estimated_size() + features.nbytes
-        latest = records["time"][-1]
+    def add(self, chunk: Held, time_of: Callable[[str], float]) -> None:
+        """After the incidents among its records have been noted. `time_of` gives a scope's now."""
+        self._chunks.append(chunk)
+        self._bytes += chunk.records.estimated_size() + chunk.features.nbytes
         for waiting in list(self._waiting.values()):
             if waiting.incident.status != "open":
-                now = tracker.time_of(waiting.run.scope, np.nan if latest is None else latest)
+                now = time_of(waiting.run.scope)
                 low, high = self._window(waiting.run)
-                if not low <= self.rule.clock(np.array(now), numbers[-1]) <= high:
+                if not low <= self.rule.clock(np.array(now), chunk.numbers[-1]) <= high:
                     self._finish(waiting)
         if self._bytes > 2 * KEPT_BYTES:
             self._drop_oldest()
@@ -128,13 +121,16 @@ class Recorder:
         flagged, is_first = np.isin(held.numbers[rows], own), waiting.next is None
         features = held.features[np.isin(held.flagged, held.numbers[rows[flagged]])]
         excerpt = Excerpt(
-            *(waiting.incident, run, self._tracker, held.records[rows], held.numbers[rows]),
-            *(flagged, features),
-            *(
-                is_first,
-                run.id not in self._waiting,
-                is_first and rows[0] == 0 and low <= self._dropped_until,
-            ),
+            incident=waiting.incident,
+            run=run,
+            tracker=self.tracker,
+            records=held.records[rows],
+            numbers=held.numbers[rows],
+            flagged=flagged,
+            features=features,
+            is_first=is_first,
+            is_last=run.id not in self._waiting,
+            lacks_start=is_first and rows[0] == 0 and low <= self._dropped_until,
         )
         waiting.next = self._dropped + int(rows[-1]) + 1
         for listener in self.listeners:

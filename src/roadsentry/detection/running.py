@@ -28,7 +28,7 @@ def run_detector(
 ) -> Outcome:
     """On one recording. Its records count from 1, unless they have their numbers in `record`.
 
-    Those that are `watch.CONTEXT_ONLY` go through the checks, and the model does not judge them.
+    Those that are `CONTEXT_ONLY` go through the checks, and the model does not judge them.
     """
     in_memory = Format("memory", lambda _: False, lambda _: records.iter_slices(CHUNK_RECORDS))
     recording = Recording(name, detector.domain, in_memory, [], ReadOptions())

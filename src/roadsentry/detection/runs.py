@@ -50,15 +50,17 @@ class Streak:
 
     def changes(self, labels: Coded, least: int) -> list[int]:
         """The places at which a class, other than the first, has first had `least` in a row."""
-        starts = np.append(0, np.flatnonzero(np.diff(labels.codes)) + 1)
-        ends, first = np.append(starts[1:], len(labels.codes)), labels.names[labels.codes[0]]
-        starts[0] -= self.length if first == self.label else 0
-        places = []
-        for place in (starts[ends - starts >= least] + least - 1).clip(0).tolist():
-            if (label := labels.names[labels.codes[place]]) not in self.classes:
-                places += [place] if self.classes else []
+        codes, places, start = labels.codes, [], 0
+        changes = (codes[1:] != codes[:-1]).nonzero()[0] + 1
+        for end in (*changes.tolist(), len(codes)):
+            label = labels.names[codes[start]]
+            before = self.length if label == self.label else 0
+            self.label, self.length = label, before + end - start
+            if self.length >= least and label not in self.classes:
+                if self.classes:
+                    places.append(start + max(least - before - 1, 0))
                 self.classes.add(label)
-        self.label, self.length = labels.names[labels.codes[-1]], int(ends[-1] - starts[-1])
+            start = end
         return places
 
 

@@ -26,7 +26,7 @@ def score_table(
     domain = get_domain(detector.domain)
     records = domain.from_table(_to_polars(table, domain))
     watch = Watch(detector, "the table", alert=None)
-    codes, scores = watch.judge(records)
+    codes, scores = watch.take(watch.judge(records))
     if warnings is not None:
         warnings += watch.finish().warnings
     labels = np.array(detector.labels, object)[codes]

@@ -3,20 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from roadsentry.detection.cores import judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
-from roadsentry.detection.explaining import estimate
 from roadsentry.detection.flagged import Coded, Flagged, take
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.incidents import Incident, fingerprint, make_id
+from roadsentry.detection.judging import Judge, Judgement
 from roadsentry.detection.mutes import Mute, Mutes
-from roadsentry.detection.recorder import Recorder
+from roadsentry.detection.recorder import Held, Recorder
 from roadsentry.detection.runs import Run
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
@@ -24,10 +22,7 @@ from roadsentry.domains.contract import Finding
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
-MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
 MOST_FINGERPRINTS = 100_000
-# A column that marks the records that the model is not to judge. They count as normal.
-CONTEXT_ONLY = "context_only_"
 
 
 class Watch:
@@ -54,8 +49,10 @@ class Watch:
         self.detector, self.source, self.alert = detector, source, alert
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
-        self.tracker = detector.profile.tracker()
-        self.tracker.contributions = partial(estimate, detector, orders=1)
+        self.judge = Judge(detector)
+        self.tracker = self.judge.tracker
+        if recorder:
+            recorder.tracker = self.tracker
         self.rule = detector.incident_rule
         list_members = list_members or bool(recorder)
         self._gatherer = Gatherer(self.rule, self._report, list_members, self._hears)
@@ -63,7 +60,6 @@ class Watch:
         self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
         self._noticed: dict[tuple[str, tuple[str, ...], str], dict[str, Any]] = {}
         self._mismatch: str | None = None
-        self._unchecked = 0
 
     @property
     def warning(self) -> str | None:
@@ -80,13 +76,16 @@ class Watch:
         summary.add_unwatched(self.source, self.tracker.unwatched())
         return summary.warnings
 
-    def feed(self, records: pl.DataFrame, numbers: np.ndarray | None = None) -> pl.DataFrame:
-        """Return `record`, `label` and `score` for each of the next records.
+    def feed(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Return `record`, `label` and `score` for each of the next records."""
+        return self.take_as_table(self.judge(records))
 
-        Records are counted on from 1, unless they come with their `numbers`.
-        """
-        numbers = self._count_on(records) if numbers is None else numbers
-        codes, scores = self.judge(records, numbers)
+    def take_as_table(
+        self, judgement: Judgement, numbers: np.ndarray | None = None
+    ) -> pl.DataFrame:
+        """As `take`, in the columns of `feed`."""
+        numbers = self._count_on(judgement.records) if numbers is None else numbers
+        codes, scores = self.take(judgement, numbers)
         columns = (
             pl.Series("record", numbers),
             self.detector.name(codes).alias("label"),
@@ -94,23 +93,27 @@ class Watch:
         )
         return pl.DataFrame(columns)
 
-    def judge(self, records: pl.DataFrame, numbers: np.ndarray | None = None) -> Verdicts:
-        """As `feed`, in arrays. An unreadable record's score is NaN."""
+    def take(self, judgement: Judgement, numbers: np.ndarray | None = None) -> Verdicts:
+        """Gather the incidents in what `judge` gave next. An unreadable record's score is NaN.
+
+        Records are counted on from 1, unless they come with their `numbers`.
+        """
+        records, verdicts = judgement.records, judgement.judged.verdicts
         numbers = self._count_on(records) if numbers is None else numbers
-        problems = records.get_column("problem")
-        if problems.null_count() == len(records):
-            codes, scores = self._judge_sound(records, numbers, [])
-        else:
-            sound = problems.is_null().to_numpy()
-            codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
-            scores = np.full(len(records), np.nan)
-            faults = _numbered(self.tracker.faults(records), records, numbers)
-            judged = self._judge_sound(records.filter(sound), numbers[sound], faults)
-            codes[sound], scores[sound] = judged
-            self.summary.unreadable += int((~sound).sum())
-            if room := PROBLEMS_SHOWN - len(self.summary.problems):
-                self.summary.problems += list_problems(self.source, records, room)
+        self._mismatch = judgement.mismatch
         self.summary.records += len(records)
+        if len(judgement.sound) == len(records):
+            self._take_sound(judgement, numbers, [])
+            return verdicts
+        is_sound = records.get_column("problem").is_null().to_numpy()
+        faults = _numbered(judgement.faults, records, numbers)
+        self._take_sound(judgement, numbers[is_sound], faults)
+        self.summary.unreadable += len(records) - len(judgement.sound)
+        if room := PROBLEMS_SHOWN - len(self.summary.problems):
+            self.summary.problems += list_problems(self.source, records, room)
+        codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
+        scores = np.full(len(records), np.nan)
+        codes[is_sound], scores[is_sound] = verdicts
         return Verdicts(codes, scores)
 
     def rest(self, seconds: float) -> None:
@@ -122,8 +125,7 @@ class Watch:
 
     def finish(self) -> Summary:
         summary, mutes = self.summary, self._mutes
-        if self._unchecked:
-            self._mismatch = self.tracker.mismatch()
+        self._mismatch = self.tracker.mismatch()
         self.rest(np.inf)
         summary.warnings += self._doubts()
         summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
@@ -140,34 +142,28 @@ class Watch:
     def _count_on(self, records: pl.DataFrame) -> np.ndarray:
         return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
 
-    def _judge_sound(
-        self, records: pl.DataFrame, numbers: np.ndarray, findings: list[Finding]
-    ) -> Verdicts:
+    def _take_sound(self, judgement: Judgement, numbers: np.ndarray, faults: list[Finding]) -> None:
+        records, (verdicts, features, found) = judgement.sound, judgement.judged
         if not len(records):
             if self.alert:
-                self._add(None, list(filter(self._hears, findings)))
-            return Verdicts(np.empty(0, np.uint16), np.empty(0))
-        victims = self.domain.victims(records) if self.detector.victims else None
-        judged = ~records[CONTEXT_ONLY].to_numpy() if CONTEXT_ONLY in records else None
-        verdicts, features, found = judge_on_all_cores(
-            self.detector, self.tracker, records, victims, judged
-        )
-        self._unchecked += len(records)
-        if self._unchecked >= MISMATCH_RECORDS:
-            self._mismatch, self._unchecked = self.tracker.mismatch(), 0
+                self._add(None, list(filter(self._hears, faults)))
+            return
         if len(rows := verdicts.codes.nonzero()[0]):
             self.summary.flagged += len(rows)
             self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
         if self.alert:
-            findings += _numbered(found, records, numbers)
+            findings = faults + _numbered(found, records, numbers)
             rows, features = self._gather(records, verdicts, features, numbers, findings)
-        if self._gatherer.runs or self.recorder:
-            time = records.get_column("time")[-1]
-            latest = np.nan if time is None else time
-            self._gatherer.close(partial(self.tracker.time_of, latest=latest), int(numbers[-1]))
-            if self.recorder:
-                self.recorder.add(records, numbers, numbers[rows], features, self.tracker)
-        return verdicts
+        if not (self._gatherer.runs or self.recorder):
+            return
+        latest = records.get_column("time")[-1]
+
+        def time_of(scope: str) -> float:
+            return judgement.clocks.get(scope, np.nan if latest is None else latest)
+
+        self._gatherer.close(time_of, int(numbers[-1]))
+        if self.recorder:
+            self.recorder.add(Held(records, numbers, numbers[rows], features), time_of)
 
     def _gather(
         self,

@@ -124,9 +124,9 @@ class Tracker(ABC):
         """Findings in records that are unsound, such as a storm of error frames."""
         return []
 
-    def time_of(self, scope: str, latest: float) -> float:
-        """The present on a scope's own clock, given the time of the latest record."""
-        return latest
+    def clocks(self) -> dict[str, float]:
+        """The present in each scope that does not go by the time of the latest record."""
+        return {}
 
     def unwatched(self) -> dict[str, float]:
         """What could not be watched so far, and why, with its share."""

@@ -1,5 +1,6 @@
 """What a domain is given to explain an incident, and the forms in which it shows what it knows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -32,7 +33,7 @@ def _rounded(value: Any) -> Any:
     if value is None or isinstance(value, str):
         return value
     number = float(f"{value:.6g}")
-    return None if not np.isfinite(number) else int(number) if number.is_integer() else number
+    return None if not math.isfinite(number) else int(number) if number.is_integer() else number
 
 
 def spell_value(value: Any, unit: str = "") -> str:

@@ -13,8 +13,8 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.judging import CONTEXT_ONLY
 from roadsentry.detection.running import Outcome, run_detector
-from roadsentry.detection.watch import CONTEXT_ONLY
 from roadsentry.domains.contract import Domain, HeldOut, recordings_of
 from roadsentry.errors import DataError
 from roadsentry.evaluation.alerts import attack_records, hourly, number_episodes, score_alerts

@@ -9,8 +9,8 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.judging import CONTEXT_ONLY
 from roadsentry.detection.running import run_detector
-from roadsentry.detection.watch import CONTEXT_ONLY
 from roadsentry.domains.contract import Domain, Profile, extract_held_out, recordings_of
 from roadsentry.evaluation.alerts import (
     attack_records,

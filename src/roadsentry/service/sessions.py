@@ -66,7 +66,7 @@ class Sessions:
         if session is None or session.watch.detector is not detector:
             session = self._start(detector, source or NAME, session)
         watch, unreadable = session.watch, session.watch.summary.unreadable
-        codes, scores = watch.judge(_lines_from(records, watch.summary.records + 1))
+        codes, scores = watch.take(watch.judge(_lines_from(records, watch.summary.records + 1)))
         session.last_request = time.monotonic()
         if source:
             self.by_source[source] = session

@@ -99,12 +99,16 @@ class BusTracker(Tracker):
     def scattered(self, features: np.ndarray) -> np.ndarray:
         return features[:, F.SCATTERED] > 0
 
-    def time_of(self, scope: str, latest: float) -> float:
+    def clocks(self) -> dict[str, float]:
         """Each adapter has its own clock. That of a bus that has long been quiet says nothing."""
-        if len(self.channels) == 1 or not (channel := self.channels.get(scope)):
-            return latest
-        is_heard = self.frames - channel.heard_at < LOST_FRAMES
-        return channel.time if is_heard and self.timed else np.nan
+        if len(self.channels) == 1:
+            return {}
+        return {
+            name: channel.time
+            if self.timed and self.frames - channel.heard_at < LOST_FRAMES
+            else np.nan
+            for name, channel in self.channels.items()
+        }
 
     def explain(
         self, records: pl.DataFrame, features: np.ndarray, weights: np.ndarray | None = None

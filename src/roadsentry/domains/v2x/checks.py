@@ -114,12 +114,13 @@ def values_of(features: np.ndarray) -> np.ndarray:
 def find_failures(features: np.ndarray) -> list[Failure]:
     """The most frequent first."""
     values = values_of(features)
-    counts = (values > LIMITS).sum(axis=0)
-    worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    return [
-        Failure(CHECKS[i], int(counts[i]), median(sorted(values[:, i].tolist())[-counts[i] :]))
-        for i in worst.tolist()
+    counts, ascending = (values > LIMITS).sum(axis=0).tolist(), np.sort(values, axis=0)
+    failures = [
+        Failure(check, count, median(ascending[-count:, column].tolist()))
+        for column, (check, count) in enumerate(zip(CHECKS, counts, strict=True))
+        if count
     ]
+    return sorted(failures, key=lambda failure: -failure.beacons)
 
 
 def explain(features: np.ndarray, failures: list[Failure]) -> str:

@@ -187,7 +187,8 @@ class Receiver(Tracker):
     ) -> Explanation:
         steps = self._steps(features)
         failures = checks.find_failures(steps)[: checks.FAILURES_NAMED]
-        measured = [evidence.measure(failure, records["pseudonym"][0]) for failure in failures]
+        pseudonym = records.get_column("pseudonym").item(0)
+        measured = [evidence.measure(failure, pseudonym) for failure in failures]
         return Explanation(checks.explain(steps, failures), measured)
 
     def show(self, case: Case) -> list[Exhibit]:
