@@ -104,7 +104,8 @@ EXCUSES = (
     Excuse(
         "brisk_drive",
         when.BRISK,
-        "In the last 2 s, a signal of another message changed faster than it did in training.",
+        "In the last 2 s, a signal of another message changed faster than it did in training. "
+        "For a signal without partners, `fast_change` is the bound.",
         bounded_by="shared_drift",
     ),
     Excuse(
