@@ -3,6 +3,7 @@ import sys
 from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
 
+from roadsentry import api
 from roadsentry.cli import main
 from roadsentry.environment import set_defaults
 from roadsentry.workspace import running
@@ -63,7 +65,7 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
     def run_flow(name, *arguments):
         getattr(import_module(f"flows.{name}"), name)(*arguments)
 
-    def reproduce(_, workspace, targets, force):
+    def reproduce(workspace, targets, force):
         with chdir(workspace.root), temporary_settings({PREFECT_API_URL: prefect_address}):
             for target in targets:
                 run_flow("prepare", target.removeprefix("train@"))
@@ -71,7 +73,15 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
             run_flow("publish")
 
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    monkeypatch.setattr(running, "apart", reproduce)
+    monkeypatch.setattr(running, "reproduce", reproduce)
+    monkeypatch.setattr(api, "run_in_subprocess", lambda name, *given: resolve_name(name)(*given))
+
+
+@pytest.fixture
+def without_stages(flows_in_process, monkeypatch):
+    """`train` adds its data set, and stops there."""
+    monkeypatch.setattr(running, "run_pipeline", lambda *_: None)
+    monkeypatch.setattr("roadsentry.registry.reporting.compare_versions", lambda *_: [])
 
 
 @pytest.fixture

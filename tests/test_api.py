@@ -9,7 +9,6 @@ import pytest
 import roadsentry
 from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.pipeline.training import train_detector
-from roadsentry.workspace import running
 from tests.registry import workshop
 
 
@@ -41,14 +40,15 @@ def test_frames_may_have_numbers_bytes_and_dates(tmp_path):
     assert (set(written["id"]), set(written["data"])) == ({"0x316"}, {"05 21"})
 
 
-def test_a_data_set_keeps_its_tables_as_files(flow_table, tmp_path, monkeypatch):
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    monkeypatch.setattr(running, "run_pipeline", lambda *_: None)
-    monkeypatch.setattr("roadsentry.api.versions", lambda *_, **__: pd.DataFrame({"name": []}))
+def test_a_data_set_keeps_its_tables_as_files(flow_table, tmp_path, without_stages):
     roadsentry.train(flow_table[:1200], "net", test=flow_table[1200:], workspace=tmp_path)
     kept = [tmp_path / "data/raw/net" / f for f in ("files/table.csv", "held-out/test-table.csv")]
     pd.testing.assert_frame_equal(pd.concat(map(pd.read_csv, kept), ignore_index=True), flow_table)
-    monkeypatch.undo()
+
+
+def test_a_workspace_without_models_has_an_empty_table_of_versions(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    roadsentry.init(tmp_path)
     assert roadsentry.versions(workspace=tmp_path)[["name", "aliases", "missed_rate"]].empty
 
 

@@ -15,7 +15,6 @@ from roadsentry.service.app import create_app
 from roadsentry.service.champion import Champion
 from roadsentry.service.sessions import Sessions
 from roadsentry.settings import read_params
-from roadsentry.workspace import running
 from tests.detection.samples import ROADSENTRY, sample
 
 COLUMNS = {"time": "Zeit", "id": "Kennung", "data": "Inhalt", "label": "Klasse"}
@@ -54,12 +53,8 @@ def test_inspect_names_the_label_and_what_is_set_aside(flow_table):
 
 
 def test_a_data_set_and_its_model_remember_them_for_files_of_that_kind(
-    own_table, tmp_path, monkeypatch
+    own_table, tmp_path, without_stages
 ):
-    monkeypatch.setattr(running, "run_pipeline", lambda *_: None)
-    monkeypatch.setattr(
-        "roadsentry.api.versions", lambda *_, **__: pl.DataFrame({"name": []}).to_pandas()
-    )
     for reading in READING, None:
         roadsentry.train(own_table, "car", reading=reading, workspace=tmp_path / "workspace")
     data = read_params(tmp_path / "workspace/params.yaml").plan("car").data

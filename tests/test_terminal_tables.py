@@ -3,12 +3,12 @@
 import pandas as pd
 
 from roadsentry.cli import tables
-from roadsentry.registry.reporting import SCORES
+from roadsentry.evaluation.scores import COMPARED
 
 
 def printed(**scores):
     about = {"name": "net", "version": 1, "aliases": [], "recipe": "novelty", "simulated": False}
-    row = dict.fromkeys(SCORES, 0) | about | {"records": 100, "clean_hours": 0.5} | scores
+    row = dict.fromkeys(COMPARED, 0) | about | {"records": 100, "clean_hours": 0.5} | scores
     with tables.out.capture() as capture:
         tables.show_comparison(pd.DataFrame([row]), as_json=False)
     return " ".join(capture.get().split())

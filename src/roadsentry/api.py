@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from roadsentry.detection.detector import Detector
 from roadsentry.detection.inputs import on_disk
 from roadsentry.errors import RoadsentryWarning
 from roadsentry.reading.options import ReadOptions
-from roadsentry.registry.lookup import find_bundle
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.stated import with_stated_mutes
+from roadsentry.workspace.processes import run_in_subprocess
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from roadsentry.detection.detector import Detector
     from roadsentry.detection.summary import Summary
     from roadsentry.evaluation.scores import Evaluation
 
@@ -87,10 +86,8 @@ def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
     --------
     >>> roadsentry.run()[["name", "recipe", "missed_rate"]]
     """
-    from roadsentry.operation.updating import bring_up_to_date
-
-    bring_up_to_date(Workspace.find(workspace), force=force)
-    return _with_warnings(versions(workspace=workspace))
+    rows = run_in_subprocess("roadsentry.operation.training:run", Workspace.find(workspace), force)
+    return _with_warnings(_versions_table(rows))
 
 
 def train(
@@ -140,9 +137,6 @@ def train(
     --------
     >>> roadsentry.train(pd.read_csv("flows.csv"), name="net", recipes=["boosted"])
     """
-    from roadsentry.workspace.adding import add_dataset
-    from roadsentry.workspace.running import run_pipeline
-
     data: dict[str, Any] = {} if clean is None else {"clean": clean}
     if options := {key: value for key, value in (("normal", normal), ("drop", [*drop])) if value}:
         data["options"] = options
@@ -150,7 +144,8 @@ def train(
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
     with on_disk(files) as own, on_disk(test, "test-table") as held_out:
-        found = add_dataset(
+        rows = run_in_subprocess(
+            "roadsentry.operation.training:train",
             Path(workspace),
             name,
             own.paths,
@@ -159,8 +154,7 @@ def train(
             Path(dbc) if dbc else None,
             ReadOptions.of(label, reading),
         )
-    run_pipeline(found, name)
-    return _with_warnings(versions(name, workspace=found.root))
+    return _with_warnings(_versions_table(rows))
 
 
 def tune(
@@ -225,11 +219,9 @@ def versions(
     --------
     >>> roadsentry.versions("net").sort_values("missed_rate")
     """
-    from roadsentry.registry.reporting import SCORES, compare_versions
+    from roadsentry.registry.reporting import compare_versions
 
-    columns = "name", "version", "aliases", "recipe", "bundle", "simulated", "injected"
-    rows = compare_versions(Workspace.find(workspace), name, every)
-    return _table(rows, [*columns, *SCORES, "bytes", "from_inject", "warnings"])
+    return _versions_table(compare_versions(Workspace.find(workspace), name, every))
 
 
 def inspect(files: Files, label: str | None = None, reading: Reading = None) -> dict[str, Any]:
@@ -317,6 +309,10 @@ def load(model: Model, workspace: Path | str = ".") -> Detector:
     >>> roadsentry.load("net@forest").classes
     ['normal', 'flood', 'scan']
     """
+    from roadsentry.detection.detector import Detector
+    from roadsentry.registry.lookup import find_bundle
+    from roadsentry.workspace.stated import with_stated_mutes
+
     if isinstance(model, Detector):
         return model
     return with_stated_mutes(find_bundle(model, workspace).load(), workspace)
@@ -494,6 +490,13 @@ def _table(rows: list[dict[str, Any]], columns_if_empty: list[str]) -> pd.DataFr
     import pandas as pd
 
     return pd.DataFrame(rows, columns=None if rows else columns_if_empty)
+
+
+def _versions_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    from roadsentry.evaluation.scores import COMPARED
+
+    columns = "name", "version", "aliases", "recipe", "bundle", "simulated", "injected"
+    return _table(rows, [*columns, *COMPARED, "bytes", "from_inject", "warnings"])
 
 
 def _with_warnings(table: pd.DataFrame) -> pd.DataFrame:

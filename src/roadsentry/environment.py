@@ -5,6 +5,7 @@ import gc
 import os
 import runpy
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,6 +35,16 @@ def set_defaults() -> None:
         os.environ.setdefault(name, value)
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)  # or Python would take seconds to take the libraries apart
+
+
+def set_training_defaults() -> None:
+    """For a process that runs flows."""
+    set_defaults()
+    # Recipes and folds run side by side, each on one core.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # the libraries' advice to programmers
 
 
 @contextmanager

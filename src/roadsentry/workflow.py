@@ -18,7 +18,7 @@ from roadsentry.errors import RoadsentryError as RoadsentryError
 from roadsentry.progress import say as say
 from roadsentry.progress import track as track
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.processes import apart as apart
+from roadsentry.workspace.processes import run_in_subprocess
 from roadsentry.workspace.stage import RUN_TAG
 from roadsentry.workspace.stage import run_stage as run_stage
 
@@ -240,6 +240,11 @@ def write_report(names: list[str], experiment: bool) -> Path:
 
 
 # Retraining
+
+
+def apart(function: Callable[[], Any]) -> Any:
+    """Its result, from a subprocess, so that what it imports does not stay in memory."""
+    return run_in_subprocess(f"{function.__module__}:{function.__qualname__}")
 
 
 def deployment_name() -> str:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -12,10 +11,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from roadsentry.errors import SettingsError, WorkspaceError
-from roadsentry.settings import choose
 from roadsentry.workspace.creation import create_workspace
 from roadsentry.workspace.layout import Workspace
-from roadsentry.workspace.processes import apart, running
+from roadsentry.workspace.processes import run_in_subprocess, running
 
 STAGE = """
 import pathlib, subprocess, sys, time
@@ -121,11 +119,11 @@ def test_a_server_that_stops_takes_its_children_with_it(tmp_path):
     eventually(lambda: not any(map(alive, family)))
 
 
-def test_a_call_apart_gives_its_result_or_its_error(capfd):
-    assert apart(os.getpgrp) != os.getpgrp()
-    assert apart(subprocess.call, ["echo", "chatter"]) == 0
+def test_a_call_in_a_subprocess_gives_its_result_or_its_error(capfd):
+    assert run_in_subprocess("os:getpgrp") != os.getpgrp()
+    assert run_in_subprocess("subprocess:call", ["echo", "chatter"]) == 0
     assert capfd.readouterr() == ("", "chatter\n")
     with pytest.raises(SettingsError, match="Did you mean net"):
-        apart(choose, {"net": 1}, "nett", "models")
+        run_in_subprocess("roadsentry.settings:choose", {"net": 1}, "nett", "models")
     with pytest.raises(WorkspaceError, match="code 137"):
-        apart(signal.raise_signal, signal.SIGKILL)
+        run_in_subprocess("signal:raise_signal", signal.SIGKILL)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from roadsentry.detection.tables import write_table
 from roadsentry.errors import DataError
 
 
@@ -35,6 +34,8 @@ def on_disk(files: Any, stem: str = "table") -> Iterator[Inputs]:
         given = Inputs([], scratch)
         for number, file in enumerate(several, 1):
             if hasattr(file, "columns"):
+                from roadsentry.detection.tables import write_table
+
                 name = f"{stem}-{number}.csv" if number > 1 else f"{stem}.csv"
                 write_table(file, Path(scratch, name))
                 given.paths.append(Path(scratch, name))

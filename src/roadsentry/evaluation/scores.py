@@ -157,3 +157,12 @@ class Result(TrainingFacts):
     unseen_attacks: dict[str, Scores]
     selection: Scores
     test: Scores
+
+
+# The test scores by which versions are listed.
+COMPARED = (
+    *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
+    *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
+    *("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound"),
+    *("episodes", "episodes_found"),
+)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from roadsentry.atomic import write_text
+from roadsentry.evaluation.scores import COMPARED
 from roadsentry.pipeline.processed import load_facts
 from roadsentry.pipeline.results import choose_best, load_results
 from roadsentry.registry.decisions import read_decisions
@@ -20,13 +21,6 @@ from roadsentry.registry.tracking import read_result
 from roadsentry.reports.comparison import write_report
 from roadsentry.settings import choose, read_params
 from roadsentry.workspace.layout import Workspace
-
-SCORES = (
-    *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
-    *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
-    *("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound"),
-    *("episodes", "episodes_found"),
-)
 
 
 def compare_versions(
@@ -49,7 +43,7 @@ def compare_versions(
                 rows.append(
                     {"name": model, "version": int(version.version), "aliases": names_of}
                     | {key: result[key] for key in ("recipe", "bundle", "simulated", "injected")}
-                    | {key: result["test"].get(key) for key in SCORES}
+                    | {key: result["test"].get(key) for key in COMPARED}
                     | {"bytes": result["bytes"], "from_inject": result.get("from_inject", False)}
                     | {"warnings": result.get("warnings", [])}
                 )

@@ -6,7 +6,7 @@ it has not saved when it exits.
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
@@ -32,15 +32,19 @@ LEAN = {
 
 
 @contextmanager
-def prefect_server(workspace: Workspace, meanwhile: Iterable[object] = ()) -> Iterator[None]:
+def prefect_server(
+    workspace: Workspace, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Point `PREFECT_API_URL` at a server of the workspace's own, unless it is set already.
 
-    While one starts, items are drawn from `meanwhile`, which makes use of the wait.
+    `meanwhile` is called first in any case. If a server must start, it does so during that call.
     """
     if os.environ.get("PREFECT_API_URL"):
+        meanwhile()
         yield
     elif url := _standing_address(workspace):
         with _pointing_at(workspace, url):
+            meanwhile()
             yield
     else:
         with _serving(workspace, free_port(), LEAN, meanwhile) as (url, server):
@@ -124,7 +128,10 @@ def _pointing_at(workspace: Workspace, url: str) -> Iterator[None]:
 
 @contextmanager
 def _serving(
-    workspace: Workspace, port: int, settings: dict[str, str], meanwhile: Iterable[object] = ()
+    workspace: Workspace,
+    port: int,
+    settings: dict[str, str],
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[str, Server]]:
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-P", "-m", "roadsentry.environment", "prefect"]
@@ -140,7 +147,7 @@ def _serving(
             first_use(database),
         ):
             server = stack.enter_context(running(workspace, "Prefect", command, settings))
-            any(answers(f"{url}/health") for _ in meanwhile)
+            meanwhile()
             server.wait_until(lambda: answers(f"{url}/health"))
         yield url, server
 

@@ -13,15 +13,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from tempfile import NamedTemporaryFile
+from typing import Any
 
-from roadsentry.environment import set_defaults
+from roadsentry.environment import set_training_defaults
 from roadsentry.errors import RoadsentryError, WorkspaceError, explain
 from roadsentry.workspace import orphans
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 300
 GRACE_SECONDS = 20
@@ -95,17 +95,19 @@ def run_flow(workspace: Workspace, *arguments: str) -> int:
         return process.wait()
 
 
-def apart(function: Callable[..., T], *arguments: Any) -> T:
-    """Call it in a process group of its own. What it imports does not stay in memory here.
+def run_in_subprocess(function: str, *arguments: Any) -> Any:
+    """Call `module:function` in a process group of its own. This process need not import it.
 
     Multiprocessing would import a user's script again, and leave its worker behind after a kill.
     """
-    call = pickle.dumps((function, arguments)).hex()
-    command = [sys.executable, "-P", "-m", __name__, call, *sys.path]
-    with _in_foreground(command, stdout=subprocess.PIPE) as process:
-        answer = process.stdout.read() if process.stdout else b""
-        if code := process.wait():
-            raise WorkspaceError(f"A child process ended with code {code}. Try again.")
+    with NamedTemporaryFile(prefix="roadsentry-") as call:
+        pickle.dump(arguments, call)
+        call.flush()
+        command = [sys.executable, "-P", "-m", __name__, function, call.name, *sys.path]
+        with _in_foreground(command, stdout=subprocess.PIPE) as process:
+            answer = process.stdout.read() if process.stdout else b""
+            if code := process.wait():
+                raise WorkspaceError(f"A child process ended with code {code}. Try again.")
     if isinstance(result := pickle.loads(answer), RoadsentryError):
         raise result
     return result
@@ -160,27 +162,25 @@ def _send(guard: subprocess.Popen[bytes], number: int) -> None:
             guard.stdin.write(bytes([number]))
 
 
-def _answer(call: str) -> None:
-    """The other end of `apart`. Standard output carries the result and nothing else."""
-    set_defaults()
+def _answer(function: str, call: Path) -> None:
+    """The other end of `run_in_subprocess`. Standard output carries the result alone."""
+    set_training_defaults()
     with os.fdopen(os.dup(1), "wb") as answer:
         os.dup2(2, 1)
         try:
-            function, arguments = pickle.loads(bytes.fromhex(call))
-            result = function(*arguments)
+            result = resolve_name(function)(*pickle.loads(call.read_bytes()))
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except Exception as error:
             if not (message := explain(error)):
                 raise
-            result = (type(error) if isinstance(error, RoadsentryError) else WorkspaceError)(
-                message
-            )
+            kind = type(error) if isinstance(error, RoadsentryError) else WorkspaceError
+            result = kind(message)
         pickle.dump(result, answer)
 
 
 if __name__ == "__main__":
     # DVC names the holder of a lock by its arguments, so these are taken out.
-    _call, sys.path[:] = sys.argv[1], sys.argv[2:]
+    _function, _call, *sys.path[:] = sys.argv[1:]
     del sys.argv[1:]
-    _answer(_call)
+    _answer(_function, Path(_call))

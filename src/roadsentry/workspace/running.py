@@ -16,7 +16,6 @@ from roadsentry.settings import read_params
 from roadsentry.workspace import fingerprints
 from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
-from roadsentry.workspace.processes import apart
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
 from roadsentry.workspace.stage import open_repository, reproduce
 
@@ -50,7 +49,10 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
 
 
 def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
-    """Run the stages that are stale, for all data sets or for one."""
+    """Run the stages that are stale, for all data sets or for one.
+
+    Stages share this process's group, and their libraries stay in it. So it is a subprocess.
+    """
     migrate(workspace)
     params = read_params(workspace.params)
     if not params.datasets:
@@ -64,8 +66,7 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
         stale = changed.keys() - {fingerprints.STAGE}  # which DVC always calls changed
         if stale or force or not _is_published(workspace, params.datasets):
             clear_leftovers(workspace)
-            # Stages share DVC's process group, which must not be the caller's.
-            apart(reproduce, workspace, targets, force)
+            reproduce(workspace, targets, force)
         else:
             _follow_registry(workspace)
 

@@ -5,15 +5,15 @@ import os
 import shutil
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from roadsentry.environment import set_defaults
+from roadsentry.environment import environment, set_training_defaults
 from roadsentry.errors import FULL_DISK, WorkspaceError, explain
 from roadsentry.progress import say
 from roadsentry.workspace import worker
@@ -45,9 +45,8 @@ def open_repository(workspace: Workspace) -> Iterator[Any]:
 
 def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
     """Run the stages under this Python, activated or not. This is for a process of its own."""
-    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     sys.path.insert(0, str(workspace.root))
-    _prepare_process()
     check_users_server()
 
     def drive() -> None:
@@ -55,7 +54,11 @@ def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
             repository.reproduce(targets, force=force)
             repository.reproduce(["publish"], single_item=True, force=True)
 
-    with chdir(workspace.root), prefect_server(workspace, _preparations(workspace)):
+    with (
+        chdir(workspace.root),
+        environment(PATH=path),
+        prefect_server(workspace, meanwhile=load_libraries),
+    ):
         worker.serve(drive, _run_flow)
 
 
@@ -66,7 +69,7 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
     """
     try:
         if (code := worker.hand_over(flow, arguments)) is None:
-            _prepare_process()
+            set_training_defaults()
             code = _run_flow(flow, arguments)
     except (KeyboardInterrupt, EOFError):  # the worker has ended, and its command says why
         code = INTERRUPTED
@@ -74,23 +77,10 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
         sys.exit(code)
 
 
-def _preparations(workspace: Workspace) -> Iterator[object]:
+def load_libraries() -> None:
     """What the stages will need, for while Prefect's server starts on another core."""
-    yield from map(import_module, ["prefect.flow_engine", "roadsentry.pipeline.training"])
-    from roadsentry.registry.store import connect
-
-    with suppress(Exception):  # the stage that needs the registry says what is wrong with it
-        yield connect(workspace)
-    yield from map(import_module, ["roadsentry.registry.gate", "dvc.repo", "matplotlib.figure"])
-
-
-def _prepare_process() -> None:
-    set_defaults()
-    # Recipes and folds run side by side, each on one core.
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(name, "1")
-    if not sys.warnoptions:
-        warnings.simplefilter("ignore")  # the libraries' advice to programmers
+    for module in "prefect.flow_engine", "roadsentry.pipeline.training":
+        import_module(module)
 
 
 def _run_flow(flow: str, arguments: Sequence[str]) -> int:
@@ -100,7 +90,7 @@ def _run_flow(flow: str, arguments: Sequence[str]) -> int:
             raise WorkspaceError("DVC had read the old dvc.yaml. Give the same command again.")
         with (
             keeping_drafts(workspace),
-            prefect_server(workspace, map(import_module, [flow.partition(":")[0]])),
+            prefect_server(workspace, meanwhile=partial(resolve_name, flow)),
         ):
             from prefect import tags  # Prefect reads its settings when it is imported
 
