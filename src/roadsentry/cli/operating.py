@@ -1,5 +1,6 @@
 """Commands that keep detectors current."""
 
+import os
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -155,9 +156,12 @@ def prune(
 @app.command(hidden=True)
 def fingerprint() -> None:
     """Record the code that each stage depends on. This is the first stage of dvc.yaml."""
-    from roadsentry.workspace.fingerprints import write_fingerprints
+    from roadsentry.workspace.worker import WORKER
 
-    write_fingerprints(Workspace.find())
+    if WORKER not in os.environ:  # the command that started DVC has just written them
+        from roadsentry.workspace.fingerprints import write_fingerprints
+
+        write_fingerprints(Workspace.find())
 
 
 def _show_changes(found: list[str], as_json: bool = False) -> None:

@@ -28,7 +28,7 @@ def train(
         from roadsentry.workspace.adding import add_dataset
 
         add_dataset(folder, name, files, test, entry, dbc, given)
-        load_libraries()
+        load_libraries(workspace)
 
     with _tidy_if_refused(workspace), prefect_server(workspace, meanwhile=add_files):
         from roadsentry.registry.reporting import compare_versions

@@ -1,12 +1,13 @@
 """Running the DVC stages, and what a stage does around its flow."""
 
+import gc
 import logging
 import os
 import shutil
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +26,13 @@ from roadsentry.workspace.recovery import keeping_drafts
 
 # The variable through which a retraining tags the flow runs that DVC starts for it.
 RUN_TAG = "ROADSENTRY_RUN_TAG"
+STAGE_MODULES = (
+    "prefect.flow_engine",
+    "dvc.repo",
+    "roadsentry.pipeline.training",
+    "roadsentry.registry.gate",
+    "roadsentry.registry.reporting",
+)
 
 
 @contextmanager
@@ -57,7 +65,7 @@ def reproduce(workspace: Workspace, targets: list[str], force: bool) -> None:
     with (
         chdir(workspace.root),
         environment(PATH=path),
-        prefect_server(workspace, meanwhile=load_libraries),
+        prefect_server(workspace, meanwhile=partial(load_libraries, workspace)),
     ):
         worker.serve(drive, _run_flow)
 
@@ -77,10 +85,15 @@ def run_stage(flow: str, arguments: Sequence[str]) -> None:
         sys.exit(code)
 
 
-def load_libraries() -> None:
+def load_libraries(workspace: Workspace) -> None:
     """What the stages will need, for while Prefect's server starts on another core."""
-    for module in "prefect.flow_engine", "roadsentry.pipeline.training":
+    from roadsentry.registry.store import connect
+
+    for module in STAGE_MODULES:
         import_module(module)
+    with suppress(Exception):  # the stage that needs the registry says what is wrong with it
+        connect(workspace)
+    gc.freeze()  # or each collection would go through all of the libraries' objects
 
 
 def _run_flow(flow: str, arguments: Sequence[str]) -> int:
