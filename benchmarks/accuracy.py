@@ -16,7 +16,7 @@ from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.processed import load_processed
 from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.settings import Recipe, merge, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 TON_IOT = "flow/ton-iot/train_test_network.csv.gz"
 NSL_KDD = "flow/nsl-kdd/KDDTrain+.txt.gz", "flow/nsl-kdd/KDDTest+.txt"

@@ -19,7 +19,7 @@ from benchmarks.can_quality import detect, read, train
 from benchmarks.measure import header, real, row, run_chosen
 from benchmarks.peers import timing_rule
 from roadsentry.detection.detector import Detector
-from roadsentry.domains.can.checks.table import CHECKS
+from roadsentry.domains.can.profiles.checks.table import CHECKS
 from roadsentry.pipeline.training import train_detector
 from roadsentry.reading.recordings import NORMAL
 

@@ -19,8 +19,8 @@ from benchmarks.can_quality import CAN, detect, read
 from benchmarks.measure import header, row
 from benchmarks.peers import step_rule, timing_rule
 from benchmarks.peers.step_rule import Signal
-from roadsentry.domains.can.attacks import Edit
-from roadsentry.domains.can.injection import CleanRecording, Episode
+from roadsentry.domains.can.injector.attacks import Edit
+from roadsentry.domains.can.injector.injection import CleanRecording, Episode
 
 LEAD, SECONDS, TAIL = 8, 5, 3
 EACH_KIND, MOST_TRIES = 8, 300  # for a vehicle
@@ -88,7 +88,7 @@ def attacks(
         if is_off.mean() >= 2 / SECONDS:
             edit = OTHERS[kind](frames) if kind in OTHERS else Edit(changed=frames)
             attacked = clean.with_episodes([Episode(kind, own["bus"][0], edit)])
-            yield attacked, CAN.subjects(own)[0], piece["time"][0] + LEAD
+            yield attacked, CAN.grouping.subjects(own)[0], piece["time"][0] + LEAD
 
 
 def score(vehicle: str, seed: int, totals: dict[str, Counter[str]]) -> None:

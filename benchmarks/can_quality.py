@@ -21,7 +21,8 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.running import run_detector
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can import injection, simulation
+from roadsentry.domains.can import simulation
+from roadsentry.domains.can.injector import injection
 from roadsentry.pipeline.training import train_detector
 from roadsentry.reading.recordings import NORMAL
 
@@ -112,9 +113,11 @@ def masquerade(arguments: argparse.Namespace) -> None:
 
 def masquerade_row(name: str, outcome: Outcome) -> None:
     """An id counts as named if an incident lists it and it has enough frames rightly flagged."""
-    attacked = set(CAN.subjects(outcome.records.filter(outcome.attack)))
-    caught = Counter(CAN.subjects(outcome.records.filter(outcome.attack & outcome.flagged)))
-    found = {subject for subject in attacked if caught[subject] >= CAN.incident_rule.least_records}
+    attacked = set(CAN.grouping.subjects(outcome.records.filter(outcome.attack)))
+    caught = Counter(
+        CAN.grouping.subjects(outcome.records.filter(outcome.attack & outcome.flagged))
+    )
+    found = {subject for subject in attacked if caught[subject] >= CAN.grouping.rule.least_records}
     naming = [incident for incident in outcome.incidents if found & set(incident.subjects)]
     named = found & {subject for incident in naming for subject in incident.subjects}
     reason = naming[0].reason if naming else ""
@@ -131,7 +134,7 @@ def day(arguments: argparse.Namespace) -> None:
     for _ in range(drives):
         records = simulation.drive(DRIVE_SECONDS, rng, key_cycle=True)
         original = injection.CleanRecording(records, injection.layouts_of(records))
-        episodes = injection.episodes(original, CAN.injections, len(CAN.injections), rng)
+        episodes = injection.episodes(original, CAN.injector.kinds, len(CAN.injector.kinds), rng)
         incidents = detect(detector, original.with_episodes(episodes)).incidents
         true = []
         for episode in episodes:
@@ -141,7 +144,7 @@ def day(arguments: argparse.Namespace) -> None:
             true += during
         false += [incident for incident in incidents if incident not in true]
     row("Attack", "Found")
-    for kind in CAN.injections:
+    for kind in CAN.injector.kinds:
         row(kind, f"{found[kind]} of {drives}")
     print(f"\nFalse incidents: {len(false)}", *(incident.reason for incident in false), sep="\n")
 
@@ -157,7 +160,7 @@ def train(recordings: Iterable[pl.DataFrame], seed: int) -> Detector:
     is_clean = True
     with tempfile.TemporaryDirectory() as folder:
         for number, records in enumerate(recordings):
-            CAN.write(records, Path(folder, f"{number}.csv"))
+            CAN.injector.write(records, Path(folder, f"{number}.csv"))
             is_clean &= records["label"].eq(NORMAL).all()
         return train_detector([folder], clean=is_clean, settings={"seed": seed})
 

@@ -40,7 +40,9 @@ def main() -> None:
     ours, peers = from_forest(forest), _peers(forest, train, "forest")
     compare("forest", "majority", ours.likeliest, peers, _likeliest, rows)
     scores = attack_scores(ours.probabilities(validation))
-    threshold = cheapest(scores, features.validation.labels > 0, 2, plan.domain.false_alarm_ceiling)
+    threshold = cheapest(
+        scores, features.validation.labels > 0, 2, plan.domain.defaults.false_alarm_ceiling
+    )
     decide = partial(_at_threshold, threshold)
     by = f"threshold {threshold:.2f}"
     compare("forest", by, lambda x: decide(ours.settle(x, threshold)), peers, decide, rows)

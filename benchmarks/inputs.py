@@ -8,7 +8,7 @@ import polars as pl
 from benchmarks.measure import ROADSENTRY, WORK, real, run
 from roadsentry.atomic import replacing
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can.formats import write_car_hacking
+from roadsentry.domains.can.reader.writing import write_car_hacking
 
 POOL = "flow/cicids2017/pool.csv.gz"
 SPARK = "can/survival-spark/fuzzy.csv"

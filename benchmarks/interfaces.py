@@ -48,7 +48,7 @@ def prepare() -> dict[str, Callable[[str], object]]:
     """Inputs named by their seconds, and the work to do on a name."""
     for seed, seconds in enumerate((90, *SECONDS)):
         drive = simulation.drive(seconds, np.random.default_rng(seed))
-        get_domain("can").write(drive, Path(f"clean{seconds}.log"))
+        get_domain("can").injector.write(drive, Path(f"clean{seconds}.log"))
         for suffix in "log", "csv":
             roadsentry.inject(f"clean{seconds}.log", f"{seconds}.{suffix}")
         traffic = packets.ordinary(10 * seconds, seed) + packets.scan(50, "10.0.0.66", "10.0.0.11")

@@ -30,8 +30,8 @@ from roadsentry.detection.bundle import load_bundle, save_bundle
 from roadsentry.detection.buses import open_buses
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import watch_recordings
+from roadsentry.detection.precompiling import warm_up
 from roadsentry.detection.summary import Summary
-from roadsentry.detection.warming import warm_up
 from roadsentry.domains import get_domain, open_recordings
 
 FRAMES_PER_SECOND = 10_000

@@ -16,8 +16,8 @@ from benchmarks.measure import ROADSENTRY, WORK, header, real, row, run, run_cho
 from benchmarks.peers.neighbours import PEERS
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.flow.captures import TIMEOUTS
 from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.domains.flow.reader.captures import TIMEOUTS
 from roadsentry.evaluation.files import evaluate_files
 from roadsentry.pipeline.dataset import usable
 from roadsentry.pipeline.features import extract_features
@@ -85,8 +85,10 @@ def labelled(arguments: argparse.Namespace) -> None:
     header("NSL-KDD Test+, budget 1%", "Two-class accuracy", "Attacks flagged", "False alarms")
     results: dict[str, list[tuple[float, ...]]] = {"Without novelty": [], "With novelty": []}
     domain = type(get_domain("flow"))
-    for (name, found), share in zip(results.items(), (0, domain.novelty_share), strict=True):
-        domain.novelty_share = share
+    for (name, found), share in zip(
+        results.items(), (0, domain.defaults.novelty_share), strict=True
+    ):
+        domain.defaults.novelty_share = share
         for seed in range(arguments.seeds):
             settings = {"seed": seed, "threshold": {"false_alarms": BUDGET}}
             detector = train_detector([real(KDD)], test=[real(KDD_TEST)], settings=settings)
@@ -142,7 +144,7 @@ def scale(arguments: argparse.Namespace) -> None:
 def _distinct(file: str) -> pl.DataFrame:
     domain = get_domain("flow")
     records = open_recordings([real(file)])[0].whole().filter(pl.col("problem").is_null())
-    records = domain.combine([records], domain.options())[0]
+    records = domain.splitter.combine([records], domain.options())[0]
     return records.unique([*feature_columns(records), "label"], maintain_order=True)
 
 

@@ -24,8 +24,8 @@ from benchmarks import team
 from benchmarks.measure import ROADSENTRY, WORK, header, row, run
 from roadsentry.domains import get_domain
 from roadsentry.settings import merge, read_document
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.creation import create_workspace
-from roadsentry.workspace.layout import Workspace
 
 HOME = WORK / "operating"
 CLONE = Workspace(HOME / "clone")

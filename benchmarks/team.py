@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.processes import answers, free_port, running
 
 BUCKET = "roadsentry"

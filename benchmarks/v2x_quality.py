@@ -24,7 +24,7 @@ from benchmarks.measure import real, row, run_chosen
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.v2x.classes import CLASSES
-from roadsentry.domains.v2x.profiles import WINDOW, Plausibility
+from roadsentry.domains.v2x.profiles.features import WINDOW, Plausibility
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.features import extract_features
@@ -42,7 +42,7 @@ def published(arguments: argparse.Namespace) -> None:
     print("Real VeReMi classes, by sender\n")
     plan, data = load_data([real(MESSAGES)], options=BY_SENDER)
     row("Recipe", "Macro F1, whole windows", "Macro F1, every beacon", "Cost on selection")
-    for recipe in arguments.recipe or V2X.recipes:
+    for recipe in arguments.recipe or V2X.defaults.recipes:
         detector = fit(plan, data, recipe)
         windows = trial(plan, detector, whole_windows(data.records), arguments.part).scores
         every = trial(plan, detector, data.records, arguments.part).scores
@@ -147,7 +147,7 @@ def load_honest(**settings: Any) -> tuple[Plan, DataSet]:
     with tempfile.TemporaryDirectory() as folder:
         for number, recording in enumerate(open_recordings([real(MESSAGES)])):
             honest = recording.whole().filter(label=NORMAL)
-            V2X.write(honest, Path(folder, f"honest-{number}.csv"))
+            V2X.injector.write(honest, Path(folder, f"honest-{number}.csv"))
         return load_data([folder], clean=True, **settings)
 
 
@@ -165,7 +165,7 @@ def early(key: str) -> pl.Expr:
 
 
 def whole_windows(records: pl.DataFrame) -> pl.DataFrame:
-    return records.with_columns(spare=pl.col("spare") | early("sender"))
+    return records.with_columns(context_only=pl.col("context_only") | early("sender"))
 
 
 def interval(scores: dict[str, Any], metric: str) -> str:
@@ -175,6 +175,6 @@ def interval(scores: dict[str, Any], metric: str) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", action="append", choices=V2X.recipes)
+    parser.add_argument("--recipe", action="append", choices=V2X.defaults.recipes)
     parser.add_argument("--part", default="test", choices=["selection", "test"])
     run_chosen(parser, published, injected, clean, scale)

@@ -80,7 +80,7 @@ def memory(arguments: argparse.Namespace) -> None:
     seconds, (small, large) = drive["time"][-1], (WORK / "waiting" / n for n in ("a.log", "b.log"))
     for path, copies in (small, 8), (large, 80):
         later = (pl.col("time") + seconds * copy for copy in range(copies))
-        get_domain("can").write(pl.concat(map(drive.lazy().with_columns, later)), path)
+        get_domain("can").injector.write(pl.concat(map(drive.lazy().with_columns, later)), path)
     frames = f"{8 * len(drive) / 1e6:.1f} million frames"
     compare(f"`inject` on {frames}", arguments.baseline, "memory", "inject", small, "out.log")
     model = WORK / "waiting" / "clean" / arguments.baseline.resolve().parent.name

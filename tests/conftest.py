@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 from roadsentry import api
 from roadsentry.cli import main
 from roadsentry.environment import set_defaults
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace import running
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.prefect_server import prefect_server
 
 set_defaults()  # many tests do a command's work in this process

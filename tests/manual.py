@@ -5,7 +5,7 @@ from itertools import chain
 
 from ruamel.yaml import YAML
 
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 
 DOCS = TEMPLATE / "docs"
 # In the order of the site's contents, since a page may use what an earlier one has made.

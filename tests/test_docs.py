@@ -14,12 +14,12 @@ import roadsentry
 from docs.tools.reference import up_to_date
 from roadsentry.cli import app
 from roadsentry.domains import DOMAINS, get_domain
-from roadsentry.domains.can.checks.table import CHECKS
+from roadsentry.domains.can.profiles.checks.table import CHECKS
 from roadsentry.models import MODELS
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.training import train_detector
 from roadsentry.settings import Params, check, merge, read_document
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 from tests.manual import DOCS, PAGES, blocks, exchanges, shell_lines
 from tests.terminal import shows
 
@@ -57,7 +57,7 @@ def test_the_reference_is_that_of_the_code(page):
 
 def test_every_format_and_check_is_described():
     pages = "".join((DOCS / f"{name}.md").read_text() for name in ("can-formats", "flows", "v2x"))
-    formats = [format.name for domain in DOMAINS for format in get_domain(domain).formats]
+    formats = [format.name for domain in DOMAINS for format in get_domain(domain).reader.formats]
     assert not [name for name in formats if f"`{name}`" not in pages]
     checks = (DOCS / "can-checks.md").read_text()
     assert not [c.name for c in CHECKS if not c.about or f"| `{c.name}` |" not in checks]

@@ -18,9 +18,9 @@ from ruamel.yaml import YAML
 
 from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
-from roadsentry.domains.v2x.sample import honest_traffic
+from roadsentry.domains.v2x.simulation import honest_traffic
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.adding import add_dataset
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import answers, free_port
 from tests.manual import DOCS, PAGES, shell_lines
 from tests.terminal import INCIDENT, Terminal
@@ -38,13 +38,13 @@ DBC = 'VERSION ""\nBO_ 790 Engine: 8 ECU\n SG_ Rpm : 16|16@1+ (0.25,0) [0|16383]
 def write_files(root, flows):
     rng, can, v2x = np.random.default_rng(0), get_domain("can"), get_domain("v2x")
     for name in "drive", "other-drive", "other-day", "monday":
-        can.write(simulation.drive(4, rng), root / f"{name}.log")
+        can.injector.write(simulation.drive(4, rng), root / f"{name}.log")
     (root / "car.dbc").write_text(DBC)
     for name in "KDDTrain+.txt", "train_test_network.csv":
         flows.to_csv(root / name, index=False)
     flows.assign(verdict=flows["label"], sensor=1).to_csv(root / "flows.csv", index=False)
     v2x.simulate(root / "MixAll_0024", 0, 0.15)
-    v2x.write(honest_traffic(40, rng), root / "honest.csv")
+    v2x.injector.write(honest_traffic(40, rng), root / "honest.csv")
     names = {"senderPseudo": "station", "posx": "east", "posy": "north"}
     pl.read_csv(root / "honest.csv").rename(names).write_csv(root / "rsu.csv")
     (root / "drive.txt").write_text("".join(f"{n}0 RX 1A4 2 11 2{n}\n" for n in range(1, 10)))

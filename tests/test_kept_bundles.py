@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import roadsentry
+from roadsentry.components import Component
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.domains import DOMAINS, get_domain
-from roadsentry.parts import Part
 
 BUNDLES = sorted(path.parent for path in Path(__file__).with_name("kept").rglob("manifest.json"))
 
@@ -57,5 +57,5 @@ def test_every_kind_of_part_is_in_a_kept_bundle():
     manifests = "".join((bundle / "manifest.json").read_text() for bundle in BUNDLES)
     kept = set(re.findall(r'"part": "(.*?)"', manifests))
     assert {
-        kind for kind, part in Part.kinds.items() if part.__module__.startswith("roadsentry.")
+        kind for kind, part in Component.kinds.items() if part.__module__.startswith("roadsentry.")
     } <= kept

@@ -6,23 +6,15 @@ from pathlib import Path
 import pytest
 
 import roadsentry
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 
 # A module may import from its own layer's package and from those before it.
 LAYERS = [
-    *("errors", "atomic", "environment", "parts", "progress", "reading", "domains", "scoring"),
-    *(
-        "settings",
-        "workspace.layout",
-        "workspace.inventory",
-        "detection",
-        "preparation",
-        "models",
-        "evaluation",
-    ),
-    *("validation", "reports", "pipeline", "registry", "workspace", "service"),
-    *("operation", "federation", "studies", "tuning", "workflow", "api", "cli", "__main__"),
-]
+    "errors", "atomic", "environment", "components", "progress", "reading", "domains", "scoring",
+    "storage", "settings", "detection", "preparation", "models", "evaluation", "validation",
+    "reports", "pipeline", "registry", "workspace", "service", "operation", "federation",
+    "studies", "tuning", "workflow", "api", "cli", "__main__",
+]  # fmt: skip
 SOURCE = Path(roadsentry.__file__).parent
 
 

@@ -3,7 +3,7 @@ import pytest
 from roadsentry.errors import SettingsError
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.settings import Params, check, read_document, read_params
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 
 
 def plan_after(tmp_path, old, new):

@@ -18,7 +18,7 @@ from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.reading import sources
 from roadsentry.settings import read_params
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 
 TABLES = {
     "can": "time,id,data,label\n" + "{n}.5,0x100,00 11,{label}\n",

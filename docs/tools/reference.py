@@ -18,10 +18,10 @@ from typer.main import get_command
 import roadsentry
 from roadsentry.cli import app
 from roadsentry.domains import DOMAINS, get_domain
-from roadsentry.domains.can.checks import table as can
-from roadsentry.domains.can.checks.excuses import EXCUSES
-from roadsentry.domains.can.observing.features import F
-from roadsentry.domains.v2x import checks as v2x
+from roadsentry.domains.can.profiles.checks import table as can
+from roadsentry.domains.can.profiles.checks.excuses import EXCUSES
+from roadsentry.domains.can.profiles.observing.features import F
+from roadsentry.domains.v2x.profiles import checks as v2x
 from roadsentry.models import MODELS
 from roadsentry.preparation import STEPS
 from roadsentry.reading.options import LAYOUT
@@ -232,7 +232,7 @@ def formats() -> str:
     rows = (
         [f"`{format.name}`", f"`{name}`", ", ".join(f"`{options[key]}`" for key in format.takes)]
         for name in DOMAINS
-        for format in get_domain(name).formats
+        for format in get_domain(name).reader.formats
     )
     return table(["Format", "Domain", "Options that it takes"], rows)
 

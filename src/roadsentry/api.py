@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from roadsentry.detection.inputs import on_disk
 from roadsentry.errors import RoadsentryWarning
 from roadsentry.reading.options import ReadOptions
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.processes import run_in_subprocess
 
 if TYPE_CHECKING:
@@ -311,7 +311,7 @@ def load(model: Model, workspace: Path | str = ".") -> Detector:
     """
     from roadsentry.detection.detector import Detector
     from roadsentry.registry.lookup import find_bundle
-    from roadsentry.workspace.stated import with_stated_mutes
+    from roadsentry.workspace.configured_mutes import with_stated_mutes
 
     if isinstance(model, Detector):
         return model
@@ -361,7 +361,7 @@ def detect(
         chunks = watch_recordings(detector, recordings, alerts.append, summary, mute, source=source)
         verdicts = pl.concat(verdicts for *_, verdicts in chunks)
     _warn(given.renamed(summary.warnings))
-    details = get_domain(detector.domain).details("", "", None)
+    details = get_domain(detector.domain).grouping.details("", "", None)
     keys = list(Incident("", "", "", 0, "", [], None, None, None, details=details).as_json())
     return Detection(
         verdicts.cast({"label": pl.String}).sort("record").to_pandas(),

@@ -24,8 +24,9 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarint import HexCapsInt, HexInt
 
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import Domain, Options
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.domains.labels import Level
+from roadsentry.domains.options import Options
 from roadsentry.errors import SettingsError
 from roadsentry.reading.options import DomainName, ReadOptions
 
@@ -373,10 +374,10 @@ class Plan(Options):
 
     @property
     def injects(self) -> bool:
-        return self.data.clean and bool(self.domain.injections)
+        return self.data.clean and self.domain.injector is not None
 
     @property
-    def is_ordinary(self) -> bool:
+    def is_unsupervised(self) -> bool:
         """Whether it has no attacks to learn from, not even injected ones."""
         return self.data.clean and not self.injects
 
@@ -397,7 +398,7 @@ class Plan(Options):
 
     @property
     def classes(self) -> Level:
-        return self.data.classes or self.domain.classes
+        return self.data.classes or self.domain.defaults.classes
 
 
 class Params(Options):
@@ -437,13 +438,17 @@ class Params(Options):
             if dataset.data.clean and domain.profiles["default"].learns_from_stretches:
                 recipe["model"] |= smaller
         fields = merge(shared, {**dataset.overrides, "split": dataset.data.split})
-        if dataset.data.clean and not (domain := domain.without_attacks()).injections:
+        if dataset.data.clean and not (domain := domain.without_attacks()).injector:
             # A params.yaml from before this recipe lacks it.
             fields["recipes"] = {"novelty": NOVELTY} | fields["recipes"]
             if (threshold := fields["threshold"]).get("false_alarms") is None:
-                threshold["false_alarms"] = threshold.get("ceiling") or domain.false_alarm_ceiling
-        usual = [r for r in domain.recipes if r in fields["recipes"]]
-        usual = usual or [r for r in get_domain(domain.name).recipes if r in fields["recipes"]]
+                threshold["false_alarms"] = (
+                    threshold.get("ceiling") or domain.defaults.false_alarm_ceiling
+                )
+        usual = [r for r in domain.defaults.recipes if r in fields["recipes"]]
+        usual = usual or [
+            r for r in get_domain(domain.name).defaults.recipes if r in fields["recipes"]
+        ]
         fields["recipes"] = {
             recipe: choose(fields["recipes"], recipe, f"datasets.{name}.recipes")
             for recipe in dataset.recipes or usual

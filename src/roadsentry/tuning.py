@@ -27,7 +27,7 @@ from roadsentry.progress import say
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
 from roadsentry.settings import Plan, Recipe, Training, choose, merge, read_document, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 NETWORK = {
@@ -91,7 +91,7 @@ def tune(
 ) -> Search:
     """Search a recipe of a trained data set, by default its best one, and log each trial."""
     plan = read_params(workspace.params).plan(name)
-    if plan.is_ordinary:
+    if plan.is_unsupervised:
         raise SettingsError(
             f"{name} has no attacks, so no trial could be better than another. Compare settings "
             f"with `roadsentry evaluate {name} FILE` on a capture with labelled attacks."

@@ -17,7 +17,7 @@ from roadsentry.environment import environment
 from roadsentry.errors import RoadsentryError as RoadsentryError
 from roadsentry.progress import say as say
 from roadsentry.progress import track as track
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.processes import run_in_subprocess
 from roadsentry.workspace.stage import RUN_TAG
 from roadsentry.workspace.stage import run_stage as run_stage

@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """`table` holds the records of `file`, as CSV that `Domain.from_table` takes."""
+    """`table` holds the records of `file`, as CSV that `Reader.from_table` takes."""
 
     detector: Detector
     bundle: Path
@@ -51,8 +51,8 @@ def sample(name, recipe="boosted"):
     if name == "can":
         file, table = folder / "drive.log", folder / "drive.csv"
         records = records.with_columns(bus=pl.lit("can0", pl.Categorical))
-        domain.write(records, table)
-        domain.write(records.with_columns(label=pl.lit(None, pl.String)), file)
+        domain.injector.write(records, table)
+        domain.injector.write(records.with_columns(label=pl.lit(None, pl.String)), file)
     outcome = detect(detector, open_recordings([file]))
     assert outcome.incidents
     return Sample(detector, folder / "bundle", file, table, read(file), outcome)

@@ -61,7 +61,7 @@ def flooded(drive, *spans):
 
 def clip(profile, records, folder, chunk=1000, megabytes=100):
     alerts, warnings = [], []
-    clips = recorder.Recorder(CAN.incident_rule, [Clips(folder, CAN, megabytes, warnings.append)])
+    clips = recorder.Recorder(CAN.grouping.rule, [Clips(folder, CAN, megabytes, warnings.append)])
     watch = Watch(bench.checks_alone(profile), "bus", alerts.append, recorder=clips)
     for piece in records.iter_slices(chunk):
         watch.feed(piece)
@@ -95,7 +95,7 @@ def test_an_id_depends_on_the_records_and_the_model_alone(name, run, tmp_path):
 
 def test_an_incident_names_the_lines_of_its_file_and_its_bus(car, drive, tmp_path):
     records = flooded(drive, (10, 11)).with_columns(bus=pl.lit("body", pl.Categorical), label=None)
-    CAN.write(records, tmp_path / "drive.log", "a note, which takes a line")
+    CAN.injector.write(records, tmp_path / "drive.log", "a note, which takes a line")
     incident = bench.watch(car, read(tmp_path / "drive.log")).only("unknown_id")
     lines = (tmp_path / "drive.log").read_text().splitlines()
     assert all(" body 555#" in lines[n - 1] for n in (incident.first_line, incident.last_line))
@@ -154,7 +154,7 @@ def test_verdicts_can_carry_each_record(name, field, run, flows, tmp_path):
     run("detect", own.bundle, own.file, "--verdicts", tmp_path / "v.csv", "--fields")
     table = pd.read_csv(tmp_path / "v.csv")
     assert table["label"].tolist() == own.outcome.verdicts["label"].to_list()
-    fields = get_domain(name).preview(own.records.sort("line"))
+    fields = get_domain(name).reader.preview(own.records.sort("line"))
     assert table[field].tolist() == pytest.approx(fields[field].to_list())
     assert table["line"].tolist() == fields["line"].to_list()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from roadsentry.detection.flagged import FEW, Coded, Flagged
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import IncidentRule
+from roadsentry.domains.contracts.grouping import IncidentRule
 
 RULE = IncidentRule(quiet_seconds=2.0, quiet_records=5, least_records=3, burst_seconds=-1)
 
@@ -77,7 +77,7 @@ def alerts(domain, times, subjects, cuts=()):
         if status == "closed":
             closed.append((run.opening.time, run.count))
 
-    gatherer = Gatherer(get_domain(domain).incident_rule, report)
+    gatherer = Gatherer(get_domain(domain).grouping.rule, report)
     for rows in filter(len, np.split(np.arange(len(times)), sorted(cuts))):
         gatherer.add(flagged(subjects[rows], times[rows], rows + 1))
         gatherer.close(lambda _, now=times[rows[-1]]: now, rows[-1] + 1)
@@ -133,7 +133,7 @@ def test_bursts_and_surges_are_the_same_in_any_chunks(domain, seed, cuts):
 def test_a_sender_that_changes_its_attack_alerts_again(cuts):
     labels, told = pl.Series(["DoS"] * 20 + ["DoS", "stop"] * 10 + ["replay"] * 20), []
     gatherer = Gatherer(
-        get_domain("v2x").incident_rule, lambda run, status: told.append((status, run.news))
+        get_domain("v2x").grouping.rule, lambda run, status: told.append((status, run.news))
     )
     for rows in filter(len, np.split(np.arange(60), sorted(cuts | {10}))):
         records = flagged(pl.Series(["a"] * len(rows)), rows * 1.0, rows + 1)

@@ -46,7 +46,7 @@ RESET_AT = 15
 
 
 def logged(records, path):
-    CAN.write(records.with_columns(bus=pl.lit("can0", pl.Categorical), label=None), path)
+    CAN.injector.write(records.with_columns(bus=pl.lit("can0", pl.Categorical), label=None), path)
     return path
 
 

@@ -61,7 +61,7 @@ def test_every_interval_covers_its_measure(units, size, error):
 @pytest.mark.parametrize(("name", "subject"), [("flow", "@src_ip"), ("v2x", "pseudonym")])
 def test_a_tenth_of_the_units_bounds_the_false_incidents_of_all(name, subject):
     domain, rng, bounded = get_domain(name), np.random.default_rng(0), []
-    size, hours, per_hour = domain.incident_rule.least_records, 4, 3
+    size, hours, per_hour = domain.grouping.rule.least_records, 4, 3
     units = np.arange(hours * 3600) // size
     records = pl.DataFrame(
         {"time": np.arange(len(units)) * 1.0, "unit": units, subject: units.astype(str)}

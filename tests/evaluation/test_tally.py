@@ -14,7 +14,7 @@ def test_a_tally_scores_as_the_records_do(exact_scores, monkeypatch):
     monkeypatch.setattr(tally, "EXACT_SCORES", exact_scores)
     own, domain = sample("can"), get_domain("can")
     records, verdicts = read(own.table), own.outcome.verdicts
-    units = domain.units(records.with_columns(recording=0), domain.options())
+    units = domain.splitter.units(records.with_columns(recording=0), domain.options())
     judged = records["label"], verdicts["label"], verdicts["score"].to_numpy()
     plain = score_verdicts(*judged, units, own.detector.classes)
     counted = evaluate_files(own.detector, [own.table])

@@ -77,7 +77,7 @@ def test_a_network_passes_scikit_learn_s_checks(network):
     check_estimator(model, expected_failed_checks=expected, on_skip=None)
 
 
-@pytest.mark.parametrize("recipe", get_domain("flow").recipes)
+@pytest.mark.parametrize("recipe", get_domain("flow").defaults.recipes)
 def test_a_recipe_joins_a_search_on_a_table_with_text_and_gaps(recipe, flow_table):
     grid = {
         "boosted": {"model__rounds": [5, 80]},
@@ -104,7 +104,7 @@ def test_a_recipe_s_own_random_state_is_kept():
     assert (pipeline["smote"].random_state, pipeline["model"].random_state) == (3, 7)
 
 
-@pytest.mark.parametrize("recipe", get_domain("flow").recipes)
+@pytest.mark.parametrize("recipe", get_domain("flow").defaults.recipes)
 def test_a_recipe_gives_a_bundle_that_detects(recipe, flow_file, flow_table, tmp_path):
     detector = train_detector([flow_file], recipe, settings=QUICK)
     save_bundle(detector, tmp_path / "first")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from roadsentry.components import pack, unpack
 from roadsentry.errors import SettingsError
 from roadsentry.models.sequence import Cnn, CnnLstm, Lstm
-from roadsentry.parts import pack, unpack
 
 QUICK = {"epochs": 4, "epoch_rows": 4096, "batch_rows": 64, "learning_rate": 0.01}
 

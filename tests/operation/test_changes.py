@@ -8,7 +8,7 @@ from roadsentry.operation.drift import Baseline
 from roadsentry.operation.retraining import profile_changes
 from tests.registry.workshop import flows
 
-OWN = {"recording": pl.lit("a"), "injected": False, "unit": 0, "spare": False}
+OWN = {"recording": pl.lit("a"), "injected": False, "unit": 0, "context_only": False}
 
 
 def learn(domain, records):

@@ -55,7 +55,7 @@ def test_no_secret_of_a_checkout_reaches_a_wheel_or_a_new_workspace(tmp_path, mo
         sorted(
             file.relative_to(root) for name in creation.SHIPPED for file in (root / name).iterdir()
         )
-        for root in (tmp_path / "out/zip/roadsentry/workspace/template", tmp_path / "out/workspace")
+        for root in (tmp_path / "out/zip/roadsentry/storage/template", tmp_path / "out/workspace")
     )
     assert packed == laid_out
     assert (tmp_path / "out/zip/roadsentry/reports/templates/report.html").exists()

@@ -13,8 +13,9 @@ from ruamel.yaml import YAML
 import roadsentry
 from roadsentry.detection.marks import Mark
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can import augmentation, simulation
-from roadsentry.domains.can.profile import VehicleProfile
+from roadsentry.domains.can import simulation
+from roadsentry.domains.can.injector import augmentation
+from roadsentry.domains.can.profiles.vehicle import VehicleProfile
 from roadsentry.operation import marking
 from roadsentry.pipeline.dataset import Read, read_files, split_data
 from roadsentry.pipeline.features import extract_features
@@ -32,7 +33,7 @@ def drive(path, seed, *extra, seconds=15):
     frames = [
         bench.frames(np.arange(*times), key, "0100", records["bus"][0]) for key, *times in extra
     ]
-    CAN.write(bench.joined(records, *frames).with_columns(label=None), path)
+    CAN.injector.write(bench.joined(records, *frames).with_columns(label=None), path)
 
 
 def quick_workspace(folder):
@@ -161,7 +162,7 @@ def test_a_mark_teaches_nothing_of_the_attack_beside_it_and_no_part_scores_its_u
     data = split_data(plan, [*reads, marked(before, file, harmless, "normal", reads[0])])
     own = data.records.filter(recording=f"mark:{harmless}")
     assert 0x555 in own["id"] and 0x666 not in own["id"] and set(own["part"]) == {"train"}
-    scored = data.records.filter(~pl.col("spare"), pl.col("part") != "train")
+    scored = data.records.filter(~pl.col("context_only"), pl.col("part") != "train")
     assert not scored["unit"].is_in(own["unit"].implode()).any()
 
 
@@ -181,7 +182,9 @@ def test_a_mark_teaches_nothing_of_the_attack_beside_it_and_no_part_scores_its_u
 def test_each_kind_of_false_incident_is_learned_and_blinds_no_id(change, tmp_path):
     training = bench.data_set(bench.small_car(0, 100))
     before = bench.checks_alone(VehicleProfile.learn(training, None))
-    CAN.write(change(bench.small_car(1, 20)).with_columns(label=None), file := tmp_path / "a.log")
+    CAN.injector.write(
+        change(bench.small_car(1, 20)).with_columns(label=None), file := tmp_path / "a.log"
+    )
     like = Read(open_recordings([file])[0], None, False)
     own = marked(before, file, roadsentry.detect(before, file).incidents["id"][0], "normal", like)
     stretch = bench.data_set(own.records).with_columns(

@@ -73,7 +73,7 @@ def test_a_clean_vehicle_learns_all_but_its_test_files_and_is_scored_on_those(tm
     can, paths = get_domain("can"), [tmp_path / "train.csv", tmp_path / "test.csv"]
     drives = [simulation.drive(45, np.random.default_rng(seed)) for seed in (1, 2)]
     for drive, path in zip(drives, paths, strict=True):
-        can.write(drive, path)
+        can.injector.write(drive, path)
     plan, data = load_data(paths[:1], paths[1:], clean=True)
     fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
     assert fitted.detector.profile.curve[-1]["frames"] == len(drives[0])
@@ -105,7 +105,9 @@ def test_the_verdict_on_a_bad_line_is_no_class(tmp_path):
 
 
 def test_a_short_drive_has_no_room_for_attacks_and_counts_none(tmp_path):
-    get_domain("can").write(simulation.drive(20, np.random.default_rng(1)), tmp_path / "drive.csv")
+    get_domain("can").injector.write(
+        simulation.drive(20, np.random.default_rng(1)), tmp_path / "drive.csv"
+    )
     plan, data = load_data([tmp_path / "drive.csv"], clean=True)
     detector = checks_alone(extract_features(plan, data, "default").profile)
     scores = Unseen.of(detector, detector.profile.held_out(), plan).scores

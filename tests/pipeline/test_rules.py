@@ -27,7 +27,7 @@ QUICK = {
         },
     },
 }
-BOOKKEEPING = ["recording", "injected", "unit", "part", "spare", "line", "time"]
+BOOKKEEPING = ["recording", "injected", "unit", "part", "context_only", "line", "time"]
 
 
 @pytest.fixture(scope="module", params=DOMAINS)

@@ -12,7 +12,7 @@ from roadsentry.registry.gate import compare
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
 from roadsentry.registry.rules import below_floor, judge
 from roadsentry.settings import Gate, Threshold, read_params
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
 
 OLD, NEW = flows(1, 3000), flows(2, 6000)

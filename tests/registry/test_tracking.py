@@ -2,7 +2,7 @@ import os
 
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run, summarise
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 
 def test_a_score_is_logged_as_it_is(tmp_path):

@@ -14,9 +14,9 @@ from roadsentry.pipeline.features import extract_features
 from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import merge, read_document, read_params
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.creation import create_workspace
 from roadsentry.workspace.fingerprints import cache_folder
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
 
 NAME = "net"

@@ -79,7 +79,7 @@ def facts(classes=CLASSES, column="port", **changes):
             column: labels,
             "size": np.where(rows % 10, 1.0, np.nan),
         }
-    ).with_columns(spare=False)
+    ).with_columns(context_only=False)
     return {
         **{"simulated": False, "injected": False, "notes": [], "checks": [check()]},
         "description": describe(records, get_domain("can")),

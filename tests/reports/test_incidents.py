@@ -36,7 +36,7 @@ def show(tmp_path, visit):
 
 
 def log_of(records, path):
-    get_domain("can").write(records.with_columns(label=None), path)
+    get_domain("can").injector.write(records.with_columns(label=None), path)
     return path
 
 

@@ -5,7 +5,7 @@ import xgboost
 
 from roadsentry.detection.detector import attack_scores
 from roadsentry.detection.explaining import explain
-from roadsentry.domains.flow.evidence import usual_row
+from roadsentry.domains.flow.profiles.evidence import usual_row
 from roadsentry.models.boosted import from_lightgbm, from_xgboost
 from roadsentry.pipeline.training import train_detector
 from roadsentry.scoring import contributions

@@ -4,10 +4,10 @@ import pytest
 
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.settings import read_params
+from roadsentry.storage.layout import TEMPLATE
 from roadsentry.studies.data import gather
 from roadsentry.studies.planning import StudyPlan
 from roadsentry.studies.trials import run_batch, unfinished
-from roadsentry.workspace.layout import TEMPLATE
 
 SCALES = {"flow": 0.12, "can": 0.06, "v2x": 0.2}
 

@@ -8,13 +8,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.settings import Recipe
+from roadsentry.storage.layout import FILES, Workspace
 from roadsentry.studies.data import load_dataset
 from roadsentry.studies.planning import plan_study
 from roadsentry.studies.predictions import evaluate_predictions, export_splits
 from roadsentry.studies.report import write_study
 from roadsentry.studies.request import Request
 from roadsentry.workspace.creation import fresh_params
-from roadsentry.workspace.layout import FILES, Workspace
 
 SEEDS = 3
 GUESS = {"name": "estimator", "path": "sklearn.dummy.DummyClassifier"}

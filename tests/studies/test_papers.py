@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from roadsentry.detection.detector import Detector
-from roadsentry.domains.can.raw import RawProfile
+from roadsentry.domains.can.profiles.raw import RawProfile
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.pipeline.recipes import build_pipeline
 from roadsentry.studies.design import Folds

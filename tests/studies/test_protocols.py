@@ -126,7 +126,9 @@ def test_a_window_follows_the_pseudonym_unless_the_sender_leaks():
     )
 
     def positions(true_senders):
-        windows = get_domain("v2x").paper_inputs(beacons, {}, true_senders).drop_nulls("label")
+        windows = (
+            get_domain("v2x").papers.paper_inputs(beacons, {}, true_senders).drop_nulls("label")
+        )
         return windows.select(pl.selectors.ends_with("posx")).rows()
 
     assert positions(True) == [tuple(range(1, 11)), tuple(range(11, 21))]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from roadsentry.registry.store import connect
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ def records():
             "size": rng.normal(10 * attack),
             "noise": np.append(rng.random(1997), [np.nan, np.inf, np.inf]),
             "part": ["train"] * 1400 + ["test"] * 600,
-            "spare": False,
+            "context_only": False,
         }
     )
 

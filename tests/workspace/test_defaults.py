@@ -5,9 +5,9 @@ from dvc.utils.hydra import apply_overrides
 
 from roadsentry.pipeline.recipes import build_recipe
 from roadsentry.settings import read_params
+from roadsentry.storage.layout import TEMPLATE
 from roadsentry.workspace.adding import add_dataset
 from roadsentry.workspace.creation import create_workspace
-from roadsentry.workspace.layout import TEMPLATE
 
 
 @pytest.fixture(scope="module")

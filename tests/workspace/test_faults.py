@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 
 import roadsentry
 from roadsentry.atomic import DRAFT
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.creation import create_workspace
-from roadsentry.workspace.layout import Workspace
 
 FILE_NAME = """-a $(touch ran) "b" ${c} <d>;'e'.csv"""
 LABELS = {"flood": "=cmd|' /C calc'!A0", "scan": '../<script>"x"</script>'}

@@ -16,7 +16,7 @@ import pytest
 import roadsentry
 from roadsentry.registry import promotion
 from roadsentry.registry.decisions import read_decisions
-from roadsentry.workspace.layout import TEMPLATE, Workspace
+from roadsentry.storage.layout import TEMPLATE, Workspace
 from roadsentry.workspace.migration import RELEASED, migrate
 from tests.registry.workshop import EVERY, NAME, flows
 

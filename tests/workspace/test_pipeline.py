@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from ruamel.yaml import YAML
 
 from roadsentry.environment import DEFAULTS
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 SPY = Path(__file__).with_name("spy")

@@ -11,8 +11,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from roadsentry.errors import SettingsError, WorkspaceError
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.creation import create_workspace
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import run_in_subprocess, running
 
 STAGE = """

@@ -16,8 +16,8 @@ from ruamel.yaml import YAML
 from roadsentry.atomic import DISPLACED, DRAFT, clear_drafts, first_use, replacing
 from roadsentry.errors import WorkspaceError
 from roadsentry.registry.store import connect
+from roadsentry.storage.layout import TEMPLATE, Workspace
 from roadsentry.workspace.creation import create_workspace
-from roadsentry.workspace.layout import TEMPLATE, Workspace
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records
 from roadsentry.workspace.running import dvc_repository, exclusively
 

@@ -18,7 +18,7 @@ def compile_code(
     """Compile for this machine now, so that the first `detect` watches at once."""
     from roadsentry import api
     from roadsentry.detection.compiled import SETTING, is_temporary
-    from roadsentry.detection.warming import compile_all, compile_for
+    from roadsentry.detection.precompiling import compile_all, compile_for
     from roadsentry.progress import say
 
     if is_temporary():

@@ -105,7 +105,7 @@ def serve(
     from roadsentry.service.app import create_app
     from roadsentry.service.champion import Champion
     from roadsentry.service.sessions import Sessions
-    from roadsentry.workspace.stated import with_stated_mutes
+    from roadsentry.workspace.configured_mutes import with_stated_mutes
 
     token = server.find_token(host)
     champion = Champion(model)

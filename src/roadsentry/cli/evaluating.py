@@ -55,9 +55,9 @@ def evaluate(
         return show_scores(scores, json)
     if clean or report or given.given:
         raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
+    from roadsentry.storage.layout import Workspace
     from roadsentry.studies.data import load_dataset
     from roadsentry.studies.predictions import evaluate_predictions
-    from roadsentry.workspace.layout import Workspace
 
     show_scores(evaluate_predictions(load_dataset(Workspace.find(), model), files), json)
 
@@ -127,9 +127,9 @@ def splits(
     seeds: Seeds = 5,
 ) -> None:
     """Write a data set's splits, for a method that runs elsewhere."""
+    from roadsentry.storage.layout import Workspace
     from roadsentry.studies.data import load_dataset
     from roadsentry.studies.predictions import COLUMNS, export_splits
-    from roadsentry.workspace.layout import Workspace
 
     for path in export_splits(load_dataset(Workspace.find(), name), folder, seeds):
         print(f"Wrote {path}")

@@ -76,7 +76,7 @@ def coordinate(
     from roadsentry.federation.exchange import Exchange, Offer
     from roadsentry.registry.decisions import describe
     from roadsentry.settings import check
-    from roadsentry.workspace.layout import Workspace
+    from roadsentry.storage.layout import Workspace
 
     offer = check(Offer, {"terms": _terms(epsilon, delta, rounds), "sites": sorted(set(site))})
     exchange = Exchange(server, run)

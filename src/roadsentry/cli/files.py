@@ -118,7 +118,7 @@ def simulate(
         if kind == "drive":
             frames = drive(DRIVE_SECONDS * scale, np.random.default_rng(seed), EPOCH + 86400 * seed)
             frames = frames.with_columns(bus=pl.lit("can0"), label=None)
-            get_domain("can").write(frames, Path(scratch, out))
+            get_domain("can").require_injector().write(frames, Path(scratch, out))
         else:
             get_domain("flow" if kind == "flows" else "v2x").simulate(Path(scratch), seed, scale)
         next(Path(scratch).iterdir()).rename(draft)

@@ -10,7 +10,7 @@ from roadsentry.cli.arguments import Json, Model, Reading, reads_files
 from roadsentry.cli.detecting import Mute
 from roadsentry.cli.operating import Name
 from roadsentry.errors import SettingsError
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 app = Typer()
 

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from roadsentry.cli.arguments import Json, Model
 from roadsentry.errors import SettingsError
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 app = Typer()
 

@@ -116,7 +116,7 @@ def tune(
     """Search a recipe's settings on validation data. The trials are logged in MLflow."""
     from roadsentry import tuning
     from roadsentry.cli.tables import show_json
-    from roadsentry.workspace.layout import Workspace
+    from roadsentry.storage.layout import Workspace
 
     workspace = Workspace.find()
     by_key = dict(text.partition("=")[::2] for text in ranges or ())
@@ -154,7 +154,7 @@ def models(
 
 def _show_results(comparison: "pd.DataFrame", json: bool) -> None:
     from roadsentry.cli.tables import show_comparison
-    from roadsentry.workspace.layout import Workspace
+    from roadsentry.storage.layout import Workspace
 
     show_comparison(comparison, json)
     if not json:

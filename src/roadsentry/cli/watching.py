@@ -17,9 +17,9 @@ from roadsentry.detection.clips import Clips
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import check_domain, for_detection, watch_recordings
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.precompiling import warm_up
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.verdicts import with_fields, writing_verdicts
-from roadsentry.detection.warming import warm_up
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import Progress, say
@@ -192,7 +192,9 @@ def watch(
                     page.cover(recording, records)
                 if file and outputs.fields:
                     file.write(
-                        verdicts := with_fields(verdicts, domain.preview(records), recording.name)
+                        verdicts := with_fields(
+                            verdicts, domain.reader.preview(records), recording.name
+                        )
                     )
                     if lost := set(verdicts.columns) - set(file.columns):
                         listed = ", ".join(sorted(lost))

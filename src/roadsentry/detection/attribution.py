@@ -11,7 +11,8 @@ import numpy as np
 
 from roadsentry.detection.bursts import Bursts
 from roadsentry.detection.flagged import Coded, Flagged, thread_name
-from roadsentry.domains.contract import Finding, IncidentRule
+from roadsentry.domains.contracts.findings import Finding
+from roadsentry.domains.contracts.grouping import IncidentRule
 
 MOST_ATTACKS = 1000  # above this many, those that have ended are forgotten
 

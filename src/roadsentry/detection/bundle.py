@@ -9,12 +9,12 @@ import numpy as np
 
 from roadsentry import __version__
 from roadsentry.atomic import replacing
+from roadsentry.components import pack, unpack
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain
 from roadsentry.errors import BundleError
-from roadsentry.parts import pack, unpack
 from roadsentry.scoring.stored import trust
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 FORMAT = 3
 MANIFEST, WEIGHTS, CHECKSUMS = "manifest.json", "weights.npz", "SHA256SUMS"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from roadsentry.detection.flagged import Coded, find_runs
-from roadsentry.domains.contract import IncidentRule
+from roadsentry.domains.contracts.grouping import IncidentRule
 
 # Above this many, the half that was flagged longest ago is forgotten.
 MOST_THREADS = 100_000

@@ -12,7 +12,7 @@ import polars as pl
 from can.interfaces.slcan import slcanBus
 
 from roadsentry.detection.inbox import TICK_SECONDS, Inbox
-from roadsentry.domains.can.frames import from_messages
+from roadsentry.domains.can.reader.frames import from_messages
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.recordings import Format, Recording
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from roadsentry.detection.recorder import Excerpt
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.errors import SettingsError
 
 LEAST_CLIPS = 10  # no clip takes more than one such share of the limit
@@ -28,7 +28,7 @@ class Clips:
         incident = excerpt.incident
         if incident.status == "notice" or not (excerpt.is_first or incident.id in self._room):
             return
-        suffix, header, lines = self.domain.as_clip(excerpt.records)
+        suffix, header, lines = self.domain.reader.as_clip(excerpt.records)
         path, lines = self.folder / f"{incident.id}{suffix}", header * excerpt.is_first + lines
         room = self._room.pop(incident.id, int(self.limit / LEAST_CLIPS))
         if is_cut := len(lines) > room:

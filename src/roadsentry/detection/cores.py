@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector, Verdicts
-from roadsentry.domains.contract import Finding, Tracker
+from roadsentry.domains.contracts.findings import Finding
+from roadsentry.domains.contracts.tracker import Tracker
 
 # With fewer rows, handing them to a thread costs about as much as it saves.
 LEAST_ROWS = 4096

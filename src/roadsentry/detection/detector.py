@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.components import Component
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import IncidentRule, Profile, Tracker
+from roadsentry.domains.contracts.grouping import IncidentRule
+from roadsentry.domains.contracts.profile import Profile
+from roadsentry.domains.contracts.tracker import Tracker
 from roadsentry.domains.evidence import Explanation
-from roadsentry.parts import Part
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE
 from roadsentry.scoring.contract import Scorer
@@ -32,7 +34,7 @@ class Verdicts(NamedTuple):
 
 
 @dataclass
-class KnownAttacks(Part, kind="known_attacks"):
+class KnownAttacks(Component, kind="known_attacks"):
     """The range of each feature in each class, and how many features a member may have outside."""
 
     low: np.ndarray
@@ -48,7 +50,7 @@ class KnownAttacks(Part, kind="known_attacks"):
 
 
 @dataclass
-class Victims(Part, kind="victims"):
+class Victims(Component, kind="victims"):
     """The share of each attack class's training records that hit each of the sorted `keys`.
 
     Spoofed gears and spoofed revolutions differ only in their id. It helps to name an attack and
@@ -66,7 +68,7 @@ class Victims(Part, kind="victims"):
 
 
 @dataclass
-class FirstStage(Part, kind="first_stage"):
+class FirstStage(Component, kind="first_stage"):
     """A few small trees. Records that they score under `cut` are normal without more ado."""
 
     scorer: Scorer
@@ -75,7 +77,7 @@ class FirstStage(Part, kind="first_stage"):
 
 
 @dataclass
-class NoveltyStage(Part, kind="novelty_stage"):
+class NoveltyStage(Component, kind="novelty_stage"):
     """Prepared records that it scores from `cut` up are attacks, if only of no known class."""
 
     scorer: Novelty
@@ -83,7 +85,7 @@ class NoveltyStage(Part, kind="novelty_stage"):
 
 
 @dataclass
-class Detector(Part, kind="detector"):
+class Detector(Component, kind="detector"):
     """`about` says where it came from: data set, recipe, class level, simulated, injected.
 
     `mutes` are as `mutes.spell` writes them. `bundle` is the hash of the bundle that it was loaded
@@ -109,7 +111,7 @@ class Detector(Part, kind="detector"):
     def __post_init__(self) -> None:
         """A model that only knows injected attacks gives verdicts, and leaves alerts to checks."""
         if self.incident_rule is None:
-            rule = get_domain(self.domain).incident_rule
+            rule = get_domain(self.domain).grouping.rule
             only_verdicts = self.profile.checks and self.about.get("injected")
             least = None if only_verdicts else self.profile.least_records or rule.least_records
             self.incident_rule = replace(rule, least_records=least)
@@ -169,7 +171,7 @@ class Detector(Part, kind="detector"):
         return np.concatenate(list(map(self.scorer.probabilities, prepared)))
 
     def judge(self, features: np.ndarray, victims: np.ndarray | None = None) -> Verdicts:
-        """`victims` are as `Domain.victims` gives them. No model overrules a strong check."""
+        """`victims` are as `Grouping.victims` gives them. No model overrules a strong check."""
         verdicts = self._judge_by_model(self.profile.for_model(features), victims)
         if (column := self.profile.failed_check) is not None:
             rows = features[:, column].nonzero()[0]

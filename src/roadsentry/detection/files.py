@@ -136,7 +136,10 @@ def _ahead(items: Iterable[T]) -> Iterator[T | None]:
     inbox = Inbox(items, room=1)
     try:
         while not inbox.ended:
-            yield from inbox.take(1) or [None]
+            if arrived := inbox.take(1):
+                yield from arrived
+            else:
+                yield None
     finally:
         # A thread that is inside Polars when Python exits can abort the process.
         inbox.close(wait_seconds=1)

@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain, IncidentRule
+from roadsentry.domains.contracts.domain import Domain
+from roadsentry.domains.contracts.grouping import IncidentRule
 
 FEW = 256  # texts, for which a dictionary is quicker than a query
 
@@ -101,8 +102,8 @@ class Flagged(NamedTuple):
         cls, domain: Domain, records: pl.DataFrame, verdicts: pl.Series, numbers: np.ndarray
     ) -> Self:
         """As a model flags them that is sure of each, and has no features to show."""
-        subjects = domain.subjects(records)
-        targets = domain.targets(records, subjects)
+        subjects = domain.grouping.subjects(records)
+        targets = domain.grouping.targets(records, subjects)
         return cls(
             records=records,
             features=np.zeros((len(records), 0)),
@@ -112,8 +113,8 @@ class Flagged(NamedTuple):
             by_model=np.ones(len(records), bool),
             labels=Coded.of(verdicts),
             subjects=Coded.of(subjects),
-            threads=Coded.of(domain.threads(records, verdicts)),
-            scopes=Coded.of(domain.scopes(records, verdicts)),
+            threads=Coded.of(domain.grouping.group_keys(records, verdicts)),
+            scopes=Coded.of(domain.grouping.scopes(records, verdicts)),
             targets=None if targets is None else Coded.of(targets),
             lines=records["line"].to_numpy(),
         )

@@ -9,7 +9,8 @@ import numpy as np
 from roadsentry.detection.attribution import Attribution
 from roadsentry.detection.flagged import Coded, Flagged, find_runs
 from roadsentry.detection.runs import Run
-from roadsentry.domains.contract import MODEL, Finding, IncidentRule
+from roadsentry.domains.contracts.findings import MODEL, Finding
+from roadsentry.domains.contracts.grouping import IncidentRule
 
 # For more, one gather of all records costs less than one for each run.
 MANY_GROUPS = 20

@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from roadsentry.detection.runs import Run
-from roadsentry.domains.contract import Finding
+from roadsentry.domains.contracts.findings import Finding
 from roadsentry.domains.evidence import Explanation, Measurement, spell_value
 from roadsentry.reading.recordings import UNKNOWN
 

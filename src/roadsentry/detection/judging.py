@@ -10,11 +10,11 @@ from roadsentry.detection.cores import Judged, judge_on_all_cores
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.explaining import estimate
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import Finding
+from roadsentry.domains.contracts.findings import Finding
 
 MISMATCH_RECORDS = 50  # between two looks at whether the input is like the training data
 # A column that marks the records that the model is not to judge. They count as normal.
-CONTEXT_ONLY = "context_only_"
+UNJUDGED = "unjudged_"
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,6 @@ class Judge:
     def _judge_sound(self, records: pl.DataFrame) -> Judged:
         if not len(records):
             return Judged(Verdicts(np.empty(0, np.uint16), np.empty(0)), np.empty((0, 0)), [])
-        victims = self.domain.victims(records) if self.detector.victims else None
-        wanted = ~records[CONTEXT_ONLY].to_numpy() if CONTEXT_ONLY in records else None
+        victims = self.domain.grouping.victims(records) if self.detector.victims else None
+        wanted = ~records[UNJUDGED].to_numpy() if UNJUDGED in records else None
         return judge_on_all_cores(self.detector, self.tracker, records, victims, wanted)

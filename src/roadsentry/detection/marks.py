@@ -11,7 +11,7 @@ import polars as pl
 from roadsentry.atomic import replacing
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.running import run_detector
-from roadsentry.domains.contract import MARK
+from roadsentry.domains.datasets import MARK
 from roadsentry.reading.recordings import NORMAL, RECORD
 
 FACTS, RECORDS = "mark.json", "records.parquet"

@@ -7,7 +7,8 @@ from functools import lru_cache
 from ipaddress import IPv6Address
 from typing import Self
 
-from roadsentry.domains.contract import MODEL, Finding, Profile
+from roadsentry.domains.contracts.findings import MODEL, Finding
+from roadsentry.domains.contracts.profile import Profile
 from roadsentry.errors import SettingsError
 
 Mute = str | int  # a subject, or `SUBJECT:CHECK`

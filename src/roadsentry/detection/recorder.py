@@ -9,7 +9,8 @@ import polars as pl
 
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.runs import Run
-from roadsentry.domains.contract import IncidentRule, Tracker
+from roadsentry.domains.contracts.grouping import IncidentRule
+from roadsentry.domains.contracts.tracker import Tracker
 
 MARGIN_SECONDS = 5.0
 # Between once and twice this much is held: over a minute of the busiest bus.

@@ -10,7 +10,7 @@ from roadsentry.detection.files import watch_recordings
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.mutes import Mute
 from roadsentry.detection.summary import Summary
-from roadsentry.domains.contract import CHUNK_RECORDS
+from roadsentry.domains.contracts.profile import CHUNK_RECORDS
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Format, Recording
 
@@ -28,7 +28,7 @@ def run_detector(
 ) -> Outcome:
     """On one recording. Its records count from 1, unless they have their numbers in `record`.
 
-    Those that are `CONTEXT_ONLY` go through the checks, and the model does not judge them.
+    Those that are `UNJUDGED` go through the checks, and the model does not judge them.
     """
     in_memory = Format("memory", lambda _: False, lambda _: records.iter_slices(CHUNK_RECORDS))
     recording = Recording(name, detector.domain, in_memory, [], ReadOptions())

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.flagged import Coded, Flagged
-from roadsentry.domains.contract import Finding, IncidentRule
+from roadsentry.domains.contracts.findings import Finding
+from roadsentry.domains.contracts.grouping import IncidentRule
 from roadsentry.domains.evidence import Explanation
 
 EVIDENCE_RECORDS = 32

@@ -10,7 +10,7 @@ import polars as pl
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.reading.delimited import plain_name
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def score_table(
     import pandas as pd
 
     domain = get_domain(detector.domain)
-    records = domain.from_table(_to_polars(table, domain))
+    records = domain.reader.from_table(_to_polars(table, domain))
     watch = Watch(detector, "the table", alert=None)
     codes, scores = watch.take(watch.judge(records))
     if warnings is not None:
@@ -41,7 +41,7 @@ def write_table(table: "pd.DataFrame", path: Path) -> None:
     if has_frames and not columns["data"].dtype.is_numeric():
         # A log spells a frame's id in hex, and its time in seconds.
         if (ids := columns["id"]).dtype.is_numeric():
-            spelt = {n: domain.cell_as_text("id", n) for n in ids.drop_nulls().unique()}
+            spelt = {n: domain.reader.cell_as_text("id", n) for n in ids.drop_nulls().unique()}
             typed = typed.with_columns(ids.replace_strict(spelt, return_dtype=pl.String))
         typed = typed.with_columns(pl.col(pl.Datetime).dt.epoch("us") / 1e6)
     typed.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_csv(path)
@@ -66,5 +66,5 @@ def _series(name: str, column: "pd.Series", domain: Domain) -> pl.Series:
         return pl.Series(column)
     except (TypeError, ValueError, OverflowError):  # cells of mixed kinds
         return pl.Series(
-            column.map(partial(domain.cell_as_text, name), na_action="ignore").astype("str")
+            column.map(partial(domain.reader.cell_as_text, name), na_action="ignore").astype("str")
         )

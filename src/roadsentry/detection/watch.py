@@ -18,7 +18,7 @@ from roadsentry.detection.recorder import Held, Recorder
 from roadsentry.detection.runs import Run
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import Finding
+from roadsentry.domains.contracts.findings import Finding
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
@@ -203,7 +203,7 @@ class Watch:
     def _add(self, flagged: Flagged | None, findings: list[Finding]) -> None:
         """Foreign traffic is one thing to look into, however much of it is flagged."""
         if self._mismatch:
-            learned = ("", *self.domain.silences)
+            learned = ("", *self.domain.reader.silences)
             findings = [
                 f._replace(kind="", victim="") if f.kind in learned else f for f in findings
             ]
@@ -216,7 +216,7 @@ class Watch:
     def _is_muted(self, records: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
         if not len(rows):
             return np.zeros(0, bool)
-        subjects = Coded.of(self.domain.subjects(take(records, rows)))
+        subjects = Coded.of(self.domain.grouping.subjects(take(records, rows)))
         return np.array([self._mutes.hides(name) for name in subjects.names])[subjects.codes]
 
     def _flagged(
@@ -280,7 +280,7 @@ class Watch:
             reason = f"The input is unlike the training data: {self._mismatch}"
             incident = replace(incident, label=UNKNOWN, reason=reason)
         first = run.evidence[0][0] if run.evidence else None
-        incident.details.update(self.domain.details(incident.label, run.scope, first))
+        incident.details.update(self.domain.grouping.details(incident.label, run.scope, first))
         if self.recorder:
             self.recorder.note(incident, run)
         return incident

@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.options import LAYOUT, ReadOptions
@@ -17,9 +17,9 @@ from roadsentry.reading.sources import Source, find_sources
 
 # Flows come last, since any table is a table of flows.
 DOMAINS: dict[Any, str] = {
-    "can": "roadsentry.domains.can:Can",
-    "v2x": "roadsentry.domains.v2x:V2x",
-    "flow": "roadsentry.domains.flow:Flow",
+    "can": "roadsentry.domains.can:CAN",
+    "v2x": "roadsentry.domains.v2x:V2X",
+    "flow": "roadsentry.domains.flow:FLOW",
 }
 
 # Files that users bring and no format reads, by their first bytes.
@@ -36,7 +36,7 @@ _UNREAD = {
 
 @cache
 def get_domain(name: str) -> Domain:
-    return resolve_name(DOMAINS[name])()
+    return resolve_name(DOMAINS[name])
 
 
 def open_source(source: Source, options: ReadOptions) -> Recording:
@@ -156,17 +156,19 @@ def _chosen_format(source: Source, options: ReadOptions) -> tuple[str, Format]:
         names = ", ".join(format.name for _, format in formats)
         raise SettingsError(f"--format: there is no {options.format!r}. Choose from: {names}.")
     fields = options.columns.keys()
-    domain = options.domain or next((d for d in DOMAINS if fields & get_domain(d).own_fields), None)
+    domain = options.domain or next(
+        (d for d in DOMAINS if fields & get_domain(d).reader.exclusive_fields), None
+    )
     if not domain:
         return recognise(source)
-    for format in get_domain(domain).formats:
+    for format in get_domain(domain).reader.formats:
         with suppress(DataError):
             if ("columns" in format.takes or not fields) and format.recognises(source):
                 return domain, format
-    return domain, get_domain(domain).table_format
+    return domain, get_domain(domain).reader.table_format
 
 
 def _formats() -> Iterator[tuple[str, Format]]:
     for name in DOMAINS:
-        for format in get_domain(name).formats:
+        for format in get_domain(name).reader.formats:
             yield name, format

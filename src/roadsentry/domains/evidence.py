@@ -49,7 +49,7 @@ def spell_value(value: Any, unit: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Case:
+class IncidentContext:
     """The sound `records` around an incident, of which the `flagged` ones are its own.
 
     `features` are those of the flagged ones. `x` has each record's seconds since the incident's
@@ -119,7 +119,7 @@ class Table:
     flagged: list[bool] = field(default_factory=list)
 
 
-Exhibit = Plot | Table
+Figure = Plot | Table
 
 
 class Description(NamedTuple):

@@ -46,13 +46,13 @@ def _inspect(recording: Recording) -> dict[str, Any]:
         if sound.is_empty():
             continue
         if not understood:
-            first = json.loads(domain.preview(sound.head(RECORDS_SHOWN)).write_json())
-            understood = {"first_records": first, **domain.describe(sound, recording)}
+            first = json.loads(domain.reader.preview(sound.head(RECORDS_SHOWN)).write_json())
+            understood = {"first_records": first, **domain.reader.describe(sound, recording)}
         labels.update(dict(sound["label"].value_counts().iter_rows()))
         times += (
             sound["time"].drop_nulls().sort()[[0, -1]].to_list() if sound["time"].count() else []
         )
-        for name, values in domain.tally(sound).items():
+        for name, values in domain.reader.tally(sound).items():
             distinct[name].update(values)
     if not (records := labels.total()):
         cause = problems[0] if problems else f"{recording.name} has none"

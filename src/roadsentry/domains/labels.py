@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.reading.recordings import NORMAL
 
 Level = Literal["binary", "family", "raw"]
@@ -21,6 +21,6 @@ def to_classes(
     for label in labels.drop_nulls().unique(maintain_order=True):
         name = label
         if label != NORMAL and level != "raw":
-            name = ATTACK if level == "binary" else domain.family(label)
+            name = ATTACK if level == "binary" else domain.reader.family(label)
         classes[label] = spellings.setdefault(name.casefold(), name)
     return labels.cast(pl.String).replace(classes)

@@ -17,7 +17,8 @@ from roadsentry.detection.flagged import Coded, Flagged, find_runs
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.runs import Run
-from roadsentry.domains.contract import Domain, IncidentRule
+from roadsentry.domains.contracts.domain import Domain
+from roadsentry.domains.contracts.grouping import IncidentRule
 from roadsentry.evaluation.intervals import CONFIDENCE
 from roadsentry.evaluation.scores import IncidentScores
 from roadsentry.reading.recordings import NORMAL
@@ -39,8 +40,8 @@ def alerts_of_verdicts(
         def report(run: Run, status: str, name: str = str(name)) -> None:
             alerts.extend([Incident.of(run, name, status)] if status == "closed" else [])
 
-        gatherer = Gatherer(domain.incident_rule, report, list_members=True)
-        newcomers = domain.newcomers(whole).filter(flagged).to_numpy()
+        gatherer = Gatherer(domain.grouping.rule, report, list_members=True)
+        newcomers = domain.grouping.newcomers(whole).filter(flagged).to_numpy()
         given = Flagged.of(domain, own, own["verdict_"], _places(own)[0])
         gatherer.add(given._replace(newcomers=newcomers))
         gatherer.close_all()
@@ -50,8 +51,8 @@ def alerts_of_verdicts(
 def attack_records(records: pl.DataFrame, domain: Domain, *further: str) -> pl.DataFrame:
     """What `number_episodes` needs of the records that are labelled as an attack."""
     attacks = records.filter(pl.col("label") != NORMAL)
-    threads = domain.threads(attacks, attacks["label"]).cast(pl.String)
-    scopes = domain.scopes(attacks, attacks["label"]).cast(pl.String)
+    threads = domain.grouping.group_keys(attacks, attacks["label"]).cast(pl.String)
+    scopes = domain.grouping.scopes(attacks, attacks["label"]).cast(pl.String)
     recording = pl.col("recording").cast(pl.String)
     return attacks.select(
         recording, "record", "time", "label", *further, thread=threads, scope=scopes

@@ -11,7 +11,7 @@ from roadsentry.detection.files import open_for, watch_recordings
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.alerts import match, number_episodes
@@ -37,9 +37,9 @@ def evaluate_files(
     for recording, records, verdicts in watch_recordings(
         detector, recordings, alerts.append, summary, list_members=True
     ):
-        labels = domain.relabel(records["label"], options)
+        labels = domain.reader.relabel(records["label"], options)
         labels = labels.fill_null(NORMAL) if clean else labels
-        sound, silent = records["problem"].is_null(), labels.is_in(domain.silences)
+        sound, silent = records["problem"].is_null(), labels.is_in(domain.reader.silences)
         if clean and (labels.filter(sound) != NORMAL).any():
             raise DataError(f"{recording.name} has labelled attacks. Leave out --clean.")
         unreadable_attacks += int((labels.filter(~sound) != NORMAL).sum())
@@ -50,7 +50,7 @@ def evaluate_files(
         if sound.any():
             tally.add(records.filter(sound), verdicts.filter(sound), silent.filter(sound))
     _check_labels(tally.labels, recordings[0].name, summary)
-    closed, rule = [alert for alert in alerts if alert.status == "closed"], domain.incident_rule
+    closed, rule = [alert for alert in alerts if alert.status == "closed"], domain.grouping.rule
     attacks, unlabelled = number_episodes(tally.attacks, rule), len(tally.unlabelled)
     matched = match(
         closed, attacks, rule, lambda numbers: ~numbers.is_in(tally.unlabelled.implode())
@@ -84,7 +84,7 @@ def evaluate_files(
 
 def _describe_episodes(attacks: pl.DataFrame, domain: Domain) -> pl.DataFrame:
     """The records that carry the label of a silence are genuine, so they are not counted."""
-    own, count = ~pl.col("label").is_in(domain.silences), pl.col("count")
+    own, count = ~pl.col("label").is_in(domain.reader.silences), pl.col("count")
     subjects = pl.col("subject").filter(own).drop_nulls().value_counts(sort=True)
     return attacks.group_by("episode").agg(
         *(pl.first("recording"), pl.min("line"), pl.col("label").unique(maintain_order=True)),

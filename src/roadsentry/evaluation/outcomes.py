@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain, recordings_of
+from roadsentry.domains.contracts.domain import Domain
+from roadsentry.domains.datasets import recordings_of
 from roadsentry.evaluation.alerts import (
     alerts_of_verdicts,
     attack_records,
@@ -27,7 +28,7 @@ def numbered(records: pl.DataFrame, domain: Domain) -> pl.DataFrame:
 
 def waits_before(times: pl.Series, domain: Domain) -> pl.Series:
     waits = times.cum_max().diff()
-    wait = pl.when(waits <= domain.incident_rule.quiet_seconds).then(waits).otherwise(0.0)
+    wait = pl.when(waits <= domain.grouping.rule.quiet_seconds).then(waits).otherwise(0.0)
     return pl.select(wait.cast(pl.Float32)).to_series()
 
 
@@ -55,7 +56,7 @@ def score_records(
 
 def score_incidents(records: pl.DataFrame, verdicts: pl.Series, domain: Domain) -> IncidentScores:
     """False incidents in injected copies do not count, as those add no hours."""
-    rule, alerts = domain.incident_rule, alerts_of_verdicts(records, verdicts, domain)
+    rule, alerts = domain.grouping.rule, alerts_of_verdicts(records, verdicts, domain)
     attacks = number_episodes(attack_records(records, domain), rule)
     counted = records.filter(~pl.col("injected") | (pl.col("label") != NORMAL))["record"]
     return score_alerts(alerts, attacks, rule, clean_hours(records), counted)

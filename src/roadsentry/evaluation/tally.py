@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.evaluation.alerts import attack_records
 from roadsentry.evaluation.metrics import GROUPS, Ranked, score_counts
 from roadsentry.evaluation.outcomes import waits_before
@@ -36,7 +36,7 @@ class Tally:
         self.clean_seconds += waits.to_numpy().sum(dtype=float)
         self.unlabelled.append(verdicts["record"].filter(records["label"].is_null()))
         outcomes = verdicts.select("score", verdict="label").with_columns(
-            records["label"], unit=domain.units(records, domain.options())
+            records["label"], unit=domain.splitter.units(records, domain.options())
         )
         scored = outcomes.filter(label.is_not_null() & ~silent).with_columns(
             len=pl.lit(1, pl.Int64)
@@ -75,12 +75,12 @@ class Tally:
             self._ranked, self._is_exact = [counts.select(rows.columns)], False
 
     def _thinned(self, records: pl.DataFrame) -> pl.DataFrame:
-        rule, records = self.domain.incident_rule, records.filter(pl.col("label") != NORMAL)
+        rule, records = self.domain.grouping.rule, records.filter(pl.col("label") != NORMAL)
         attacks = attack_records(records, self.domain, "line", "verdict_")
         clock = rule.clock(attacks["time"].to_numpy(), attacks["record"].to_numpy())
         moment = pl.Series("moment", np.floor(clock / (rule.quiet_seconds * SAME_MOMENT)))
         alike = pl.struct("thread", "label", "verdict_", moment)
         first, last = alike.is_first_distinct(), alike.is_last_distinct()
         attacks = attacks.with_columns(count=pl.len().over(alike) * first, kept=first | last)
-        subjects = self.domain.subjects(records.filter(attacks["kept"])).cast(pl.String)
+        subjects = self.domain.grouping.subjects(records.filter(attacks["kept"])).cast(pl.String)
         return attacks.filter("kept").with_columns(subject=subjects)

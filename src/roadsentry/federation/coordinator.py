@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from roadsentry.components import pack
 from roadsentry.detection.detector import Detector
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.federation.exchange import POLL_SECONDS, Exchange, Offer
 from roadsentry.federation.gradients import flatten, network_of
-from roadsentry.parts import pack
 from roadsentry.progress import say
 
 # Room for float32 rounding in an honest update.

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 from roadsentry.detection.bundle import CHECKSUMS, MANIFEST, WEIGHTS, load_bundle, save_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.domains.contract import Options
+from roadsentry.domains.options import Options
 from roadsentry.errors import DataError, WorkspaceError
 from roadsentry.federation.privacy import Terms
 from roadsentry.settings import Name, check

@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from roadsentry.atomic import replacing
-from roadsentry.domains.contract import Options
+from roadsentry.domains.options import Options
 from roadsentry.federation.privacy import Delta, PrivacyError, Terms
 
 # So that 0.1 and 0.2 fit in a budget of 0.3.

@@ -36,7 +36,7 @@ def set_aside(data: DataSet, seed: int) -> tuple[DataSet, np.ndarray]:
         given_up |= (pl.col("part") == part) & ~pl.col("unit").is_in(kept.implode())
     own = data.records.with_columns(
         part=pl.when(given_up).then(pl.lit("selection", PART)).otherwise("part"),
-        spare=pl.col("spare") | given_up,
+        context_only=pl.col("context_only") | given_up,
     )
     at_sites = data.records.select(given_up & usable("train")).to_series().to_numpy()
     return replace(data, records=own), at_sites

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import ndtri
 
-from roadsentry.domains.contract import Options
+from roadsentry.domains.options import Options
 from roadsentry.errors import RoadsentryError
 
 # The profiles whose features come from one record alone. With any other, a record also shapes its

@@ -16,7 +16,7 @@ from roadsentry.registry import archive, gate, promotion, tracking
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Plan, Recipe, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 

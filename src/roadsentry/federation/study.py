@@ -16,7 +16,7 @@ from roadsentry.pipeline.training import load_data
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
 from roadsentry.settings import check, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 EXPERIMENT = "federation"
 BUNDLE, RESULT, CURVE = "bundle", "simulation.json", "curve.svg"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Profile
+from roadsentry.domains.contracts.profile import Profile
 from roadsentry.reading.recordings import NORMAL
 
 BINS = 10

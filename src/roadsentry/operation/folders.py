@@ -14,10 +14,10 @@ from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.registry.decisions import read_decisions
 from roadsentry.settings import choose, read_params
-from roadsentry.workspace import inventory
+from roadsentry.storage import inventory
+from roadsentry.storage.inventory import files_under
+from roadsentry.storage.layout import FILES, TAKEN_IN, Workspace
 from roadsentry.workspace.fingerprints import write_fingerprints
-from roadsentry.workspace.inventory import files_under
-from roadsentry.workspace.layout import FILES, TAKEN_IN, Workspace
 from roadsentry.workspace.running import dvc_repository
 
 STAMP = f"{TAKEN_IN}%Y-%m-%d-%H%M%S"

@@ -25,7 +25,7 @@ from roadsentry.registry.lookup import CHAMPION, fetch_bundle
 from roadsentry.registry.promotion import reconcile
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import Params, Plan, choose
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 SOUND = "sound so far"
 TAKEN, DEFERRED, WAITING, REJECTED = "taken in", "deferred", "waiting", "set aside"

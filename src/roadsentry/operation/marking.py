@@ -22,9 +22,9 @@ from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import NORMAL, UNKNOWN, UNREADABLE
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.settings import choose, read_params
-from roadsentry.workspace.layout import MARKS, Workspace
+from roadsentry.storage.layout import MARKS, Workspace
+from roadsentry.workspace.configured_mutes import with_stated_mutes
 from roadsentry.workspace.running import exclusively
-from roadsentry.workspace.stated import with_stated_mutes
 
 # Seconds of context to try, until the incident is raised on the mark's own records. Checks mostly
 # need little. A model's features may look back as far as the last.

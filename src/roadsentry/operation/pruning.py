@@ -24,7 +24,7 @@ from roadsentry.registry.decisions import deciding
 from roadsentry.registry.promotion import earlier_champions, reconcile, waiting_version
 from roadsentry.registry.store import aliases, connect, versions_of
 from roadsentry.settings import read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
 
 

@@ -8,7 +8,7 @@ from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arri
 from roadsentry.registry.decisions import Decision, describe
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 FEATURES_SHOWN = 3
 

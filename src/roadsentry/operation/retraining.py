@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.domains import companions
-from roadsentry.domains.contract import Profile
+from roadsentry.domains.contracts.profile import Profile
 from roadsentry.errors import WorkspaceError
 from roadsentry.operation import folders
 from roadsentry.operation.updating import bring_up_to_date, screen_strays
@@ -17,8 +17,8 @@ from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.decisions import GATE, Decision, read_decisions
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.settings import read_params
-from roadsentry.workspace.inventory import files_under
-from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
+from roadsentry.storage.inventory import files_under
+from roadsentry.storage.layout import FILES, HELD_OUT, Workspace
 from roadsentry.workspace.running import exclusively
 
 

@@ -23,7 +23,7 @@ from roadsentry.registry.promotion import reconcile
 from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, is_served
 from roadsentry.settings import read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import standing_server
 from roadsentry.workspace.processes import Server, answers, choose_port, running

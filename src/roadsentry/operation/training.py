@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from roadsentry.reading.options import ReadOptions
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.prefect_server import prefect_server
 from roadsentry.workspace.stage import load_libraries
 

@@ -3,8 +3,8 @@
 from roadsentry.operation import folders
 from roadsentry.progress import say
 from roadsentry.settings import read_params
-from roadsentry.workspace.inventory import INVENTORY
-from roadsentry.workspace.layout import FILES, Workspace
+from roadsentry.storage.inventory import INVENTORY
+from roadsentry.storage.layout import FILES, Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.running import exclusively, run_pipeline
 

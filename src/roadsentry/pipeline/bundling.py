@@ -11,7 +11,8 @@ import polars as pl
 from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.domains.contract import FOLDS, Profile
+from roadsentry.domains.contracts.profile import Profile
+from roadsentry.domains.held_out import FOLDS
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline.clean_time import Unseen, attacks_found
 from roadsentry.pipeline.dataset import DataSet, usable

@@ -13,9 +13,11 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.judging import CONTEXT_ONLY
+from roadsentry.detection.judging import UNJUDGED
 from roadsentry.detection.running import Outcome, run_detector
-from roadsentry.domains.contract import Domain, HeldOut, recordings_of
+from roadsentry.domains.contracts.domain import Domain
+from roadsentry.domains.contracts.profile import HeldOut
+from roadsentry.domains.datasets import recordings_of
 from roadsentry.errors import DataError
 from roadsentry.evaluation.alerts import attack_records, hourly, number_episodes, score_alerts
 from roadsentry.evaluation.outcomes import clean_hours, numbered
@@ -51,7 +53,8 @@ def attacks_found(
     detector: Detector, held_out: HeldOut, domain: Domain, seed: int
 ) -> IncidentScores:
     """The kinds of attack take turns, and each profile gets its share of them."""
-    rng, kinds = np.random.default_rng(seed), cycle(domain.injections)
+    injector = domain.require_injector()
+    rng, kinds = np.random.default_rng(seed), cycle(injector.kinds)
     alerts, attacks = list[Incident](), list[pl.DataFrame]()
     for fold in held_out:
         left = MOST_ATTACKS // len(held_out)
@@ -60,7 +63,7 @@ def attacks_found(
             if not count:
                 continue
             try:
-                attacked = domain.inject(records, list(islice(kinds, count)), rng, own.profile)
+                attacked = injector.inject(records, list(islice(kinds, count)), rng, own.profile)
             except DataError:  # the bus is too quiet to hold them
                 continue
             name, left = f"attacked {len(attacks)}", left - count
@@ -74,7 +77,7 @@ def attacks_found(
             "median_delay_seconds": None,
             "longest_delay_seconds": None,
         }
-    rule = domain.incident_rule
+    rule = domain.grouping.rule
     scores = score_alerts(alerts, number_episodes(pl.concat(attacks), rule), rule, hours=0)
     return {
         "episodes": scores["episodes"],
@@ -101,4 +104,4 @@ def _recordings(detector: Detector, held_out: HeldOut) -> Iterator[tuple[Detecto
 
 def _watch(detector: Detector, records: pl.DataFrame, name: str = "") -> Outcome:
     """The model raises no incident, so it need not judge."""
-    return run_detector(detector, records.with_columns(pl.lit(True).alias(CONTEXT_ONLY)), name)
+    return run_detector(detector, records.with_columns(pl.lit(True).alias(UNJUDGED)), name)

@@ -12,7 +12,7 @@ import polars as pl
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.marks import Mark
 from roadsentry.domains import open_recordings
-from roadsentry.domains.contract import IS_MARKED
+from roadsentry.domains.datasets import IS_MARKED
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
@@ -75,7 +75,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     for name, count in Counter(read.recording.name for read in reads).items():
         if count > 1:
             raise DataError(f"{name} is given for training and for testing. Give it only once.")
-    records, notes = domain.combine([_sound(plan, read) for read in reads], options)
+    records, notes = domain.splitter.combine([_sound(plan, read) for read in reads], options)
     notes = [note for read in reads for note in _reading_notes(read)] + notes
     classes = to_classes(records["label"], domain, plan.classes)
     if marks := [read.mark for read in reads if read.mark]:
@@ -86,7 +86,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
     _check_labels(plan, classes.filter(~held_out).to_frame(), reads)
     own, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
-    own = own.with_columns(spare=domain.spare(own, options))
+    own = own.with_columns(context_only=domain.splitter.context_only(own, options))
     if marks:
         own = _with_marked(plan, own, marked)
         notes.append(f"Marked incidents to learn from: {len(marks):,}.")
@@ -96,7 +96,7 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
             f"The test files are kept whole. {shared:,} of their {len(test):,} records "
             "are in units that the other files have too."
         )
-    records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), spare=False)])
+    records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), context_only=False)])
     simulated = any(read.recording.simulated for read in reads)
     from_inject = any(read.recording.injected for read in reads)
     format = reads[0].recording.format.name
@@ -113,7 +113,9 @@ def with_copies(plan: Plan, data: DataSet) -> DataSet:
         return data
     is_test_file = (pl.col("part") == "test") & data.has_test_files
     own = data.records.filter(~IS_MARKED & ~is_test_file)
-    copies, notes = plan.domain.augment(own, np.random.default_rng(plan.seed), plan.options)
+    copies, notes = plan.domain.require_injector().augment(
+        own, np.random.default_rng(plan.seed), plan.options
+    )
     copies = copies.with_columns(label=to_classes(copies["label"], plan.domain, plan.classes))
     records = pl.concat([data.records, copies.select(own.columns).cast(own.schema)])
     copied = _with_classes(replace(data, records=records, notes=[]), plan, needs_attacks=True)
@@ -126,12 +128,14 @@ def _with_marked(plan: Plan, own: pl.DataFrame, marked: pl.DataFrame) -> pl.Data
     marked = marked.rename(dict(zip(marked.columns, own.columns, strict=False)))
     context = pl.col("label").is_null()
     marked = marked.with_columns(
-        unit=plan.domain.units(marked, plan.options),
+        unit=plan.domain.splitter.units(marked, plan.options),
         part=pl.when(context).then(pl.lit("selection")).otherwise(pl.lit("train")).cast(PART),
-        spare=context,
+        context_only=context,
     )
     learned = pl.col("unit").is_in(marked.filter(~context)["unit"].unique().implode())
-    own = own.with_columns(spare=pl.col("spare") | (learned & (pl.col("part") != "train")))
+    own = own.with_columns(
+        context_only=pl.col("context_only") | (learned & (pl.col("part") != "train"))
+    )
     return pl.concat([own, marked.select(own.columns).cast(own.schema)])
 
 
@@ -145,14 +149,16 @@ def _split_and_screen(
     """
     kept, notes = records, list[str]()
     for rounds_left in reversed(range(SCREENING_ROUNDS)):
-        with_units = kept.with_columns(label=classes, unit=plan.domain.units(kept, plan.options))
+        with_units = kept.with_columns(
+            label=classes, unit=plan.domain.splitter.units(kept, plan.options)
+        )
         own, test = with_units.filter(~held_out), with_units.filter(held_out)
         own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
         if not rounds_left:
             break
         learn = np.zeros(len(records), bool)
         learn[~held_out.to_numpy()] = (own["part"] == "train").to_numpy()
-        before, (kept, notes) = kept.columns, plan.domain.screen(records, learn)
+        before, (kept, notes) = kept.columns, plan.domain.splitter.screen(records, learn)
         if kept.columns == before:
             break
     return own, test, notes
@@ -160,7 +166,7 @@ def _split_and_screen(
 
 def usable(part: str) -> pl.Expr:
     """The records of a part that are learned from or scored."""
-    return (pl.col("part") == part) & ~pl.col("spare") & pl.col("label").is_not_null()
+    return (pl.col("part") == part) & ~pl.col("context_only") & pl.col("label").is_not_null()
 
 
 def _sound(plan: Plan, read: Read) -> pl.DataFrame:
@@ -176,7 +182,9 @@ def _sound(plan: Plan, read: Read) -> pl.DataFrame:
                 f"{attacks['label'][0]!r}. Give --no-clean, or a recording without attacks."
             )
     # A record that only marks a silence is genuine, and its time is not clean.
-    records = records.with_columns(pl.col("label").replace(dict.fromkeys(plan.domain.silences)))
+    records = records.with_columns(
+        pl.col("label").replace(dict.fromkeys(plan.domain.reader.silences))
+    )
     return records.with_columns(recording=pl.lit(read.recording.name), injected=False)
 
 

@@ -9,9 +9,12 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.judging import CONTEXT_ONLY
+from roadsentry.detection.judging import UNJUDGED
 from roadsentry.detection.running import run_detector
-from roadsentry.domains.contract import Domain, Profile, extract_held_out, recordings_of
+from roadsentry.domains.contracts.domain import Domain
+from roadsentry.domains.contracts.profile import Profile
+from roadsentry.domains.datasets import recordings_of
+from roadsentry.domains.held_out import extract_held_out
 from roadsentry.evaluation.alerts import (
     attack_records,
     number_episodes,
@@ -72,7 +75,7 @@ def score_part(
     else:
         scored, features = features_of_part(detector.profile, records, part)
         incidents = _score_incidents(detector, records, scored, part, domain)
-    verdicts, scores, microseconds = _predict(detector, features, domain.victims(scored))
+    verdicts, scores, microseconds = _predict(detector, features, domain.grouping.victims(scored))
     true, called, _ = encode(scored["label"], verdicts, detector.classes)
     spent = costs(true, called, plan.threshold.miss_cost, detector.about.get("budget", 0))
     briers = brier_scores(true, detector.probabilities(features))
@@ -87,7 +90,7 @@ def score_part(
     }
     alarms, normals = (np.bincount(units, (true == 0) & rows) for rows in (called > 0, True))
     result["over_budget"] = over_budget(plan, result, alarms, normals)
-    result["ordinary"] = plan.is_ordinary
+    result["ordinary"] = plan.is_unsupervised
     return ScoredPart(result, np.bincount(units, spent), np.bincount(units, briers))
 
 
@@ -98,7 +101,7 @@ def rows_of_part(
     scored, features = features_of_part(profile, records, part)
     codes = scored["label"].replace_strict(classes, range(len(classes)), default=len(classes))
     units = scored["unit"].to_numpy()
-    return Sample(features, codes.to_numpy(), units=units, victims=domain.victims(scored))
+    return Sample(features, codes.to_numpy(), units=units, victims=domain.grouping.victims(scored))
 
 
 def features_of_part(
@@ -122,9 +125,9 @@ def _score_incidents(
     if detector.profile.learns_from_stretches:
         # Such checks find an attack wherever it lies, and in copies they come too densely to time.
         attacked = records = records.filter(~pl.col("injected"))
-    alerts, notices, rule = list[Incident](), list[int](), domain.incident_rule
-    for recording in _with_context(records.with_columns((~usable(part)).alias(CONTEXT_ONLY)), part):
-        if not recording[CONTEXT_ONLY].all():
+    alerts, notices, rule = list[Incident](), list[int](), domain.grouping.rule
+    for recording in _with_context(records.with_columns((~usable(part)).alias(UNJUDGED)), part):
+        if not recording[UNJUDGED].all():
             outcome = run_detector(detector, recording, recording["recording"][0])
             alerts += outcome.incidents
             notices += (notice["opened_record"] for notice in outcome.summary.notices)

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import IS_MARKED, Profile
+from roadsentry.domains.contracts.profile import Profile
+from roadsentry.domains.datasets import IS_MARKED
 from roadsentry.evaluation.outcomes import numbered
 from roadsentry.evaluation.splitting import assign_folds, hash_positions
 from roadsentry.pipeline.dataset import DataSet, usable
@@ -96,7 +97,7 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
         notes.append(f"It has no {kind} features, which take addresses and times in order.")
     units = records["unit"].to_numpy()
     kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
-    if (victims := plan.domain.victims(records)) is not None:
+    if (victims := plan.domain.grouping.victims(records)) is not None:
         kept = replace(kept, victims=victims[keep])
     place = np.cumsum(keep) - 1
     train_rows, validation_rows, held_out_rows = (

@@ -124,7 +124,7 @@ def _with_novelty(
     detector: Detector, train: Sample, validation: Sample, budget: float, plan: Plan
 ) -> tuple[Detector, np.ndarray]:
     """Give novelty its share of the budget. Also returns the validation rows that it flags."""
-    share, normal = budget * plan.domain.novelty_share, validation.labels == 0
+    share, normal = budget * plan.domain.defaults.novelty_share, validation.labels == 0
     if share * normal.sum() < 1:
         return detector, np.zeros(len(validation), bool)
     rows = train.take(train.labels == 0)

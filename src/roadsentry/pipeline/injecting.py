@@ -56,25 +56,26 @@ def inject_file(
     if detector:
         check_domain(detector, recording)
     profile = detector.profile if detector else None
-    known = {kind.casefold(): kind for kind in domain.injections}
-    kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds if known]
+    injector = domain.require_injector()
+    known = {kind.casefold(): kind for kind in injector.kinds}
+    kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds]
     with naming_faults("attacks", "Correct it in the scenario or on the command line."):
-        scenario = domain.scenario(keeping_hex(list(aims)), dbc, profile) if aims else None
+        scenario = injector.scenario(keeping_hex(list(aims)), dbc, profile) if aims else None
     out.parent.mkdir(parents=True, exist_ok=True)
     counts, pieces = Counter[str](), list[Path]()
     with TemporaryDirectory(prefix=DRAFT, dir=out.parent) as scratch:
-        for clean in _pieces(recording, domain.injection_records):
+        for clean in _pieces(recording, injector.piece_records):
             piece = (
                 scenario.apply(clean)
                 if scenario
-                else domain.inject(clean, kinds or domain.injections, rng, profile)
+                else injector.inject(clean, kinds or injector.kinds, rng, profile)
             )
             counts.update(dict(piece["label"].value_counts().iter_rows()))
             pieces.append(Path(scratch, f"{len(pieces)}.parquet"))
             piece.write_parquet(pieces[-1], compression="lz4", row_group_size=WRITTEN_AT_ONCE)
         notes = scenario.finish() if scenario else []
         note = injection_note(recording.simulated, scenario.named if scenario else [])
-        domain.write(pl.scan_parquet(pieces, glob=False), out, note)
+        injector.write(pl.scan_parquet(pieces, glob=False), out, note)
     return Injected(dict(counts.most_common()), notes + recording.warnings)
 
 

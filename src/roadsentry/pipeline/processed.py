@@ -13,8 +13,9 @@ from roadsentry.detection.marks import Mark
 from roadsentry.errors import DataError
 from roadsentry.pipeline.dataset import DataSet, Read, read_files
 from roadsentry.settings import Plan
-from roadsentry.workspace.inventory import unlisted
-from roadsentry.workspace.layout import FILES, HELD_OUT, MARKS
+from roadsentry.storage.inventory import unlisted
+from roadsentry.storage.layout import FILES, HELD_OUT, MARKS
+from roadsentry.storage.upgrade import upgrade_records
 
 RECORDS, FACTS = "records.parquet", "dataset.json"
 FAILURES_SHOWN = 5
@@ -48,7 +49,7 @@ def validate(
 
     checks = []
     for recording, records, *_ in (read for read in reads if not read.mark):
-        labels = plan.domain.relabel(records["label"], plan.options)
+        labels = plan.domain.reader.relabel(records["label"], plan.options)
         checks += check_recording(records.with_columns(label=labels), recording, suites, cache)
     report.unlink(missing_ok=True)
     if failed := [check for check in checks if not check["passed"]]:
@@ -76,7 +77,7 @@ def save_data(
         data.records.write_parquet(draft / RECORDS)
         with (draft / RECORDS).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        for attachment in plan.domain.attachments(plan.options):
+        for attachment in plan.domain.splitter.attachments(plan.options):
             digest.update(attachment.read_bytes())
         facts = {
             "domain": plan.data.domain,
@@ -98,6 +99,10 @@ def load_facts(folder: Path) -> dict[str, Any]:
     return json.loads((folder / FACTS).read_bytes())
 
 
+def scan_records(folder: Path) -> pl.LazyFrame:
+    return upgrade_records(pl.scan_parquet(folder / RECORDS, glob=False))
+
+
 def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
     known = {
@@ -106,7 +111,7 @@ def load_processed(folder: Path) -> DataSet:
         if key in facts
     }
     marks = [Mark(**mark) for mark in facts.get("marks", [])]
-    records = pl.read_parquet(folder / RECORDS)
+    records = scan_records(folder).collect()
     names = records["recording"].unique().cast(pl.String)
     has_test_files = names.str.starts_with(f"{HELD_OUT}/").any()
     return DataSet(records, **known, marks=marks, has_test_files=has_test_files)

@@ -18,7 +18,7 @@ from roadsentry.preparation.encoding import impute, is_one_hot
 from roadsentry.preparation.steps import is_imputer
 from roadsentry.scoring.stored import trust
 from roadsentry.settings import Plan, Recipe, check, choose, import_path, import_paths, read_params
-from roadsentry.workspace.layout import TEMPLATE, Workspace
+from roadsentry.storage.layout import TEMPLATE, Workspace
 
 # With attack types held out of NSL-KDD's training file, a budget of 1% caught 74% of them with
 # boosting alone, and 82% with this forest beside it.
@@ -66,7 +66,7 @@ def build_recipe(plan: Plan, name: str, root: Path | None = None) -> Pipeline:
         model = {"forest_trees": BUDGET_FOREST_TREES, **recipe.model}
         recipe = recipe.model_copy(update={"model": model})
     pipeline = build_pipeline(recipe, plan.seed, place, root)
-    if plan.is_ordinary and not getattr(pipeline[-1], "one_class", False):
+    if plan.is_unsupervised and not getattr(pipeline[-1], "one_class", False):
         raise SettingsError(
             f"{place} learns from attacks, and {plan.name} is clean. Give --recipe novelty, or "
             "--no-clean and labelled attacks."

@@ -12,9 +12,9 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.evaluation.metrics import advantage
-from roadsentry.pipeline.processed import RECORDS
+from roadsentry.pipeline.processed import scan_records
 from roadsentry.settings import Plan
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 BUNDLE, RESULT, COSTS, LEARNED = "bundle", "result.json", "selection-costs.npz", "learned.npy"
 LIBRARIES = (
@@ -44,7 +44,7 @@ def collect_results(workspace: Workspace, name: str, cached: dict[str, Path]) ->
 
 
 def save_learned_units(processed: Path, models: Path) -> None:
-    records = pl.scan_parquet(processed / RECORDS)
+    records = scan_records(processed)
     units = records.filter(pl.col("part").is_in(["train", "validation"])).select("unit").unique()
     np.save(models / LEARNED, units.collect()["unit"].sort().to_numpy())
 

@@ -8,7 +8,8 @@ from scipy.stats import gamma
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.running import run_detector
-from roadsentry.domains.contract import Profile, recordings_of
+from roadsentry.domains.contracts.profile import Profile
+from roadsentry.domains.datasets import recordings_of
 from roadsentry.evaluation import calibration
 from roadsentry.evaluation.intervals import lower_bound
 from roadsentry.evaluation.outcomes import clean_hours, numbered
@@ -53,14 +54,16 @@ def choose_threshold(
         threshold = calibration.within_share(np.maximum(scores, novel)[normal], budget)
     else:
         threshold = calibration.cheapest(scores[free], attack[free], miss_cost, limit)
-    is_scant = plan.is_ordinary and isinstance(budget, float) and budget * normal.sum() < FEW_ALARMS
+    is_scant = (
+        plan.is_unsupervised and isinstance(budget, float) and budget * normal.sum() < FEW_ALARMS
+    )
     if is_scant and limit <= UNUSUAL_SHARE:
         threshold = max(threshold, 0.5)  # which that share of the training rows reach
     if records is None:
         return threshold, []
 
     # A tight budget is the user's own trade, and says nothing about the labels.
-    usual = max(limit, plan.domain.false_alarm_ceiling)
+    usual = max(limit, plan.domain.defaults.false_alarm_ceiling)
     warnings = [] if plan.data.clean else _doubtful_labels(records, scores, attack, failed, usual)
     if is_scant:
         warnings.append(
@@ -154,7 +157,7 @@ def flags_too_many(plan: Plan, alarms: np.ndarray, normals: np.ndarray) -> bool:
 def _limit(plan: Plan) -> float:
     """The share of normal records that the settings let a detector flag."""
     budget = plan.threshold.false_alarms
-    ceiling = plan.threshold.ceiling or plan.domain.false_alarm_ceiling
+    ceiling = plan.threshold.ceiling or plan.domain.defaults.false_alarm_ceiling
     return budget if isinstance(budget, float) else ceiling
 
 

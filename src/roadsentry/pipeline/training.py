@@ -18,7 +18,7 @@ from roadsentry.pipeline.recipes import as_model, build_recipe
 from roadsentry.preparation.steps import Prepared, fit_step, purpose
 from roadsentry.reading.options import ReadOptions
 from roadsentry.settings import Params, Plan, check, merge, read_document
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 
 Paths = Iterable[Path | str]
 
@@ -44,7 +44,7 @@ def fit_recipe(
 def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
     """Fit a recipe and score it on the held-out rows; None if they leave nothing to learn."""
     labels = features.train.labels
-    if not len(features.held_out) or labels.all() or not (labels.any() or plan.is_ordinary):
+    if not len(features.held_out) or labels.all() or not (labels.any() or plan.is_unsupervised):
         return None
     given = fit_recipe(plan, features, name).detector, features.held_out, features.classes
     return {**score_rows(*given), "brier_score": brier_score(*given)}

@@ -20,7 +20,7 @@ from roadsentry.pipeline.results import LEARNED, load_results
 from roadsentry.progress import say
 from roadsentry.registry.tracking import register
 from roadsentry.settings import read_document
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 ORIGIN = "origin.json"
 

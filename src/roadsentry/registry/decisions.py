@@ -19,7 +19,7 @@ from filelock import BaseFileLock, FileLock
 
 from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion

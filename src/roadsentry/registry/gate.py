@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from roadsentry.detection.bundle import MANIFEST, load_bundle
-from roadsentry.domains.contract import recordings_of
+from roadsentry.domains.datasets import recordings_of
 from roadsentry.errors import BundleError, DataError
 from roadsentry.evaluation.scores import Result
 from roadsentry.pipeline.dataset import DataSet, usable, with_copies
@@ -41,7 +41,7 @@ from roadsentry.registry.rules import GateResult, below_floor, judge
 from roadsentry.registry.store import aliases
 from roadsentry.registry.tracking import read_result
 from roadsentry.settings import Gate, Params, Plan
-from roadsentry.workspace.layout import FILES, Workspace
+from roadsentry.storage.layout import FILES, Workspace
 
 
 def run_gate(

@@ -14,7 +14,7 @@ from roadsentry.atomic import replacing
 from roadsentry.detection.bundle import MANIFEST, load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.errors import WorkspaceError
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 CHAMPION = "champion"
 

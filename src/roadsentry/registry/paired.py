@@ -115,7 +115,7 @@ def compare_on(
         return None
     other = champion if owner is challenger else challenger
     known = _units_for(other, owner.records, options).is_in(other.learned.implode())
-    records = owner.records.with_columns(spare=pl.col("spare") | known)
+    records = owner.records.with_columns(context_only=pl.col("context_only") | known)
     return _judge(records, challenger.detector, champion.detector, same_alarms)
 
 
@@ -157,7 +157,7 @@ def _verdicts(detector: Detector, records: pl.DataFrame, alarms: float | None = 
         threshold = within_share(attack_scores(detector.probabilities(normal)), min(alarms, 0.5))
         detector = replace(detector, threshold=threshold, first_stage=None)
     return detector.name(
-        detector.judge(features, get_domain(detector.domain).victims(scored)).codes
+        detector.judge(features, get_domain(detector.domain).grouping.victims(scored)).codes
     )
 
 
@@ -166,7 +166,7 @@ def _units_for(other: Candidate, records: pl.DataFrame, options: Any) -> pl.Seri
     if other.records is None or set(records.columns) <= set(other.records.columns):
         return records["unit"]
     shared = records.select(pl.selectors.by_name(other.records.columns, require_all=False))
-    return pl.Series(get_domain(other.detector.domain).units(shared, options))
+    return pl.Series(get_domain(other.detector.domain).splitter.units(shared, options))
 
 
 def _errors(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray) -> Errors:

@@ -26,7 +26,7 @@ from roadsentry.registry.lookup import CHAMPION, fetch_bundle, find_version
 from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, versions_by_bundle, versions_of
 from roadsentry.settings import choose, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 
 def reconcile(client: MlflowClient, workspace: Workspace, name: str, watched: bool = False) -> bool:

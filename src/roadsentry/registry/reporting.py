@@ -20,7 +20,7 @@ from roadsentry.registry.store import (
 from roadsentry.registry.tracking import read_result
 from roadsentry.reports.comparison import write_report
 from roadsentry.settings import choose, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 
 def compare_versions(

@@ -22,7 +22,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from roadsentry.atomic import first_use, write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.registry.lookup import cached_aliases, database_state
-from roadsentry.workspace.layout import Workspace, sqlite_address
+from roadsentry.storage.layout import Workspace, sqlite_address
 
 # MLflow keeps the absolute address of artifacts in these columns, and has no call that changes one.
 # This is why pyproject.toml allows one minor release of it.

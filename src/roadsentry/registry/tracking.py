@@ -25,7 +25,7 @@ from roadsentry.evaluation.scores import Result, Scores
 from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT
 from roadsentry.registry.store import experiment_id, has_model, versions_by_bundle
 from roadsentry.reports.figures import recipe_figures
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 # Parts of a score that are tables, and not metrics.
 TABLES = ("intervals", "confusion", "curve")

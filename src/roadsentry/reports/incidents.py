@@ -19,7 +19,7 @@ from roadsentry.detection.incidents import DATES, Incident, clock, strongest_fir
 from roadsentry.detection.recorder import Excerpt
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
-from roadsentry.domains.evidence import Case, Plot, Series, Table, spread
+from roadsentry.domains.evidence import IncidentContext, Plot, Series, Table, spread
 from roadsentry.reading.recordings import Recording, caveat
 from roadsentry.reports.page import write_page
 
@@ -87,7 +87,7 @@ class IncidentPage:
             clock=clock,
         )
 
-    def _case(self, excerpt: Excerpt, rows: int) -> Case:
+    def _case(self, excerpt: Excerpt, rows: int) -> IncidentContext:
         incident, records, run = excerpt.incident, excerpt.records, excerpt.run
         if timed := incident.start is not None and not records["time"].has_nulls():
             x = records["time"].to_numpy() - run.start
@@ -97,9 +97,9 @@ class IncidentPage:
             span = run.first_line or 0, run.last_line or 0
         findings = [finding for finding in strongest_first(run) if finding.cause]
         given = records, excerpt.flagged, excerpt.features, findings
-        return Case(*given, x, timed, span, partial(explain, self.detector), rows)
+        return IncidentContext(*given, x, timed, span, partial(explain, self.detector), rows)
 
-    def _plot(self, plot: Plot, case: Case, points: int) -> dict[str, Any]:
+    def _plot(self, plot: Plot, case: IncidentContext, points: int) -> dict[str, Any]:
         series = []
         for own in filter(lambda own: len(own.x), plot.series):
             if own.style == "map":

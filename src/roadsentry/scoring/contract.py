@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from roadsentry.parts import Part
+from roadsentry.components import Component
 
 
-class Scorer(Part, ABC):
+class Scorer(Component, ABC):
     @abstractmethod
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """Each class's probability for each float32 row. The first class is normal."""

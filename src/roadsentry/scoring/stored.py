@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from roadsentry.components import Component
 from roadsentry.errors import BundleError
-from roadsentry.parts import Part
 from roadsentry.scoring.contract import Scorer, softmax
 from roadsentry.scoring.transforms import Transform
 
@@ -38,7 +38,7 @@ def trust(import_paths: Iterable[str], folder: Path) -> None:
 
 
 @dataclass
-class Stored(Part):
+class Stored(Component):
     """In a bundle, `estimator` is the bytes of a skops file."""
 
     estimator: Any

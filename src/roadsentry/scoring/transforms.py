@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadsentry.parts import Part
+from roadsentry.components import Component
 
 # Far past any training value once scaled, and far from overflow in a network.
 FAR = 1e6
 
 
-class Transform(Part, ABC):
+class Transform(Component, ABC):
     @abstractmethod
     def apply(self, features: np.ndarray) -> np.ndarray:
         """Map float32 rows to float32 rows."""

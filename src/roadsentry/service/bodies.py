@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.files import check_domain, for_detection
 from roadsentry.domains import get_domain, open_source
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import Source
@@ -35,7 +35,9 @@ def read_records(body: bytes, media_type: str, detector: Detector) -> pl.DataFra
     domain = get_domain(detector.domain)
     is_json = media_type.partition(";")[0].strip().lower() == "application/json"
     return (
-        domain.from_table(_table(body, domain)) if is_json else _recording(body, domain, detector)
+        domain.reader.from_table(_table(body, domain))
+        if is_json
+        else _recording(body, domain, detector)
     )
 
 
@@ -82,7 +84,7 @@ def _column(name: str, values: Sequence[Any], domain: Domain) -> pl.Series:
             continue
     return pl.Series(
         name,
-        [None if value is None else domain.cell_as_text(name, value) for value in values],
+        [None if value is None else domain.reader.cell_as_text(name, value) for value in values],
         pl.String,
     )
 
@@ -95,7 +97,9 @@ def _recording(body: bytes, domain: Domain, detector: Detector) -> pl.DataFrame:
     is_text = body.strip() and b"\0" not in body
     if is_text and detector.about.get("reading"):
         check_domain(detector, recording := open_source(source, for_detection(detector)))
-    elif format := next((f for f in domain.formats if is_text and f.recognises(source)), None):
+    elif format := next(
+        (f for f in domain.reader.formats if is_text and f.recognises(source)), None
+    ):
         recording = Recording(NAME, domain.name, format, [source])
     chunks = list(recording.chunks()) if recording else []
     if not any(map(len, chunks)):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from roadsentry.detection.bundle import bundle_hash
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.warming import warm_up
+from roadsentry.detection.precompiling import warm_up
 from roadsentry.errors import BundleError
 from roadsentry.progress import say
 from roadsentry.registry.lookup import Located, find_bundle

@@ -28,7 +28,7 @@ def comparison(params: Params, request: Request, test_files: bool = False) -> St
         for key, recipe in params.recipes.items()
         if import_path(recipe.model) and recipe.features in domain.profiles
     ]
-    usual = [*estimators, *(key for key in domain.recipes if key in params.recipes)]
+    usual = [*estimators, *(key for key in domain.defaults.recipes if key in params.recipes)]
     dataset = params.datasets[name].model_copy(update={"recipes": list(request.recipes) or usual})
     plan = params.model_copy(update={"datasets": {name: dataset}}).plan(name)
     entries = [Entry(key, recipe, rounds=request.seeds) for key, recipe in plan.recipes.items()]

@@ -15,8 +15,8 @@ from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording, caveat
 from roadsentry.settings import DataSet as DataSetSettings
 from roadsentry.settings import Params, Plan, check, read_params
+from roadsentry.storage.layout import Workspace
 from roadsentry.studies.design import Study
-from roadsentry.workspace.layout import Workspace
 
 # NSL-KDD's publisher set this file aside for testing. It holds attacks that the other lacks.
 PUBLISHERS_TEST = "kddtest"
@@ -101,7 +101,7 @@ def gather(params: Params, recordings: list[Recording]) -> list[StudyData]:
     foreign = set()
     for recording in recordings:
         records, domain = recording.whole(), get_domain(recording.domain)
-        public, is_of_it = domain.public_dataset(recording.format.name, records.columns)
+        public, is_of_it = domain.papers.public_dataset(recording.format.name, records.columns)
         held_out = PUBLISHERS_TEST in Path(recording.name).name.casefold()
         groups.setdefault((domain.name, public), []).append(Read(recording, records, held_out))
         if not is_of_it:

@@ -10,7 +10,7 @@ from roadsentry.settings import Recipe
 
 Effort = Literal["quick", "usual", "full"]
 
-# As a recipe's `features`: the inputs that the papers give their models (`Domain.paper_inputs`).
+# As a recipe's `features`: the inputs that the papers give their models (`Papers.paper_inputs`).
 PAPERS = "papers"
 
 FULL_SEEDS = 10

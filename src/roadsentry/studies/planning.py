@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from roadsentry.domains import get_domain
 from roadsentry.progress import say
 from roadsentry.settings import Params, Recipe, check, choose, read_params
+from roadsentry.storage.layout import Workspace
 from roadsentry.studies.comparison import comparison
 from roadsentry.studies.data import StudyData, gather, load_dataset, open_for_study
 from roadsentry.studies.design import Effort, Entry, Study
@@ -16,7 +17,6 @@ from roadsentry.studies.predictions import score_predictions
 from roadsentry.studies.request import Request
 from roadsentry.studies.trials import Line, lines_of
 from roadsentry.workspace.creation import create_workspace, fresh_params
-from roadsentry.workspace.layout import Workspace
 
 COLUMNS = (
     "Published, Paper's and Leak-free are accuracies: as the paper prints it, as measured here "

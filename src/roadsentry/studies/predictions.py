@@ -37,7 +37,13 @@ def export_splits(data: StudyData, folder: Path, seeds: int) -> list[Path]:
             part=part,
             label=pl.when(part.is_in(LEARNED)).then("label"),
             recording=pl.col("recording").rle_id(),
-        ).drop("line", "problem", "spare", "injected", *data.plan.domain.identifiers(records))
+        ).drop(
+            "line",
+            "problem",
+            "context_only",
+            "injected",
+            *data.plan.domain.reader.identifiers(records),
+        )
         with replacing(path) as draft:
             first = pl.lit(number).alias("seed"), "record", "part", "label"
             table.select(*first, pl.exclude("record", "part", "label")).write_parquet(draft)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.flow.profile import ColumnProfile
+from roadsentry.domains.flow.profiles.tabular import ColumnProfile
 from roadsentry.domains.labels import Level, to_classes
 from roadsentry.evaluation.splitting import PART, assign_folds, split_units
 from roadsentry.pipeline.evaluator import rows_of_part
@@ -66,7 +66,9 @@ class Protocol:
     @cached_property
     def unsplit(self) -> Features:
         """Every row as a training row."""
-        return self._extract(self._records.with_columns(part=pl.lit("train", PART), spare=False), 0)
+        return self._extract(
+            self._records.with_columns(part=pl.lit("train", PART), context_only=False), 0
+        )
 
     def _steps_before_split(self, recipe: Recipe) -> int:
         if Leak.BALANCED_FIRST in self.leaks:
@@ -109,15 +111,17 @@ class Protocol:
     def _inputs(self) -> pl.DataFrame:
         leaked = _identifiers(self.data) if Leak.IDENTIFIERS in self.leaks else {}
         domain = self.data.plan.domain
-        return domain.paper_inputs(self._records, leaked, Leak.TRUE_SENDERS in self.leaks)
+        return domain.papers.paper_inputs(self._records, leaked, Leak.TRUE_SENDERS in self.leaks)
 
     def _split(self, number: int) -> pl.DataFrame:
         if isinstance(self.scheme, AsPipeline):
             return self.data.pipeline_split(number).records
         plan = self.data.plan
         records = self._records.with_columns(part=self._parts(self._records, number))
-        spare = Leak.SHUFFLED not in self.leaks and plan.domain.spare(records, plan.options)
-        return records.with_columns(spare=spare)
+        context_only = Leak.SHUFFLED not in self.leaks and plan.domain.splitter.context_only(
+            records, plan.options
+        )
+        return records.with_columns(context_only=context_only)
 
     def _parts(self, records: pl.DataFrame, number: int) -> pl.Series:
         scheme, seed = self.scheme, self.data.plan.seed
@@ -133,8 +137,10 @@ class Protocol:
 
     def _extract(self, records: pl.DataFrame, number: int) -> Features:
         if self.features == PAPERS:
-            table = self._inputs.hstack(records.select("unit", "part", "spare"))
-            return self._from_table(table.filter(~pl.col("spare")).drop_nulls("label"), number)
+            table = self._inputs.hstack(records.select("unit", "part", "context_only"))
+            return self._from_table(
+                table.filter(~pl.col("context_only")).drop_nulls("label"), number
+            )
         data = replace(self.data.dataset, records=records, classes=_classes(records), notes=[])
         features = extract_features(self.data.seeded(number), data, self.features)
         test = rows_of_part(features.profile, self.data.plan.domain, records, "test", data.classes)
@@ -168,9 +174,9 @@ def _identifiers(data: StudyData) -> dict[str, pl.Expr]:
     """Those that the records have. Each is a number, and the time starts at 0 to fit a float32."""
     records, domain = data.dataset.records, data.plan.domain
     found = {"timestamp": pl.col("time") - pl.col("time").min()} if records["time"].count() else {}
-    for name in domain.leaked_identifiers:
+    for name in domain.papers.leaked_identifiers:
         if name in records.columns:
             number = pl.col(name).cast(pl.Float64, strict=False)
-            plain_name = domain.identifiers(records).get(name, name)
+            plain_name = domain.reader.identifiers(records).get(name, name)
             found[plain_name] = number.fill_null(pl.col(name).rank("dense"))
     return found

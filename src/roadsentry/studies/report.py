@@ -13,12 +13,12 @@ from roadsentry.reading.writing import write_table
 from roadsentry.registry.store import connect, experiment_id
 from roadsentry.registry.tracking import logged_run, summarise
 from roadsentry.reports.page import write_page
+from roadsentry.storage.layout import Workspace
 from roadsentry.studies.design import Study
 from roadsentry.studies.figures import figures_of
 from roadsentry.studies.findings import Section
 from roadsentry.studies.request import FINDINGS, PAGE
 from roadsentry.studies.tables import every_measure, tables_of
-from roadsentry.workspace.layout import Workspace
 
 TAGS = ("dataset", "experiment", "model", "protocol", "simulated", "injected")
 

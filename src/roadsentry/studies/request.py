@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from roadsentry.atomic import write_text
-from roadsentry.domains.contract import Options
+from roadsentry.domains.options import Options
 from roadsentry.errors import WorkspaceError
+from roadsentry.storage.layout import Workspace
 from roadsentry.studies.design import Effort
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.processes import run_flow
 
 PAGE, FINDINGS = "index.html", "findings.json"

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.contract import Domain
+from roadsentry.domains.contracts.domain import Domain
 from roadsentry.reading.recordings import NORMAL
 
-BOOKKEEPING = ("line", "problem", "label", "recording", "injected", "unit", "part", "spare")
+BOOKKEEPING = ("line", "problem", "label", "recording", "injected", "unit", "part", "context_only")
 GIVEAWAY_SCORE = 0.95
 GIVEAWAY_ROWS = 100_000  # on each side
 # Enough that each of the 2,048 standard CAN ids is judged by itself.
@@ -23,7 +23,7 @@ def describe(records: pl.DataFrame, domain: Domain) -> dict[str, Any]:
         records       how many there are
         unlabelled    how many have no label
         spare         how many are neither learned from nor scored
-        classes       largest first: {label, family, records, share, parts: {part: not spare}}
+        classes       largest first: {label, family, records, share, parts: {part: used}}
         duplicates    {records: copies of an earlier record, identifiers aside; share;
                        conflicting: distinct records that occur with more than one label}
         missing       for each column, most first: {column, records, share}
@@ -36,13 +36,13 @@ def describe(records: pl.DataFrame, domain: Domain) -> dict[str, Any]:
     never to be a feature.
     """
     columns = [name for name in records.columns if name not in BOOKKEEPING]
-    identifiers = domain.identifiers(records)
+    identifiers = domain.reader.identifiers(records)
     scores, judged = _single_columns(records, columns, identifiers)
     return {
         "noun": domain.noun,
         "records": len(records),
         "unlabelled": records["label"].null_count(),
-        "spare": int(records["spare"].sum()),
+        "spare": int(records["context_only"].sum()),
         "classes": _classes(records, domain),
         "duplicates": _duplicates(records, columns, identifiers),
         "missing": _missing(records, columns, identifiers),
@@ -54,11 +54,11 @@ def describe(records: pl.DataFrame, domain: Domain) -> dict[str, Any]:
 
 def _classes(records: pl.DataFrame, domain: Domain) -> list[dict[str, Any]]:
     groups = records.lazy().drop_nulls("label").group_by("label", "part")
-    counts = groups.agg(pl.len(), used=(~pl.col("spare")).sum()).collect(engine="streaming")
+    counts = groups.agg(pl.len(), used=(~pl.col("context_only")).sum()).collect(engine="streaming")
     classes = [
         {
             "label": label,
-            "family": label if label == NORMAL else domain.family(label),
+            "family": label if label == NORMAL else domain.reader.family(label),
             "records": rows["len"].sum(),
             "share": rows["len"].sum() / len(records),
             "parts": dict(sorted(rows.select("part", "used").rows())),
@@ -104,7 +104,7 @@ def _missing(
 def _single_columns(
     records: pl.DataFrame, columns: list[str], identifiers: dict[str, str]
 ) -> tuple[list[dict[str, Any]], int]:
-    usable = records["label"].is_not_null() & ~records["spare"]
+    usable = records["label"].is_not_null() & ~records["context_only"]
     in_train = records["part"] == "train"
     rng = np.random.default_rng(0)
     sides = [np.flatnonzero(usable & side) for side in (in_train, ~in_train)]

@@ -1,1 +1,1 @@
-"""A workspace: its files, and the commands that change it."""
+"""Laying out a workspace, adding to it, and running its stages through DVC and Prefect."""

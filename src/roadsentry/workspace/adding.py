@@ -22,10 +22,10 @@ from roadsentry.progress import say
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 from roadsentry.settings import Name, Params, check, merge, read_document
-from roadsentry.workspace import inventory
+from roadsentry.storage import inventory
+from roadsentry.storage.layout import FILES, HELD_OUT, MARKS, TEMPLATE, Workspace
 from roadsentry.workspace.creation import create_workspace, fresh_params
 from roadsentry.workspace.defaults import spell_out_dataset
-from roadsentry.workspace.layout import FILES, HELD_OUT, MARKS, TEMPLATE, Workspace
 from roadsentry.workspace.recovery import clear_leftovers
 from roadsentry.workspace.running import dvc_repository
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from roadsentry.atomic import write_text
 from roadsentry.errors import SettingsError
 from roadsentry.settings import Plan, import_paths, read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 STAGE = "fingerprint"
 # The libraries that compute results. Of those with two names, each platform has one.

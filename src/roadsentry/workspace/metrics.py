@@ -11,7 +11,7 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.pipeline.results import choose_best, load_results
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 HEADLINE = ("missed_rate", "false_alarm_rate", "macro_f1")
 

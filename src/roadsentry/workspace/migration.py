@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from roadsentry.atomic import replacing
 from roadsentry.progress import say
-from roadsentry.workspace.layout import TEMPLATE, Workspace
+from roadsentry.storage.layout import TEMPLATE, Workspace
 
 # It tells an old workspace from a new one, also after `git checkout` of an old commit.
 ENTRY_POINT = "flows/__main__.py"

@@ -15,7 +15,7 @@ from roadsentry.atomic import first_use, write_text
 from roadsentry.environment import environment
 from roadsentry.errors import WorkspaceError
 from roadsentry.progress import say
-from roadsentry.workspace.layout import Workspace, sqlite_address
+from roadsentry.storage.layout import Workspace, sqlite_address
 from roadsentry.workspace.processes import Server, answers, choose_port, free_port, running
 
 RECORDS_SECONDS = 30

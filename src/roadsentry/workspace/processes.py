@@ -19,8 +19,8 @@ from typing import Any
 
 from roadsentry.environment import set_training_defaults
 from roadsentry.errors import RoadsentryError, WorkspaceError, explain
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace import orphans
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
 
 PATIENCE_SECONDS = 300

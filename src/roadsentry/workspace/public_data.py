@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import Progress, say
-from roadsentry.workspace.layout import FILES, HELD_OUT, Workspace
+from roadsentry.storage.layout import FILES, HELD_OUT, Workspace
 
 PATIENCE_SECONDS = 60
 CHUNK_BYTES = 2**16

@@ -9,7 +9,7 @@ from roadsentry.registry.decisions import describe
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.store import connect
 from roadsentry.settings import read_params
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 
 def promote_versions(

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from roadsentry.atomic import clear_drafts
 from roadsentry.registry.decisions import deciding
-from roadsentry.workspace.layout import Workspace
+from roadsentry.storage.layout import Workspace
 
 # The folders in which only a run replaces things.
 DRAFTED = ("data/raw", "data/processed", "models", "metrics", "archive/*/*", ".cache/recipes")

@@ -13,8 +13,8 @@ from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
 from roadsentry.progress import say
 from roadsentry.settings import read_params
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace import fingerprints
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
 from roadsentry.workspace.stage import open_repository, reproduce

@@ -5,7 +5,7 @@ import shutil
 from roadsentry.atomic import replacing
 from roadsentry.domains import get_domain
 from roadsentry.settings import read_params
-from roadsentry.workspace.layout import FILES, MARKS, TAKEN_IN, Workspace
+from roadsentry.storage.layout import FILES, MARKS, TAKEN_IN, Workspace
 
 
 def write_sample(workspace: Workspace, name: str) -> None:

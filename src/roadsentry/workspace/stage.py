@@ -17,8 +17,8 @@ from typing import Any
 from roadsentry.environment import environment, set_training_defaults
 from roadsentry.errors import FULL_DISK, WorkspaceError, explain
 from roadsentry.progress import say
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace import worker
-from roadsentry.workspace.layout import Workspace
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.prefect_server import check_users_server, prefect_server
 from roadsentry.workspace.processes import INTERRUPTED

@@ -8,9 +8,9 @@ import polars as pl
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import Watch
-from roadsentry.domains.can.frames import from_table
 from roadsentry.domains.can.options import CanOptions
-from roadsentry.domains.can.profile import VehicleProfile
+from roadsentry.domains.can.profiles.vehicle import VehicleProfile
+from roadsentry.domains.can.reader.frames import from_table
 from roadsentry.scoring.contract import Scorer
 
 ID, TIME, DATA = pl.col("id"), pl.col("time"), pl.col("data")
@@ -53,7 +53,7 @@ def data_set(*recordings):
             injected=False,
             unit=(pl.int_range(pl.len()) // 2000 + 1000 * number).cast(pl.UInt64),
             part=pl.lit("train"),
-            spare=False,
+            context_only=False,
         )
         for number, records in enumerate(recordings)
     )

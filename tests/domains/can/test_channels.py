@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import get_domain
-from roadsentry.domains.can.injection import inject
+from roadsentry.domains.can.injector.injection import inject
 from roadsentry.domains.can.options import CanOptions
 from tests.domains.can.bench import ID, TIME, added, data_set, frames, learn, watch, without
 
@@ -76,7 +76,7 @@ def test_each_bus_has_its_own_clock(two_bus_profile, two_buses, chunk):
 def test_training_joins_buses_by_their_ids_and_puts_them_on_one_clock(two_buses):
     other = renamed(two_buses.with_columns(TIME + 60 * (BUS == "can1")), can0="can1", can1="x")
     recordings = data_set(two_buses, other).partition_by("recording")
-    records, notes = get_domain("can").combine(recordings, CanOptions())
+    records, notes = get_domain("can").splitter.combine(recordings, CanOptions())
     first, second = records.partition_by("recording")
     assert second["bus"].to_list() == first["bus"].to_list() and "'x' is 'can1'" in notes[0]
     assert second["time"].diff().abs().max() < 0.1

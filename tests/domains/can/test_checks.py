@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadsentry.components import pack, unpack
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.checks.table import BY_NAME, CHECKS
-from roadsentry.domains.can.tables import BUS_WIDE
-from roadsentry.parts import pack, unpack
+from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS
+from roadsentry.domains.can.profiles.tables import BUS_WIDE
 from tests.domains.can.bench import (
     DATA,
     ID,

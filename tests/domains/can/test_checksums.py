@@ -94,7 +94,7 @@ def test_a_checksum_is_learned_over_the_bytes_that_it_covers(protect):
 def test_an_injected_masquerade_keeps_the_checksum_that_the_detector_knows(protect):
     profile, records = learn(drive(protect, 40)), drive(protect, 30, phase=1)
     rng = np.random.default_rng(0)
-    attacked = get_domain("can").inject(records, ["masquerade"], rng, profile)
+    attacked = get_domain("can").injector.inject(records, ["masquerade"], rng, profile)
     assert attacked.filter(ID == 0x123, pl.col("label") != "normal").height > 50
     assert not any("checksum" in i.checks for i in watch(profile, attacked).incidents)
 

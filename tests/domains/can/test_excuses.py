@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from roadsentry.domains.can.checks.excuses import EXCUSES
-from roadsentry.domains.can.checks.table import BY_NAME, CHECKS
+from roadsentry.domains.can.profiles.checks.excuses import EXCUSES
+from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS
 from tests.domains.can.bench import (
     DATA,
     ID,

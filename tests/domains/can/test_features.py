@@ -8,12 +8,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from roadsentry.components import pack, unpack
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.injection import inject
-from roadsentry.domains.can.observing.features import F
-from roadsentry.domains.can.profile import VehicleProfile
+from roadsentry.domains.can.injector.injection import inject
+from roadsentry.domains.can.profiles.observing.features import F
+from roadsentry.domains.can.profiles.vehicle import VehicleProfile
 from roadsentry.domains.can.simulation import RPM_ID
-from roadsentry.parts import pack, unpack
 from tests.domains.can.bench import ID, TIME, added, attack, data_set, forged, learn
 
 TWO_BUSES = pl.when(ID < 0x300).then(pl.lit("can0")).otherwise(pl.lit("can1")).cast(pl.Categorical)

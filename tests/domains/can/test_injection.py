@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.can import augmentation
-from roadsentry.domains.can.attacks import ATTACKS
-from roadsentry.domains.can.injection import inject
+from roadsentry.domains.can.injector import augmentation
+from roadsentry.domains.can.injector.attacks import ATTACKS
+from roadsentry.domains.can.injector.injection import inject
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.pipeline.training import load_data
 
@@ -64,7 +64,10 @@ def clean(drive, data_set, monkeypatch):
 
 def test_a_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
     copies, notes = augmentation.augment(clean, np.random.default_rng(0))
-    assert set(copies.filter(~pl.col("spare"))["label"]) == {"normal", *augmentation.ATTACK_MIX}
+    assert set(copies.filter(~pl.col("context_only"))["label"]) == {
+        "normal",
+        *augmentation.ATTACK_MIX,
+    }
     assert copies["injected"].all() and "too short to trust (19 s)" in notes[0]
     assert copies.join(clean, on=["line", "unit", "part"], how="anti").is_empty()
 
@@ -102,7 +105,7 @@ def test_the_sample_is_seeded_and_reads_as_car_hacking(tmp_path):
 
 def test_a_jump_of_the_clock_gets_no_attack_laid_over_it(drive, tmp_path):
     jumps = pl.int_range(pl.len()) // 500 * 1e8
-    get_domain("can").write(
+    get_domain("can").injector.write(
         drive.head(5000).with_columns(pl.col("time") + jumps), tmp_path / "a.log"
     )
     records = load_data([tmp_path / "a.log"], clean=True)[1].records

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from roadsentry.domains.can.protocols.j1939 import group_of
+from roadsentry.domains.can.profiles.protocols.j1939 import group_of
 from tests.domains.can.bench import ID, TIME, added, frames, joined, learn, sent, watch, without
 
 ENGINE_NAME = "F4B84E0100000000"

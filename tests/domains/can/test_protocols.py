@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import open_recordings
-from roadsentry.domains.can import fields
+from roadsentry.domains.can.reader import fields
 from tests.domains.can.bench import TIME, added, frames, joined, learn, sent, watch
 
 

@@ -8,7 +8,8 @@ from benchmarks.can_quality import SECONDS, SPARK_CUT, detect, read, train
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.detection.export import export_bundle
 from roadsentry.domains import get_domain
-from roadsentry.domains.can import augmentation, injection, simulation
+from roadsentry.domains.can import simulation
+from roadsentry.domains.can.injector import augmentation, injection
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.training import fit_recipe, load_data
 from tests.domains.can.bench import added, checks_alone, frames, learn, without
@@ -66,7 +67,7 @@ def test_the_checks_name_what_the_model_never_learned(detector, drive):
 
 
 def test_a_mute_travels_in_the_bundle_and_holds_in_the_api(detector, drive, tmp_path):
-    get_domain("can").write(without(drive, [0x316], 5, 12), log := tmp_path / "drive.log")
+    get_domain("can").injector.write(without(drive, [0x316], 5, 12), log := tmp_path / "drive.log")
     save_bundle(detector, tmp_path / "plain")
     export_bundle(tmp_path / "plain", tmp_path / "muted", ["0x316:silence"])
     for bundle, count in ("plain", 1), ("muted", 0):
@@ -82,7 +83,7 @@ def test_a_budget_of_incidents_sets_the_checks_limits_or_says_that_it_cannot(
     drive, tmp_path, monkeypatch, budget, is_lowered, warning
 ):
     monkeypatch.setattr(augmentation, "COPIED_FRAMES", 50_000)
-    get_domain("can").write(drive, log := tmp_path / "drive.csv")
+    get_domain("can").injector.write(drive, log := tmp_path / "drive.csv")
     settings = {
         "threshold": {"false_alarms": budget},
         "recipes": {"boosted": {"model": {"rounds": 5}}},

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from roadsentry.domains import get_domain
-from roadsentry.domains.can.dbc import Database
 from roadsentry.domains.can.options import CanOptions
-from roadsentry.domains.can.signals import values_of
+from roadsentry.domains.can.profiles.dbc import Database
+from roadsentry.domains.can.profiles.signals import values_of
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.settings import Params, check, read_document
-from roadsentry.workspace.layout import TEMPLATE
+from roadsentry.storage.layout import TEMPLATE
 from tests.domains.can.bench import (
     DATA,
     ID,
@@ -110,7 +110,7 @@ def test_multiplexed_signals_are_followed_apart(small_training, small_drive, dbc
 
 def test_a_dbc_file_that_does_not_fit_is_said(small_drive, drive, dbc, tmp_path):
     def notes(records, path=dbc):
-        return get_domain("can").combine([data_set(records)], CanOptions(dbc=path))[1]
+        return get_domain("can").splitter.combine([data_set(records)], CanOptions(dbc=path))[1]
 
     assert "has another cycle time for 1 of the 3 ids in the traffic: 0x130" in "".join(
         fitting := notes(small_drive.filter(ID.is_in([0x100, 0x130, 0x200])))

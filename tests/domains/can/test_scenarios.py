@@ -10,7 +10,7 @@ import pytest
 import roadsentry
 from roadsentry.cli import app
 from roadsentry.domains import get_domain
-from roadsentry.domains.can import Can
+from roadsentry.domains.can.injector import CanInjector
 from roadsentry.errors import SettingsError
 from tests.detection.samples import read, sample
 from tests.domains.can import bench
@@ -28,7 +28,7 @@ attacks:
 @pytest.fixture
 def folder(small_drive, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    get_domain("can").write(small_drive, tmp_path / "drive.log")
+    get_domain("can").injector.write(small_drive, tmp_path / "drive.log")
     (tmp_path / "car.dbc").write_text(DBC)
     (tmp_path / "test.yaml").write_text(SCENARIO)
     return tmp_path
@@ -53,7 +53,7 @@ def test_each_attack_of_a_scenario_gets_its_result(folder, small_profile):
 
 def test_the_results_can_be_filed_with_the_false_incidents(drive, tmp_path, capsys):
     harmless = bench.frames(np.arange(3, 5, 0.01), "555", "00")
-    get_domain("can").write(bench.joined(drive, harmless), tmp_path / "drive.log")
+    get_domain("can").injector.write(bench.joined(drive, harmless), tmp_path / "drive.log")
     aim = ["--attack", "flooding", "--id", "0x0", "--start", "12", "--length", "1"]
     app(
         ["inject", str(tmp_path / "drive.log"), out := str(tmp_path / "out.log"), *aim],
@@ -76,7 +76,7 @@ def test_the_results_can_be_filed_with_the_false_incidents(drive, tmp_path, caps
 def test_counters_and_checksums_stay_valid(profile, drive, attack, tmp_path):
     described = roadsentry.describe(bench.checks_alone(profile))["ids"]
     key = next(own["id"] for own in described if own["counter"] and own["checksum"])
-    get_domain("can").write(drive, tmp_path / "drive.log")
+    get_domain("can").injector.write(drive, tmp_path / "drive.log")
     aim = {"attack": attack, "id": key, "bits": "8|8@1+", "value": 201, "start": 5, "length": 5}
     roadsentry.inject(tmp_path / "drive.log", tmp_path / "out.log", scenario=[aim])
     attacked = read(tmp_path / "out.log")
@@ -91,7 +91,7 @@ def test_a_long_recording_is_attacked_in_pieces_to_the_same_effect(folder, monke
         {"attack": "flooding", "id": "0x7", "rate": 100, "start": 2, "length": 30},
     ]
     roadsentry.inject("drive.log", "whole.log", scenario=aims, dbc="car.dbc")
-    monkeypatch.setattr(Can, "injection_records", 2500)
+    monkeypatch.setattr(CanInjector, "piece_records", 2500)
     roadsentry.inject("drive.log", "pieces.log", scenario=aims, dbc="car.dbc")
     whole, pieces = (read(folder / name).sort("id", "time") for name in ("whole.log", "pieces.log"))
     assert whole.select("id", "data", "label").equals(pieces.select("id", "data", "label"))

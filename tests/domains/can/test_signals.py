@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadsentry.domains.can.dbc import Database
-from roadsentry.domains.can.decoding import Decoder, as_words
+from roadsentry.domains.can.profiles.dbc import Database
+from roadsentry.domains.can.profiles.decoding import Decoder, as_words
 from tests.domains.can.bench import added, frames, joined, learn, watch
 
 START, END = 20, 25

@@ -6,7 +6,8 @@ from ruamel.yaml import YAML
 
 import roadsentry
 from roadsentry.domains import get_domain
-from roadsentry.domains.can import augmentation, simulation
+from roadsentry.domains.can import simulation
+from roadsentry.domains.can.injector import augmentation
 from roadsentry.errors import DataError, RoadsentryWarning
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.processed import read_folder
@@ -29,12 +30,14 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     document["training"]["folds"], document["recipes"]["boosted"]["model"]["rounds"] = 0, 10
     document["samples"], document["datasets"] = {}, {}
     YAML().dump(document, params)
-    can.write(simulation.drive(12, np.random.default_rng(1)), tmp_path / "drive.log")
+    can.injector.write(simulation.drive(12, np.random.default_rng(1)), tmp_path / "drive.log")
     (tmp_path / "car.dbc").write_text(DBC)
     table = roadsentry.train("drive.log", "car", clean=True, dbc="car.dbc", recipes=["boosted"])
     assert table["false_incidents"].tolist() == [0]
     (tmp_path / "car.dbc").unlink()
-    can.write(added(without(drive, [0x316], 2, 8), frames([15], "123", "00")), tmp_path / "day.log")
+    can.injector.write(
+        added(without(drive, [0x316], 2, 8), frames([15], "123", "00")), tmp_path / "day.log"
+    )
 
     def reasons():
         return [
@@ -62,11 +65,11 @@ def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_pat
     YAML().dump(document, params)
     first, second = (simulation.drive(12, np.random.default_rng(seed)) for seed in (1, 2))
     start = second["time"][0]
-    can.write(first, tmp_path / "first.log")
+    can.injector.write(first, tmp_path / "first.log")
     roadsentry.train("first.log", "car", clean=True, recipes=["boosted"])
 
     flood = added(second, frames(start + np.arange(4, 6, 0.001), "000", "00"))
-    can.write(flood.with_columns(label=None), tmp_path / "data/raw/car/files/flood.log")
+    can.injector.write(flood.with_columns(label=None), tmp_path / "data/raw/car/files/flood.log")
     with pytest.raises(DataError, match="by hand"):
         read_folder(read_params(params).plan("car"), tmp_path / "data/raw/car")
     assert roadsentry.run()["version"].tolist() == [1]
@@ -75,7 +78,7 @@ def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_pat
     harmless = added(second, frames(start + np.arange(0.1, 11.9, 0.02), "555", "00")).with_columns(
         label=None
     )
-    can.write(harmless, tmp_path / "second.log")
+    can.injector.write(harmless, tmp_path / "second.log")
     assert len(roadsentry.detect("car", "second.log").incidents)
 
     def edit_meanwhile(*arguments):

@@ -33,8 +33,8 @@ def read(tmp_path):
 def combine(flow, read):
     def combine(*contents, label=None, **options):
         files = [read(content, label, f"{n}.csv")[0] for n, content in enumerate(contents)]
-        records, notes = flow.combine(files, flow.options(**options))
-        records, screened = flow.screen(records, np.ones(len(records), bool))
+        records, notes = flow.splitter.combine(files, flow.options(**options))
+        records, screened = flow.splitter.screen(records, np.ones(len(records), bool))
         return records, notes + screened
 
     return combine

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import open_recordings
-from roadsentry.domains.flow import links
 from roadsentry.domains.flow.columns import feature_columns
+from roadsentry.domains.flow.reader import links
 from roadsentry.errors import DataError
 from roadsentry.reading.packets import DAMAGE, read_packets
 from tests.packets import START, connection, ethernet, ordinary, pcap, pcapng, scan

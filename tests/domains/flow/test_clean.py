@@ -11,8 +11,8 @@ from roadsentry.detection.running import run_detector
 from roadsentry.detection.streams import open_stream
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import open_recordings
-from roadsentry.domains.flow.ends import ends_of
-from roadsentry.domains.flow.history import Window
+from roadsentry.domains.flow.endpoints import ends_of
+from roadsentry.domains.flow.profiles.history import Window
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.evaluation.files import evaluate_files
 from roadsentry.pipeline.training import load_data, train_detector
@@ -124,7 +124,7 @@ def test_one_odd_flow_is_a_notice_and_many_are_an_incident(depot, today):
 
 def test_a_window_counts_the_last_minute_of_each_source(flow):
     table = zeek_like(600, 0, 40).with_columns(dst_pkts=pl.col("dst_pkts") % 4)
-    records = flow.from_table(table)
+    records = flow.reader.from_table(table)
     counts = Window().update(records, ends_of(records))
     for row in range(0, 600, 23):
         now = table.row(row, named=True)
@@ -137,14 +137,14 @@ def test_sources_that_roam_may_meet_new_hosts_but_not_scan_them(flow, tmp_path):
     zeek_like(4000, 0, 5000).write_csv(tmp_path / "office.csv")
     detector = train_detector([tmp_path / "office.csv"], "novelty", clean=True)
     usual = zeek_like(2000, 1, 5000)
-    incidents, verdicts, summary = watched(detector, [flow.from_table(usual)])
+    incidents, verdicts, summary = watched(detector, [flow.reader.from_table(usual)])
     assert not incidents and (verdicts["label"] != "normal").mean() < 0.03
     assert "new contacts" in summary.unwatched[0]["what"]
     sweep = zeek_like(500, 2, 5000).with_columns(ts=START + 500.0, src_ip=pl.lit("10.0.0.2"))
-    (incident,) = watched(detector, [flow.from_table(pl.concat([usual, sweep]))])[0]
+    (incident,) = watched(detector, [flow.reader.from_table(pl.concat([usual, sweep]))])[0]
     assert incident.subjects == ["10.0.0.2"] and "hosts in a minute" in incident.reason
     with pytest.raises(DataError, match="lack the addresses"):
-        watched(detector, [flow.from_table(usual.drop("dst_ip"))])
+        watched(detector, [flow.reader.from_table(usual.drop("dst_ip"))])
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +165,7 @@ def with_flows(flow, *flows):
         )
         for second, source, host, proto in flows
     ]
-    return flow.from_table(pl.concat([usual, *extra], how="vertical_relaxed").sort("ts"))
+    return flow.reader.from_table(pl.concat([usual, *extra], how="vertical_relaxed").sort("ts"))
 
 
 @pytest.mark.parametrize(
@@ -243,7 +243,7 @@ def test_under_a_budget_novelty_flags_what_no_label_taught(flow, tmp_path):
     settings = {"threshold": {"false_alarms": 0.02}}
     save_bundle(train_detector([tmp_path / "a.csv"], settings=settings), tmp_path / "bundle")
     rows = pl.DataFrame({"bytes": [500.0, 500, 5500], "retries": [10.0, 900, 10]})
-    verdicts = watched(load_bundle(tmp_path / "bundle"), [flow.from_table(rows)])[1]
+    verdicts = watched(load_bundle(tmp_path / "bundle"), [flow.reader.from_table(rows)])[1]
     assert verdicts["label"].to_list() == ["normal", "unknown", "flood"]
 
 

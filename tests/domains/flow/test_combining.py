@@ -124,7 +124,7 @@ def test_drop(combine, table):
 
 def test_units_follow_the_features_alone(flow, combine, table):
     def units(*tables):
-        return flow.units(combine(*tables)[0], flow.options())
+        return flow.splitter.units(combine(*tables)[0], flow.options())
 
     alone = units(table)
     assert len(set(alone)) == table.drop("Label").n_unique()
@@ -135,7 +135,9 @@ def test_units_follow_the_features_alone(flow, combine, table):
 def test_units_never_change(flow):
     """A change here would move users' flows between training and test."""
     sizes = [1.5, 0.0, -0.0, None, np.inf, np.nan]
-    units = flow.units(pl.DataFrame({"size": sizes, "proto": "tcp"}), flow.options()).tolist()
+    units = flow.splitter.units(
+        pl.DataFrame({"size": sizes, "proto": "tcp"}), flow.options()
+    ).tolist()
     assert units[0] == 4952388120874009360
     assert units[1] == units[2] != units[3] == units[4] == units[5]
 
@@ -143,4 +145,7 @@ def test_units_never_change(flow):
 @pytest.mark.parametrize(("part", "kept"), [("train", [1, 2, 4, 8]), ("test", [1])])
 def test_spare_copies(flow, part, kept):
     records = pl.DataFrame({"unit": 7, "label": ["normal"] * 9 + ["flood"], "part": part})
-    assert (np.flatnonzero(~flow.spare(records, flow.options())) + 1).tolist() == [*kept, 10]
+    assert (np.flatnonzero(~flow.splitter.context_only(records, flow.options())) + 1).tolist() == [
+        *kept,
+        10,
+    ]

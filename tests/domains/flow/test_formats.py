@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 from roadsentry.domains.flow.columns import column_name, feature_columns
 from roadsentry.domains.flow.editions import NSL_KDD_HEADER
-from roadsentry.domains.flow.labels import family
+from roadsentry.domains.flow.reader.labels import family
 from roadsentry.errors import DataError
 from roadsentry.reading.labels import class_name
 
@@ -76,7 +76,7 @@ def test_zeek_in_both_forms(flow, read):
     assert lines["problem"].is_null().to_list() == [True, False, True]
     assert lines["line"].to_list() == [1, 3, 4]
     assert tabs.select("time", "dst_bytes", "service").row(0) == (1700000000.5, 0, "ssl;http")
-    assert flow.subjects(tabs).to_list() == ["10.0.0.1"]
+    assert flow.grouping.subjects(tabs).to_list() == ["10.0.0.1"]
 
 
 def test_parquet_gives_what_csv_gives(read, table, tmp_path):
@@ -166,8 +166,8 @@ def test_columns_and_the_unit_of_time_can_be_named(flow, read):
     text = "timestamp,tick,peer,size,judged\n1499072158,1500,a,1,0\n1499072159,2500,b,2,flood\n"
     records, recording = read(text, "5", columns={"time": "Tick", "src_ip": "3"}, time_unit="ms")
     assert records.select("time", "label").rows() == [(1.5, "normal"), (2.5, "flood")]
-    assert flow.subjects(records).to_list() == ["a", "b"]
-    assert flow.describe(records, recording) == {
+    assert flow.grouping.subjects(records).to_list() == ["a", "b"]
+    assert flow.reader.describe(records, recording) == {
         "label_column": "judged",
         "features": ["size"],
         "set_aside": {

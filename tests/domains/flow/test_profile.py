@@ -4,9 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from roadsentry.domains.flow.profile import ColumnProfile
+from roadsentry.components import pack, unpack
+from roadsentry.domains.flow.profiles.tabular import ColumnProfile
 from roadsentry.errors import DataError
-from roadsentry.parts import pack, unpack
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_missing_columns_are_listed(profile, read, table):
 @given(size=st.integers(1, 300))
 def test_a_file_and_a_table_in_any_chunks_agree(flow, profile, read, table, size):
     tracker = profile.tracker()
-    chunks = [tracker.update(flow.from_table(chunk)) for chunk in table.iter_slices(size)]
+    chunks = [tracker.update(flow.reader.from_table(chunk)) for chunk in table.iter_slices(size)]
     whole = watch(profile, read(table)[0])[1]
     assert whole.dtype == np.float32 and whole.flags.c_contiguous
     np.testing.assert_array_equal(np.vstack(chunks), whole)
@@ -53,7 +53,7 @@ def test_a_file_and_a_table_in_any_chunks_agree(flow, profile, read, table, size
 
 def test_a_category_that_looks_like_a_number(flow, learn, table):
     profile = learn(table.with_columns(pl.col("Service").replace("dns", "53")))
-    assert watch(profile, flow.from_table(table.with_columns(Service=53.0)))[1][0, -1] == 1
+    assert watch(profile, flow.reader.from_table(table.with_columns(Service=53.0)))[1][0, -1] == 1
 
 
 def test_only_the_learned_rows_shape_the_profile(combine, table):

@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 
 from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.domains.flow.editions import CICIDS_HEADER, UNSW_HEADER
-from roadsentry.domains.flow.labels import family
-from roadsentry.domains.flow.profile import ColumnProfile
+from roadsentry.domains.flow.profiles.tabular import ColumnProfile
+from roadsentry.domains.flow.reader.labels import family
 from roadsentry.errors import DataError
 
 fuzz = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)

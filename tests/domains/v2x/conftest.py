@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.v2x.profiles import Plausibility, V2xOptions
-from roadsentry.domains.v2x.sample import honest_traffic
+from roadsentry.domains.v2x.profiles.features import Plausibility, V2xOptions
+from roadsentry.domains.v2x.simulation import honest_traffic
 
 
 @pytest.fixture(scope="session")

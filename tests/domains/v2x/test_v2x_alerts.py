@@ -14,7 +14,7 @@ V2X = get_domain("v2x")
 def attacked(path, kinds, seed=0):
     """The sample's honest traffic with these misbehaviours, labelled 0 and 1."""
     honest = sample("v2x").records.filter(pl.col("label") == "normal")
-    V2X.write(V2X.inject(honest, kinds, np.random.default_rng(seed)), path)
+    V2X.injector.write(V2X.injector.inject(honest, kinds, np.random.default_rng(seed)), path)
     pl.read_csv(path).with_columns((pl.col("class") > 0).cast(pl.Int8)).write_csv(path)
     return path
 

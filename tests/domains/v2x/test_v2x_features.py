@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roadsentry.components import pack, unpack
 from roadsentry.domains.v2x.beacons import CLAIMS, claims_of
-from roadsentry.domains.v2x.checks import STEP_NAMES
-from roadsentry.domains.v2x.profiles import Plausibility, Sequences, V2xOptions
-from roadsentry.domains.v2x.roads import RoadMap
-from roadsentry.parts import pack, unpack
+from roadsentry.domains.v2x.profiles.checks import STEP_NAMES
+from roadsentry.domains.v2x.profiles.features import Plausibility, Sequences, V2xOptions
+from roadsentry.domains.v2x.profiles.roads import RoadMap
 
 
 def named(profile, records):
@@ -36,7 +36,7 @@ def test_any_chunking_gives_the_same_rows(profile, beacons, kind, cuts):
 @given(st.lists(st.lists(st.floats(-1e11, 1e11), min_size=9, max_size=9), min_size=1, max_size=9))
 def test_features_are_bounded_whatever_is_claimed(v2x, profile, rows):
     table = pl.DataFrame(rows * 2, ["sendTime", *CLAIMS], orient="row").with_columns(sender=1)
-    features = profile.tracker().update(v2x.from_table(table))
+    features = profile.tracker().update(v2x.reader.from_table(table))
     assert ((features >= 0) & (features <= 1)).all()
 
 
@@ -136,7 +136,7 @@ def test_road_distances_match_a_plain_search(honest):
 def test_a_vehicle_is_never_measured_against_its_own_trail(v2x, honest, learned):
     last = pl.col("sender") == honest["sender"][-1]
     records = honest.with_columns(pl.col("posx") + 5000 * last, recording=pl.lit("one"))
-    records = records.with_columns(unit=v2x.units(records, None))
+    records = records.with_columns(unit=v2x.splitter.units(records, None))
     stray = records.select(last).to_series().to_numpy()
     profile, features = Plausibility.learn_and_extract(
         records, ~stray | learned, stray, V2xOptions()

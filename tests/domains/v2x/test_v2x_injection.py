@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 from roadsentry.detection.watch import Watch
-from roadsentry.domains.v2x import injection
 from roadsentry.domains.v2x.beacons import CLAIMS
 from roadsentry.domains.v2x.classes import CLASSES, MISBEHAVIOURS, SYBILS
+from roadsentry.domains.v2x.injector import injection
 from roadsentry.errors import DataError
 from roadsentry.pipeline.training import train_detector
 
@@ -23,7 +23,7 @@ def with_truth(honest, kind):
 
 @pytest.fixture(scope="module")
 def split(v2x, honest):
-    units = v2x.units(honest, None)
+    units = v2x.splitter.units(honest, None)
     parts = np.where(units % 4, "train", "test")
     return honest.with_columns(unit=units, part=parts, recording=pl.lit("day"), injected=False)
 
@@ -88,7 +88,7 @@ def test_a_flood_is_two_or_four_times_as_fast(honest):
 
 
 def test_rounds_reuse_a_vehicle_for_several_classes(v2x, honest):
-    attacked = v2x.inject(honest, (), np.random.default_rng(0))
+    attacked = v2x.injector.inject(honest, (), np.random.default_rng(0))
     assert set(attacked["label"]) == set(CLASSES)
     assert set(attacked["sender"]) == set(honest["sender"])
     assert attacked["time"].is_sorted()
@@ -97,13 +97,13 @@ def test_rounds_reuse_a_vehicle_for_several_classes(v2x, honest):
 
 def test_injection_says_what_it_cannot_do(v2x, honest):
     with pytest.raises(DataError, match="Teleport is no misbehaviour"):
-        v2x.inject(honest, ["Teleport"], np.random.default_rng(0))
+        v2x.injector.inject(honest, ["Teleport"], np.random.default_rng(0))
     with pytest.raises(DataError, match="longer recording"):
-        v2x.inject(honest[:2], (), np.random.default_rng(0))
+        v2x.injector.inject(honest[:2], (), np.random.default_rng(0))
 
 
 def test_a_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
-    copies, _ = v2x.augment(split, np.random.default_rng(0), None)
+    copies, _ = v2x.injector.augment(split, np.random.default_rng(0), None)
     assert copies["injected"].all()
     assert copies.join(split, ["sender", "unit", "part"], "anti").is_empty()
     assert copies.group_by("part").agg(pl.col("label").n_unique())["label"].to_list() == [20, 20]
@@ -113,13 +113,13 @@ def test_a_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
 
 def test_a_augmentation_is_bounded(v2x, split, monkeypatch):
     monkeypatch.setattr(injection, "MOST_BEACONS", 1000)
-    copies, notes = v2x.augment(split, np.random.default_rng(0), None)
+    copies, notes = v2x.injector.augment(split, np.random.default_rng(0), None)
     assert len(copies) < 2000
     assert "stretch" in " ".join(notes)
 
 
 def test_a_detector_from_honest_traffic_reports_each_attack_once(v2x, honest, beacons, tmp_path):
-    v2x.write(honest, tmp_path / "honest.csv")
+    v2x.injector.write(honest, tmp_path / "honest.csv")
     quick = {"recipes": {"boosted": {"model": {"rounds": 25, "learning_rate": 0.2}}}}
     detector = train_detector([tmp_path], settings=quick, clean=True)
     incidents = []

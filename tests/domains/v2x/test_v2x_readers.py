@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from roadsentry.domains import open_recordings
-from roadsentry.domains.v2x import logs as log_reader
 from roadsentry.domains.v2x.beacons import BEACON, CLAIMS
 from roadsentry.domains.v2x.classes import class_named
-from roadsentry.domains.v2x.order import SOUND
+from roadsentry.domains.v2x.reader import logs as log_reader
+from roadsentry.domains.v2x.reader.order import SOUND
 from roadsentry.errors import DataError
 from roadsentry.reading import sorting, waiting
 from roadsentry.reading.options import ReadOptions
+from roadsentry.storage.layout import TEMPLATE
 from roadsentry.validation import check_recording
-from roadsentry.workspace.layout import TEMPLATE
 
 HEADER = "sendTime,sender,senderPseudo,messageID,class,posx,posy,spdx,spdy,aclx,acly,hedx,hedy"
 ROWS = [
@@ -157,7 +157,7 @@ def test_columns_can_be_named(tmp_path):
 
 @pytest.mark.parametrize(("unit", "factor"), [("ms", 1e3), ("us", 1e6), ("ns", 1e9)])
 def test_the_unit_of_time_is_told_by_the_speeds(v2x, beacons, tmp_path, unit, factor):
-    v2x.write(beacons.with_columns(pl.col("time") * factor), path := tmp_path / "out.csv")
+    v2x.injector.write(beacons.with_columns(pl.col("time") * factor), path := tmp_path / "out.csv")
     records, warnings = read(path)
     assert np.allclose(records["time"], beacons["time"].sort())
     assert f"read in {unit}," in warnings
@@ -226,7 +226,7 @@ def test_labels():
 
 
 def test_written_beacons_read_back_also_when_shuffled(v2x, beacons, tmp_path):
-    v2x.write(beacons.sample(fraction=1, shuffle=True, seed=0), tmp_path / "out.csv.gz")
+    v2x.injector.write(beacons.sample(fraction=1, shuffle=True, seed=0), tmp_path / "out.csv.gz")
     records, warnings = read(tmp_path / "out.csv.gz")
     assert "shuffled" in warnings
     assert records["time"].is_sorted()
@@ -235,7 +235,7 @@ def test_written_beacons_read_back_also_when_shuffled(v2x, beacons, tmp_path):
 
 @pytest.mark.parametrize("key", ["sender", "posx"])
 def test_small_blocks_give_the_same_beacons(v2x, beacons, tmp_path, monkeypatch, key):
-    v2x.write(beacons.sort(key, maintain_order=True), path := tmp_path / "out.csv")
+    v2x.injector.write(beacons.sort(key, maintain_order=True), path := tmp_path / "out.csv")
     path.write_text(path.read_text() + path.read_text().splitlines()[-500] + "\n")
     whole, warnings = read(path)
     monkeypatch.setattr("roadsentry.reading.sources.BLOCK_BYTES", 30_000)
@@ -306,7 +306,7 @@ def test_each_scenario_has_its_own_labels_and_a_vehicle_one_unit(v2x, tmp_path):
         write_logs(tmp_path / name, {f"traceJSON-9-7-A{number}-1-7": [line(9, 1.0, 1)]})
     records = pl.concat(chunk for r in open_recordings([tmp_path]) for chunk in r.chunks())
     assert records["label"].to_list() == ["normal", "DoS"]
-    assert len(set(v2x.units(records, None))) == 1
+    assert len(set(v2x.splitter.units(records, None))) == 1
 
 
 def test_bad_log_lines_are_reported_with_file_and_line(tmp_path):

@@ -21,6 +21,11 @@ def digest() -> int:
     Numba's cache watches only a function's own file and what it closes over, so a cached function
     that calls into other files closes over this.
     """
-    patterns = "checksums.py", "payloads.py", "tables.py", "checks/applying.py", "observing/*.py"
+    patterns = (
+        "checksums.py",
+        "profiles/tables.py",
+        "profiles/checks/applying.py",
+        "profiles/observing/*.py",
+    )
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
     return zlib.crc32(b"".join(file.read_bytes() for file in files)) + 1

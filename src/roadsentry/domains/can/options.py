@@ -1,11 +1,13 @@
 """The settings of a data set of frames, under `datasets.NAME.data.options`."""
 
 from pathlib import Path
+from typing import Literal
 
-from roadsentry.domains.can.dbc import Database
-from roadsentry.domains.can.rules import Rules
-from roadsentry.domains.can.splitting import Unit
-from roadsentry.domains.contract import Options
+from roadsentry.domains.can.profiles.dbc import Database
+from roadsentry.domains.can.profiles.rules import Rules
+from roadsentry.domains.options import Options
+
+Unit = Literal["auto", "blocks", "drives"]
 
 
 class CanOptions(Options):

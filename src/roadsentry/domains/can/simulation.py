@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from roadsentry.domains.can.attacks import ATTACKS, FRAME_SECONDS, made_up
 from roadsentry.domains.can.checksums import CRC_J1850, Checksum, Sum
-from roadsentry.domains.can.formats import write_car_hacking
-from roadsentry.domains.can.frames import FRAME
-from roadsentry.domains.can.injection import CleanRecording, Episode, layouts_of
+from roadsentry.domains.can.injector.attacks import ATTACKS, FRAME_SECONDS, made_up
+from roadsentry.domains.can.injector.injection import CleanRecording, Episode, layouts_of
 from roadsentry.domains.can.layout import Field, Layout
+from roadsentry.domains.can.reader.frames import FRAME
+from roadsentry.domains.can.reader.writing import write_car_hacking
 from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
 

@@ -14,7 +14,18 @@ from roadsentry.reading.recordings import COMMON, RECORD
 
 ASIDE = "@"
 RESERVED = frozenset(
-    [*COMMON, RECORD, "recording", "injected", "unit", "part", "spare", "fields", "flaw"]
+    [
+        *COMMON,
+        RECORD,
+        "recording",
+        "injected",
+        "unit",
+        "part",
+        "context_only",
+        "spare",
+        "fields",
+        "flaw",
+    ]
 )
 
 # The words that CICFlowMeter's editions shorten or swap.

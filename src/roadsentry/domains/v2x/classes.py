@@ -2,7 +2,7 @@
 
 from roadsentry.reading.delimited import plain_name
 from roadsentry.reading.labels import class_name
-from roadsentry.reading.recordings import NORMAL
+from roadsentry.reading.recordings import NORMAL, UNKNOWN
 
 # A class's index is its number in the data set: A0 to A19.
 CLASSES = (
@@ -50,3 +50,9 @@ def class_named(text: str) -> str | None:
     if not plain or text.startswith("-"):
         return None
     return _SPELLINGS.get(plain, None if plain.isdigit() else class_name(text))
+
+
+def family(label: str) -> str:
+    if label in (NORMAL, UNKNOWN, "fault"):
+        return label
+    return "fault" if label in FAULTS else "attack"

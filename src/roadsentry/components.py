@@ -1,0 +1,64 @@
+"""Fitted things as plain data, so that a bundle needs no pickle."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+
+class Component:
+    """A dataclass whose fields are arrays, JSON values, other parts, or lists and dicts of those.
+
+    `kind` names the class in bundles, so it and the field names are part of the bundle format.
+    A part whose arrays index each other checks them in `__post_init__` and raises `ValueError`:
+    compiled loops do not check bounds, and a bundle may come from anywhere.
+    """
+
+    kinds: ClassVar[dict[str, type["Component"]]] = {}
+    # For kinds that only older formats have, what makes today's part from their fields.
+    former_kinds: ClassVar[dict[str, Callable[..., "Component"]]] = {}
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind:
+            cls.kind = kind
+            Component.kinds[kind] = cls
+
+    def bundled_fields(self) -> dict[str, Any]:
+        """What a bundle holds of it."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(cast(Any, self))}
+
+
+def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Return `value` as JSON, with its arrays moved into `arrays`."""
+    if isinstance(value, np.ndarray):
+        name = str(len(arrays))
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, Component):
+        fields = {name: pack(item, arrays) for name, item in value.bundled_fields().items()}
+        return {"part": value.kind, "fields": fields}
+    if isinstance(value, dict):
+        return {"fields": {key: pack(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [pack(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(value, list):
+        return [unpack(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        array = arrays[value["array"]]
+        if array.dtype.kind not in "biufV":
+            raise ValueError(f"it has an array of {array.dtype}")
+        return array
+    fields = {key: unpack(item, arrays) for key, item in value["fields"].items()}
+    return (
+        (Component.former_kinds | Component.kinds)[value["part"]](**fields)
+        if "part" in value
+        else fields
+    )

@@ -1,0 +1,1 @@
+"""What is learned of a vehicle, and how its buses are then watched."""

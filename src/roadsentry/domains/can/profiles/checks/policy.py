@@ -1,0 +1,137 @@
+"""The table of checks as one detector has it: with its own numbers, and its owner's rules."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from roadsentry.domains.can.profiles.checks import applying
+from roadsentry.domains.can.profiles.checks.applying import (
+    BUCKET,
+    CLOCK,
+    MOST_BACKERS,
+    RULE,
+    Buckets,
+)
+from roadsentry.domains.can.profiles.checks.excuses import EXCUSES
+from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS, DELIBERATE, NUMBERS, Check
+from roadsentry.domains.can.profiles.observing.observations import CONDITIONS, Observed
+from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
+from roadsentry.domains.can.profiles.rules import Rules
+from roadsentry.domains.can.profiles.tables import BUS_WIDE, UNKNOWN_IDS, BusProfile
+
+STRENGTHS = {"backing": applying.BACKING, "weak": applying.WEAK, "strong": applying.STRONG}
+
+Numbers = dict[str, dict[str, float]]
+
+
+def default_numbers() -> Numbers:
+    """By check, and for the excuses' discounts, under `excuses`. JSON has no infinity."""
+    numbers = {
+        check.name: {name: getattr(check, name) for name in NUMBERS if getattr(check, name) < inf}
+        for check in CHECKS
+    }
+    return numbers | {"excuses": {excuse.name: excuse.discount for excuse in EXCUSES}}
+
+
+@dataclass
+class Policy:
+    """A bundle that is older than a check or a tolerance gets today's default for it."""
+
+    numbers: Numbers
+    stored_tolerances: dict[str, float]
+    rules: Rules
+
+    def __post_init__(self) -> None:
+        known = {"excuses", *BY_NAME, *TOLERANCES}
+        if newer := sorted({*self.numbers, *self.stored_tolerances} - known):
+            raise ValueError(f"this version of Roadsentry knows no {', '.join(newer)}")
+        self._limits: dict[int, tuple[BusProfile | None, np.ndarray]] = {}
+
+    @cached_property
+    def tolerances(self) -> dict[str, float]:
+        """Two checks' limits are also the levels from which anything is observed."""
+        tolerances, stated = TOLERANCES | self.stored_tolerances, self.rules.limits
+        for check, name in ("jump", "jump"), ("disagreement", "apart"):
+            tolerances[name] = min(tolerances[name], stated.get(check, inf))
+        return tolerances | {"key_off_share": stated.get("power_down", tolerances["key_off_share"])}
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        return [self._as_ruled(c._replace(**self.numbers.get(c.name, {}))) for c in CHECKS]  # type: ignore[arg-type]
+
+    def _as_ruled(self, check: Check) -> Check:
+        """A limit that a rule states has no ceiling above it, so nothing raises it."""
+        limit = None if check.name == "power_down" else self.rules.limits.get(check.name)
+        if limit is None and check.counts_frames and self.rules.incident_frames:
+            limit = self.rules.incident_frames - 1
+        if limit is not None:
+            check = check._replace(limit=limit, ceiling=0)
+        if check.name in self.rules.incidents:
+            check = check._replace(strength="strong", hold=max(check.hold, DELIBERATE))
+        return check
+
+    def limits(self, bus: BusProfile | None) -> np.ndarray:
+        """Each check's, in a row for the bus and then one for each of its ids."""
+        if id(bus) not in self._limits:
+            self._limits[id(bus)] = bus, self._lay_out_limits(bus)
+        return self._limits[id(bus)][1]
+
+    def _lay_out_limits(self, bus: BusProfile | None) -> np.ndarray:
+        rows = {name: row for row, name in enumerate([BUS_WIDE, *(bus.ids if bus else ())])}
+        limits = np.tile([float(check.limit) for check in self.checks], (len(rows), 1))
+        for column, check in enumerate(self.checks):
+            if bus and check.ceiling > check.limit:
+                for name, limit in bus.limits.get(check.name, {}).items():
+                    limits[rows[name], column] = limit
+                moved = limits[:, column] * self.tolerances["limit_factor"]
+                limits[:, column] = moved.clip(max=check.ceiling)
+        return limits
+
+    def buckets(self, limits: np.ndarray) -> Buckets:
+        """Empty ones, for one stream of observations."""
+        owners = len(limits) + UNKNOWN_IDS
+        return Buckets(
+            rules=self._rules,
+            by_kind=self._by_kind,
+            limits=limits,
+            clock=self._clock.copy(),
+            buckets=np.zeros((owners, len(self.checks)), BUCKET),
+            lapsed=np.zeros((owners, CONDITIONS)),
+        )
+
+    @cached_property
+    def _rules(self) -> np.ndarray:
+        rules, places = np.zeros(len(self.checks), RULE), list(BY_NAME)
+        bounds = {e.bounded_by: e.condition.bit_length() - 1 for e in EXCUSES if e.lapses}
+        for rule, check in zip(rules, self.checks, strict=True):
+            backers = [places.index(name) for name in check.backed_by]
+            values = check._asdict() | {
+                "strength": STRENGTHS[check.strength],
+                "backed_by": backers + [-1] * (MOST_BACKERS - len(backers)),
+                "yields_to": places.index(check.yields_to) if check.yields_to else -1,
+                "bounds": bounds.get(check.name, -1),
+            }
+            for name in RULE.names or ():
+                rule[name] = values[name]
+        return rules
+
+    @cached_property
+    def _by_kind(self) -> np.ndarray:
+        observes = self._rules["observes"]
+        by_kind = np.full((len(Observed), np.bincount(observes).max()), -1)
+        for kind, row in enumerate(by_kind):
+            checks = np.flatnonzero(observes == kind)
+            row[: len(checks)] = checks
+        return by_kind
+
+    @cached_property
+    def _clock(self) -> np.ndarray:
+        clock, discounts = np.zeros(1, CLOCK), self.numbers.get("excuses", {})
+        for excuse in EXCUSES:
+            discount = discounts.get(excuse.name, excuse.discount)
+            clock["discounts"][0, excuse.condition.bit_length() - 1] = discount
+        for name in "quiet", "report", "hold_factor", "longest_hold", "pace_leak":
+            clock[name] = self.tolerances[name]
+        return clock

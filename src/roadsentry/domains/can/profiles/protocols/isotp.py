@@ -1,0 +1,119 @@
+"""ISO-TP (ISO 15765-2), which carries diagnostic messages."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from roadsentry.domains.can.profiles.observing.observations import Observed
+from roadsentry.domains.can.profiles.protocols.notes import Frame, Notes
+from roadsentry.domains.can.profiles.protocols.transport import Transfers
+from roadsentry.domains.can.profiles.tables import PRIORITY
+from roadsentry.domains.can.traffic import EXTENDED
+
+SINGLE, FIRST, CONSECUTIVE, FLOW_CONTROL = range(4)
+LONGEST_CLASSIC_TRANSFER = 4095 // 7
+LOWEST_ID = 0x700
+
+
+def has_diagnostic_id(keys: np.ndarray) -> np.ndarray:
+    """0x700 to 0x7FF, where makers put UDS, or the 29-bit addresses of ISO 15765-4."""
+    return (keys >> 8 == LOWEST_ID >> 8) | (
+        (keys & ~np.uint32(PRIORITY)) >> 17 == (EXTENDED | 0xDA0000) >> 17
+    )
+
+
+def has_obd_id(keys: np.ndarray) -> np.ndarray:
+    """Those that the law reserves for diagnostics, however regularly they are sent."""
+    return has_diagnostic_id(keys) & ((keys > 0x7FF) | ((keys >= 0x7DF) & (keys <= 0x7EF)))
+
+
+def may_be_segment(data: np.ndarray) -> np.ndarray:
+    """Its kind is in the first byte, or in the second. Most of a fuzzer's frames have none."""
+    return np.minimum(data >> 60 & 0xF, data >> 52 & 0xF) <= FLOW_CONTROL
+
+
+class Segment(NamedTuple):
+    """One frame's part of a message. With extended addressing, the first byte is an `address`.
+
+    `number` is a consecutive frame's, or how many of those a first frame announces.
+    """
+
+    kind: int
+    address: int | None
+    content: bytes = b""
+    number: int = 0
+    padding: bytes = b""
+
+    @property
+    def is_deliberate(self) -> bool:
+        """A tester pads with one value, or sends a short frame. Random bytes seldom look so."""
+        if self.kind != SINGLE:
+            return False
+        if not self.padding:
+            return self.address is None and len(self.content) < 7
+        return len(self.padding) > 1 and len(set(self.padding)) == 1
+
+
+def read_segment(data: bytes, address: int | None = None) -> Segment | None:
+    """`data` starts after any address."""
+    if len(data) < 2:
+        return None
+    kind, low = data[0] >> 4, data[0] & 0xF
+    shortest = 8 if address is None else 7
+    if kind == CONSECUTIVE:
+        return Segment(kind, address, number=low)
+    if kind == FLOW_CONTROL and low <= 2 and len(data) >= 3:
+        return Segment(kind, address)
+    if kind == SINGLE:
+        start, size = (2, data[1]) if not low and len(data) > shortest else (1, low)
+        if 0 < size <= len(data) - start:
+            return Segment(kind, address, data[start : start + size], padding=data[start + size :])
+    if kind == FIRST and len(data) >= shortest:
+        size = int.from_bytes(data[:2]) & 0xFFF
+        size, content = (size, data[2:]) if size else (int.from_bytes(data[2:6]), data[6:])
+        if size > len(content):
+            return Segment(kind, address, content, -((len(content) - size) // (len(data) - 1)))
+    return None
+
+
+class IsoTp:
+    def __init__(self, notes: Notes, tolerances: Mapping[str, float]) -> None:
+        self.notes = notes
+        self._transfers = Transfers(notes, tolerances, 16, LONGEST_CLASSIC_TRANSFER)
+        self._addresses: dict[int, int | None] = {}
+
+    def read(self, frame: Frame, is_obd: bool) -> list[Segment]:
+        """Each way in which the frame begins a message, or else the one in which it goes on.
+
+        Nothing in a frame says whether its first byte is an address, which only OBD's ids rule out.
+        A unit reads it its own way, so a whole request counts in either.
+        """
+        key, data = frame.key, frame.data
+        extended = read_segment(data[1:], data[0]) if data and not is_obd else None
+        readings = [own for own in (read_segment(data), extended) if own]
+        if not readings:
+            return []
+        chosen = max(readings, key=lambda segment: self._likelihood(frame, segment))
+        if chosen.kind == CONSECUTIVE:
+            self._transfers.take((key, chosen.address), frame, chosen.number)
+        else:
+            self.notes.add(frame, Observed.PROTOCOL_FRAME)
+        if chosen.kind == FIRST:
+            self._transfers.announce((key, chosen.address), chosen.number, frame.time)
+        if chosen.kind in (SINGLE, FIRST):
+            self._addresses[key] = chosen.address
+        return [own for own in readings if own is chosen or _may_be_meant(own, chosen)]
+
+    def _likelihood(self, frame: Frame, segment: Segment) -> tuple[bool, ...]:
+        goes_on = segment.kind == CONSECUTIVE
+        is_due = goes_on and self._transfers.expects((frame.key, segment.address), frame.time)
+        is_usual = self._addresses.get(frame.key, -1) == segment.address
+        return is_due, is_usual, not goes_on, segment.address is None
+
+
+def _may_be_meant(other: Segment, likeliest: Segment) -> bool:
+    """Whether a less likely reading is a request all the same. A transfer's data is not."""
+    if other.address is None:
+        return other.kind == SINGLE or (other.kind == FIRST and likeliest.kind != CONSECUTIVE)
+    return other.kind == SINGLE and len(other.content) > 1 and likeliest.kind != CONSECUTIVE

@@ -1,0 +1,1 @@
+"""A flow's features: its own columns, and what its source did before it."""

@@ -1,0 +1,1 @@
+"""A beacon's features: how plausible it is, given those before it."""

@@ -1,0 +1,1 @@
+"""Where a workspace keeps things, and what it has stored. The commands are in `workspace`."""
