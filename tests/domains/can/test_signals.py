@@ -108,41 +108,22 @@ def test_a_message_that_reacts_to_a_forgery_does_not_excuse_it(profile):
 
 
 def test_a_drift_is_found_while_it_lasts(profile):
-    drift = during(lambda times, true: true + 2000 * (times - START))
-    seen = watch(profile, car(5, speed=drift), mute=["*:disagreement"])
+    ramp = during(lambda times, true: true + 2000 * (times - START))
+    seen = watch(profile, car(5, speed=ramp), mute=["*:disagreement"])
     assert seen.only("drift", "0x102").opened < END - 1
 
 
-def ramp(amount, seconds):
-    return during(
-        lambda times, true: true + amount * np.minimum((times - START) / seconds, 1), end=40
+@pytest.mark.parametrize("seconds", [0.04, 0.5, 3])
+def test_a_ramp_of_a_signal_without_a_partner_is_a_notice(profile, seconds):
+    ramp = during(
+        lambda times, true: true + 3000 * np.minimum((times - START) / seconds, 1), end=40
     )
+    assert watch(profile, car(5, pedal=ramp)).notices[0][1] == ["0x101"]
 
 
-@pytest.mark.parametrize("seconds", [0.5, 3])
-def test_a_ramp_out_of_its_range_is_an_incident_without_a_partner(profile, seconds):
-    first = watch(profile, car(5, pedal=ramp(3000, seconds))).incidents[0]
-    assert (first.checks[0], first.subjects) == ("excursion", ["0x101"])
-    assert START < first.opened < START + 1.5
-
-
-def test_a_ramp_of_two_frames_is_a_notice(profile):
-    assert watch(profile, car(5, pedal=ramp(3000, 0.04))).notices[0][1] == ["0x101"]
-
-
-def test_a_ramp_beside_a_brisk_signal_of_another_message_is_a_notice(profile):
-    def racing(times, true):
-        return true + 60 * np.sin(times * 3) * (times > START - 2)
-
-    seen = watch(profile, car(5, pedal=ramp(3000, 0.5), level0=racing))
-    assert (["fast_change"], ["0x101", "0x106"]) in seen.notices
-    assert "excursion" not in [check for found in seen.incidents for check in found.checks]
-
-
-def test_an_unavailable_value_before_a_forgery_does_not_hide_it(profile):
+def test_an_unavailable_value_before_a_forgery_leaves_a_notice(profile):
     forged = during(lambda times, true: np.where(times < START + 0.01, 0xFFFF, true + 3000), end=40)
-    first = watch(profile, car(5, pedal=forged)).incidents[0]
-    assert (first.checks[0], first.subjects) == ("excursion", ["0x101"])
+    assert watch(profile, car(5, pedal=forged)).notices[0] == (["fast_change"], ["0x101"])
 
 
 def test_a_plateau_is_found_against_two_partners(profile):

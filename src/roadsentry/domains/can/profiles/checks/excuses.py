@@ -104,8 +104,7 @@ EXCUSES = (
     Excuse(
         "brisk_drive",
         when.BRISK,
-        "In the last 2 s, a signal of another message changed faster than it did in training. "
-        "For a signal without partners, `fast_change` is the bound.",
+        "In the last 2 s, a signal of another message changed faster than it did in training.",
         bounded_by="shared_drift",
     ),
     Excuse(

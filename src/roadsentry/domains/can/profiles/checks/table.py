@@ -600,24 +600,9 @@ SIGNALS = (
         only_if=BRISK,
     ),
     Check(
-        "excursion",
-        Observed.FAST_CHANGE,
-        about="A signal without such partners changes twice as fast as it ever did in training, "
-        "to over a quarter of its range outside that range.",
-        reason="leaves its range in {place}, far faster than it ever changed in training",
-        measure=measure.change,
-        strength="strong",
-        classes=MASQUERADE,
-        limit=1,
-        lasts=CONFIRMED,
-        only_if=OUT_OF_RANGE,
-        excused_by=BRISK,
-    ),
-    Check(
         "fast_change",
         Observed.FAST_CHANGE,
-        about="The same within that range, or while another message changes faster than in "
-        "training.",
+        about="The same of a signal without such partners, against its fastest in training.",
         reason="changes in {place} far faster than it ever did in training",
         measure=measure.change,
         strength="weak",

@@ -3,15 +3,14 @@
 import numpy as np
 
 from roadsentry.domains.can.compiling import compiled, inlined
-from roadsentry.domains.can.profiles.observing.observations import BRISK, OUT_OF_RANGE, Observed
+from roadsentry.domains.can.profiles.observing.observations import BRISK, Observed
 from roadsentry.domains.can.profiles.observing.partners import is_reliable
 from roadsentry.domains.can.profiles.observing.sharing import brisk_messages
 from roadsentry.domains.can.profiles.observing.state import Tables, observe_signal
-from roadsentry.domains.can.profiles.observing.values import off_middle
 
 
 @inlined
-def follow_drift(on: Tables, row: int, value: int, step: int, conditions: int) -> None:
+def follow_drift(on: Tables, row: int, step: int, conditions: int) -> None:
     """`change` is the sum of its steps, of which the older ones have faded.
 
     One loose partner proves nothing: steering and yaw part when the vehicle slows down.
@@ -33,33 +32,17 @@ def follow_drift(on: Tables, row: int, value: int, step: int, conditions: int) -
     if signal.tight or (signal.partner >= 0 and signal.second >= 0):
         _compare(on, row)
     else:
-        _follow_alone(on, row, value)
+        _follow_alone(on, row)
 
 
 @inlined
-def _follow_alone(on: Tables, row: int, value: int) -> None:
+def _follow_alone(on: Tables, row: int) -> None:
     signal, trace = on.signals[row], on.traces[row]
     trace.largest_drift = trace.largest_change
     if abs(trace.change) > signal.far_drift and not trace.jump:
-        _observe_fast_change(on, row, value)
-    else:
-        trace.was_outside = False
-
-
-@compiled
-def _observe_fast_change(on: Tables, row: int, value: int) -> None:
-    """It dates from when the signal left the range of training, if it has."""
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    is_outside = off_middle(signal, value) > bus.outside * signal.reach + signal.largest_step
-    if not (is_outside and trace.was_outside):
-        trace.outside_since = bus.time
-    trace.was_outside = is_outside
-    conditions = OUT_OF_RANGE if is_outside else 0
-    if brisk_messages(on, signal.message):
-        conditions |= BRISK
-    amount = abs(trace.change) / signal.far_drift
-    seen = observe_signal(on, Observed.FAST_CHANGE, row, amount, conditions, trace.outside_since)
-    seen.observed, seen.expected = trace.change, signal.largest_change
+        amount, now = abs(trace.change) / signal.far_drift, on.bus[0].time
+        seen = observe_signal(on, Observed.FAST_CHANGE, row, amount, 0, now)
+        seen.observed, seen.expected = trace.change, signal.largest_change
 
 
 @inlined

@@ -119,7 +119,7 @@ def _follow_quantity(on: Tables, row: int, value: int, conditions: int) -> bool:
     trace.recent_step = max(
         abs(step), faded(trace.recent_step, abs(bus.time - trace.time), bus.sharing)
     )
-    drift.follow_drift(on, row, value, step, conditions)
+    drift.follow_drift(on, row, step, conditions)
     return size > bus.jump
 
 

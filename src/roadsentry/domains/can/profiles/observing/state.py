@@ -62,13 +62,13 @@ TRACE = record(
     " lone shared"  # whether it came out of a calm, valid signal; and with another message's
     " forged_step"  # the latest that stood alone, until it is undone
     " partner_value held"  # the side to which it has parted from its partner for good
-    " drifting was_outside",
+    " drifting",
     floats="time valid_since still moved_at stride"
     " jump jumped_at origin_time"  # the size of its jump, and the times of its two values
     " forged_at recent_step"  # the longest step of late
     " travel implied"  # its recent way, and the way that its partner's calls for
     " divergence apart_since agreed_at"
-    " change change_since drifting_since outside_since"
+    " change change_since drifting_since"
     " origin_change returned_at"  # its change before its jump, and when it last came back from one
     " longest_jump largest_change largest_drift largest_lag",  # for calibration
 )

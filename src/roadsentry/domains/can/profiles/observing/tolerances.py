@@ -82,7 +82,6 @@ TOLERANCES = {
     "stride_memory": 0.995,  # of a signal's brisker steps that it keeps from frame to frame
     "stride_growth": 1.5,  # the most by which one step raises that
     "flag_bits": 2,  # still bits at a signal's top that switch, and may be a flag of their own
-    "outside": 1.5,  # half ranges of training from their middle, from which a value has left them
     "far_out": 3,  # half ranges of training from their middle, from which a value is far out
     "partner_ratio": 2,  # by which a gear may change the ratio of two partners' moves
     "apart": 3,  # times the difference that training showed, from which partners have parted
