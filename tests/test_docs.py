@@ -90,7 +90,7 @@ def test_adding_a_model_and_a_reader(flow_file, tmp_path, monkeypatch):
     settings = {"recipes": {"stumps": {"model": {"name": "stumps"}}}}
     assert len(train_detector([flow_file], "stumps", settings=settings).scorer.roots) == 50
 
-    can = type(get_domain("can"))
+    can = type(get_domain("can").reader)
     monkeypatch.setattr(
         can, "formats", [imported(reader, tmp_path / "words.py").WORDS, *can.formats]
     )
