@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 
 from prefect import flow
@@ -32,27 +33,41 @@ def train(name: str) -> None:
 def train_recipes(plan: workflow.Plan, recipes: dict[str, Path]) -> None:
     """Tasks are submitted step by step, not recipe by recipe, so that few wait on others."""
     data = load.submit(plan)
-    kind = {recipe: plan.recipes[recipe].features for recipe in recipes}
     folds = range(1, plan.training.folds + 1)
+    kinds = {recipe: plan.recipes[recipe].features for recipe in recipes}
     features = {
-        (k, fold): extract.submit(plan, data, k, fold)
+        (kind, fold): extract.submit(plan, data, kind, fold)
         for fold in (None, *folds)
-        for k in dict.fromkeys(kind.values())
+        for kind in dict.fromkeys(kinds.values())
     }
-    fitted = {r: fit_recipe.submit(plan, features[kind[r], None], r) for r in recipes}
+    fitted = {
+        recipe: fit_recipe.submit(plan, features[kind, None], recipe)
+        for recipe, kind in kinds.items()
+    }
     scores = {
-        r: [cross_validate.submit(plan, features[kind[r], fold], r, fold) for fold in folds]
-        for r in recipes
+        recipe: [cross_validate.submit(plan, features[kind, fold], recipe, fold) for fold in folds]
+        for recipe, kind in kinds.items()
     }
     unseen = {}
     # A budget of false alarms is spent on unseen attacks, so they then count in the choice.
     if plan.training.leave_one_attack_out or isinstance(plan.threshold.false_alarms, float):
-        unseen = {r: leave_attacks_out.submit(plan, features[kind[r], None], r) for r in recipes}
-    done = [
-        bundle_and_evaluate.submit(folder, plan, r, data, fitted[r], scores[r], unseen.get(r, {}))
-        for r, folder in recipes.items()
+        unseen = {
+            recipe: leave_attacks_out.submit(plan, features[kind, None], recipe)
+            for recipe, kind in kinds.items()
+        }
+    saved = [
+        bundle_and_evaluate.submit(
+            folder,
+            plan,
+            recipe,
+            data,
+            fitted[recipe],
+            folds=scores[recipe],
+            unseen=unseen.get(recipe, {}),
+        )
+        for recipe, folder in recipes.items()
     ]
 
-    work = [*features.values(), *fitted.values(), *(s for r in recipes for s in scores[r]), *done]
+    work = [*features.values(), *fitted.values(), *chain.from_iterable(scores.values()), *saved]
     for future in workflow.track(as_completed(work), f"Training on {plan.name}", len(work)):
         future.result()

@@ -13,8 +13,8 @@ def write_sample(name: str) -> None:
 @task(task_run_name="reading of {plan.name}")
 def read(plan: workflow.Plan) -> list[workflow.Read]:
     reads = workflow.read_recordings(plan)
-    for one in reads:
-        log(f"Read {len(one.records):,} records from {one.recording.name}")
+    for recording, records, *_ in reads:
+        log(f"Read {len(records):,} records from {recording.name}")
     return reads
 
 

@@ -85,6 +85,7 @@ def bundle_and_evaluate(
     recipe: str,
     data: workflow.DataSet,
     fitted: workflow.Fitted,
+    *,
     folds: list[workflow.Scores | None],
     unseen: dict[str, workflow.Scores | None],
 ) -> None:

@@ -62,6 +62,9 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
     """`train` and `run` call the real flows in this process, where DVC would start them."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
+    def call_here(function, *arguments, **options):
+        return resolve_name(function)(*arguments, **options)
+
     def run_flow(name, *arguments):
         getattr(import_module(f"flows.{name}"), name)(*arguments)
 
@@ -74,7 +77,7 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
 
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr(running, "reproduce", reproduce)
-    monkeypatch.setattr(api, "run_in_subprocess", lambda name, *given: resolve_name(name)(*given))
+    monkeypatch.setattr(api, "run_in_subprocess", call_here)
 
 
 @pytest.fixture

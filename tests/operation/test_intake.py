@@ -89,7 +89,7 @@ def test_a_few_like_records_are_deferred_until_there_is_drift(workspace):
 def test_drift_past_the_limit_is_reported_whatever_the_growth(workspace):
     drop(workspace, "same.csv", flows(16, 500))
     drop(workspace, "shifted.csv", flows(17, 500, shift=-2))
-    report = write_round(workspace, NAME, screen(workspace), [], [], "")
+    report = write_round(workspace, NAME, screen(workspace), None, "")
     assert "past `retraining.drift` in shifted.csv." in report
 
 
@@ -112,7 +112,7 @@ def test_a_file_that_is_still_being_written_is_left_alone(workspace, monkeypatch
 
 def test_the_report_reaches_mlflow_and_a_files_name_stays_text(workspace):
     drop(workspace, "<b>|[x](y).csv", "")
-    report = write_round(workspace, NAME, screen(workspace), [], [], "")
+    report = write_round(workspace, NAME, screen(workspace), None, "")
     assert r"| \<b\>\|\[x\](y).csv |" in report
     client = connect(workspace)
     (run,) = client.search_runs([client.get_experiment_by_name("net.retraining").experiment_id])

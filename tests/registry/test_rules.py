@@ -8,9 +8,9 @@ from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.results import settings_of
 from roadsentry.pipeline.training import fit_recipe, load_data
-from roadsentry.registry.gate import compare
+from roadsentry.registry.comparison import compare
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
-from roadsentry.registry.rules import below_floor, judge
+from roadsentry.registry.rules import Contest, below_floor, judge
 from roadsentry.settings import Gate, Threshold, read_params
 from roadsentry.storage.layout import TEMPLATE
 from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
@@ -126,7 +126,7 @@ def test_false_incidents_count_before_verdicts_on_injected_attacks():
     pair = paired(truth="scan", ours=["normal"] * 9 + ["scan"] * 991, theirs=["scan"] * 1000)
 
     def passes(incidents, change=None):
-        return not judge(pair, None, incidents, change, "", Gate(), PLAN).faults
+        return not judge(Contest("", pair, None, incidents, change), Gate(), PLAN).faults
 
     assert passes((0, 1)) and passes((0, 0), "more clean data")
     assert not (passes((0, 0)) or passes((1, 0), "more clean data") or passes(None, "more data"))
@@ -204,8 +204,8 @@ def test_a_half_blind_champion_sets_no_standard_for_false_alarms():
         ours=["scan"] * 1060 + ["normal"] * 3940,
         theirs=["scan"] * 800 + ["normal"] * 4200,
     )
-    assert not judge(pair, pair, None, None, "", Gate(), PLAN).faults
-    assert judge(pair, pair, None, None, "", Gate(far_better=0), PLAN).faults
+    assert not judge(Contest("", pair, pair), Gate(), PLAN).faults
+    assert judge(Contest("", pair, pair), Gate(far_better=0), PLAN).faults
 
 
 def test_the_gate_counts_costs_as_the_choice_among_recipes_does():

@@ -11,7 +11,8 @@ from ruamel.yaml import YAML
 from roadsentry.pipeline import bundling, processed, results, training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.features import extract_features
-from roadsentry.registry import archive, gate, promotion, tracking
+from roadsentry.registry import archive, gate, tracking
+from roadsentry.registry.registry import Registry
 from roadsentry.registry.store import aliases, connect
 from roadsentry.settings import merge, read_document, read_params
 from roadsentry.storage.layout import Workspace
@@ -75,18 +76,19 @@ def train(workspace):
     digest = processed.load_facts(workspace.processed(NAME))["hash"]
     folder = cache_folder(workspace, plan, "forest", digest)
     fitted = training.fit_recipe(plan, extract_features(plan, data, "default"), "forest")
-    bundling.save_result(folder, plan, "forest", data, fitted, [], {})
+    bundling.save_result(folder, plan, "forest", data, fitted, folds=[], unseen={})
     results.collect_results(workspace, NAME, {"forest": folder})
 
 
 def publish(workspace):
     """The gate's decision on the champion, if it made one."""
-    client = connect(workspace)
-    promotion.reconcile(client, workspace, NAME)
+    registry = Registry(workspace, NAME)
     archive.keep_results(workspace, NAME)
     digest = processed.load_facts(workspace.processed(NAME))["hash"]
-    version = tracking.register(client, workspace, NAME, workspace.models(NAME) / "forest", digest)
-    return gate.run_gate(client, workspace, read_params(workspace.params), "champion", version)
+    version = tracking.register(
+        registry.client, workspace, NAME, workspace.models(NAME) / "forest", digest
+    )
+    return gate.run_gate(registry, read_params(workspace.params), "champion", version)
 
 
 def champion(workspace):

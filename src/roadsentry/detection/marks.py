@@ -52,17 +52,18 @@ class Mark:
     @classmethod
     def load_all(cls, marks: Path) -> list[Self]:
         """The oldest first."""
-        found = [cls(**json.loads(file.read_bytes())) for file in marks.glob(f"[!.]*/{FACTS}")]
-        return sorted(found, key=lambda mark: (mark.time, mark.id))
+        loaded = [cls(**json.loads(file.read_bytes())) for file in marks.glob(f"[!.]*/{FACTS}")]
+        return sorted(loaded, key=lambda mark: (mark.time, mark.id))
 
     def is_raised(self, detector: Detector, records: pl.DataFrame) -> bool:
         """Whether the detector raises this incident on the mark's records."""
         labelled = records["label"].is_not_null().arg_true().to_numpy() + 1  # as a watch counts
-        return any(
-            any(np.isin(rows, labelled).any() for rows in incident.members or ())
-            or (not incident.by_records and {*incident.subjects[:1]} <= {*self.subjects})
-            for incident in run_detector(detector, records.drop(RECORD, strict=False)).incidents
-        )
+        for incident in run_detector(detector, records.drop(RECORD, strict=False)).incidents:
+            if any(np.isin(rows, labelled).any() for rows in incident.members or ()):
+                return True
+            if not incident.by_records and set(incident.subjects[:1]) <= set(self.subjects):
+                return True
+        return False
 
     def breach(self, detector: Detector, records: pl.DataFrame) -> str | None:
         """How the detector contradicts it, if it does."""

@@ -14,13 +14,12 @@ from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.registry.decisions import read_decisions
 from roadsentry.settings import choose, read_params
-from roadsentry.storage import inventory
-from roadsentry.storage.inventory import files_under
-from roadsentry.storage.layout import FILES, TAKEN_IN, Workspace
+from roadsentry.storage.layout import FILES, TAKEN_IN_FORMAT, Workspace
+from roadsentry.storage.manifest import Manifest, added_now, files_under
+from roadsentry.storage.upgrade import added_before_manifests
 from roadsentry.workspace.fingerprints import write_fingerprints
 from roadsentry.workspace.running import dvc_repository
 
-STAMP = f"{TAKEN_IN}%Y-%m-%d-%H%M%S"
 # A file that has not changed for this long is taken to be whole.
 QUIET_SECONDS = 3.0
 UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart")
@@ -59,13 +58,15 @@ def find_arrivals(workspace: Workspace, name: str) -> list[Path]:
 
 def find_copy(workspace: Workspace, name: str, path: Path) -> Path | None:
     """The file of the data set that has the same content."""
-    own = files_under(workspace.raw(name)) if path.is_file() else []
-    return next((f for f in own if filecmp.cmp(f, path, shallow=False)), None)
+    if not path.is_file():
+        return None
+    files = files_under(workspace.raw(name))
+    return next((file for file in files if filecmp.cmp(file, path, shallow=False)), None)
 
 
 def take_in(workspace: Workspace, name: str, paths: Sequence[Path]) -> list[Path]:
     """Move files into the data set, and return their new places."""
-    stamp = datetime.now().strftime(STAMP)
+    stamp = datetime.now().strftime(TAKEN_IN_FORMAT)
     taken = [move(path, workspace.raw(name) / FILES / stamp) for path in paths]
     record_files(workspace, name, taken)
     return taken
@@ -73,24 +74,20 @@ def take_in(workspace: Workspace, name: str, paths: Sequence[Path]) -> list[Path
 
 def added_times(workspace: Workspace, name: str) -> dict[Path, datetime]:
     """When each of the data set's files came in, the oldest first."""
-    raw, decisions = workspace.raw(name), read_decisions(workspace, name)
-    times = inventory.added_times(raw) | inventory.now(inventory.unlisted(raw))
-    # A data set from 0.1.0 has no inventory. Its first files came before its first decision.
-    first = (
-        datetime.fromisoformat(decisions[0]["time"]).astimezone() if decisions else datetime.now()
-    )
+    raw = workspace.raw(name)
+    manifest, decisions = Manifest(raw), read_decisions(workspace, name)
+    times = manifest.times() | added_now(manifest.unlisted())
     for file in set(files_under(raw / FILES)) - times.keys():
-        times[file] = first.replace(tzinfo=None)
-        with suppress(ValueError):
-            times[file] = datetime.strptime(file.relative_to(raw / FILES).parts[0], STAMP)
+        times[file] = added_before_manifests(file, raw, decisions)
     return dict(sorted(times.items(), key=lambda item: (item[1], item[0])))
 
 
 def record_files(workspace: Workspace, name: str, new: Sequence[Path] = ()) -> None:
     """Have DVC version the data set's folder as it is now, with the `new` files as screened."""
-    raw, unscreened = workspace.raw(name), set(find_strays(workspace, name))
-    times = {f: time for f, time in added_times(workspace, name).items() if f not in unscreened}
-    inventory.enter(raw, times | inventory.now(new))
+    unscreened = set(find_strays(workspace, name))
+    times = added_times(workspace, name)
+    screened = {file: time for file, time in times.items() if file not in unscreened}
+    Manifest(workspace.raw(name)).add(screened | added_now(new))
     for folder in sorted((workspace.raw(name) / FILES).rglob("*/"), reverse=True):
         with suppress(OSError):
             folder.rmdir()  # only if it is empty
@@ -118,7 +115,7 @@ def matches(path: Path, patterns: Sequence[str]) -> bool:
 
 def _state(path: Path) -> list[tuple[Path, int, int]]:
     with suppress(FileNotFoundError):
-        return [(f, f.stat().st_size, f.stat().st_mtime_ns) for f in files_under(path)]
+        return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files_under(path)]
     return []
 
 
@@ -128,10 +125,10 @@ def find_strays(workspace: Workspace, name: str) -> list[Path]:
     with dvc_repository(workspace) as repository:
         (folder,) = repository.find_outs_by_path(str(raw))
         listing = folder.get_obj()
-    known = {raw.joinpath(*parts) for parts, *_ in listing or []}
-    strays = {file for file in files_under(raw / FILES) if known and file not in known}
+    tracked = {raw.joinpath(*names) for names, *_ in listing or []}
+    strays = {file for file in files_under(raw / FILES) if tracked and file not in tracked}
+    manifest = Manifest(raw)
     # DVC takes in whatever `dvc repro` finds there, and clean data needs more than that.
-    is_clean = read_params(workspace.params).plan(name).data.clean
-    return sorted(
-        strays.union(inventory.unlisted(raw) * is_clean) - inventory.added_times(raw).keys()
-    )
+    if read_params(workspace.params).plan(name).data.clean:
+        strays.update(manifest.unlisted())
+    return sorted(strays - manifest.times().keys())

@@ -11,7 +11,6 @@ import polars as pl
 from mlflow.entities.model_registry import ModelVersion
 
 from roadsentry.atomic import write_text
-from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.incidents import Incident
 from roadsentry.detection.running import run_detector
@@ -19,11 +18,9 @@ from roadsentry.errors import DataError
 from roadsentry.operation import folders
 from roadsentry.operation.drift import Baseline
 from roadsentry.pipeline.dataset import Read, read_files, split_data
-from roadsentry.pipeline.processed import RECORDS, read_folder, validate
-from roadsentry.registry.gate import data_of
-from roadsentry.registry.lookup import CHAMPION, fetch_bundle
-from roadsentry.registry.promotion import reconcile
-from roadsentry.registry.store import aliases, connect
+from roadsentry.pipeline.processed import read_folder, scan_records, validate
+from roadsentry.registry.lookup import CHAMPION
+from roadsentry.registry.registry import Registry
 from roadsentry.settings import Params, Plan, choose
 from roadsentry.storage.layout import Workspace
 
@@ -51,10 +48,12 @@ class Arrival:
         return max(self.drift.values(), default=None)
 
     def __str__(self) -> str:
-        words = f"{self.path.name} is {self.status}" + f": {self.reason}" * bool(self.reason)
-        if self.most_drift is None:
-            return words
-        return f"{words} (drift {self.most_drift:.2f}{', past the limit' * self.drifted})"
+        words = f"{self.path.name} is {self.status}"
+        if self.reason:
+            words += f": {self.reason}"
+        if self.drifted:
+            return f"{words} (drift {self.most_drift:.2f}, past the limit)"
+        return words if self.most_drift is None else f"{words} (drift {self.most_drift:.2f})"
 
 
 Arrivals = list[Arrival]
@@ -70,7 +69,7 @@ class Intake:
 
     def find(self) -> Arrivals:
         choose(self.params.datasets, self.name, "datasets")
-        return [*map(Arrival, folders.find_arrivals(self.workspace, self.name))]
+        return [Arrival(path) for path in folders.find_arrivals(self.workspace, self.name)]
 
     def validate(self, arrivals: Arrivals) -> Arrivals:
         def check(arrival: Arrival) -> Arrival:
@@ -90,13 +89,16 @@ class Intake:
         champion, mutes = self._champion, self._plan.mutes
 
         def check(arrival: Arrival) -> Arrival:
-            doubted = [r for r in arrival.reads if self._plan.data.clean or not _labels(r)]
+            doubted = [read for read in arrival.reads if self._plan.data.clean or not _labels(read)]
             if not champion:
                 reason = "there is no champion to check it for attacks"
                 return self._hold(arrival, reason) if doubted else arrival
             for read in arrival.reads:
                 champion.profile.tracker().update(_sound(read).head(1))
-            if not (incidents := [i for r in doubted for i in _incidents(champion, r, mutes)]):
+            incidents = [
+                incident for read in doubted for incident in _incidents(champion, read, mutes)
+            ]
+            if not incidents:
                 return arrival
             worst = max(incidents, key=lambda incident: incident.records)
             return self._hold(
@@ -108,22 +110,25 @@ class Intake:
         return self._each(check, arrivals)
 
     def measure_drift(self, arrivals: Arrivals) -> Arrivals:
-        data = data_of(self.workspace, self._version) if self._version else None
-        learned = data.records if data else None
-        if not self._champion or learned is None:
+        data = self._registry.data(self._version) if self._version else None
+        if not self._champion or not data:
             return arrivals
-        baseline = Baseline.of(self._champion.profile, learned)
+        baseline = Baseline.of(self._champion.profile, data.records)
 
         def measure(arrival: Arrival) -> Arrival:
             drift = baseline.drift(pl.concat(map(_sound, arrival.reads), how="diagonal_relaxed"))
             drifted = max(drift.values(), default=0) >= self.params.retraining.drift
             return replace(arrival, drift=drift, drifted=drifted)
 
-        return [measure(a) if a.status in (SOUND, WAITING) else a for a in arrivals]
+        return [
+            measure(arrival) if arrival.status in (SOUND, WAITING) else arrival
+            for arrival in arrivals
+        ]
 
     def check_fit(self, arrivals: Arrivals) -> Arrivals:
         """Set aside the files that the data set cannot be prepared with."""
-        if not (new := [read for a in arrivals if a.status == SOUND for read in a.reads]):
+        new = [read for arrival in arrivals if arrival.status == SOUND for read in arrival.reads]
+        if not new:
             return arrivals
         present = read_folder(self._plan, self.workspace.raw(self.name))
         with suppress(DataError):
@@ -142,31 +147,40 @@ class Intake:
         """Unless they are too few and too like the old ones. Then they stay for the next round."""
         if not (sound := [arrival for arrival in arrivals if arrival.status == SOUND]):
             return arrivals
-        clean, processed = self._plan.data.clean, self.workspace.processed(self.name) / RECORDS
-        new = sum(len(r.records) if clean else _labels(r) for a in sound for r in a.reads)
-        old, settings = 0, self.params.retraining
-        if processed.exists():
-            old = pl.scan_parquet(processed).select((~pl.col("injected")).sum()).collect().item()
-        if any(arrival.drifted for arrival in sound):
-            status, reason = TAKEN, f"the new files' drift reaches the limit of {settings.drift:g}"
-        elif new > settings.growth * old:
-            status, reason = TAKEN, f"{new:,} new records to learn from, beside {old:,}"
-        else:
-            status, reason = DEFERRED, f"little drift, and only {new:,} new records to learn from"
+        status, reason = self._weigh(sound)
         paths = [arrival.path for arrival in sound]
         moved = folders.take_in(self.workspace, self.name, paths) if status == TAKEN else paths
         places = dict(zip(paths, moved, strict=True))
-        return self._each(
-            lambda a: replace(a, path=places[a.path], status=status, reason=reason), arrivals
-        )
+
+        def settle(arrival: Arrival) -> Arrival:
+            return replace(arrival, path=places[arrival.path], status=status, reason=reason)
+
+        return self._each(settle, arrivals)
 
     def withdraw(self, arrivals: Arrivals) -> Arrivals:
         """Take this round's files out again, so that they spoil no later candidate."""
         reason = "a model that learned from it fails on the champion's data"
-        withdrawn = [self._hold(a, reason) if a.status == TAKEN else a for a in arrivals]
+        withdrawn = [
+            self._hold(arrival, reason) if arrival.status == TAKEN else arrival
+            for arrival in arrivals
+        ]
         if any(arrival.status == TAKEN for arrival in arrivals):
             folders.record_files(self.workspace, self.name)
         return withdrawn
+
+    def _weigh(self, sound: Arrivals) -> tuple[str, str]:
+        """Whether these are taken in or deferred, and why."""
+        settings = self.params.retraining
+        if any(arrival.drifted for arrival in sound):
+            return TAKEN, f"the new files' drift reaches the limit of {settings.drift:g}"
+        reads = [read for arrival in sound for read in arrival.reads]
+        new = sum(len(read.records) if self._plan.data.clean else _labels(read) for read in reads)
+        old = 0
+        if (processed := self.workspace.processed(self.name)).exists():
+            old = scan_records(processed).select((~pl.col("injected")).sum()).collect().item()
+        if new > settings.growth * old:
+            return TAKEN, f"{new:,} new records to learn from, beside {old:,}"
+        return DEFERRED, f"little drift, and only {new:,} new records to learn from"
 
     def _each(self, step: Callable[[Arrival], Arrival], arrivals: Arrivals) -> Arrivals:
         """Apply `step` to the sound ones, and set aside those that fail it."""
@@ -204,15 +218,16 @@ class Intake:
         return self.params.plan(self.name)
 
     @cached_property
+    def _registry(self) -> Registry:
+        return Registry(self.workspace, self.name)
+
+    @cached_property
     def _version(self) -> ModelVersion | None:
-        client = connect(self.workspace)
-        reconcile(client, self.workspace, self.name)
-        held = aliases(client, self.name).get(CHAMPION)
-        return client.get_model_version(self.name, held) if held else None
+        return self._registry.holder(CHAMPION)
 
     @cached_property
     def _champion(self) -> Detector | None:
-        return load_bundle(fetch_bundle(self.workspace, self._version)) if self._version else None
+        return self._registry.detector(self._version) if self._version else None
 
 
 def _labels(read: Read) -> int:

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -32,33 +33,46 @@ MARGINS = (MARGIN_SECONDS, 60.0, 300.0)
 MOST_RECORDS = 500_000
 
 
+@dataclass(frozen=True)
+class RaisedIncident:
+    """An incident's `id`, and what `detect` was given when it raised it."""
+
+    id: str
+    file: Path
+    mute: Sequence[str | int] = ()
+    reading: ReadOptions | None = None
+
+
 def add_mark(
-    workspace: Workspace,
-    name: str,
-    file: Path,
-    incident: str,
-    attack: str | None,
-    note: str = "",
-    mute: Sequence[str | int] = (),
-    given: ReadOptions | None = None,
+    workspace: Workspace, name: str, raised: RaisedIncident, attack: str | None, note: str = ""
 ) -> Mark:
     """Without the class of an `attack`, the incident was false. It replaces an earlier mark."""
-    marks, incident = marks_folder(workspace, name), _checked_id(incident)
+    marks = marks_folder(workspace, name)
+    raised = replace(raised, id=_checked_id(raised.id))
     if attack is not None and attack.strip().casefold() in ("", NORMAL, UNKNOWN, UNREADABLE):
         raise SettingsError(f"{attack!r} is no class of attack. Give a name such as spoofing.")
-    label, detector = attack.strip() if attack else NORMAL, _raiser(workspace, name, incident)
+    label = attack.strip() if attack else NORMAL
+    detector = _raiser(workspace, name, raised.id)
     by_checks = detector.profile.learns_from_stretches
     for margin in MARGINS if by_checks else MARGINS[-1:]:
-        found, others, excerpts = _find(detector, file, incident, margin, mute, given)
-        now = datetime.now().astimezone().isoformat(timespec="seconds")
-        mark = Mark(incident, label, file.name, now, found.subjects, found.reason, note)
-        records = _labelled(label, found, others, excerpts, by_checks)
+        incident, others, excerpts = _raise_again(detector, raised, margin)
+        mark = Mark(
+            id=raised.id,
+            label=label,
+            file=raised.file.name,
+            time=datetime.now().astimezone().isoformat(timespec="seconds"),
+            subjects=incident.subjects,
+            reason=incident.reason,
+            note=note,
+        )
+        records = _labelled(label, incident, others, excerpts, by_checks)
         if len(records) and mark.is_raised(detector, records):
             break
     else:
         raise DataError(
-            f"Incident {incident} does not show in the records around it, so no version could be "
-            f"held to it. If all of {file} is ordinary, put it in {workspace.incoming(name)}."
+            f"Incident {raised.id} does not show in the records around it, so no version could be "
+            f"held to it. If all of {raised.file} is ordinary, put it in "
+            f"{workspace.incoming(name)}."
         )
     with exclusively(workspace):
         mark.save(marks, records)
@@ -83,7 +97,8 @@ def marks_folder(workspace: Workspace, name: str) -> Path:
 
 
 def _checked_id(text: str) -> str:
-    if not re.fullmatch(f"[0-9a-f]{{{MODEL_DIGITS}}}-[0-9a-f]+", text := text.strip().lower()):
+    text = text.strip().lower()
+    if not re.fullmatch(f"[0-9a-f]{{{MODEL_DIGITS}}}-[0-9a-f]+", text):
         raise SettingsError(f"{text!r} is no incident's id. `detect` prints them: 3fa9-1c27be04d1.")
     return text
 
@@ -96,57 +111,57 @@ def _raiser(workspace: Workspace, name: str, incident: str) -> Detector:
     return with_stated_mutes(detector, workspace.root)
 
 
-def _find(
-    detector: Detector,
-    file: Path,
-    wanted: str,
-    margin: float,
-    mute: Sequence[str | int],
-    given: ReadOptions | None,
+def _raise_again(
+    detector: Detector, raised: RaisedIncident, margin: float
 ) -> tuple[Incident, list[Incident], list[Excerpt]]:
     """The incident, the others of its recording, and the records around it."""
     alerts, excerpts = list[Incident](), list[Excerpt]()
 
     def keep(excerpt: Excerpt) -> None:
         is_same = not excerpts or excerpt.run is excerpts[0].run
-        has_room = sum(len(own.records) for own in excerpts) < MOST_RECORDS
-        if excerpt.incident.id[MODEL_DIGITS:] == wanted[MODEL_DIGITS:] and is_same and has_room:
+        has_room = sum(len(kept.records) for kept in excerpts) < MOST_RECORDS
+        if excerpt.incident.id[MODEL_DIGITS:] == raised.id[MODEL_DIGITS:] and is_same and has_room:
             excerpts.append(excerpt)
 
-    recordings = open_for(detector, [file], for_detection(detector, given))
+    recordings = open_for(detector, [raised.file], for_detection(detector, raised.reading))
     for _ in watch_recordings(
-        detector, recordings, alerts.append, Summary(), mute, listeners=[keep], margin=margin
+        detector, recordings, alerts.append, Summary(), raised.mute, listeners=[keep], margin=margin
     ):
         pass
     closed = [alert for alert in alerts if alert.status == "closed"]
     if not excerpts:
-        raised = ", ".join(alert.id for alert in closed[:10]) or "none"
+        ids = ", ".join(alert.id for alert in closed[:10]) or "none"
         raise DataError(
-            f"{file} has no incident {wanted}. Its incidents are: {raised}. Give the file that "
-            "`detect` read, with the same --mute."
+            f"{raised.file} has no incident {raised.id}. Its incidents are: {ids}. Give the file "
+            "that `detect` read, with the same --mute."
         )
-    found = excerpts[-1].incident
-    if found.status == "notice":
-        raise DataError(f"{wanted} is a notice, and only an incident can be marked.")
-    return found, [a for a in closed if a.file == found.file and a.id != found.id], excerpts
+    incident = excerpts[-1].incident
+    if incident.status == "notice":
+        raise DataError(f"{raised.id} is a notice, and only an incident can be marked.")
+    others = [alert for alert in closed if alert.file == incident.file and alert.id != incident.id]
+    return incident, others, excerpts
 
 
 def _labelled(
     label: str, incident: Incident, others: list[Incident], excerpts: list[Excerpt], by_checks: bool
 ) -> pl.DataFrame:
     """The mark's records. Only what the person has judged gets the label."""
-    records = pl.concat((own.records for own in excerpts), how="diagonal_relaxed")
-    numbers = np.concatenate([own.numbers for own in excerpts])
-    kept = judged = np.concatenate([own.flagged for own in excerpts])
+    records = pl.concat((excerpt.records for excerpt in excerpts), how="diagonal_relaxed")
+    numbers = np.concatenate([excerpt.numbers for excerpt in excerpts])
+    kept = judged = np.concatenate([excerpt.flagged for excerpt in excerpts])
     if by_checks or incident.subjects:  # flows without addresses have no context
         kept = np.ones(len(records), bool)
     if by_checks and label == NORMAL:
         # Checks learn from unbroken stretches. This one ends where another incident lies.
-        (start, end), timed = _ends(incident), incident.start is not None
+        start, end = _ends(incident)
+        timed = incident.start is not None
         place = records["time" if timed else "line"].to_numpy()
         for other in others:
             low, high = _ends(other)
-            kept &= place > high if high < start else place < low if low > end else True
+            if high < start:
+                kept &= place > high
+            elif low > end:
+                kept &= place < low
             kept &= ~np.isin(numbers, np.concatenate([numbers[:0], *(other.members or ())]))
         judged = ((start - MARGIN_SECONDS <= place) & (place <= end + MARGIN_SECONDS)) | (not timed)
     labels = pl.when(pl.Series(judged)).then(pl.lit(label))

@@ -21,8 +21,9 @@ from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.results import RESULT, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
-from roadsentry.registry.promotion import earlier_champions, reconcile, waiting_version
-from roadsentry.registry.store import aliases, connect, versions_of
+from roadsentry.registry.promotion import earlier_champions, waiting_version
+from roadsentry.registry.registry import Registry
+from roadsentry.registry.store import versions_of
 from roadsentry.settings import read_params
 from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import dvc_repository
@@ -42,19 +43,21 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
 
     In a shared registry, only the versions that this workspace made can go.
     """
-    pruned, needed, doomed = Pruned(), set(), []
+    pruned = Pruned()
+    needed: set[str] = set()
+    doomed: list[Path] = []
     names = read_params(workspace.params).datasets
     with dvc_repository(workspace) as repository, deciding(workspace):
-        client = connect(workspace)
         for name in names:
-            reconcile(client, workspace, name)
-            needed |= (kept := _needed(client, workspace, name, rollbacks))
+            registry = Registry(workspace, name)
+            kept = _needed_bundles(registry, rollbacks)
+            needed |= kept
             doomed += _unneeded_archive(workspace, name, kept)
-            for version in versions_of(client, name):
+            for version in registry.versions():
                 stays = version.tags["bundle"] in kept
                 (pruned.kept if stays else pruned.versions).append(f"{name}@{version.version}")
                 if not stays and not dry_run:
-                    _delete_version(client, version)
+                    _delete_version(registry.client, version)
         raw = [
             archive.origin(folder)["raw"]
             for name in names
@@ -69,19 +72,22 @@ def prune(workspace: Workspace, rollbacks: int = 1, dry_run: bool = False) -> Pr
     return pruned
 
 
-def _needed(client: MlflowClient, workspace: Workspace, name: str, rollbacks: int) -> set[str]:
-    held, waiting = aliases(client, name).values(), waiting_version(client, workspace, name)
-    own, is_shared = versions_of(client, name), bool(os.environ.get("MLFLOW_TRACKING_URI"))
-    needed = [
-        *filter(None, [waiting]),
-        *(version for version in own if str(version.version) in held),
-        *earlier_champions(client, workspace, name)[:rollbacks],
-        *(v for v in own if is_shared and v.tags.get("workspace") != workspace.identity),
-        # A copy that "Promote model" made has no files of its own.
-        *(version for version in versions_of(client, None) if version.name != name),
-    ]
-    latest = load_results(workspace.models(name)).values()
-    return {v.tags["bundle"] for v in needed} | {result["bundle"] for result in latest}
+def _needed_bundles(registry: Registry, rollbacks: int) -> set[str]:
+    workspace, versions = registry.workspace, registry.versions()
+    held = registry.aliases().values()
+    needed = [version for version in versions if str(version.version) in held]
+    needed += earlier_champions(registry)[:rollbacks]
+    if waiting := waiting_version(registry):
+        needed.append(waiting)
+    if os.environ.get("MLFLOW_TRACKING_URI"):  # teammates' versions stay
+        needed += [
+            version for version in versions if version.tags.get("workspace") != workspace.identity
+        ]
+    # A copy that "Promote model" made has no files of its own.
+    of_all_models = versions_of(registry.client, None)
+    needed += [version for version in of_all_models if version.name != registry.name]
+    latest = load_results(workspace.models(registry.name)).values()
+    return {version.tags["bundle"] for version in needed} | {result["bundle"] for result in latest}
 
 
 def _delete_version(client: MlflowClient, version: ModelVersion) -> None:
@@ -121,16 +127,8 @@ def _unneeded_cache(workspace: Workspace, needed: set[str]) -> Iterator[Path]:
 
 def _unneeded_objects(workspace: Workspace, raw: list[str | None]) -> list[Path]:
     """What `dvc gc` would remove, but for the raw files of the versions that stay."""
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "dvc",
-        "gc",
-        "--dry",
-        "--all-commits",
-        "--all-experiments",
-    ]
+    command = [sys.executable, "-P", "-m", "dvc", "gc"]
+    command += ["--dry", "--all-commits", "--all-experiments"]
     done = subprocess.run(command, cwd=workspace.root, capture_output=True)
     if done.returncode:
         raise WorkspaceError(f"DVC: {os.fsdecode(done.stderr).strip()}")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from roadsentry.atomic import write_text
 from roadsentry.operation.intake import DEFERRED, REJECTED, TAKEN, WAITING, Arrival, Arrivals
+from roadsentry.operation.retraining import Retrained
 from roadsentry.registry.decisions import Decision, describe
 from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
@@ -14,14 +15,10 @@ FEATURES_SHOWN = 3
 
 
 def write_round(
-    workspace: Workspace,
-    name: str,
-    arrivals: Arrivals,
-    decisions: list[Decision],
-    changes: list[str],
-    error: str,
+    workspace: Workspace, name: str, arrivals: Arrivals, retrained: Retrained | None, error: str
 ) -> str:
     """Return the report, in Markdown. A round in which nothing happened is not kept."""
+    decisions, changes = retrained or Retrained(decisions=[], changes=[])
     lines = [f"# Retraining {_text(name)}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC", ""]
     if arrivals:
         lines += ["| New file | Records | Drift | Outcome | Why |", "|---|---:|---|---|---|"]
@@ -38,7 +35,7 @@ def write_round(
         names = ", ".join(_text(path.name) for path in waiting)
         lines += ["", f"Waiting for `roadsentry accept {name}`: {names}"]
     lines += ["", "## The gate", ""]
-    lines += [f"- {_text(describe(name, d))}" for d in decisions] or ["The champion stays."]
+    lines += [f"- {_text(describe(name, made))}" for made in decisions] or ["The champion stays."]
     if changes:
         lines += ["", "## Changes in the profile", "", *(f"- {_text(line)}" for line in changes)]
     if error:
@@ -47,31 +44,31 @@ def write_round(
     report = "\n".join(lines) + "\n"
     if arrivals or decisions or error:
         write_text(workspace.retraining_report(name), report)
-        _log(workspace, name, arrivals, decisions, report, error)
+        _log(workspace, name, _metrics(arrivals, decisions), report, has_failed=bool(error))
     return report
 
 
-def _log(
-    workspace: Workspace,
-    name: str,
-    arrivals: Arrivals,
-    decisions: list[Decision],
-    report: str,
-    error: str,
-) -> None:
-    """In an experiment of its own, so that the data set's holds only models."""
+def _metrics(arrivals: Arrivals, decisions: list[Decision]) -> dict[str, float]:
     metrics: dict[str, float] = {
         f"files {status}": sum(arrival.status == status for arrival in arrivals)
         for status in (TAKEN, DEFERRED, WAITING, REJECTED)
     }
     metrics["promoted"] = any(decision["promoted"] for decision in decisions)
-    if drifts := [a.most_drift for a in arrivals if a.most_drift is not None]:
+    if drifts := [arrival.most_drift for arrival in arrivals if arrival.most_drift is not None]:
         metrics["drift"] = max(drifts)
-    client, tags = connect(workspace), {"mlflow.note.content": report[:5000]}
+    return metrics
+
+
+def _log(
+    workspace: Workspace, name: str, metrics: dict[str, float], report: str, has_failed: bool
+) -> None:
+    """In an experiment of its own, so that the data set's holds only models."""
+    client = connect(workspace)
+    tags = {"mlflow.note.content": report[:5000]}
     experiment = f"{name}.retraining"
     with logged_run(client, workspace, experiment, "retraining", tags=tags, metrics=metrics) as run:
         client.log_text(run, report, "report.md")
-    if error:
+    if has_failed:
         client.set_terminated(run, "FAILED")
 
 

@@ -17,8 +17,8 @@ from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.decisions import GATE, Decision, read_decisions
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.settings import read_params
-from roadsentry.storage.inventory import files_under
 from roadsentry.storage.layout import FILES, HELD_OUT, Workspace
+from roadsentry.storage.manifest import files_under
 from roadsentry.workspace.running import exclusively
 
 
@@ -34,13 +34,14 @@ def retrain(workspace: Workspace, name: str) -> Retrained:
     earlier = len(read_decisions(workspace, name))
     bring_up_to_date(workspace, name)
     new = read_decisions(workspace, name)[earlier:]
-    decisions = [d for d in new if (d["alias"], d["by"]) == (CHAMPION, GATE)]
-    old = archived_versions(workspace, name).get(decisions[-1]["holder"]) if decisions else None
-    if not old:
-        return Retrained(decisions, [])
+    decisions = [made for made in new if made["alias"] == CHAMPION and made["by"] == GATE]
+    archived = archived_versions(workspace, name)
+    if not decisions or decisions[-1]["holder"] not in archived:
+        return Retrained(decisions, changes=[])
     models = workspace.models(name)
-    bundles = next(old.glob(f"*/{BUNDLE}")), models / choose_best(models) / BUNDLE
-    return Retrained(decisions, profile_changes(*(load_bundle(b).profile for b in bundles)))
+    old = load_bundle(next(archived[decisions[-1]["holder"]].glob(f"*/{BUNDLE}")))
+    latest = load_bundle(models / choose_best(models) / BUNDLE)
+    return Retrained(decisions, profile_changes(old.profile, latest.profile))
 
 
 def profile_changes(old: Profile, new: Profile) -> list[str]:
@@ -67,19 +68,22 @@ def restrict(
     """Keep the files that meet every condition given. Retire the others, and return them."""
     with exclusively(workspace):
         screen_strays(workspace, name)
-        own = workspace.raw(name) / FILES
+        folder = workspace.raw(name) / FILES
         added = folders.added_times(workspace, name)
         files = [file for file in added if file.name not in companions()]
-        kept = [f for f in files if not patterns or folders.matches(f, patterns)]
-        kept = [f for f in kept if not since or added[f] >= since][-(last or 0) :]
+        kept = [file for file in files if not patterns or folders.matches(file, patterns)]
+        if since:
+            kept = [file for file in kept if added[file] >= since]
+        if last:
+            kept = kept[-last:]
         if not kept:
-            listed = ", ".join(f"{f.name} ({added[f]:%Y-%m-%d})" for f in files[-10:])
+            listed = ", ".join(f"{file.name} ({added[file]:%Y-%m-%d})" for file in files[-10:])
             raise WorkspaceError(f"That leaves {name} no file. Its newest are: {listed}.")
         _try_with(workspace, name, kept)
         retired = folders.make_folder(workspace.retired(name))
         folders.record_files(workspace, name)  # so that `reinstate` finds their times
         old = [file for file in files if file not in kept]
-        moved = [folders.move(file, retired / file.parent.relative_to(own)) for file in old]
+        moved = [folders.move(file, retired / file.parent.relative_to(folder)) for file in old]
         folders.record_files(workspace, name)
         return moved
 
@@ -88,15 +92,16 @@ def reinstate(workspace: Workspace, name: str) -> list[Path]:
     """Put every retired file back."""
     with exclusively(workspace):
         read_params(workspace.params).plan(name)
-        retired, own = workspace.retired(name), workspace.raw(name) / FILES
+        retired, folder = workspace.retired(name), workspace.raw(name) / FILES
         if not (files := files_under(retired)):
             raise WorkspaceError(f"{name} has no retired files in {retired}.")
-        moved = [folders.move(file, own / file.parent.relative_to(retired)) for file in files]
+        moved = [folders.move(file, folder / file.parent.relative_to(retired)) for file in files]
         folders.record_files(workspace, name)
         return moved
 
 
 def _try_with(workspace: Workspace, name: str, paths: list[Path]) -> None:
     """Fail before a file is moved, if these would make no data set."""
-    plan, held_out = read_params(workspace.params).plan(name), workspace.raw(name).glob(HELD_OUT)
+    plan = read_params(workspace.params).plan(name)
+    held_out = workspace.raw(name).glob(HELD_OUT)
     split_data(plan, read_files(plan, paths) + read_files(plan, list(held_out), held_out=True))

@@ -19,7 +19,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from roadsentry.errors import RoadsentryError, SettingsError
 from roadsentry.operation.folders import make_folder
 from roadsentry.progress import say
-from roadsentry.registry.promotion import reconcile
+from roadsentry.registry.registry import Registry
 from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, is_served
 from roadsentry.settings import read_params
@@ -77,18 +77,21 @@ def deployment_settings(workspace: Workspace) -> dict[str, Any]:
         return {"description": description, "cron": cron, "paused": False}
     schedules = [
         DeploymentScheduleCreate(
-            schedule=own.schedule, active=own.active, parameters=own.parameters
+            schedule=entry.schedule, active=entry.active, parameters=entry.parameters
         )
-        for own in earlier.schedules
+        for entry in earlier.schedules
     ]
     return {"description": description, "schedules": schedules, "paused": earlier.paused}
 
 
 def _schedule_in_words(deployment: Any) -> str:
-    active = [own.schedule for own in deployment.schedules if own.active and not deployment.paused]
+    entries = [] if deployment.paused else deployment.schedules
+    active = [entry.schedule for entry in entries if entry.active]
     words = [
-        f"{own.cron} ({own.timezone or 'UTC'})" if hasattr(own, "cron") else str(own)
-        for own in active
+        f"{schedule.cron} ({schedule.timezone or 'UTC'})"
+        if hasattr(schedule, "cron")
+        else str(schedule)
+        for schedule in active
     ]
     return ", ".join(words) or "paused on Prefect's page"
 
@@ -96,8 +99,9 @@ def _schedule_in_words(deployment: Any) -> str:
 def _record_moves(workspace: Workspace) -> bool:
     """MLflow keeps no history of an alias, so each move on its page is recorded as it is made."""
     try:
-        client, names = connect(workspace), read_params(workspace.params).datasets
-        moved = [reconcile(client, workspace, n, watched=True) for n in names if aliases(client, n)]
+        client = connect(workspace)
+        names = [name for name in read_params(workspace.params).datasets if aliases(client, name)]
+        moved = [Registry(workspace, name, watched=True).moves_in_mlflow for name in names]
     except (RoadsentryError, MlflowException):
         return False  # params.yaml is being edited, or the store is away for a moment
     return any(moved)
@@ -125,7 +129,7 @@ def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, 
     client = connect(workspace)
     for name in read_params(workspace.params).datasets:
         make_folder(workspace.incoming(name))
-        reconcile(client, workspace, name)
+        Registry(workspace, name)  # so that the page shows all that the workspace has
     if is_served(client):
         yield client.tracking_uri.rstrip("/"), None
         return
@@ -153,14 +157,18 @@ def _deployment(workspace: Workspace, api: str) -> Any:
 
 def _is_deployed(workspace: Workspace, api: str, since: float) -> bool:
     """An earlier `up` leaves its deployment behind, so this asks when it was last polled for."""
-    polled = (deployment := _deployment(workspace, api)) and deployment.last_polled
-    return bool(polled and polled.timestamp() > since)
+    deployment = _deployment(workspace, api)
+    if not deployment or not deployment.last_polled:
+        return False
+    return deployment.last_polled.timestamp() > since
 
 
 @contextmanager
 def _ending_on_signals() -> Iterator[None]:
     """A service manager's SIGTERM, or a closed terminal, is as Ctrl-C. A second one is ignored."""
-    numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+    ]
     if os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         numbers.remove(signal.SIGHUP)  # under nohup
 

@@ -1,4 +1,7 @@
-"""What `train` and `run` do in their subprocess. Each returns the registry's versions."""
+"""What `train` and `run` do in their subprocess. Each returns the registry's versions.
+
+The libraries are imported late, so that Prefect's server starts while they load.
+"""
 
 import shutil
 from collections.abc import Iterator
@@ -18,8 +21,9 @@ def train(
     files: list[Path],
     test: list[Path],
     entry: dict[str, Any],
+    *,
     dbc: Path | None,
-    given: ReadOptions,
+    reading: ReadOptions,
 ) -> list[dict[str, Any]]:
     """Prefect's server starts first, since that takes as long as all else before the stages."""
     workspace = Workspace.around(folder) or Workspace(folder.resolve())
@@ -27,7 +31,7 @@ def train(
     def add_files() -> None:
         from roadsentry.workspace.adding import add_dataset
 
-        add_dataset(folder, name, files, test, entry, dbc, given)
+        add_dataset(folder, name, files, test, entry, dbc=dbc, reading=reading)
         load_libraries(workspace)
 
     with _tidy_if_refused(workspace), prefect_server(workspace, meanwhile=add_files):

@@ -3,8 +3,8 @@
 from roadsentry.operation import folders
 from roadsentry.progress import say
 from roadsentry.settings import read_params
-from roadsentry.storage.inventory import INVENTORY
 from roadsentry.storage.layout import FILES, Workspace
+from roadsentry.storage.manifest import MANIFEST
 from roadsentry.workspace.migration import migrate
 from roadsentry.workspace.running import exclusively, run_pipeline
 
@@ -12,21 +12,22 @@ from roadsentry.workspace.running import exclusively, run_pipeline
 def bring_up_to_date(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
     with exclusively(workspace):
         migrate(workspace)
-        for each in [name] if name else read_params(workspace.params).datasets:
-            screen_strays(workspace, each)
+        for dataset in [name] if name else read_params(workspace.params).datasets:
+            screen_strays(workspace, dataset)
         run_pipeline(workspace, name, force)
 
 
 def screen_strays(workspace: Workspace, name: str) -> None:
     """They take the way of any new file, since all of a clean data set is learned as normal."""
-    params, raw = read_params(workspace.params), workspace.raw(name)
+    params = read_params(workspace.params)
+    raw = workspace.raw(name)
     if not (params.plan(name).data.clean and raw.with_suffix(".dvc").exists() and raw.exists()):
         return
     strays = {
         file.relative_to(raw / FILES).parts[0] for file in folders.find_strays(workspace, name)
     }
     if strays:
-        from roadsentry.operation.intake import WAITING, Intake
+        from roadsentry.operation.intake import WAITING, Intake  # which imports MLflow
 
         intake = Intake(workspace, params, name)
         arrivals = intake.validate([new for new in intake.find() if new.path.name in strays])
@@ -42,5 +43,5 @@ def screen_strays(workspace: Workspace, name: str) -> None:
                 f"If that traffic is ordinary, take it in with `roadsentry accept {name}`.",
                 "yellow",
             )
-    if strays or not (raw / INVENTORY).exists():
+    if strays or not (raw / MANIFEST).exists():
         folders.record_files(workspace, name)

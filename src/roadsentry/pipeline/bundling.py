@@ -28,6 +28,7 @@ def save_result(
     recipe: str,
     data: DataSet,
     fitted: Fitted,
+    *,
     folds: list[Scores | None],
     unseen: dict[str, Scores | None],
 ) -> None:
@@ -38,7 +39,14 @@ def save_result(
         detector = load_bundle(draft / BUNDLE)
         selection, test = _score(detector, fitted.detector.profile, data, plan)
         selection.scores["broken_marks"] = data.broken_marks(detector)
+        notes = [
+            *data.copy_notes,
+            *fitted.notes,
+            *_sampling_notes(plan, data),
+            *_not_held_out(fitted.detector.profile, plan),
+        ]
         result = {
+            **fitted.facts,
             **detector.about,
             "bundle": bundle_hash(draft / BUNDLE),
             "bytes": sum(file.stat().st_size for file in (draft / BUNDLE).iterdir()),
@@ -46,11 +54,7 @@ def save_result(
             "marks": {mark.id: mark.label for mark in data.marks},
             "settings": settings_of(plan, recipe),
             "versions": {library: version(library) for library in LIBRARIES},
-            "notes": data.copy_notes
-            + fitted.notes
-            + _sampling_notes(plan, data)
-            + _not_held_out(fitted.detector.profile, plan),
-            **fitted.facts,
+            "notes": list(dict.fromkeys(notes)),
             "folds": [fold for fold in folds if fold],
             "unseen_attacks": {attack: scores for attack, scores in unseen.items() if scores},
             "selection": selection.scores,
@@ -64,7 +68,8 @@ def _score(
     detector: Detector, learned: Profile, data: DataSet, plan: Plan
 ) -> tuple[ScoredPart, ScoredPart]:
     """On the selection part and the test part. The `learned` profile knows what it held out."""
-    records, is_vehicle = data.records, plan.injects and learned.learns_from_stretches
+    records = data.records
+    is_vehicle = plan.holds_out_stretches(learned)
     unseen = Unseen.of(detector, learned.held_out(), plan) if is_vehicle else None
     selection = score_part(detector, records, "selection", plan, unseen)
     test = score_part(detector, records, "test", plan, None if data.has_test_files else unseen)
@@ -75,7 +80,7 @@ def _score(
 
 
 def _not_held_out(learned: Profile, plan: Plan) -> list[str]:
-    if not (plan.injects and learned.learns_from_stretches) or len(learned.held_out()) >= FOLDS:
+    if not plan.holds_out_stretches(learned) or len(learned.held_out()) >= FOLDS:
         return []
     return [
         f"Only {len(learned.held_out())} of {FOLDS} stretches could be held out. The verdicts on "

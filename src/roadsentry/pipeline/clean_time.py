@@ -42,7 +42,10 @@ class Unseen(NamedTuple):
 
 
 def false_incidents(detector: Detector, held_out: HeldOut, domain: Domain) -> IncidentScores:
-    outcomes = [_watch(own, recording) for own, recording in _recordings(detector, held_out)]
+    outcomes = [
+        _watch(fold_detector, recording)
+        for fold_detector, recording in _recordings(detector, held_out)
+    ]
     hours = sum(clean_hours(numbered(records, domain)) for _, records in held_out)
     scores = hourly(sum(len(outcome.incidents) for outcome in outcomes), hours)
     scores["notices"] = sum(len(outcome.summary.notices) for outcome in outcomes)
@@ -54,21 +57,25 @@ def attacks_found(
 ) -> IncidentScores:
     """The kinds of attack take turns, and each profile gets its share of them."""
     injector = domain.require_injector()
-    rng, kinds = np.random.default_rng(seed), cycle(injector.kinds)
+    rng = np.random.default_rng(seed)
+    kinds = cycle(injector.kinds)
     alerts, attacks = list[Incident](), list[pl.DataFrame]()
     for fold in held_out:
         left = MOST_ATTACKS // len(held_out)
-        for own, recording in _recordings(detector, [fold]):
+        for fold_detector, recording in _recordings(detector, [fold]):
             records, count = _room_for_attacks(recording, left, domain)
             if not count:
                 continue
             try:
-                attacked = injector.inject(records, list(islice(kinds, count)), rng, own.profile)
+                attacked = injector.inject(
+                    records, list(islice(kinds, count)), rng, fold_detector.profile
+                )
             except DataError:  # the bus is too quiet to hold them
                 continue
-            name, left = f"attacked {len(attacks)}", left - count
+            left -= count
+            name = f"attacked {len(attacks)}"
             attacked = attacked.with_row_index("record").with_columns(recording=pl.lit(name))
-            alerts += _watch(own, attacked, name).incidents
+            alerts += _watch(fold_detector, attacked, name).incidents
             attacks.append(attack_records(attacked, domain))
     if not attacks:
         return {
@@ -98,8 +105,8 @@ def _room_for_attacks(
 
 def _recordings(detector: Detector, held_out: HeldOut) -> Iterator[tuple[Detector, pl.DataFrame]]:
     for profile, records in held_out:
-        own = replace(detector, profile=profile)
-        yield from ((own, recording) for _, recording in recordings_of(records))
+        fold_detector = replace(detector, profile=profile)
+        yield from ((fold_detector, recording) for _, recording in recordings_of(records))
 
 
 def _watch(detector: Detector, records: pl.DataFrame, name: str = "") -> Outcome:

@@ -34,7 +34,7 @@ class Read(NamedTuple):
 
 @dataclass(frozen=True)
 class DataSet:
-    """`records` are as `domains.contract` describes them, with each label made a class."""
+    """`records` are as `domains.datasets` describes them, with each label made a class."""
 
     records: pl.DataFrame
     classes: list[str]
@@ -53,8 +53,11 @@ class DataSet:
 
     def broken_marks(self, detector: Detector) -> list[str]:
         """How a detector contradicts a person's judgements."""
-        said = (m.breach(detector, self.records.filter(recording=m.recording)) for m in self.marks)
-        return list(filter(None, said))
+        breaches = [
+            mark.breach(detector, self.records.filter(recording=mark.recording))
+            for mark in self.marks
+        ]
+        return [breach for breach in breaches if breach]
 
 
 def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) -> list[Read]:
@@ -82,25 +85,31 @@ def split_data(plan: Plan, reads: list[Read]) -> DataSet:
         is_marked = records.select(IS_MARKED).to_series()
         marked = records.with_columns(label=classes).filter(is_marked)
         records, classes = records.filter(~is_marked), classes.filter(~is_marked)
-    held_out = records["recording"].is_in([r.recording.name for r in reads if r.held_out])
+    held_out = records["recording"].is_in([read.recording.name for read in reads if read.held_out])
     _check_labels(plan, classes.filter(~held_out).to_frame(), reads)
-    own, test, screened = _split_and_screen(plan, records, classes, held_out)
+    split, test, screened = _split_and_screen(plan, records, classes, held_out)
     notes += screened
-    own = own.with_columns(context_only=domain.splitter.context_only(own, options))
+    split = split.with_columns(context_only=domain.splitter.context_only(split, options))
     if marks:
-        own = _with_marked(plan, own, marked)
+        split = _with_marked(plan, split, marked)
         notes.append(f"Marked incidents to learn from: {len(marks):,}.")
     if len(test):
-        shared = test["unit"].is_in(own["unit"].unique().implode()).sum()
+        shared = test["unit"].is_in(split["unit"].unique().implode()).sum()
         notes.append(
             f"The test files are kept whole. {shared:,} of their {len(test):,} records "
             "are in units that the other files have too."
         )
-    records = pl.concat([own, test.with_columns(part=pl.lit("test", PART), context_only=False)])
-    simulated = any(read.recording.simulated for read in reads)
-    from_inject = any(read.recording.injected for read in reads)
-    format = reads[0].recording.format.name
-    data = DataSet(records, [], simulated, notes, from_inject, format, marks, len(test) > 0)
+    records = pl.concat([split, test.with_columns(part=pl.lit("test", PART), context_only=False)])
+    data = DataSet(
+        records=records,
+        classes=[],
+        simulated=any(read.recording.simulated for read in reads),
+        notes=notes,
+        from_inject=any(read.recording.injected for read in reads),
+        format=reads[0].recording.format.name,
+        marks=marks,
+        has_test_files=len(test) > 0,
+    )
     return _with_classes(data, plan, needs_attacks=not plan.data.clean)
 
 
@@ -112,20 +121,20 @@ def with_copies(plan: Plan, data: DataSet) -> DataSet:
     if not plan.injects or data.records["injected"].any():
         return data
     is_test_file = (pl.col("part") == "test") & data.has_test_files
-    own = data.records.filter(~IS_MARKED & ~is_test_file)
+    split = data.records.filter(~IS_MARKED & ~is_test_file)
     copies, notes = plan.domain.require_injector().augment(
-        own, np.random.default_rng(plan.seed), plan.options
+        split, np.random.default_rng(plan.seed), plan.options
     )
     copies = copies.with_columns(label=to_classes(copies["label"], plan.domain, plan.classes))
-    records = pl.concat([data.records, copies.select(own.columns).cast(own.schema)])
+    records = pl.concat([data.records, copies.select(split.columns).cast(split.schema)])
     copied = _with_classes(replace(data, records=records, notes=[]), plan, needs_attacks=True)
     return replace(copied, notes=data.notes, copy_notes=notes)
 
 
-def _with_marked(plan: Plan, own: pl.DataFrame, marked: pl.DataFrame) -> pl.DataFrame:
+def _with_marked(plan: Plan, split: pl.DataFrame, marked: pl.DataFrame) -> pl.DataFrame:
     """Marked records are all learned from, so no other part scores the units that they are in."""
     # Screening renames columns, and keeps their order.
-    marked = marked.rename(dict(zip(marked.columns, own.columns, strict=False)))
+    marked = marked.rename(dict(zip(marked.columns, split.columns, strict=False)))
     context = pl.col("label").is_null()
     marked = marked.with_columns(
         unit=plan.domain.splitter.units(marked, plan.options),
@@ -133,10 +142,10 @@ def _with_marked(plan: Plan, own: pl.DataFrame, marked: pl.DataFrame) -> pl.Data
         context_only=context,
     )
     learned = pl.col("unit").is_in(marked.filter(~context)["unit"].unique().implode())
-    own = own.with_columns(
+    split = split.with_columns(
         context_only=pl.col("context_only") | (learned & (pl.col("part") != "train"))
     )
-    return pl.concat([own, marked.select(own.columns).cast(own.schema)])
+    return pl.concat([split, marked.select(split.columns).cast(split.schema)])
 
 
 def _split_and_screen(
@@ -152,16 +161,19 @@ def _split_and_screen(
         with_units = kept.with_columns(
             label=classes, unit=plan.domain.splitter.units(kept, plan.options)
         )
-        own, test = with_units.filter(~held_out), with_units.filter(held_out)
-        own = own.with_columns(split_units(own, plan.split, plan.seed, with_test=test.is_empty()))
+        split, test = with_units.filter(~held_out), with_units.filter(held_out)
+        split = split.with_columns(
+            split_units(split, plan.split, plan.seed, with_test=test.is_empty())
+        )
         if not rounds_left:
             break
         learn = np.zeros(len(records), bool)
-        learn[~held_out.to_numpy()] = (own["part"] == "train").to_numpy()
-        before, (kept, notes) = kept.columns, plan.domain.splitter.screen(records, learn)
+        learn[~held_out.to_numpy()] = (split["part"] == "train").to_numpy()
+        before = kept.columns
+        kept, notes = plan.domain.splitter.screen(records, learn)
         if kept.columns == before:
             break
-    return own, test, notes
+    return split, test, notes
 
 
 def usable(part: str) -> pl.Expr:

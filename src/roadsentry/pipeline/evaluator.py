@@ -23,9 +23,9 @@ from roadsentry.evaluation.alerts import (
 from roadsentry.evaluation.metrics import brier_scores, costs, encode, score_verdicts, trade_off
 from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import IncidentScores, Scores
+from roadsentry.pipeline.calibrating import recode
 from roadsentry.pipeline.clean_time import Unseen
 from roadsentry.pipeline.dataset import usable
-from roadsentry.pipeline.fitting import recode
 from roadsentry.pipeline.thresholds import over_budget
 from roadsentry.preparation.sample import Sample
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
@@ -111,7 +111,8 @@ def features_of_part(
     scored = records.filter(usable(part))
     features, filled = np.empty((len(scored), len(profile.names)), np.float32), 0
     for recording in _with_context(records, part):
-        if count := (keep := recording.select(usable(part)).to_series().to_numpy()).sum():
+        keep = recording.select(usable(part)).to_series().to_numpy()
+        if count := keep.sum():
             features[filled : filled + count] = profile.extract(recording, keep)
             filled += count
     return scored, features
@@ -125,7 +126,8 @@ def _score_incidents(
     if detector.profile.learns_from_stretches:
         # Such checks find an attack wherever it lies, and in copies they come too densely to time.
         attacked = records = records.filter(~pl.col("injected"))
-    alerts, notices, rule = list[Incident](), list[int](), domain.grouping.rule
+    rule = domain.grouping.rule
+    alerts, notices = list[Incident](), list[int]()
     for recording in _with_context(records.with_columns((~usable(part)).alias(UNJUDGED)), part):
         if not recording[UNJUDGED].all():
             outcome = run_detector(detector, recording, recording["recording"][0])

@@ -1,7 +1,7 @@
 """Features for one round of fitting: the real one, or a fold of cross-validation."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -58,28 +58,20 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
     profile_type = choose(plan.domain.profiles, kind, f"features for {plan.data.domain} data")
     rng = np.random.default_rng([plan.seed, 0 if fold is None else fold + 1])
     most_records = MOST_RECORDS if fold is None else MOST_FOLD_RECORDS
-    learns_all = plan.injects and profile_type.learns_from_stretches and fold is None
+    learns_all = plan.holds_out_stretches(profile_type) and fold is None
     is_hidden = (data.records["part"] == "test") & (data.has_test_files or not learns_all)
     records, notes = _draw(numbered(data.records, plan.domain), ~is_hidden, most_records, plan.seed)
     codes = {name: code for code, name in enumerate(data.classes)}
     labels = records["label"].replace_strict(codes, default=len(codes)).to_numpy()
     learn = ((records["part"] == "train") | learns_all).to_numpy(writable=True)
-    train, validation, held_out = (
-        records.select(usable(part)).to_series().arg_true().to_numpy()
-        for part in ("train", "validation", "selection")
-    )
+    rows = _Rows(*(_usable_rows(records, part) for part in ("train", "validation", "selection")))
     most = plan.training.most_rows
     if fold is not None:
         most = min(plan.training.fold_rows, most)
-        folds = assign_folds(
-            records.select("unit", "label").filter(learn), plan.training.folds, plan.seed
-        )
-        learn[learn] = folds != fold
-        train, held_out = train[learn[train]], train[~learn[train]]
-        validation, held_out = (
-            np.sort(rng.permutation(rows)[: most * HELD_OUT_FACTOR])
-            for rows in (validation, held_out)
-        )
+        units = records.select("unit", "label").filter(learn)
+        learn[learn] = assign_folds(units, plan.training.folds, plan.seed) != fold
+        rows = rows.for_fold(learn, most * HELD_OUT_FACTOR, rng)
+    train = rows.train
     if len(train) > most:
         notes.append(
             f"It learned from {most:,} of {len(train):,} rows: large classes were thinned."
@@ -87,26 +79,55 @@ def extract_features(plan: Plan, data: DataSet, kind: str, fold: int | None = No
         train = train[downsample(labels[train], most, rng)]
     if data.marks and fold is None:
         train = np.sort(np.concatenate([train, *_marked_rows(records, rng)]))
+    rows = rows._replace(train=train)
 
     keep = np.zeros(len(records), bool)
-    keep[np.concatenate([train, validation, held_out])] = True
+    keep[np.concatenate(rows)] = True
     profile, features = profile_type.learn_and_extract(
         records.drop("record", "wait_"), learn, keep, plan.options
     )
     if not isinstance(profile, profile_type):
         notes.append(f"It has no {kind} features, which take addresses and times in order.")
-    units = records["unit"].to_numpy()
-    kept = Sample(features, labels[keep], None, units[keep], profile.names, profile.categories)
-    if (victims := plan.domain.grouping.victims(records)) is not None:
-        kept = replace(kept, victims=victims[keep])
+    victims = plan.domain.grouping.victims(records)
+    kept = Sample(
+        features,
+        labels[keep],
+        units=records["unit"].to_numpy()[keep],
+        names=profile.names,
+        categories=profile.categories,
+        victims=None if victims is None else victims[keep],
+    )
     place = np.cumsum(keep) - 1
-    train_rows, validation_rows, held_out_rows = (
-        kept.take(place[rows]) for rows in (train, validation, held_out)
-    )
-    context = records[validation] if fold is None else None
     return Features(
-        profile, data.classes, train_rows, validation_rows, held_out_rows, context, notes
+        profile=profile,
+        classes=data.classes,
+        train=kept.take(place[rows.train]),
+        validation=kept.take(place[rows.validation]),
+        held_out=kept.take(place[rows.held_out]),
+        validation_records=records[rows.validation] if fold is None else None,
+        notes=notes,
     )
+
+
+class _Rows(NamedTuple):
+    """The indexes of the records that each sample is made of."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    held_out: np.ndarray
+
+    def for_fold(self, learn: np.ndarray, most_scored: int, rng: np.random.Generator) -> Self:
+        """The training rows that the fold does not `learn` from are its held-out ones."""
+        is_learned = learn[self.train]
+        return self._replace(
+            train=self.train[is_learned],
+            validation=np.sort(rng.permutation(self.validation)[:most_scored]),
+            held_out=np.sort(rng.permutation(self.train[~is_learned])[:most_scored]),
+        )
+
+
+def _usable_rows(records: pl.DataFrame, part: str) -> np.ndarray:
+    return records.select(usable(part)).to_series().arg_true().to_numpy()
 
 
 def _marked_rows(records: pl.DataFrame, rng: np.random.Generator) -> list[np.ndarray]:

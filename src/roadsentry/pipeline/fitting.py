@@ -1,31 +1,24 @@
-"""From prepared rows to a calibrated detector."""
+"""From prepared rows to a detector that is not yet calibrated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from roadsentry.detection.detector import Detector, FirstStage, NoveltyStage, attack_scores
+from roadsentry.detection.detector import Detector
 from roadsentry.detection.mutes import spell
-from roadsentry.domains.labels import ATTACK
-from roadsentry.evaluation import calibration
-from roadsentry.evaluation.metrics import trade_off
-from roadsentry.models.boosted import Boosted
+from roadsentry.domains.contracts.profile import Profile
 from roadsentry.models.contract import STOPPING_ROWS, Model
 from roadsentry.models.novelty import NearestNormal
 from roadsentry.pipeline.features import Features
-from roadsentry.pipeline.thresholds import choose_threshold, within_budget
 from roadsentry.preparation.sample import Sample
 from roadsentry.preparation.steps import Prepared
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
-from roadsentry.scoring.novelty import Novelty
+from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.transforms import Indicators, Transform, apply_all
 from roadsentry.settings import Plan
 
-FIRST_STAGE_ROWS = 100_000
-# Below this share of all records cleared, a first stage costs about as much as it saves.
-LEAST_CLEARED_SHARE = 0.2
 FEATURE_SCORES_SHOWN = 25
 
 
@@ -43,25 +36,11 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
     stopping = features.validation.drawn(STOPPING_ROWS, np.random.default_rng(plan.seed))
     validation = apply_all(prepared.transforms, stopping.features), stopping.labels
     if isinstance(model, NearestNormal):
-        model.indicators = _indicators(prepared.transforms)
+        model.indicators = indicator_columns(prepared.transforms)
     model.fit(rows.features, rows.labels, rows.weights, validation, rows.units)
     learned = [features.classes[code] for code in model.classes_]
-    detector = Detector(
-        plan.data.domain,
-        [NORMAL, UNKNOWN] if model.one_class else learned,
-        features.profile,
-        prepared.transforms,
-        model.scorer_,
-        about={
-            "classes": plan.classes,
-            "label": plan.data.label,
-            "reading": plan.data.reading,
-            "options": plan.data.options | features.profile.options,
-            "injected": plan.injects,
-            "rules": plan.rules,
-        },
-        mutes=[spell(mute, features.profile) for mute in plan.mutes],
-    )
+    classes = [NORMAL, UNKNOWN] if model.one_class else learned
+    detector = new_detector(plan, features.profile, classes, prepared.transforms, model.scorer_)
     facts = {
         "fit_seconds": perf_counter() - started,
         "features": len(rows.names),
@@ -76,92 +55,26 @@ def fit_model(plan: Plan, features: Features, prepared: Prepared, model: Model) 
     return Fitted(detector, facts, [*features.notes, *model.notes_, *_small_classes(features)])
 
 
-def calibrate(
-    plan: Plan, features: Features, fitted: Fitted, first_stage: bool, novelty: bool = False
-) -> Fitted:
-    """Set the threshold, the bounds of each known attack, and the stages that are asked for."""
-    detector, of_checks = within_budget(plan, fitted.detector)
-    train, validation = (
-        recode(sample, features.classes, detector.classes)
-        for sample in (features.train, features.validation)
-    )
-    scores = attack_scores(detector.probabilities(validation.features))
-    failed = detector.failed_checks(validation.features)
-    budget, novel = plan.threshold.false_alarms, np.zeros(len(scores), bool)
-    if novelty and isinstance(budget, float):
-        detector, novel = _with_novelty(detector, train, validation, budget, plan)
-    threshold, warnings = choose_threshold(plan, detector, features, scores, failed, novel)
-    warnings += of_checks
-    about = detector.about | ({"budget": budget} if isinstance(budget, float) else {})
-    detector = replace(detector, threshold=threshold, about=about)
-    if detector.classes[1:] not in ([ATTACK], [UNKNOWN]):
-        known = calibration.learn_known_attacks(train, validation, len(detector.classes))
-        detector = replace(detector, known_attacks=known)
-    # Injected attacks pick their victims at random.
-    if train.victims is not None and len(detector.classes) > 2 and not plan.data.clean:
-        victims = calibration.learn_victims(train.victims, train.labels, len(detector.classes))
-        detector = replace(detector, victims=victims)
-    # A first stage knows only the labelled attacks, and a budget is spent to catch the others.
-    if first_stage and budget is None:
-        stage = _first_stage(detector, train, validation.features, scores, plan.seed)
-        detector = replace(detector, first_stage=stage)
-    facts = {
-        "threshold": threshold,
-        "validation_trade_off": trade_off(validation.labels > 0, scores),
-        "first_stage_clears": detector.first_stage and detector.first_stage.cleared_share,
-        "warnings": warnings,
+def new_detector(
+    plan: Plan, profile: Profile, classes: list[str], transforms: list[Transform], scorer: Scorer
+) -> Detector:
+    about = {
+        "classes": plan.classes,
+        "label": plan.data.label,
+        "reading": plan.data.reading,
+        "options": plan.data.options | profile.options,
+        "injected": plan.injects,
+        "rules": plan.rules,
     }
-    return Fitted(detector, fitted.facts | facts, fitted.notes + warnings)
-
-
-def recode(sample: Sample, classes: list[str], known: list[str]) -> Sample:
-    """Labels that index `classes` as indexes of `known`, with one past its last for the rest."""
-    codes = np.array([known.index(c) if c in known else len(known) for c in [*classes, None]])
-    return replace(sample, labels=codes[sample.labels])
-
-
-def _with_novelty(
-    detector: Detector, train: Sample, validation: Sample, budget: float, plan: Plan
-) -> tuple[Detector, np.ndarray]:
-    """Give novelty its share of the budget. Also returns the validation rows that it flags."""
-    share, normal = budget * plan.domain.defaults.novelty_share, validation.labels == 0
-    if share * normal.sum() < 1:
-        return detector, np.zeros(len(validation), bool)
-    rows = train.take(train.labels == 0)
-    model = NearestNormal(indicators=_indicators(detector.transforms), random_state=plan.seed)
-    model.fit(apply_all(detector.transforms, rows.features), rows.labels)
-    scores = attack_scores(
-        model.scorer_.probabilities(apply_all(detector.transforms, validation.features))
+    mutes = [spell(mute, profile) for mute in plan.mutes]
+    return Detector(
+        plan.data.domain, classes, profile, transforms, scorer, about=about, mutes=mutes
     )
-    stage = NoveltyStage(
-        cast(Novelty, model.scorer_), calibration.within_share(scores[normal], share)
-    )
-    return replace(detector, novelty=stage), scores >= stage.cut
 
 
-def _indicators(transforms: list[Transform]) -> int:
+def indicator_columns(transforms: list[Transform]) -> int:
     """How many of the prepared columns, at their end, are one-hot."""
     return sum(len(step.columns) for step in transforms[-1:] if isinstance(step, Indicators))
-
-
-def _first_stage(
-    detector: Detector, train: Sample, validation: np.ndarray, scores: np.ndarray, seed: int
-) -> FirstStage | None:
-    """Small trees learn what the whole model flags, and clear nothing near what it flagged."""
-    rows = train.capped(FIRST_STAGE_ROWS, np.random.default_rng(seed))
-    flagged = attack_scores(detector.probabilities(rows.features)) >= detector.threshold
-    if flagged.all() or not flagged.any() or not (scores >= detector.threshold).any():
-        return None
-    trees = Boosted(
-        rounds=24, learning_rate=0.4, leaves=16, feature_share=0.8, l2=1, random_state=seed
-    )
-    # The engine sends a missing value left, as it does the lowest one.
-    filled = np.nan_to_num(rows.features, nan=float(np.finfo(np.float32).min))
-    scorer = trees.fit(filled, flagged, np.where(flagged, 4.0, 1.0)).scorer_
-    doubt = scorer.probabilities(validation)[:, 1]
-    cut = float(min(doubt[scores >= detector.threshold].min(), 0.1) / 2)
-    cleared = float((doubt < cut).mean())
-    return FirstStage(scorer, cut, cleared) if cleared >= LEAST_CLEARED_SHARE else None
 
 
 def _class_sizes(sample: Sample, classes: list[str]) -> dict[str, float]:

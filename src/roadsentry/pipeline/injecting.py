@@ -1,7 +1,9 @@
 """A labelled copy of a clean recording, with attacks added."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -28,55 +30,46 @@ class Injected(NamedTuple):
     notes: list[str]
 
 
-def inject_file(
-    path: Path,
-    out: Path,
-    kinds: Sequence[str],
-    seed: int,
-    options: ReadOptions,
-    aims: Sequence[Mapping[str, Any]] = (),
-    dbc: Path | None = None,
-    detector: Detector | None = None,
-) -> Injected:
-    """With `aims`, those attacks are made. Otherwise the `kinds` take turns on random victims.
+@dataclass(frozen=True, kw_only=True)
+class Attacker:
+    """With `aims`, it makes those attacks. Otherwise the `kinds` take turns on random victims.
 
-    The attacker knows what a `detector` has learned.
+    It knows the signals of a `dbc` file, and what a `detector` has learned.
     """
-    recording, *others = open_recordings([path], options)
-    if others:
-        raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
-    if out.exists() and out.samefile(path):
-        raise DataError(f"{out} is the recording itself. Name a new file.")
-    check_replaceable(out, INJECTED.encode())
-    if (aims and kinds) or (dbc and not aims):
+
+    kinds: Sequence[str] = ()
+    aims: Sequence[Mapping[str, Any]] = ()
+    seed: int = 0
+    dbc: Path | None = None
+    detector: Detector | None = None
+
+
+def inject_file(path: Path, out: Path, attacker: Attacker, options: ReadOptions) -> Injected:
+    recording = _open(path, out, options)
+    if (attacker.aims and attacker.kinds) or (attacker.dbc and not attacker.aims):
         raise SettingsError(
             "A scenario states its own kinds of attack, and --dbc is for one alone."
         )
-    domain, rng = get_domain(recording.domain), np.random.default_rng(seed)
-    if detector:
-        check_domain(detector, recording)
-    profile = detector.profile if detector else None
-    injector = domain.require_injector()
+    profile = None
+    if attacker.detector:
+        check_domain(attacker.detector, recording)
+        profile = attacker.detector.profile
+    injector = get_domain(recording.domain).require_injector()
     known = {kind.casefold(): kind for kind in injector.kinds}
-    kinds = [choose(known, kind.casefold(), "--attack") for kind in kinds]
-    with naming_faults("attacks", "Correct it in the scenario or on the command line."):
-        scenario = injector.scenario(keeping_hex(list(aims)), dbc, profile) if aims else None
-    out.parent.mkdir(parents=True, exist_ok=True)
-    counts, pieces = Counter[str](), list[Path]()
-    with TemporaryDirectory(prefix=DRAFT, dir=out.parent) as scratch:
-        for clean in _pieces(recording, injector.piece_records):
-            piece = (
-                scenario.apply(clean)
-                if scenario
-                else injector.inject(clean, kinds or injector.kinds, rng, profile)
-            )
-            counts.update(dict(piece["label"].value_counts().iter_rows()))
-            pieces.append(Path(scratch, f"{len(pieces)}.parquet"))
-            piece.write_parquet(pieces[-1], compression="lz4", row_group_size=WRITTEN_AT_ONCE)
-        notes = scenario.finish() if scenario else []
-        note = injection_note(recording.simulated, scenario.named if scenario else [])
-        injector.write(pl.scan_parquet(pieces, glob=False), out, note)
-    return Injected(dict(counts.most_common()), notes + recording.warnings)
+    kinds = [choose(known, kind.casefold(), "--attack") for kind in attacker.kinds]
+    pieces = _pieces(recording, injector.piece_records)
+    if attacker.aims:
+        with naming_faults("attacks", "Correct it in the scenario or on the command line."):
+            scenario = injector.scenario(keeping_hex(list(attacker.aims)), attacker.dbc, profile)
+        with _spooled(map(scenario.apply, pieces), out.parent) as (records, counts):
+            notes = scenario.finish()
+            injector.write(records, out, injection_note(recording.simulated, scenario.named))
+        return Injected(counts, notes + recording.warnings)
+    rng = np.random.default_rng(attacker.seed)
+    attacked = (injector.inject(piece, kinds or injector.kinds, rng, profile) for piece in pieces)
+    with _spooled(attacked, out.parent) as (records, counts):
+        injector.write(records, out, injection_note(recording.simulated, []))
+    return Injected(counts, recording.warnings)
 
 
 def read_scenario(path: Path) -> list[Any]:
@@ -90,6 +83,31 @@ def read_scenario(path: Path) -> list[Any]:
     if not (attacks and isinstance(attacks, list)):
         raise SettingsError(f"{path} must have one key, `attacks`, with a list of them under it.")
     return attacks
+
+
+def _open(path: Path, out: Path, options: ReadOptions) -> Recording:
+    recording, *others = open_recordings([path], options)
+    if others:
+        raise DataError(f"{path} holds {len(others) + 1} recordings. Give one at a time.")
+    if out.exists() and out.samefile(path):
+        raise DataError(f"{out} is the recording itself. Name a new file.")
+    check_replaceable(out, INJECTED.encode())
+    return recording
+
+
+@contextmanager
+def _spooled(
+    pieces: Iterable[pl.DataFrame], folder: Path
+) -> Iterator[tuple[pl.LazyFrame, dict[str, int]]]:
+    """All of the pieces, from temporary files in `folder`, and the size of each class."""
+    folder.mkdir(parents=True, exist_ok=True)
+    counts, files = Counter[str](), list[Path]()
+    with TemporaryDirectory(prefix=DRAFT, dir=folder) as scratch:
+        for number, piece in enumerate(pieces):
+            counts.update(dict(piece["label"].value_counts().iter_rows()))
+            files.append(Path(scratch, f"{number}.parquet"))
+            piece.write_parquet(files[-1], compression="lz4", row_group_size=WRITTEN_AT_ONCE)
+        yield pl.scan_parquet(files, glob=False), dict(counts.most_common())
 
 
 def _pieces(recording: Recording, size: int | None) -> Iterator[pl.DataFrame]:

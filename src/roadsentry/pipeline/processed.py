@@ -13,9 +13,9 @@ from roadsentry.detection.marks import Mark
 from roadsentry.errors import DataError
 from roadsentry.pipeline.dataset import DataSet, Read, read_files
 from roadsentry.settings import Plan
-from roadsentry.storage.inventory import unlisted
 from roadsentry.storage.layout import FILES, HELD_OUT, MARKS
-from roadsentry.storage.upgrade import upgrade_records
+from roadsentry.storage.manifest import Manifest
+from roadsentry.storage.upgrade import upgrade_facts, upgrade_records
 
 RECORDS, FACTS = "records.parquet", "dataset.json"
 FAILURES_SHOWN = 5
@@ -25,7 +25,7 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
     """Recordings are named from the folder, so that results do not depend on where it is."""
     if not any((folder / FILES).glob("[!.]*")):
         raise DataError(f"{folder / FILES} holds no files. Run `dvc pull`, or `roadsentry train`.")
-    if plan.data.clean and (strays := unlisted(folder)):
+    if plan.data.clean and (strays := Manifest(folder).unlisted()):
         raise DataError(
             f"{strays[0]} was put there by hand, and all of it would be learned as normal. "
             "Give `roadsentry run`, which checks it for attacks first."
@@ -36,7 +36,7 @@ def read_folder(plan: Plan, folder: Path) -> list[Read]:
         read.recording.name = read.recording.name.removeprefix(f"{folder.as_posix()}/")
     for mark in Mark.load_all(folder / MARKS):
         recording = replace(reads[0].recording, name=mark.recording, sources=[], warnings=[])
-        reads.append(Read(recording, mark.records(folder / MARKS), False, mark))
+        reads.append(Read(recording, mark.records(folder / MARKS), held_out=False, mark=mark))
     return reads
 
 
@@ -48,9 +48,11 @@ def validate(
     from roadsentry.validation import check_recording
 
     checks = []
-    for recording, records, *_ in (read for read in reads if not read.mark):
-        labels = plan.domain.reader.relabel(records["label"], plan.options)
-        checks += check_recording(records.with_columns(label=labels), recording, suites, cache)
+    for read in reads:
+        if not read.mark:
+            labels = plan.domain.reader.relabel(read.records["label"], plan.options)
+            records = read.records.with_columns(label=labels)
+            checks += check_recording(records, read.recording, suites, cache)
     report.unlink(missing_ok=True)
     if failed := [check for check in checks if not check["passed"]]:
         write_quality_report(report, plan.name, {"checks": checks})
@@ -96,7 +98,7 @@ def save_data(
 
 
 def load_facts(folder: Path) -> dict[str, Any]:
-    return json.loads((folder / FACTS).read_bytes())
+    return upgrade_facts(json.loads((folder / FACTS).read_bytes()))
 
 
 def scan_records(folder: Path) -> pl.LazyFrame:
@@ -105,21 +107,23 @@ def scan_records(folder: Path) -> pl.LazyFrame:
 
 def load_processed(folder: Path) -> DataSet:
     facts = load_facts(folder)
-    known = {
-        key: facts[key]
-        for key in ("classes", "simulated", "notes", "from_inject", "format")
-        if key in facts
-    }
-    marks = [Mark(**mark) for mark in facts.get("marks", [])]
     records = scan_records(folder).collect()
     names = records["recording"].unique().cast(pl.String)
-    has_test_files = names.str.starts_with(f"{HELD_OUT}/").any()
-    return DataSet(records, **known, marks=marks, has_test_files=has_test_files)
+    return DataSet(
+        records=records,
+        classes=facts["classes"],
+        simulated=facts["simulated"],
+        notes=facts["notes"],
+        from_inject=facts["from_inject"],
+        format=facts["format"],
+        marks=[Mark(**mark) for mark in facts["marks"]],
+        has_test_files=names.str.starts_with(f"{HELD_OUT}/").any(),
+    )
 
 
 def _describe_failure(check: dict[str, Any]) -> str:
-    lines, values = (", ".join(map(str, check[key][:3])) for key in ("lines", "values"))
+    lines = ", ".join(map(str, check["lines"][:3]))
+    values = ", ".join(map(str, check["values"][:3]))
     where = f"{check['failures']:,} rows fail, at lines {lines}" if lines else "it does not hold"
-    return f"  {check['recording']}: {check['check']}: {where}" + (
-        f" ({values:.200})" * bool(values)
-    )
+    failure = f"  {check['recording']}: {check['check']}: {where}"
+    return f"{failure} ({values:.200})" if values else failure

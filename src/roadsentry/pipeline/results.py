@@ -15,6 +15,7 @@ from roadsentry.evaluation.metrics import advantage
 from roadsentry.pipeline.processed import scan_records
 from roadsentry.settings import Plan
 from roadsentry.storage.layout import Workspace
+from roadsentry.storage.upgrade import upgrade_result
 
 BUNDLE, RESULT, COSTS, LEARNED = "bundle", "result.json", "selection-costs.npz", "learned.npy"
 LIBRARIES = (
@@ -49,8 +50,13 @@ def save_learned_units(processed: Path, models: Path) -> None:
     np.save(models / LEARNED, units.collect()["unit"].sort().to_numpy())
 
 
-def load_results(models: Path) -> dict[str, dict[str, Any]]:
-    return {f.parent.name: json.loads(f.read_bytes()) for f in sorted(models.glob(f"*/{RESULT}"))}
+def load_result(file: Path) -> Any:
+    return upgrade_result(json.loads(file.read_bytes()))
+
+
+def load_results(models: Path) -> dict[str, Any]:
+    """By recipe."""
+    return {file.parent.name: load_result(file) for file in sorted(models.glob(f"*/{RESULT}"))}
 
 
 def choose_best(models: Path) -> str:
@@ -73,7 +79,7 @@ def choose_best(models: Path) -> str:
 
     keep_least(lambda result: len(result["selection"].get("broken_marks", ())))
     keep_least(lambda result: bool(result["selection"].get("over_budget")))
-    keep_least(lambda result: result["selection"]["false_incidents"] * result["injected"])
+    keep_least(lambda result: result["selection"]["false_incidents"] if result["injected"] else 0)
     keep_tied(lambda recipe: selection[recipe]["costs"])
     keep_least(lambda result: -_unseen_recall(result))
     keep_tied(lambda recipe: [fold.get("brier_score", 0) for fold in results[recipe]["folds"]])

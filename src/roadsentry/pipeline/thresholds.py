@@ -37,6 +37,7 @@ def choose_threshold(
     detector: Detector,
     features: Features,
     scores: np.ndarray,
+    *,
     failed: np.ndarray,
     novel: np.ndarray | bool = False,
 ) -> tuple[float, list[str]]:
@@ -46,10 +47,11 @@ def choose_threshold(
     So are the `novel` ones, which use up a part of a budget.
     """
     settings, records = plan.threshold, features.validation_records
-    attack, budget, limit = features.validation.labels > 0, settings.false_alarms, _limit(plan)
-    free, normal = ~failed | attack, ~failed & ~attack
-    verdicts_only = not detector.model_alerts
-    miss_cost = settings.miss_cost * (INJECTED_WEIGHT if verdicts_only else 1)
+    budget, limit = settings.false_alarms, _limit(plan)
+    attack = features.validation.labels > 0
+    free = ~failed | attack
+    normal = ~failed & ~attack
+    miss_cost = settings.miss_cost * (1 if detector.model_alerts else INJECTED_WEIGHT)
     if isinstance(budget, float):
         threshold = calibration.within_share(np.maximum(scores, novel)[normal], budget)
     else:
@@ -70,19 +72,23 @@ def choose_threshold(
             f"The validation part has {normal.sum():,} records, too few to hold a budget of "
             f"{budget:g}. Add ordinary traffic, and count false alarms with `evaluate --clean`."
         )
-    if isinstance(budget, str) and not verdicts_only:
+    if isinstance(budget, str) and detector.model_alerts:
         hours = clean_hours(records)
         allowed = _per_hour(budget) * hours
         spent = _within_incidents(detector, records.filter(normal), scores[normal], allowed)
         # Where one incident would already break the budget, seeing none proves nothing.
         threshold = spent if allowed >= 1 else max(spent, threshold)
         if allowed < 1:
-            warnings.append(
-                f"The validation part has {hours:.3g} clean hours, too few to hold a budget of "
-                f"{budget}: expect up to {1 / max(hours, 1e-9):.2g} false incidents an hour. "
-                "Add ordinary traffic, or raise split.validation."
-            )
+            warnings.append(_too_few_hours(hours, budget))
     return threshold, warnings
+
+
+def _too_few_hours(hours: float, budget: str) -> str:
+    return (
+        f"The validation part has {hours:.3g} clean hours, too few to hold a budget of "
+        f"{budget}: expect up to {1 / max(hours, 1e-9):.2g} false incidents an hour. "
+        "Add ordinary traffic, or raise split.validation."
+    )
 
 
 def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
@@ -104,12 +110,14 @@ def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
     }
 
     def lowest_factor(folds: np.ndarray) -> float:
-        counts = {factor: int(own[folds].sum()) for factor, own in incidents.items()}
+        counts = {factor: int(by_fold[folds].sum()) for factor, by_fold in incidents.items()}
         return calibration.lowest_factor(counts, _per_hour(budget) * fold_hours[folds].sum())
 
     # A fold is scored at the factor that the other folds choose.
-    every, hours = np.arange(len(held_out)), float(fold_hours.sum())
-    factor, of_folds = lowest_factor(every), [lowest_factor(every[every != n]) for n in every]
+    folds = np.arange(len(held_out))
+    factor = lowest_factor(folds)
+    of_folds = [lowest_factor(folds[folds != fold]) for fold in folds]
+    hours = float(fold_hours.sum())
     detector = replace(detector, profile=detector.profile.with_limit_factor(factor, of_folds))
     count, allowed = int(incidents[factor].sum()), _per_hour(budget) * hours
     outcome = (
@@ -127,7 +135,8 @@ def within_budget(plan: Plan, detector: Detector) -> tuple[Detector, list[str]]:
 def _incidents_at(
     factor: float, detector: Detector, fold: tuple[Profile, pl.DataFrame], plan: Plan
 ) -> int:
-    moved = fold[0].with_limit_factor(factor), fold[1]
+    profile, records = fold
+    moved = profile.with_limit_factor(factor), records
     return false_incidents(detector, [moved], plan.domain)["false_incidents"]
 
 
@@ -136,11 +145,9 @@ def over_budget(plan: Plan, scores: Scores, alarms: np.ndarray, normals: np.ndar
     budget, hours = plan.threshold.false_alarms, scores["clean_hours"]
     if isinstance(budget, str):
         count = scores["false_incidents"]
-        if (
-            count
-            and hours
-            and gamma.ppf(1 - OVER_BUDGET_CONFIDENCE, count) > _per_hour(budget) * hours
-        ):
+        if not (count and hours):
+            return None
+        if gamma.ppf(1 - OVER_BUDGET_CONFIDENCE, count) > _per_hour(budget) * hours:
             return (
                 f"it raises {count / hours:.3g} false incidents an hour, and the budget is {budget}"
             )
@@ -171,13 +178,12 @@ def _within_incidents(
     genuine = normal.filter(~pl.col("injected"))
 
     def count(threshold: float) -> int:
-        return _count_incidents(replace(detector, threshold=threshold), genuine)
+        moved = replace(detector, threshold=threshold)
+        return sum(
+            len(run_detector(moved, recording).incidents) for _, recording in recordings_of(genuine)
+        )
 
     return calibration.within_incidents(scores, count, allowed)
-
-
-def _count_incidents(detector: Detector, records: pl.DataFrame) -> int:
-    return sum(len(run_detector(detector, own).incidents) for _, own in recordings_of(records))
 
 
 def _doubtful_labels(
@@ -191,8 +197,8 @@ def _doubtful_labels(
     name = str(lines["recording"].mode().min())
     numbers = lines.filter(recording=name)["line"].to_numpy()
     stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    spelt = [f"{s[0]}" if len(s) == 1 else f"{s[0]} to {s[-1]}" for s in stretches]
-    more = f", and others up to {numbers[-1]}" * (len(spelt) > STRETCHES_NAMED)
+    spelt = [f"{span[0]}" if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in stretches]
+    more = f", and others up to {numbers[-1]}" if len(spelt) > STRETCHES_NAMED else ""
     return [
         f"{len(lines):,} of {(~attack).sum():,} validation records that are labelled normal look "
         "like attacks. Keeping to the limit on false alarms therefore lets attacks pass. "

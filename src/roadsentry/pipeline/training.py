@@ -1,6 +1,7 @@
 """The one fit, which the flows, the folds, the studies and federation all use."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from roadsentry.detection.detector import Detector
 from roadsentry.domains import open_recordings
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.boosted import Boosted
+from roadsentry.pipeline.calibrating import calibrate
 from roadsentry.pipeline.dataset import DataSet, read_files, split_data, with_copies
 from roadsentry.pipeline.evaluator import brier_score, score_rows
 from roadsentry.pipeline.features import Features, extract_features
-from roadsentry.pipeline.fitting import Fitted, calibrate, fit_model
+from roadsentry.pipeline.fitting import Fitted, fit_model, new_detector
 from roadsentry.pipeline.recipes import as_model, build_recipe
 from roadsentry.preparation.steps import Prepared, fit_step, purpose
 from roadsentry.reading.options import ReadOptions
@@ -36,9 +38,25 @@ def fit_recipe(
     for step in steps:
         prepared = run(purpose(step), fit_step, step, prepared, rng)
     fitted = run("training", fit_model, plan, features, prepared, as_model(model))
-    # The papers' models stay as they were published.
-    stages = plan.recipes[name].first_stage, isinstance(model, Boosted)
-    return run("calibration", calibrate, plan, features, fitted, *stages)
+    return run("calibration", _calibrate, plan, features, fitted, name)
+
+
+def recalibrate(plan: Plan, features: Features, trained: Fitted, name: str) -> Fitted:
+    """A trained model, with the profile, rules and mutes that `plan` and `features` have."""
+    model = trained.detector
+    detector = new_detector(plan, features.profile, model.classes, model.transforms, model.scorer)
+    notes = [note for note in trained.notes if note not in trained.facts["warnings"]]
+    return _calibrate(plan, features, Fitted(detector, trained.facts, notes), name)
+
+
+def with_validation_scores(fitted: Fitted, features: Features) -> Fitted:
+    scores = score_rows(fitted.detector, features.validation, features.classes)
+    return replace(fitted, facts=fitted.facts | {"validation": scores})
+
+
+def _calibrate(plan: Plan, features: Features, fitted: Fitted, name: str) -> Fitted:
+    novelty = isinstance(build_recipe(plan, name)[-1], Boosted)  # the papers' models get none
+    return calibrate(plan, features, fitted, plan.recipes[name].first_stage, novelty)
 
 
 def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
@@ -46,8 +64,9 @@ def score_held_out(plan: Plan, features: Features, name: str) -> Scores | None:
     labels = features.train.labels
     if not len(features.held_out) or labels.all() or not (labels.any() or plan.is_unsupervised):
         return None
-    given = fit_recipe(plan, features, name).detector, features.held_out, features.classes
-    return {**score_rows(*given), "brier_score": brier_score(*given)}
+    detector = fit_recipe(plan, features, name).detector
+    scores = score_rows(detector, features.held_out, features.classes)
+    return {**scores, "brier_score": brier_score(detector, features.held_out, features.classes)}
 
 
 def score_unseen_attacks(plan: Plan, features: Features, name: str) -> dict[str, Scores | None]:
@@ -67,7 +86,8 @@ def load_data(
 
     `data` is as under `datasets.NAME.data`: `clean`, `label`, `classes`, `reading`, and so on.
     """
-    paths, document = list(paths), read_document(TEMPLATE / "params.yaml")
+    paths = list(paths)
+    document = read_document(TEMPLATE / "params.yaml")
     dataset = {
         "data": {"domain": open_recordings(paths, ReadOptions.remembered(data))[0].domain, **data}
     }

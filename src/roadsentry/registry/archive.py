@@ -43,7 +43,8 @@ def origin(folder: Path) -> dict[str, Any]:
 
 def keep_results(workspace: Workspace, name: str, models: Path | None = None) -> None:
     """Add the results in `models`, by default the pipeline's latest, unless they are there."""
-    known, models = archived_versions(workspace, name), models or workspace.models(name)
+    models = models or workspace.models(name)
+    known = archived_versions(workspace, name)
     new = [result for result in load_results(models).values() if result["bundle"] not in known]
     data_hash = load_facts(workspace.processed(name))["hash"]
     if new and not (data := archived_data(workspace, name, data_hash)).exists():

@@ -20,6 +20,7 @@ from filelock import BaseFileLock, FileLock
 from roadsentry.atomic import write_text
 from roadsentry.errors import WorkspaceError
 from roadsentry.storage.layout import Workspace
+from roadsentry.storage.upgrade import upgrade_decision
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
@@ -35,11 +36,15 @@ def deciding(workspace: Workspace) -> BaseFileLock:
 
 
 def read_decisions(workspace: Workspace, name: str) -> list[Decision]:
-    path, decisions = workspace.decisions(name), []
-    lines = path.read_bytes().splitlines() if path.exists() else []
-    for number, line in enumerate(lines, 1):
+    path = workspace.decisions(name)
+    if not path.exists():
+        return []
+    decisions = []
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        if not line.strip():
+            continue
         try:
-            decisions += [{"by": GATE, "holder": None, **json.loads(line)}] if line.strip() else []
+            decisions.append(upgrade_decision(json.loads(line)))
         except (ValueError, TypeError) as error:
             raise WorkspaceError(
                 f"{path}, line {number} is not a decision. Mend the line, or delete it."
@@ -47,17 +52,10 @@ def read_decisions(workspace: Workspace, name: str) -> list[Decision]:
     return decisions
 
 
-def record(
-    workspace: Workspace,
-    alias: str,
-    version: "ModelVersion",
-    holder: str | None,
-    by: str,
-    outcome: str,
-    reason: str,
-    **evidence: Any,
+def new_decision(
+    alias: str, version: "ModelVersion", *, holder: str | None, by: str, outcome: str, reason: str
 ) -> Decision:
-    decision = {
+    return {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "alias": alias,
         "version": int(version.version),
@@ -68,28 +66,29 @@ def record(
         "promoted": outcome == PROMOTED,
         "holder": holder,
         "reason": reason,
-        **evidence,
     }
-    decisions = [*read_decisions(workspace, version.name), decision]
-    write_text(workspace.decisions(version.name), "".join(json.dumps(d) + "\n" for d in decisions))
-    return decision
+
+
+def record_decision(workspace: Workspace, name: str, decision: Decision) -> None:
+    lines = map(json.dumps, [*read_decisions(workspace, name), decision])
+    write_text(workspace.decisions(name), "\n".join(lines) + "\n")
 
 
 def succession(decisions: list[Decision], alias: str) -> list[str]:
     """The bundles that have held an alias and were not rolled back. The last one holds it now."""
-    line: list[str] = []
-    for decision in _moves(decisions, alias):
+    holders: list[str] = []
+    for decision in promotions(decisions, alias):
         bundle = decision["bundle"]
-        if decision["by"] == ROLLBACK and bundle in line:
-            del line[line.index(bundle) :]
-        line = [*(earlier for earlier in line if earlier != bundle), bundle]
-    return line
+        if decision["by"] == ROLLBACK and bundle in holders:
+            del holders[holders.index(bundle) :]
+        holders = [*(earlier for earlier in holders if earlier != bundle), bundle]
+    return holders
 
 
 def demoted(decisions: list[Decision], alias: str) -> set[str]:
     """The bundles that a person took the alias from. Only a person gives it back."""
     bundles = set()
-    for decision in _moves(decisions, alias):
+    for decision in promotions(decisions, alias):
         if decision["by"] != GATE:
             bundles.add(decision["holder"])
         bundles.discard(decision["bundle"])
@@ -107,5 +106,5 @@ def describe(name: str, decision: Decision) -> str:
     )
 
 
-def _moves(decisions: list[Decision], alias: str) -> list[Decision]:
-    return [d for d in decisions if d["alias"] == alias and d["promoted"]]
+def promotions(decisions: list[Decision], alias: str) -> list[Decision]:
+    return [made for made in decisions if made["alias"] == alias and made["promoted"]]

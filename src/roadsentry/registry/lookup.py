@@ -37,8 +37,9 @@ def find_bundle(model: str | Path, folder: Path | str = ".") -> Located:
         return Located(path)
     if (path / MANIFEST).is_file() and not _is_registered(Workspace.around(folder), model):
         return Located(path)
-    if found := _find_locally(workspace := Workspace.find(folder), model):
-        return found
+    workspace = Workspace.find(folder)
+    if located := _find_locally(workspace, model):
+        return located
     version = find_version(workspace, model)
     return Located(fetch_bundle(workspace, version), int(version.version))
 
@@ -56,7 +57,9 @@ def find_version(workspace: Workspace, model: str) -> Any:
         choose(dict.fromkeys(names), name, "models")
     versions = {str(version.version): version for version in versions_of(client, name)}
     named = {
-        a: versions[number] for a, number in aliases(client, name).items() if number in versions
+        label: versions[number]
+        for label, number in aliases(client, name).items()
+        if number in versions
     }
     if alias in ("", CHAMPION) and CHAMPION not in named:
         raise WorkspaceError(
@@ -77,10 +80,12 @@ def fetch_bundle(workspace: Workspace, version: Any) -> Path:
         client = connect(workspace)
         model = client.get_model_version_download_uri(version.name, version.version)
         with replacing(bundle) as draft:
-            source, scratch = f"{model}/artifacts/bundle", str(draft.parent)
-            Path(
-                download_artifacts(source, dst_path=scratch, tracking_uri=client.tracking_uri)
-            ).rename(draft)
+            downloaded = download_artifacts(
+                f"{model}/artifacts/bundle",
+                dst_path=str(draft.parent),
+                tracking_uri=client.tracking_uri,
+            )
+            Path(downloaded).rename(draft)
     return bundle
 
 
@@ -101,7 +106,7 @@ def _find_locally(workspace: Workspace, model: str) -> Located | None:
             return None  # asking again in this process tells the user why
     if not (bundle := bundles.get(f"{name}@{alias or CHAMPION}")):
         return None
-    keys = (key.removeprefix(f"{name}@") for key, own in bundles.items() if own == bundle)
+    keys = (key.removeprefix(f"{name}@") for key, held in bundles.items() if held == bundle)
     number = next(map(int, filter(str.isdecimal, keys)), None)
     path = next(workspace.archive(name).glob(f"versions/*-{bundle}/*/bundle"), None)
     return Located(path, number) if path and number else None

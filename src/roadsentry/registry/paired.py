@@ -90,8 +90,9 @@ class PairedComparison:
         return self._share(TRUTH.eq(attack), OURS.ne(attack), THEIRS.ne(attack))
 
     def _share(self, among: pl.Expr, ours: pl.Expr, theirs: pl.Expr) -> Errors:
-        rows, *wrong = (side.to_numpy() for side in self.table.select(among, ours, theirs))
-        return _errors(wrong[0][rows], wrong[1][rows], self._groups[rows])
+        columns = self.table.select(among, ours, theirs)
+        rows, our_errors, their_errors = (column.to_numpy() for column in columns)
+        return _errors(our_errors[rows], their_errors[rows], self._groups[rows])
 
     @property
     def _groups(self) -> np.ndarray:
@@ -116,10 +117,10 @@ def compare_on(
     other = champion if owner is challenger else challenger
     known = _units_for(other, owner.records, options).is_in(other.learned.implode())
     records = owner.records.with_columns(context_only=pl.col("context_only") | known)
-    return _judge(records, challenger.detector, champion.detector, same_alarms)
+    return _pair_verdicts(records, challenger.detector, champion.detector, same_alarms)
 
 
-def _judge(
+def _pair_verdicts(
     records: pl.DataFrame, ours: Detector, theirs: Detector, same_alarms: bool
 ) -> PairedComparison | None:
     table = records.filter(usable("selection")).select("unit", truth="label")

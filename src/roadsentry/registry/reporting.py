@@ -33,21 +33,24 @@ def compare_versions(
     rows = []
     for model in [name] if name else sorted(model_names(client)):
         held = aliases(client, model)
-        newest = {v.tags["recipe"]: v.version for v in versions_by_bundle(client, model).values()}
+        firsts = versions_by_bundle(client, model).values()
+        newest = {version.tags["recipe"]: version.version for version in firsts}
         for version in versions_of(client, model):
-            names_of = sorted(
+            names = sorted(
                 alias for alias, number in held.items() if number == str(version.version)
             )
-            if every or names_of or version.version in newest.values():
-                result: Any = read_result(client, version)
-                rows.append(
-                    {"name": model, "version": int(version.version), "aliases": names_of}
-                    | {key: result[key] for key in ("recipe", "bundle", "simulated", "injected")}
-                    | {key: result["test"].get(key) for key in COMPARED}
-                    | {"bytes": result["bytes"], "from_inject": result.get("from_inject", False)}
-                    | {"warnings": result.get("warnings", [])}
-                )
+            if every or names or version.version in newest.values():
+                row = {"name": model, "version": int(version.version), "aliases": names}
+                rows.append(row | _summary(read_result(client, version)))
     return rows
+
+
+def _summary(result: Any) -> dict[str, Any]:
+    return {
+        **{key: result[key] for key in ("recipe", "bundle", "simulated", "injected")},
+        **{key: result["test"].get(key) for key in COMPARED},
+        **{key: result[key] for key in ("bytes", "from_inject", "warnings")},
+    }
 
 
 def publish_report(workspace: Workspace, names: list[str], experiment: bool) -> None:
@@ -61,13 +64,17 @@ def refresh_report(workspace: Workspace) -> None:
     """Write it again if a champion has changed since."""
     receipt = json.loads(workspace.receipt.read_bytes()) if workspace.receipt.exists() else {}
     names = trained_datasets(workspace)
-    if receipt and receipt.get("champions") != {n: _champion(workspace, n) for n in names}:
+    if receipt and receipt.get("champions") != {name: _champion(workspace, name) for name in names}:
         publish_report(workspace, names, receipt["experiment"])
 
 
 def trained_datasets(workspace: Workspace) -> list[str]:
     names = read_params(workspace.params).datasets
-    return [n for n in names if workspace.models(n).exists() and workspace.processed(n).exists()]
+    return [
+        name
+        for name in names
+        if workspace.models(name).exists() and workspace.processed(name).exists()
+    ]
 
 
 def _champion(workspace: Workspace, name: str) -> list[Any]:

@@ -33,6 +33,22 @@ class GateResult:
     figures: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Contest:
+    """A challenger beside the version called `title`.
+
+    The two were compared on the `present` data, and on what remains of the holder's `past` data.
+    Where only checks raise alerts, the challenger's and the holder's `false_incidents` count before
+    their verdicts. `change` is what would let a level challenger pass, if anything.
+    """
+
+    title: str
+    present: PairedComparison
+    past: PairedComparison | None = None
+    false_incidents: tuple[int, int] | None = None
+    change: str | None = None
+
+
 def below_floor(selection: Scores, gate: Gate) -> Iterator[str]:
     if over := selection.get("over_budget"):
         yield over
@@ -48,52 +64,51 @@ def below_floor(selection: Scores, gate: Gate) -> Iterator[str]:
         yield f"it takes {took:.3g} µs a record, and the limit is {gate.most_microseconds:g}"
 
 
-def judge(
-    present: PairedComparison,
-    past: PairedComparison | None,
-    incidents: tuple[int, int] | None,
-    change: str | None,
-    title: str,
-    gate: Gate,
-    plan: Plan,
-) -> GateResult:
-    """The second and third rules. `change` is what would let a level challenger pass, if anything.
-
-    The two were compared on the `present` data, and on what remains of the champion's. Where
-    only checks raise alerts, their false `incidents` count before the verdicts on injected attacks.
-    """
-    cost, sure = present.cost(plan.threshold), gate.standard_errors
+def judge(contest: Contest, gate: Gate, plan: Plan) -> GateResult:
+    """The second and third rules."""
+    present, needed = contest.present, gate.standard_errors
+    cost = present.cost(plan.threshold)
     summary = (
         f"its errors cost {cost.ours * len(present):,.0f} against {cost.theirs * len(present):,.0f}"
-        f" for {title} on {len(present):,} records, a lead of {cost.lead:.1f} standard errors"
+        f" for {contest.title} on {len(present):,} records, a lead of {cost.lead:.1f} standard "
+        "errors"
     )
     lead = cost.lead
-    if incidents:
-        ours, theirs = incidents
+    if contest.false_incidents:
+        ours, theirs = contest.false_incidents
         lead = max(lead, 0) if ours == theirs else (theirs - ours) * math.inf
         summary = f"it raises {ours} false incidents against {theirs}, and {summary}"
-    losses = list(_broken_limits(past, gate, plan)) if past else []
-    faults = [f"on the data of {title}, {', '.join(losses)}"] * bool(losses)
-    if lead > sure:
-        merits = [summary]
-    elif lead >= -sure and change:
-        merits = [f"{summary}, which is level, and {change}"]
+    merits, faults = [], []
+    if lead > needed:
+        merits.append(summary)
+    elif lead >= -needed and contest.change:
+        merits.append(f"{summary}, which is level, and {contest.change}")
     else:
-        merits, faults = [], [f"{summary} where {sure:g} are needed", *faults]
-    figures = {"cost": cost, "missed": present.missed(), "false_alarms": present.false_alarms()}
-    return GateResult(faults, merits, bool(losses), {k: v._asdict() for k, v in figures.items()})
+        faults.append(f"{summary} where {needed:g} are needed")
+    losses = list(_broken_limits(contest.past, gate, plan)) if contest.past else []
+    if losses:
+        faults.append(f"on the data of {contest.title}, {', '.join(losses)}")
+    figures = {
+        "cost": cost._asdict(),
+        "missed": present.missed()._asdict(),
+        "false_alarms": present.false_alarms()._asdict(),
+    }
+    return GateResult(faults, merits, contradicts=bool(losses), figures=figures)
 
 
 def _broken_limits(pair: PairedComparison, gate: Gate, plan: Plan) -> Iterator[str]:
-    missed, alarms, sure = pair.missed(), pair.false_alarms(), gate.standard_errors
+    missed, alarms = pair.missed(), pair.false_alarms()
+    sure = gate.standard_errors
     if _worse(missed, gate.more_missed, sure) or _worse(missed, max(gate.more_missed, MOST), 0):
         yield f"it misses {missed.ours:.1%} of attacks against {missed.theirs:.1%}"
     # A champion that is quiet because it is half blind sets no standard for false alarms.
     cost = pair.cost(plan.threshold)
     if _worse(alarms, gate.more_false_alarms, sure) and cost.ours >= gate.far_better * cost.theirs:
         yield f"it flags {alarms.ours:.2%} of normal records against {alarms.theirs:.2%}"
-    if (own := pair.own_alarms) and flags_too_many(plan, *own):
-        yield f"it flags {own[0].sum() / own[1].sum():.2%} of normal records, over the limit"
+    if pair.own_alarms:
+        flagged, normal = pair.own_alarms
+        if flags_too_many(plan, flagged, normal):
+            yield f"it flags {flagged.sum() / normal.sum():.2%} of normal records, over the limit"
     for attack in pair.attacks():
         errors, limit = pair.lost(attack), gate.less_class_recall
         if _worse(errors, limit, sure + MANY_CLASSES) or _worse(errors, max(limit, MOST), sure):

@@ -78,8 +78,9 @@ def aliases(client: MlflowClient, name: str) -> dict[str, str]:
 
 def versions_of(client: MlflowClient, name: str | None) -> list[ModelVersion]:
     """Those that hold a bundle, oldest first. Without a name, those of every model."""
-    versions = _every(partial(client.search_model_versions, name and _named(name)))
-    return sorted((v for v in versions if "bundle" in v.tags), key=lambda v: int(v.version))
+    versions = _every(partial(client.search_model_versions, _named(name) if name else None))
+    ours = [version for version in versions if "bundle" in version.tags]
+    return sorted(ours, key=lambda version: int(version.version))
 
 
 def versions_by_bundle(client: MlflowClient, name: str) -> dict[str, ModelVersion]:
@@ -102,8 +103,14 @@ def cache_aliases(client: MlflowClient, workspace: Workspace) -> dict[str, str]:
     time.sleep(min(max(written + tick - time.time(), 0), tick))
     bundles = {}
     for name in model_names(client):
-        numbered = {str(own.version): own.tags["bundle"] for own in versions_of(client, name)}
-        named = {a: numbered[n] for a, n in aliases(client, name).items() if n in numbered}
+        numbered = {
+            str(version.version): version.tags["bundle"] for version in versions_of(client, name)
+        }
+        named = {
+            alias: numbered[number]
+            for alias, number in aliases(client, name).items()
+            if number in numbered
+        }
         bundles |= {f"{name}@{key}": bundle for key, bundle in (numbered | named).items()}
     with suppress(OSError):  # the workspace may be read-only
         write_text(workspace.alias_cache, json.dumps({"state": state, "bundles": bundles}))
@@ -112,9 +119,11 @@ def cache_aliases(client: MlflowClient, workspace: Workspace) -> dict[str, str]:
 
 def _every(search: Callable[..., Any]) -> Iterator[Any]:
     """MLflow answers a search one page at a time."""
-    yield from (page := search())
+    page = search()
+    yield from page
     while page.token:
-        yield from (page := search(page_token=page.token))
+        page = search(page_token=page.token)
+        yield from page
 
 
 def _named(name: str) -> str:

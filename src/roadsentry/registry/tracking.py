@@ -22,12 +22,12 @@ from roadsentry import __version__
 from roadsentry.detection.bundle import MANIFEST
 from roadsentry.environment import environment
 from roadsentry.evaluation.scores import Result, Scores
-from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT
+from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT, load_result
 from roadsentry.registry.store import experiment_id, has_model, versions_by_bundle
 from roadsentry.reports.figures import recipe_figures
 from roadsentry.storage.layout import Workspace
 
-# Parts of a score that are tables, and not metrics.
+# Entries of a score that are tables, and not metrics.
 TABLES = ("intervals", "confusion", "curve")
 
 
@@ -70,27 +70,31 @@ def summarise(rounds: list[Scores]) -> dict[str, float]:
     """
     summary: dict[str, float] = {}
     for key in dict.fromkeys(key for scores in rounds for key in scores):
-        if values := [v for scores in rounds if isinstance(v := scores.get(key), int | float)]:
-            summary |= {key: fmean(values)} | ({f"{key}_std": stdev(values)} if values[1:] else {})
+        values = [scores.get(key) for scores in rounds]
+        numbers = [value for value in values if isinstance(value, int | float)]
+        if numbers:
+            summary[key] = fmean(numbers)
+        if len(numbers) > 1:
+            summary[f"{key}_std"] = stdev(numbers)
     return summary
 
 
 def read_result(client: MlflowClient, version: ModelVersion) -> Result:
     with TemporaryDirectory() as scratch, environment(MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false"):
         file = client.download_artifacts(str(version.run_id), RESULT, scratch)
-        return json.loads(Path(file).read_bytes())
+        return load_result(Path(file))
 
 
 def register(
     client: MlflowClient, workspace: Workspace, name: str, folder: Path, data_hash: str
 ) -> ModelVersion:
     """The version that holds the bundle of the result in `folder`, made now if there is none."""
-    result: Result = json.loads((folder / RESULT).read_bytes())
+    result = load_result(folder / RESULT)
     if version := versions_by_bundle(client, name).get(result["bundle"]):
         return version
     tags = {key: str(result[key]) for key in ("recipe", "bundle", "simulated", "injected")}
-    tags |= {"data_hash": data_hash, **{f"version.{k}": v for k, v in result["versions"].items()}}
-    tags |= {"workspace": workspace.identity}
+    tags |= {"data_hash": data_hash, "workspace": workspace.identity}
+    tags |= {f"version.{library}": number for library, number in result["versions"].items()}
     if experiment := os.environ.get("DVC_EXP_NAME"):  # `dvc exp run` sets it
         tags |= {"dvc.experiment": experiment}
     metrics = {
@@ -99,7 +103,7 @@ def register(
         "unseen": result["unseen_attacks"],
         "fold": summarise(result["folds"]),
     }
-    title = result["recipe"] + f" ({experiment})" * bool(experiment)
+    title = f"{result['recipe']} ({experiment})" if experiment else result["recipe"]
     with logged_run(
         client, workspace, name, title, tags=tags, params=result["settings"], metrics=metrics
     ) as run:
@@ -145,6 +149,7 @@ def _flatten(value: Any, nested: tuple[type, ...], prefix: str = "") -> Iterator
     """Keys are joined by dots, and cut down to the characters that MLflow takes."""
     for key, item in enumerate(value) if isinstance(value, list) else value.items():
         name = prefix + re.sub(r"[^\w -]", "_", str(key))[:80]
-        yield from (
-            _flatten(item, nested, f"{name}.") if isinstance(item, nested) else [(name, item)]
-        )
+        if isinstance(item, nested):
+            yield from _flatten(item, nested, f"{name}.")
+        else:
+            yield name, item

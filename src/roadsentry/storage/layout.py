@@ -18,7 +18,8 @@ FILES, HELD_OUT = "files", "held-out"
 MARKS = "marks"  # and a person's judgements of incidents
 # Starts the name of a folder of files that a retraining took in.
 TAKEN_IN = "taken-"
-# Marks a folder in which laying out a workspace was cut short.
+TAKEN_IN_FORMAT = f"{TAKEN_IN}%Y-%m-%d-%H%M%S"
+# This file is in a folder in which laying out a workspace was cut short.
 UNFINISHED = ".roadsentry-unfinished"
 
 

@@ -12,7 +12,7 @@ from roadsentry.storage.layout import Workspace
 
 
 def with_stated_mutes(detector: Detector, folder: Path | str = ".") -> Detector:
-    """A new mute holds at once. Any other change needs training, and is said until then."""
+    """A new mute holds at once. Any other change needs `run`, and is said until then."""
     # A gateway's install cannot read settings, wherever it is run.
     if not (workspace := Workspace.around(Path(folder))) or not find_spec("ruamel"):
         return detector

@@ -36,9 +36,9 @@ def create_workspace(folder: Path, samples: bool = True) -> Workspace:
         _set_up_tools(root)
         if not _git(root, "rev-list", "--all", "--max-count=1"):
             # `dvc exp run` and `dvc metrics diff` need a commit to start from.
-            own = ".dvc", ".gitignore", *ENTRIES
-            _git(root, "add", *own)
-            _git(root, *IDENTITY, "commit", "--message", "Lay out a Roadsentry workspace", *own)
+            paths = ".dvc", ".gitignore", *ENTRIES
+            _git(root, "add", *paths)
+            _git(root, *IDENTITY, "commit", "--message", "Lay out a Roadsentry workspace", *paths)
     return Workspace(root)
 
 
@@ -61,10 +61,9 @@ def _copy_template(entries: list[str], root: Path, samples: bool) -> None:
                 YAML().dump(fresh_params(samples), copy)
             elif (TEMPLATE / entry).is_dir():
                 copy.mkdir()
-                for file in (
-                    f for pattern in SHIPPED[entry] for f in (TEMPLATE / entry).glob(pattern)
-                ):
-                    shutil.copyfile(file, copy / file.name)
+                for pattern in SHIPPED[entry]:
+                    for file in (TEMPLATE / entry).glob(pattern):
+                        shutil.copyfile(file, copy / file.name)
             else:
                 shutil.copyfile(TEMPLATE / entry, copy)
 

@@ -22,30 +22,36 @@ from roadsentry.storage.layout import Workspace
 STAGE = "fingerprint"
 # The libraries that compute results. Of those with two names, each platform has one.
 LIBRARIES = (
-    *("numpy", "scipy", "polars", "numba", "scikit-learn", "imbalanced-learn", "lightgbm"),
-    *("xgboost", "xgboost-cpu", "keras", "tensorflow", "tensorflow-cpu", "great-expectations"),
-)
+    "numpy", "scipy", "polars", "numba", "scikit-learn", "imbalanced-learn", "lightgbm", "xgboost",
+    "xgboost-cpu", "keras", "tensorflow", "tensorflow-cpu", "great-expectations",
+)  # fmt: skip
 # No DVC stage's result comes from these parts of Roadsentry.
 OUTSIDE_STAGES = ("api.py", "cli", "federation", "operation", "service", "studies", "tuning.py")
 
 
 def write_fingerprints(workspace: Workspace) -> None:
-    params, folder = read_params(workspace.params), workspace.cache / "fingerprints"
-    found = {f: fingerprint(workspace, [f"flows.{f}"]) for f in ("simulate", "prepare", "publish")}
+    params = read_params(workspace.params)
+    stages = {
+        flow: fingerprint(workspace, [f"flows.{flow}"])
+        for flow in ("simulate", "prepare", "publish")
+    }
     for name in params.datasets:
         modules = ["flows.train"]
         with suppress(SettingsError):  # that data set's own stages say so, and the others run
             modules += import_paths(params.plan(name).model_dump()["recipes"])
-        found[f"train-{name}"] = fingerprint(workspace, modules)
-    for stage, hashes in found.items():
-        write_text(folder / f"{stage}.json", json.dumps(hashes, indent=1) + "\n")
+        stages[f"train-{name}"] = fingerprint(workspace, modules)
+    for stage, hashes in stages.items():
+        write_text(
+            workspace.cache / "fingerprints" / f"{stage}.json", json.dumps(hashes, indent=1) + "\n"
+        )
 
 
 def cache_folder(workspace: Workspace, plan: Plan, recipe: str, data_hash: str) -> Path:
     """Named by all that the result depends on, so that one changed setting retrains one recipe."""
-    shared, own = plan.model_dump(exclude={"recipes"}), plan.recipes[recipe].model_dump()
-    code = fingerprint(workspace, ["flows.train", *import_paths(own)])
-    key = json.dumps([shared, own, recipe, data_hash, code])
+    shared = plan.model_dump(exclude={"recipes"})
+    settings = plan.recipes[recipe].model_dump()
+    code = fingerprint(workspace, ["flows.train", *import_paths(settings)])
+    key = json.dumps([shared, settings, recipe, data_hash, code])
     return workspace.cache / "recipes" / hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
@@ -54,23 +60,25 @@ def fingerprint(workspace: Workspace, modules: Iterable[str]) -> dict[str, str]:
 
     A module that is not in the workspace goes by the version of its package.
     """
-    found, waiting = _library(), [module.replace(":", ".") for module in modules]
+    hashes = _library()
+    waiting = [module.replace(":", ".") for module in modules]
     for module in waiting:
         if not any(_files(workspace.root, module)):
-            found |= {name: version(name) for name in _providers().get(module.split(".")[0], [])}
+            hashes |= {name: version(name) for name in _providers().get(module.split(".")[0], [])}
     while waiting:
         for file in _files(workspace.root, waiting.pop()):
-            if (name := (path := file.relative_to(workspace.root)).as_posix()) not in found:
-                found[name] = _hash([file])
+            path = file.relative_to(workspace.root)
+            if path.as_posix() not in hashes:
+                hashes[path.as_posix()] = _hash([file])
                 waiting += _imports(file, package=".".join(path.parent.parts))
-    return dict(sorted(found.items()))
+    return dict(sorted(hashes.items()))
 
 
 def _files(root: Path, dotted: str) -> Iterator[Path]:
     """The workspace's files that Python runs to import this name."""
-    for part in dotted.split("."):
-        root /= part
-        yield from filter(Path.is_file, (root / "__init__.py", root.with_name(f"{part}.py")))
+    for name in dotted.split("."):
+        root /= name
+        yield from filter(Path.is_file, (root / "__init__.py", root.with_name(f"{name}.py")))
 
 
 def _imports(file: Path, package: str) -> Iterator[str]:
@@ -87,13 +95,13 @@ def _imports(file: Path, package: str) -> Iterator[str]:
 def _library() -> dict[str, str]:
     """Roadsentry goes by its source, since a checkout changes under one version number."""
     package = Path(__file__).parents[1]
-    files = [
-        file
-        for file in sorted(package.rglob("*"))
-        if file.suffix in (".py", ".html", ".css", ".js")
-        and (parts := file.relative_to(package).parts)[0] not in OUTSIDE_STAGES
-        and "template" not in parts  # a wheel's copy of the workspace files
-    ]
+    files = []
+    for file in sorted(package.rglob("*")):
+        names = file.relative_to(package).parts
+        # The template is a wheel's copy of the workspace files.
+        is_in_stages = names[0] not in OUTSIDE_STAGES and "template" not in names
+        if is_in_stages and file.suffix in (".py", ".html", ".css", ".js"):
+            files.append(file)
     installed = {name: found.version for name in LIBRARIES for found in distributions(name=name)}
     return {"roadsentry": _hash(files), **installed}
 

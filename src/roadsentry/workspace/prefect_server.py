@@ -21,9 +21,9 @@ from roadsentry.workspace.processes import Server, answers, choose_port, free_po
 RECORDS_SECONDS = 30
 # A server for one run only records it: it has no page, and neither starts nor watches other runs.
 UNUSED_SERVICES = (
-    *("CANCELLATION_CLEANUP", "CLEANUP_RECONCILER", "FOREMAN", "LATE_RUNS", "PAUSE_EXPIRATIONS"),
-    *("REPOSSESSOR", "SCHEDULER"),
-)
+    "CANCELLATION_CLEANUP", "CLEANUP_RECONCILER", "FOREMAN", "LATE_RUNS", "PAUSE_EXPIRATIONS",
+    "REPOSSESSOR", "SCHEDULER",
+)  # fmt: skip
 LEAN = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",

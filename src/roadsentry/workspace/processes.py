@@ -58,7 +58,9 @@ def process_group(
     The group is away from the terminal, so Ctrl-C reaches this process alone.
     """
     guarded = [sys.executable, "-I", "-S", orphans.__file__, *command]
-    guard = subprocess.Popen(guarded, 0, stdin=subprocess.PIPE, start_new_session=True, **options)
+    guard = subprocess.Popen(
+        guarded, bufsize=0, stdin=subprocess.PIPE, start_new_session=True, **options
+    )
     try:
         yield guard
     finally:
@@ -95,13 +97,13 @@ def run_flow(workspace: Workspace, *arguments: str) -> int:
         return process.wait()
 
 
-def run_in_subprocess(function: str, *arguments: Any) -> Any:
+def run_in_subprocess(function: str, *arguments: Any, **options: Any) -> Any:
     """Call `module:function` in a process group of its own. This process need not import it.
 
     Multiprocessing would import a user's script again, and leave its worker behind after a kill.
     """
     with NamedTemporaryFile(prefix="roadsentry-") as call:
-        pickle.dump(arguments, call)
+        pickle.dump((arguments, options), call)
         call.flush()
         command = [sys.executable, "-P", "-m", __name__, function, call.name, *sys.path]
         with _in_foreground(command, stdout=subprocess.PIPE) as process:
@@ -168,7 +170,8 @@ def _answer(function: str, call: Path) -> None:
     with os.fdopen(os.dup(1), "wb") as answer:
         os.dup2(2, 1)
         try:
-            result = resolve_name(function)(*pickle.loads(call.read_bytes()))
+            arguments, options = pickle.loads(call.read_bytes())
+            result = resolve_name(function)(*arguments, **options)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except Exception as error:

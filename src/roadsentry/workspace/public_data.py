@@ -1,6 +1,5 @@
 """Public data sets: downloaded by checksum where their terms allow it, and else pointed to."""
 
-import hashlib
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -11,6 +10,7 @@ from urllib.request import urlopen
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.progress import Progress, say
 from roadsentry.storage.layout import FILES, HELD_OUT, Workspace
+from roadsentry.storage.manifest import sha256
 
 PATIENCE_SECONDS = 60
 CHUNK_BYTES = 2**16
@@ -142,17 +142,17 @@ def fetch_data(folder: Path, name: str, data: PublicData, mirror: str | None = N
         raise SettingsError(f"--mirror is {mirror!r}. Give an address that starts with https://.")
     workspace = Workspace.around(folder)
     with TemporaryDirectory() as scratch:
-        paths: dict[bool, list[Path]] = {False: [], True: []}
+        files, test = list[Path](), list[Path]()
         for file in data.downloads:
-            part = HELD_OUT if file.held_out else FILES
-            path = workspace and workspace.raw(name) / part / file.name
-            if path and path.is_file() and _sha256(path) == file.sha256:
+            place = HELD_OUT if file.held_out else FILES
+            path = workspace.raw(name) / place / file.name if workspace else None
+            if path and path.is_file() and sha256(path) == file.sha256:
                 say(f"{file.name} is here already")
             else:
                 path = Path(scratch, file.name)
                 _download(f"{(mirror or data.root).rstrip('/')}/{quote(file.path)}", file, path)
-            paths[file.held_out].append(path)
-        return add_dataset(folder, name, paths[False], paths[True], {})
+            (test if file.held_out else files).append(path)
+        return add_dataset(folder, name, files, test, entry={})
 
 
 def _download(url: str, file: Download, path: Path) -> None:
@@ -170,13 +170,8 @@ def _download(url: str, file: Download, path: Path) -> None:
                 shown.advance(task, out.write(chunk))
     except (OSError, HTTPException) as error:
         raise DataError(f"{url} could not be downloaded: {error}. {fix}") from error
-    if _sha256(path) != file.sha256:
+    if sha256(path) != file.sha256:
         raise DataError(
             f"{url} is not the file that was pinned: its checksum differs, so it was cut short or "
             f"has changed. Nothing was kept. {fix}"
         )
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

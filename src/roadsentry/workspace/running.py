@@ -51,15 +51,17 @@ def dvc_repository(workspace: Workspace) -> Iterator[Any]:
 def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
     """Run the stages that are stale, for all data sets or for one.
 
-    Stages share this process's group, and their libraries stay in it. So it is a subprocess.
+    The stages share this process's group, and their libraries stay in its memory. So the API calls
+    this in a subprocess.
     """
     migrate(workspace)
     params = read_params(workspace.params)
     if not params.datasets:
         raise WorkspaceError("There are no data sets. Add one: roadsentry train FILE --name NAME")
-    for dataset in [name] if name else params.datasets:
+    names = [name] if name else list(params.datasets)
+    for dataset in names:
         check_plan(params.plan(dataset), workspace.root)
-    targets = [f"train@{dataset}" for dataset in ([name] if name else params.datasets)]
+    targets = [f"train@{dataset}" for dataset in names]
     with dvc_repository(workspace) as repository:
         fingerprints.write_fingerprints(workspace)
         changed = repository.status(targets, with_deps=True) | repository.status(["publish"])
@@ -73,12 +75,11 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
 
 def _follow_registry(workspace: Workspace) -> None:
     """Record the aliases that were moved in MLflow, and have the report name each champion."""
-    from roadsentry.registry.promotion import reconcile
+    from roadsentry.registry.registry import Registry
     from roadsentry.registry.reporting import refresh_report
-    from roadsentry.registry.store import connect
 
     for name in read_params(workspace.params).datasets:
-        reconcile(connect(workspace), workspace, name)
+        Registry(workspace, name)
     refresh_report(workspace)
 
 
