@@ -8,15 +8,15 @@ import numpy as np
 
 
 class Component:
-    """A dataclass whose fields are arrays, JSON values, other parts, or lists and dicts of those.
+    """A dataclass whose fields are arrays, JSON values, components, or lists and dicts of those.
 
-    `kind` names the class in bundles, so it and the field names are part of the bundle format.
-    A part whose arrays index each other checks them in `__post_init__` and raises `ValueError`:
-    compiled loops do not check bounds, and a bundle may come from anywhere.
+    `kind` names the class in bundles, so it and the field names belong to the bundle format.
+    A component whose arrays index each other checks them in `__post_init__` and raises
+    `ValueError`: compiled loops do not check bounds, and a bundle may come from anywhere.
     """
 
     kinds: ClassVar[dict[str, type["Component"]]] = {}
-    # For kinds that only older formats have, what makes today's part from their fields.
+    # For kinds that only older formats have, what makes a current component from their fields.
     former_kinds: ClassVar[dict[str, Callable[..., "Component"]]] = {}
     kind: ClassVar[str]
 
@@ -26,12 +26,16 @@ class Component:
             Component.kinds[kind] = cls
 
     def bundled_fields(self) -> dict[str, Any]:
-        """What a bundle holds of it."""
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(cast(Any, self))}
+        """The values that a bundle holds of this component, by name."""
+        fields = dataclasses.fields(cast(Any, self))
+        return {field.name: getattr(self, field.name) for field in fields}
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Return `value` as JSON, with its arrays moved into `arrays`."""
+    """Return `value` as JSON, with its arrays moved into `arrays`.
+
+    The bundle format has a component's kind under the key "part".
+    """
     if isinstance(value, np.ndarray):
         name = str(len(arrays))
         arrays[name] = value
@@ -57,8 +61,7 @@ def unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             raise ValueError(f"it has an array of {array.dtype}")
         return array
     fields = {key: unpack(item, arrays) for key, item in value["fields"].items()}
-    return (
-        (Component.former_kinds | Component.kinds)[value["part"]](**fields)
-        if "part" in value
-        else fields
-    )
+    if "part" not in value:
+        return fields
+    make_component = (Component.former_kinds | Component.kinds)[value["part"]]
+    return make_component(**fields)

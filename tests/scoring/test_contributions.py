@@ -44,9 +44,11 @@ def test_any_detector_blames_the_feature_that_makes_the_attack(flow_file, recipe
     detector, records = train_detector([flow_file], recipe), read(flow_file)
     for attack, feature in ("flood", "packets"), ("scan", "ports"):
         features = detector.profile.tracker().update(records.filter(label=attack).head(10))
-        shares = explain(detector, features, usual := usual_row(detector.profile))
+        usual = usual_row(detector.profile)
+        shares = explain(detector, features, usual)
         assert detector.profile.names[shares.mean(axis=0).argmax()] == feature
     if recipe == "fscb":  # the values add up to the distance from the usual row
         scores = attack_scores(detector.probabilities(np.vstack([usual, features])))
-        odds = np.log((scores := scores.clip(1e-6, 1 - 1e-6)) / (1 - scores))
+        scores = scores.clip(1e-6, 1 - 1e-6)
+        odds = np.log(scores / (1 - scores))
         np.testing.assert_allclose(shares.sum(axis=1), odds[1:] - odds[0], atol=1e-6)

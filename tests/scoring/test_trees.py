@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from roadsentry.models import Boosted
 from roadsentry.models.forest import from_forest
+from roadsentry.scoring.walk import average
 
 X, Y = make_classification(1200, 12, n_informative=6, n_classes=4, flip_y=0.1, random_state=0)
 X = X.astype(np.float32)
@@ -57,6 +58,16 @@ def test_nodes_that_lead_astray_are_refused(forest, field, value):
     trees.nodes[field][1] = value
     with pytest.raises(ValueError, match="do not fit"):
         replace(trees)
+
+
+def test_rows_of_any_layout_need_no_further_compilation(forest):
+    trees = from_forest(forest)
+    expected = trees.probabilities(X)
+    read_only = X.copy()
+    read_only.flags.writeable = False
+    for rows in read_only, np.asfortranarray(X), X.astype(float):
+        assert np.array_equal(trees.probabilities(rows), expected)
+    assert len({signature[0] for signature in average.signatures}) == 1
 
 
 def test_too_few_features_are_refused(forest):

@@ -22,7 +22,7 @@ class Scorer(Component, ABC):
     @property
     @abstractmethod
     def work(self) -> float:
-        """Roughly the nanoseconds that a record takes. Counted, so that every run agrees."""
+        """Roughly the nanoseconds that a record takes. It is counted, so it never varies."""
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

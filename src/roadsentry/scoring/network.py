@@ -30,4 +30,4 @@ class Network(Scorer, kind="network"):
 
     @property
     def work(self) -> float:
-        return sum(w.size / MULTIPLY_ADDS_PER_NS + w.shape[1] for w in self.weights)
+        return sum(weight.size / MULTIPLY_ADDS_PER_NS + weight.shape[1] for weight in self.weights)

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from roadsentry.scoring.contract import Scorer, sigmoid
 from roadsentry.scoring.network import MULTIPLY_ADDS_PER_NS, Network
 
-# Windows at once, so that the values of all their steps stay in the processor's cache.
+# So many windows are scored at once, since the values of all their steps fit the processor's cache.
 BATCH_WINDOWS = 512
 
 
@@ -34,15 +34,15 @@ class SequenceNetwork(Scorer, kind="sequence_network"):
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         windows = as_windows(features, self.steps)
-        starts = range(0, len(windows) or 1, BATCH_WINDOWS)
+        starts = range(0, max(len(windows), 1), BATCH_WINDOWS)
         summaries = [self._summarise(windows[i : i + BATCH_WINDOWS]) for i in starts]
         return self.head.probabilities(np.concatenate(summaries))
 
     @property
     def work(self) -> float:
         kernels = [kernel for kernel, _ in self.convolutions] + self.lstm[:2]
-        each_step = sum(k.size / MULTIPLY_ADDS_PER_NS + k.shape[-1] for k in kernels)
-        return self.steps * each_step + self.head.work
+        per_step = sum(kernel.size / MULTIPLY_ADDS_PER_NS + kernel.shape[-1] for kernel in kernels)
+        return self.steps * per_step + self.head.work
 
     def _summarise(self, windows: np.ndarray) -> np.ndarray:
         for kernel, bias in self.convolutions:
@@ -57,10 +57,10 @@ def _last_state(
     windows: np.ndarray, kernel: np.ndarray, recurrent: np.ndarray, bias: np.ndarray
 ) -> np.ndarray:
     # Units run down the rows, which makes each gate one block of memory.
-    state = memory = np.zeros((len(recurrent), len(windows)), np.float32)
+    state = cell = np.zeros((len(recurrent), len(windows)), np.float32)
     for step in windows.transpose(1, 2, 0):
         gates = kernel.T @ step + recurrent.T @ state + bias[:, None]
-        admit, keep, fresh, show = gates.reshape(4, *state.shape)
-        memory = sigmoid(keep) * memory + sigmoid(admit) * np.tanh(fresh)
-        state = sigmoid(show) * np.tanh(memory)
+        input_gate, forget_gate, candidate, output_gate = gates.reshape(4, *state.shape)
+        cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * np.tanh(candidate)
+        state = sigmoid(output_gate) * np.tanh(cell)
     return state.T

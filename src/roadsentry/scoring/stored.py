@@ -22,7 +22,7 @@ from roadsentry.scoring.transforms import Transform
 TRUST = "ROADSENTRY_TRUST"
 # What LightGBM's and XGBoost's estimators hold, beside their own classes.
 CONTAINERS = {"builtins.bytearray", "collections.OrderedDict", "collections.defaultdict"}
-# Its work cannot be counted, so it is taken to be above that of any model of ours, and loses ties.
+# A stored estimator's work cannot be counted. This is above that of our models, so it loses ties.
 UNCOUNTED_WORK = 1e6
 
 _trusted: set[str] = set()
@@ -102,10 +102,9 @@ def _load(data: bytes) -> Any:
     names = io.get_untrusted_types(data=data)
     needed = [name for name in names if name not in CONTAINERS]
     try:
-        # The second look finds what a trusted module merely imported from an untrusted one.
-        untrusted = set(map(_package, needed)) - packages or (
-            {_package(resolve_name(name).__module__) for name in needed} - packages
-        )
+        untrusted = set(map(_package, needed)) - packages
+        if not untrusted:  # a trusted module may merely have imported a class from another package
+            untrusted = {_package(resolve_name(name).__module__) for name in needed} - packages
     except (ImportError, AttributeError) as error:
         raise BundleError(
             f"This bundle needs {', '.join(needed)} ({error}). Install that, or add its folder "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.walk import NEVER, NODE, VOTE, average, boost
+from roadsentry.scoring.walk import NEVER, NODE, VOTE, Booster, average, boost
 
 
 class Tree(NamedTuple):
@@ -54,7 +54,7 @@ class Trees(Scorer):
     def _rows(self, features: np.ndarray) -> np.ndarray:
         if features.shape[1] < self._width:
             raise ValueError(f"the trees need {self._width} features, not {features.shape[1]}")
-        return np.require(features, np.float32, ["C", "W"])
+        return as_compiled(features)
 
 
 @dataclass
@@ -91,16 +91,28 @@ class BoostedTrees(Trees, kind="boosted_trees"):
             raise ValueError("the trees' counts do not fit them")
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        trees = self.nodes, self.values, self.roots, self.tree_classes
-        return boost(self._rows(features), *trees, self._classes)
+        return boost(self._rows(features), self._booster, self._classes)
 
     @property
     def work(self) -> float:
         return len(self.roots) / 2 + len(self.nodes) / 100
 
     @cached_property
+    def _booster(self) -> Booster:
+        return Booster(self.nodes, self.values, self.roots, self.tree_classes)
+
+    @cached_property
     def _classes(self) -> int:
         return int(self.tree_classes.max()) + 1
+
+
+def as_compiled(features: np.ndarray) -> np.ndarray:
+    """The rows as the one type of array that the loops are compiled for.
+
+    `np.require` would do the same, and takes a good share of the time that one row does.
+    """
+    rows = np.ascontiguousarray(features, np.float32)
+    return rows if rows.flags.writeable else rows.copy()
 
 
 def join(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,7 +129,7 @@ def join(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def node_order(tree: Tree) -> np.ndarray:
-    """That of `Trees.nodes`, with siblings side by side."""
+    """The tree's nodes in the order that `Trees.nodes` has, where siblings lie side by side."""
     splits = np.flatnonzero(tree.left >= 0)
     return np.append(0, np.column_stack([tree.left[splits], tree.right[splits]]))
 

@@ -4,19 +4,42 @@ Many rows go down one tree together, without branches, so that the processor ove
 Indexes are unsigned throughout, which spares Numba its check for negative ones.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 NODE = np.dtype([("threshold", "f4"), ("feature", "u4"), ("child", "u4"), ("value", "u4")])
 
-# What `stop` can be, other than a threshold on the attack score.
+# Besides a threshold on the attack score, `stop` can ask for every tree, or for as many trees as
+# decide the likeliest class.
 NEVER = -1.0
 VOTE = -2.0
 
-# All measured: 128 rows of 80 features still fit the first-level cache.
+# These were chosen by measurement. A block of 128 rows of 80 features fits the first-level cache.
 BLOCK = 128
 SETTLE_EVERY = 4
 SWEEP_MOST_NODES, SWEEP_LEAST_ROWS = 127, 16
+
+
+class Booster(NamedTuple):
+    """The arrays of `BoostedTrees`, in a form that compiled code can take."""
+
+    nodes: np.ndarray
+    values: np.ndarray
+    roots: np.ndarray
+    tree_classes: np.ndarray
+
+
+class Walkers(NamedTuple):
+    """Up to a block of walks down trees, which advance together.
+
+    The walk `ids[i]` is at the node `places[i]`, and will end at the node `leaves[ids[i]]`.
+    """
+
+    ids: np.ndarray
+    places: np.ndarray
+    leaves: np.ndarray
 
 
 @njit(cache=True, nogil=True)
@@ -29,7 +52,8 @@ def average(
 ) -> np.ndarray:
     """A forest's probabilities: each row's mean over the trees that its verdict needed."""
     sums = np.zeros((len(features), values.shape[1]))
-    rows, leaves, walkers, places = np.empty((4, BLOCK), np.uint32)
+    rows, ids, places, leaves = np.empty((4, BLOCK), np.uint32)
+    walkers = Walkers(ids, places, leaves)
     for start in range(0, len(features), BLOCK):
         block, block_sums = features[start : start + BLOCK], sums[start : start + BLOCK]
         undecided = len(block)
@@ -38,8 +62,8 @@ def average(
         for tree in range(len(roots)):
             root = roots[tree]
             for i in range(np.uint32(undecided)):
-                walkers[i], places[i] = rows[i], root
-            _descend(block, nodes, undecided, walkers, places, leaves, False)
+                ids[i], places[i] = rows[i], root
+            _descend(block, nodes, walkers, undecided, one_row=False)
             for i in range(np.uint32(undecided)):
                 row = rows[i]
                 value = nodes[leaves[row]].value
@@ -47,48 +71,71 @@ def average(
                     block_sums[row, column] += values[value, column]
             done = tree + 1
             if done == len(roots) or (stop != NEVER and done % SETTLE_EVERY == 0):
-                undecided = _retire(block_sums, rows, undecided, done, len(roots), stop)
+                undecided = _retire(block_sums, rows[:undecided], done, len(roots), stop)
                 if not undecided:
                     break
     return sums
 
 
 @njit(cache=True, nogil=True)
-def boost(
-    features: np.ndarray,
-    nodes: np.ndarray,
-    values: np.ndarray,
-    roots: np.ndarray,
-    tree_classes: np.ndarray,
-    classes: int,
-) -> np.ndarray:
+def boost(features: np.ndarray, booster: Booster, classes: int) -> np.ndarray:
     """Boosted trees' probabilities: the softmax of each class's sum of leaves."""
     probabilities = np.empty((len(features), classes))
-    leaves, walkers, places = np.empty((3, BLOCK), np.uint32)
-    columns, logits = np.empty((features.shape[1], BLOCK), np.float32), np.empty((classes, BLOCK))
+    logits = np.empty((classes, BLOCK))
+    ids, places, leaves = np.empty((3, BLOCK), np.uint32)
+    walkers = Walkers(ids, places, leaves)
     for start in range(0, len(features), BLOCK):
         block = features[start : start + BLOCK]
-        count, together = np.uint32(len(block)), len(block) >= SWEEP_LEAST_ROWS
         logits[:] = 0
-        for row in range(count):
-            if together:
-                for column in range(np.uint32(block.shape[1])):
-                    columns[column, row] = block[row, column]
-            else:
-                _add_up_row(block[row:], nodes, values, roots, tree_classes, logits[:, row])
-        for tree in range(len(roots) if together else 0):
-            root, output = roots[tree], tree_classes[tree]
-            end = roots[tree + 1] if tree + 1 < len(roots) else np.uint32(len(nodes))
-            if end - root <= SWEEP_MOST_NODES:
-                _sweep(columns, nodes, root, end, leaves)
-            else:
-                for row in range(count):
-                    walkers[row], places[row] = row, root
-                _descend(block, nodes, count, walkers, places, leaves, False)
-            for row in range(count):
-                logits[output, row] += values[nodes[leaves[row]].value, 0]
+        if len(block) >= SWEEP_LEAST_ROWS:
+            _add_up_block(block, booster, walkers, logits)
+        else:
+            for row in range(len(block)):
+                _add_up_row(block[row:], booster, walkers, logits[:, row])
         _softmax(logits, probabilities[start : start + BLOCK])
     return probabilities
+
+
+@njit(inline="always")
+def _add_up_block(
+    block: np.ndarray, booster: Booster, walkers: Walkers, logits: np.ndarray
+) -> None:
+    """Add every tree to the logits of the block's rows, which go down each tree together."""
+    nodes, values, roots, tree_classes = booster
+    ids, places, leaves = walkers
+    count = np.uint32(len(block))
+    columns = np.empty((block.shape[1], BLOCK), np.float32)
+    for row in range(count):
+        for column in range(np.uint32(block.shape[1])):
+            columns[column, row] = block[row, column]
+    for tree in range(len(roots)):
+        root, output = roots[tree], tree_classes[tree]
+        end = roots[tree + 1] if tree + 1 < len(roots) else np.uint32(len(nodes))
+        if end - root <= SWEEP_MOST_NODES:
+            _sweep(columns, nodes, root, end, leaves)
+        else:
+            for row in range(count):
+                ids[row], places[row] = row, root
+            _descend(block, nodes, walkers, count, one_row=False)
+        for row in range(count):
+            logits[output, row] += values[nodes[leaves[row]].value, 0]
+
+
+@njit(inline="always")
+def _add_up_row(block: np.ndarray, booster: Booster, walkers: Walkers, logits: np.ndarray) -> None:
+    """Add every tree to the logits of the block's first row.
+
+    A few rows cannot keep the processor busy, so this row goes down many trees together.
+    """
+    nodes, values, roots, tree_classes = booster
+    ids, places, leaves = walkers
+    for first in range(0, len(roots), BLOCK):
+        count = min(len(roots) - first, BLOCK)
+        for i in range(count):
+            ids[i], places[i] = i, roots[first + i]
+        _descend(block, nodes, walkers, count, one_row=True)
+        for i in range(count):
+            logits[tree_classes[first + i]] += values[nodes[leaves[i]].value, 0]
 
 
 @njit(inline="always")
@@ -110,63 +157,40 @@ def _sweep(
 
 @njit(inline="always")
 def _descend(
-    block: np.ndarray,
-    nodes: np.ndarray,
-    count: int | np.uint32,
-    walkers: np.ndarray,
-    places: np.ndarray,
-    leaves: np.ndarray,
-    one_row: bool,
+    block: np.ndarray, nodes: np.ndarray, walkers: Walkers, count: int | np.uint32, one_row: bool
 ) -> None:
-    """Take each of `count` walkers from its place to `leaves[walker]`, a few steps at a time.
+    """Take the first `count` walkers to their leaves, a few steps at a time.
 
-    A walker is a row of the block, or with `one_row`, one of the trees that its first row is in.
+    A walker's id is its row of the block. With `one_row`, all walk the block's first row.
     """
+    ids, places, leaves = walkers
     walking = np.uint32(count)
     while walking:
         still = np.uint32(0)
         for i in range(walking):
-            walker, place = walkers[i], places[i]
+            walker, place = ids[i], places[i]
             row = np.uint32(0) if one_row else walker
             for _ in range(3):
                 node = nodes[place]
                 place = np.uint32(node.child + np.uint32(block[row, node.feature] > node.threshold))
-            walkers[still], places[still], leaves[walker] = walker, place, place
+            ids[still], places[still], leaves[walker] = walker, place, place
             still = np.uint32(still + np.uint32(nodes[place].child != place))
         walking = still
 
 
 @njit(inline="always")
-def _add_up_row(
-    block: np.ndarray,
-    nodes: np.ndarray,
-    values: np.ndarray,
-    roots: np.ndarray,
-    tree_classes: np.ndarray,
-    logits: np.ndarray,
-) -> None:
-    """A few rows cannot keep the processor busy, so the block's first takes trees together."""
-    leaves, walkers, places = np.empty((3, BLOCK), np.uint32)
-    for first in range(0, len(roots), BLOCK):
-        count = min(len(roots) - first, BLOCK)
-        for i in range(count):
-            walkers[i], places[i] = i, roots[first + i]
-        _descend(block, nodes, count, walkers, places, leaves, True)
-        for i in range(count):
-            logits[tree_classes[first + i]] += values[nodes[leaves[i]].value, 0]
+def _retire(sums: np.ndarray, rows: np.ndarray, done: int, trees: int, stop: float) -> int:
+    """Average the `rows` whose verdict the remaining trees cannot change.
 
-
-@njit(inline="always")
-def _retire(
-    sums: np.ndarray, rows: np.ndarray, count: int, done: int, trees: int, stop: float
-) -> int:
-    """Average the rows whose verdict the other trees cannot change; return how many are left."""
+    The other rows move to the front of `rows`, and their number is returned.
+    """
     if done < min(trees / 2, trees * (1 - stop)):
-        return count
+        return len(rows)
     to_come = trees - done + 1e-6  # with room for rounding
     undecided = 0
-    for i in range(count):
-        row, best, second = rows[i], 0.0, 0.0
+    for i in range(len(rows)):
+        row = rows[i]
+        best = second = 0.0
         for column in range(0 if stop == VOTE else 1, sums.shape[1]):
             second = max(second, min(best, sums[row, column]))
             best = max(best, sums[row, column])
@@ -184,9 +208,10 @@ def _retire(
 @njit(inline="always")
 def _softmax(logits: np.ndarray, probabilities: np.ndarray) -> None:
     for row in range(len(probabilities)):
-        highest, total = -np.inf, 0.0
+        highest = -np.inf
         for column in range(len(logits)):
             highest = max(highest, logits[column, row])
+        total = 0.0
         for column in range(len(logits)):
             lead = logits[column, row] - highest
             probabilities[row, column] = odds = np.exp(lead) if lead else 1.0
