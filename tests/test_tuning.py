@@ -24,9 +24,9 @@ def loaded(flow_file):
 
 
 def test_a_search_finds_better_settings_and_ends_when_it_has_tried_all(loaded):
-    found = search(*loaded, "forest", 10, DEPTHS)
-    assert len(found.trials) == 4
-    assert found.changes == {"model": {"depth": 6}}
+    result = search(*loaded, "forest", 10, DEPTHS)
+    assert len(result.trials) == 4
+    assert result.changes == {"model": {"depth": 6}}
 
 
 def test_the_selection_and_test_parts_play_no_part(loaded):
@@ -40,8 +40,8 @@ def test_the_selection_and_test_parts_play_no_part(loaded):
 
 
 def test_without_time_the_recipe_stands(loaded):
-    found = search(*loaded, "boosted", 0)
-    assert (len(found.trials), found.changes) == (1, {})
+    result = search(*loaded, "boosted", 0)
+    assert (len(result.trials), result.changes) == (1, {})
 
 
 def test_every_default_range_is_of_a_real_setting():
@@ -78,6 +78,6 @@ def test_the_command_logs_its_trials_and_applies_the_winner(tmp_path, monkeypatc
     runs = client.search_runs([client.get_experiment_by_name(f"{name} tuning").experiment_id])
     assert {run.data.params.get("model.depth") for run in runs} == {"1", "2", "6"}
 
-    found = json.loads(CliRunner().invoke(app, [*words, "--apply", "--json"]).stdout)
-    assert found["changes"] == {"model": {"depth": 6}}
+    result = json.loads(CliRunner().invoke(app, [*words, "--apply", "--json"]).stdout)
+    assert result["changes"] == {"model": {"depth": 6}}
     assert read_params(workspace.params).plan(name).recipes["forest"].model["depth"] == 6

@@ -9,10 +9,12 @@ from time import monotonic
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution
-from optuna.distributions import CategoricalDistribution as OneOf
-from optuna.distributions import FloatDistribution as Between
-from optuna.distributions import IntDistribution as Whole
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from ruamel.yaml import YAML, YAMLError
 
 from roadsentry.atomic import write_text
@@ -31,25 +33,31 @@ from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import exclusively
 
 NETWORK = {
-    "learning_rate": Between(3e-4, 1e-2, log=True),
-    "batch_rows": OneOf([128, 256, 512]),
+    "learning_rate": FloatDistribution(3e-4, 1e-2, log=True),
+    "batch_rows": CategoricalDistribution([128, 256, 512]),
 }
 # By the name of a step or a model. Each range spans the default, by a factor of about three to ten.
 RANGES: dict[str, dict[str, BaseDistribution]] = {
-    "pca": {"components": Whole(10, 80, log=True)},
-    "correlation": {"limit": Between(0.85, 1)},
-    "information_gain": {"least": Whole(10, 80, log=True)},
-    "mutual_information": {"keep": Whole(8, 60, log=True)},
+    "pca": {"components": IntDistribution(10, 80, log=True)},
+    "correlation": {"limit": FloatDistribution(0.85, 1)},
+    "information_gain": {"least": IntDistribution(10, 80, log=True)},
+    "mutual_information": {"keep": IntDistribution(8, 60, log=True)},
     "boosted": {
-        "learning_rate": Between(0.04, 0.25, log=True),
-        "leaves": Whole(15, 127, log=True),
-        "leaf_rows": Whole(2, 50, log=True),
-        "bins": OneOf([255, 1023, 4095]),
-        "feature_share": Between(0.2, 0.9),
-        "l2": Between(0.05, 5, log=True),
+        "learning_rate": FloatDistribution(0.04, 0.25, log=True),
+        "leaves": IntDistribution(15, 127, log=True),
+        "leaf_rows": IntDistribution(2, 50, log=True),
+        "bins": CategoricalDistribution([255, 1023, 4095]),
+        "feature_share": FloatDistribution(0.2, 0.9),
+        "l2": FloatDistribution(0.05, 5, log=True),
     },
-    "forest": {"trees": Whole(10, 200, log=True), "extra": OneOf([False, True])},
-    "dfsenet": {"trees": Whole(10, 60, log=True), "rounds": Whole(20, 120, log=True)},
+    "forest": {
+        "trees": IntDistribution(10, 200, log=True),
+        "extra": CategoricalDistribution([False, True]),
+    },
+    "dfsenet": {
+        "trees": IntDistribution(10, 60, log=True),
+        "rounds": IntDistribution(20, 120, log=True),
+    },
     **dict.fromkeys(["cascade", "cnn", "lstm", "cnn-lstm"], NETWORK),
 }
 # Trials are costly, so Optuna's sampler starts to learn after these, and not after its usual ten.
@@ -117,7 +125,7 @@ def tune(
             pass
 
     data = with_copies(plan, load_processed(workspace.processed(name)))
-    return search(plan, data, recipe, minutes, ranges, log)
+    return search(plan, data, recipe, minutes, ranges, log=log)
 
 
 def search(
@@ -126,6 +134,7 @@ def search(
     recipe: str,
     minutes: float,
     ranges: Mapping[str, str] | None = None,
+    *,
     log: Callable[[Trial], None] = lambda trial: None,
 ) -> Search:
     """No trial starts after `minutes`. `ranges` replace `RANGES`: `1..30`, or `a,b,c`, by key.
@@ -133,9 +142,12 @@ def search(
     A fifth of the training part validates, since early stopping and the threshold have used the
     validation part. Its Brier score counts, which varies far less than a count of a few errors.
     """
-    deadline, original = monotonic() + minutes * 60, plan.recipes[recipe]
-    space = {key: _parse_range(key, text) for key, text in (ranges or {}).items()}
-    space = space or _default_space(original)
+    deadline = monotonic() + minutes * 60
+    original = plan.recipes[recipe]
+    if ranges:
+        space = {key: _parse_range(key, text) for key, text in ranges.items()}
+    else:
+        space = _default_space(original)
     rows = plan.training.most_rows
     plan = plan.model_copy(update={"training": Training(folds=5, most_rows=rows, fold_rows=rows)})
     features = extract_features(plan, data, original.features, fold=0)
@@ -146,45 +158,59 @@ def search(
         changed = plan.model_copy(update={"recipes": {recipe: _changed(original, settings)}})
         scores = score_held_out(changed, features, recipe)
         assert scores
-        log(
-            trial := Trial(
-                number, settings, scores["brier_score"], scores["errors"], scores["records"]
-            )
-        )
+        trial = Trial(number, settings, scores["brier_score"], scores["errors"], scores["records"])
+        log(trial)
         return trial
 
+    trials = _run_trials(attempt, space, deadline, plan.seed)
+    best = min(trials, key=lambda trial: trial.brier_score)
+    return Search(recipe, trials, _difference(original, _changed(original, best.settings)))
+
+
+def _run_trials(
+    attempt: Callable[[int, dict[str, Any]], Trial],
+    space: dict[str, BaseDistribution],
+    deadline: float,
+    seed: int,
+) -> list[Trial]:
+    """Try the recipe as it stands, then what Optuna proposes. No settings are fitted twice."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=plan.seed)
-    study, trials = optuna.create_study(sampler=sampler), [attempt(0, {})]
-    while (
-        monotonic() < deadline
-        and len(study.get_trials(deepcopy=False)) < len(trials) + MOST_REPEATS
-    ):
-        asked = study.ask(space)
-        known = next((trial for trial in trials if trial.settings == asked.params), None)
-        if not known:
-            trials.append(known := attempt(len(trials), asked.params))
-        study.tell(asked, known.brier_score)
-    best = _changed(original, Search(recipe, trials, {}).best.settings)
-    return Search(recipe, trials, _difference(original, best))
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    study = optuna.create_study(sampler=sampler)
+    trials = [attempt(0, {})]
+    repeats = 0
+    while monotonic() < deadline and repeats <= MOST_REPEATS:
+        proposal = study.ask(space)
+        trial = next((known for known in trials if known.settings == proposal.params), None)
+        if trial:
+            repeats += 1
+        else:
+            trial = attempt(len(trials), proposal.params)
+            trials.append(trial)
+        study.tell(proposal, trial.brier_score)
+    return trials
 
 
-def as_yaml(name: str, found: Search) -> str:
+def as_yaml(name: str, result: Search) -> str:
     """The winner, as it would stand in `params.yaml`."""
-    overrides = {"overrides": {"recipes": {found.recipe: found.changes}}}
-    YAML().dump({"datasets": {name: overrides}}, text := StringIO())
-    return text.getvalue()
+    overrides = {"overrides": {"recipes": {result.recipe: result.changes}}}
+    return _dump({"datasets": {name: overrides}})
 
 
-def apply_winner(workspace: Workspace, name: str, found: Search) -> None:
-    """Write it among the data set's overrides, so that other data sets keep their settings."""
+def apply_winner(workspace: Workspace, name: str, result: Search) -> None:
+    """Write the winner among the data set's overrides, so that others keep their settings."""
     with exclusively(workspace):
         document = read_document(workspace.params)
         dataset = document["datasets"][name]
-        changes = {"recipes": {found.recipe: found.changes}}
+        changes = {"recipes": {result.recipe: result.changes}}
         dataset["overrides"] = merge(dataset.get("overrides", {}), changes)
-        YAML().dump(document, text := StringIO())
-        write_text(workspace.params, text.getvalue())
+        write_text(workspace.params, _dump(document))
+
+
+def _dump(document: dict[str, Any]) -> str:
+    text = StringIO()
+    YAML().dump(document, text)
+    return text.getvalue()
 
 
 def _default_space(recipe: Recipe) -> dict[str, BaseDistribution]:
@@ -206,9 +232,11 @@ def _parse_range(key: str, text: str) -> BaseDistribution:
     try:
         values = [YAML(typ="safe").load(value) for value in re.split(r"\.\.|,", text)]
         if ".." not in text and text:
-            return OneOf(list(dict.fromkeys(values)))
+            return CategoricalDistribution(list(dict.fromkeys(values)))
         low, high = values
-        kind = Whole if isinstance(low, int) and isinstance(high, int) else Between
+        kind = (
+            IntDistribution if isinstance(low, int) and isinstance(high, int) else FloatDistribution
+        )
         return kind(low, high, log=0 < low <= high / 10)
     except (TypeError, ValueError, YAMLError) as error:
         raise SettingsError(
@@ -233,5 +261,9 @@ def _changed(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
 def _difference(original: Recipe, best: Recipe) -> dict[str, Any]:
     """An override replaces a list whole, so one changed step brings the others along."""
     model = dict(item for item in best.model.items() if item not in original.model.items())
-    changes = {"steps": best.steps != original.steps and best.steps, "model": model}
-    return {key: change for key, change in changes.items() if change}
+    changes: dict[str, Any] = {}
+    if best.steps != original.steps:
+        changes["steps"] = best.steps
+    if model:
+        changes["model"] = model
+    return changes

@@ -32,8 +32,8 @@ def test_the_column_that_is_unusual_has_the_largest_share(scorer):
 @pytest.mark.parametrize("rows", [X[:1], np.ones((50, 6)), X[:3]])
 def test_few_or_equal_rows_are_enough(rows):
     model = NearestNormal().fit(rows, np.zeros(len(rows), int))
-    own, far = model.predict_proba(np.array([rows[0], np.full(6, -3e38)]))[:, 1]
-    assert own < 0.5 < far <= 1
+    learned, far = model.predict_proba(np.array([rows[0], np.full(6, -3e38)]))[:, 1]
+    assert learned < 0.5 < far <= 1
 
 
 def test_an_index_that_points_outside_is_refused(scorer):

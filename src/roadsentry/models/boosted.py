@@ -73,10 +73,8 @@ class Boosted(Model):
         forest.fit(train.features, train.labels, train.weights)
         return Mean([boosted, forest.scorer_], [1 - FOREST_SHARE, FOREST_SHARE])
 
-    def _fit_lightgbm(
-        self, train: Sample, watched: dict[str, Sample], classes: int
-    ) -> BoostedTrees:
-        settings = {
+    def _lightgbm_settings(self, classes: int, *, stops_early: bool) -> dict[str, Any]:
+        return {
             "objective": "binary" if classes == 2 else "multiclass",
             "num_class": 1 if classes == 2 else classes,
             "learning_rate": self.learning_rate,
@@ -87,7 +85,7 @@ class Boosted(Model):
             "max_bin": self.bins,
             "feature_fraction": self.feature_share,
             "lambda_l2": self.l2,
-            "early_stopping_round": self.patience if watched else 0,
+            "early_stopping_round": self.patience if stops_early else 0,
             "early_stopping_min_delta": 1e-6,
             "feature_pre_filter": False,
             "use_missing": False,
@@ -97,10 +95,14 @@ class Boosted(Model):
             "num_threads": self.n_jobs,
             "verbosity": -1,
         }
+
+    def _fit_lightgbm(
+        self, train: Sample, watched: dict[str, Sample], classes: int
+    ) -> BoostedTrees:
         rows = lightgbm.Dataset(train.features, train.labels, weight=train.weights)
         curves: dict[str, dict[str, list[Any]]] = {}
         booster = lightgbm.train(
-            settings,
+            self._lightgbm_settings(classes, stops_early=bool(watched)),
             rows,
             self.rounds,
             [rows.create_valid(held.features, held.labels) for held in watched.values()],
@@ -146,13 +148,16 @@ class Boosted(Model):
         )
         self._record(curves)
         best = booster[: booster.best_iteration + 1] if watched else booster
-        return checked(
-            from_xgboost(best), lambda x: _both_classes(best.inplace_predict(x)), train.features
-        )
+
+        def trained(probe: np.ndarray) -> np.ndarray:
+            return _both_classes(best.inplace_predict(probe))
+
+        return checked(from_xgboost(best), trained, train.features)
 
     def _record(self, curves: dict[str, dict[str, list[Any]]]) -> None:
         for name, metrics in curves.items():
-            self.history_[name.replace("_", " ")] = [float(x) for x in next(iter(metrics.values()))]
+            losses = next(iter(metrics.values()))
+            self.history_[name.replace("_", " ")] = [float(loss) for loss in losses]
 
 
 def from_lightgbm(booster: Any) -> BoostedTrees:
@@ -200,11 +205,11 @@ def from_xgboost(booster: Any) -> BoostedTrees:
 
 def _boosted(trees: list[Tree], outputs: np.ndarray) -> BoostedTrees:
     """A single output is the logit of an attack, against a zero for normal."""
-    classes = (outputs + (not outputs.any())).astype(np.uint16)
+    classes = outputs if outputs.any() else outputs + 1
     counts = np.concatenate(
         [np.asarray(tree.counts, np.float32)[node_order(tree)] for tree in trees]
     )
-    return BoostedTrees(*join(trees), classes, counts)
+    return BoostedTrees(*join(trees), classes.astype(np.uint16), counts)
 
 
 def _both_classes(probabilities: Any) -> np.ndarray:

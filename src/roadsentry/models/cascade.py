@@ -33,8 +33,12 @@ class Cascade(NetworkModel):
         start_tensorflow()
         if self.single or train.labels.max() == 1:
             return self._stage(train, validation, rng)
-        detect = self._stage(_binary(train), validation and _binary(validation), rng, "stage 1 ")
-        name = self._stage(_attacks(train), validation and _attacks(validation), rng, "stage 2 ")
+        detect = self._stage(
+            _binary(train), _binary(validation) if validation else None, rng, title="stage 1 "
+        )
+        name = self._stage(
+            _attacks(train), _attacks(validation) if validation else None, rng, title="stage 2 "
+        )
         return TwoStages(detect, name)
 
     def _stage(
@@ -61,7 +65,7 @@ class Cascade(NetworkModel):
 
         layers = [*(dense(width, "relu") for width in self.hidden), dense(outputs, None)]
         network = keras.Sequential([keras.Input(train.features.shape[1:]), *layers])
-        self._train(network, loss, train, validation, rng, title)
+        self._train(network, loss, train, validation, rng, title=title)
         weights = network.get_weights()
         return checked(Network(weights[::2], weights[1::2], sigmoid=True), trained, train.features)
 

@@ -32,7 +32,7 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
 
     balances_in_folds: ClassVar[bool] = False
-    # It learns from normal rows alone, and its second class is whatever is unlike them.
+    # A one-class model learns from normal rows alone. Its second class is whatever is unlike them.
     one_class: ClassVar[bool] = False
 
     balancers: tuple[Any, ...] = ()
@@ -58,7 +58,8 @@ class Model(ClassifierMixin, BaseEstimator, ABC):
         self.notes_: list[str] = []
         rng = np.random.default_rng(self.random_state)
         train = Sample(X, labels, _weights(sample_weight, len(X)), groups)
-        train = train if self.balances_in_folds else self._balanced(train)
+        if not self.balances_in_folds:
+            train = self._balanced(train)
         held_out = None if validation is None else self._held_out(*validation)
         held_out = held_out.drawn(STOPPING_ROWS, rng) if held_out else None
         self.scorer_ = self._fit(train, held_out, rng)

@@ -99,7 +99,7 @@ class DFSENet(Model):
             rows = self._balanced(train.take(folds != fold))
             held_out = (folds == fold) | (folds < 0)
             for name, scorers, output in zip(self.learners, members, outputs, strict=True):
-                learner = self._learner(name, int(rng.integers(2**31)))
+                learner = self._learner(name, seed=int(rng.integers(2**31)))
                 scorers.append(learner.fit(rows.features, rows.labels, rows.weights).scorer_)
                 output[held_out] = scorers[-1].probabilities(train.features[held_out])
         return [Mean(scorers, [1 / self.folds] * self.folds) for scorers in members], outputs

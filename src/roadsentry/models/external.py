@@ -23,7 +23,8 @@ class External(Model):
     estimator: Any
 
     def _fit(self, train: Sample, validation: Sample | None, rng: np.random.Generator) -> Scorer:
-        estimator, name = clone(self.estimator), type(self.estimator).__name__
+        estimator = clone(self.estimator)
+        name = type(self.estimator).__name__
         weights = {} if train.weights is None else {"sample_weight": train.weights}
         if weights and not has_fit_parameter(estimator, "sample_weight"):
             raise SettingsError(f"{name} takes no weights. Balance it by sampling instead.")

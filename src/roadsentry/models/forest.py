@@ -36,7 +36,8 @@ class Forest(Model):
     def _fit(
         self, train: Sample, validation: Sample | None, rng: np.random.Generator
     ) -> VotingTrees:
-        forest = (ExtraTreesClassifier if self.extra else RandomForestClassifier)(
+        classifier = ExtraTreesClassifier if self.extra else RandomForestClassifier
+        forest = classifier(
             self.trees, max_depth=self.depth, n_jobs=self.n_jobs, random_state=self.random_state
         )
         if self.rows_per_tree and len(train) > self.rows_per_tree:
@@ -48,8 +49,10 @@ class Forest(Model):
 
 
 def from_forest(forest: Any) -> VotingTrees:
-    trees = [
-        Tree(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, 0])
-        for t in (member.tree_ for member in forest.estimators_)
-    ]
+    trees = [from_tree(member.tree_, member.tree_.value[:, 0]) for member in forest.estimators_]
     return VotingTrees(*join(trees))
+
+
+def from_tree(tree: Any, values: np.ndarray) -> Tree:
+    """The splits of a scikit-learn estimator's `tree_`, with a row of `values` for each node."""
+    return Tree(tree.children_left, tree.children_right, tree.feature, tree.threshold, values)

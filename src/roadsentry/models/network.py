@@ -71,41 +71,25 @@ class NetworkModel(Model):
         train: Sample,
         validation: Sample | None,
         rng: np.random.Generator,
+        *,
         title: str = "",
     ) -> None:
         """Fit `network` with Adam. `loss(labels, outputs)` gives each row's loss.
 
         Seed the layers' initialisers from `rng`: global seeds are shared between threads.
         """
-        import keras
         import tensorflow as tf
 
-        steps = max(self.epoch_rows // self.batch_rows, 1)
-        optimizer = keras.optimizers.Adam(self.learning_rate)
-        optimizer.build(network.trainable_variables)
-        weights = np.ones(len(train)) if train.weights is None else train.weights
-        rows = [tf.constant(x) for x in (train.features, train.labels, weights.astype(np.float32))]
-
-        @tf.function(autograph=False)
-        def run_epoch(batches: Any, features: Any, labels: Any, weights: Any) -> Any:
-            def step(total: Any, batch: Any) -> Any:
-                with tf.GradientTape() as tape:
-                    outputs = network(tf.gather(features, batch), training=True)
-                    losses = loss(tf.gather(labels, batch), outputs) * tf.gather(weights, batch)
-                    mean = tf.reduce_mean(losses)
-                optimizer.apply(tape.gradient(mean, network.trainable_variables))
-                return total + mean
-
-            return tf.foldl(step, batches, 0.0, parallel_iterations=1) / steps
+        run_epoch = self._epoch_runner(network, loss, train)
 
         @tf.function(autograph=False)
         def measure(features: Any, labels: Any) -> Any:
             return tf.reduce_mean(loss(labels, network(features)))
 
-        best, best_weights, waited = np.inf, network.get_weights(), 0
+        best, best_weights = np.inf, network.get_weights()
+        waited = 0
         for _ in range(self.epochs):
-            batches = rng.integers(len(train), size=(steps, self.batch_rows))
-            watched = float(run_epoch(batches, *rows))
+            watched = run_epoch(rng)
             self.history_.setdefault(f"{title}training loss", []).append(watched)
             if validation:
                 watched = float(measure(validation.features, validation.labels))
@@ -116,3 +100,35 @@ class NetworkModel(Model):
             if waited >= self.patience:
                 break
         network.set_weights(best_weights)
+
+    def _epoch_runner(
+        self, network: Any, loss: Callable[[Any, Any], Any], train: Sample
+    ) -> Callable[[np.random.Generator], float]:
+        """A function that trains `network` on one epoch of random batches, and gives its loss."""
+        import keras
+        import tensorflow as tf
+
+        steps = max(self.epoch_rows // self.batch_rows, 1)
+        optimizer = keras.optimizers.Adam(self.learning_rate)
+        optimizer.build(network.trainable_variables)
+        weights = np.ones(len(train)) if train.weights is None else train.weights
+        arrays = train.features, train.labels, weights.astype(np.float32)
+        tensors = [tf.constant(array) for array in arrays]
+
+        @tf.function(autograph=False)
+        def run_batches(batches: Any, features: Any, labels: Any, weights: Any) -> Any:
+            def step(total: Any, batch: Any) -> Any:
+                with tf.GradientTape() as tape:
+                    outputs = network(tf.gather(features, batch), training=True)
+                    losses = loss(tf.gather(labels, batch), outputs) * tf.gather(weights, batch)
+                    mean = tf.reduce_mean(losses)
+                optimizer.apply(tape.gradient(mean, network.trainable_variables))
+                return total + mean
+
+            return tf.foldl(step, batches, 0.0, parallel_iterations=1) / steps
+
+        def run_epoch(rng: np.random.Generator) -> float:
+            batches = rng.integers(len(train), size=(steps, self.batch_rows))
+            return float(run_batches(batches, *tensors))
+
+        return run_epoch

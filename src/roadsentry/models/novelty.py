@@ -9,14 +9,15 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.neighbors import NearestNeighbors
 
 from roadsentry.models.contract import Model
+from roadsentry.models.forest import from_tree
 from roadsentry.preparation.sample import Sample
 from roadsentry.scoring.novelty import KNOTS, NEAREST, Novelty, place
 from roadsentry.scoring.trees import Tree, join
 
 # These two were chosen on validation rows of the three public data sets: among designs that flag as
 # many attacks, they flag the fewest normal rows of a kind that was left out of training.
-SLACK_SHARE = 0.8  # of the distance between ordinary neighbours, what a new row gets for nothing
-LEAST_DEVIATION = 0.02  # of a column's logarithms, which are divided by theirs
+SLACK_SHARE = 0.8  # the share of the distance between ordinary neighbours that is not counted
+LEAST_DEVIATION = 0.02  # a column's logarithms are divided by their deviation, or at least by this
 # The trees split the rows by so many random projections, which keep their distances roughly.
 PROJECTIONS = 8
 # One ordinary row in a hundred scores over 0.5. Where all are alike, it still takes a whole rank.
@@ -57,11 +58,12 @@ class NearestNormal(Model):
         weights = 1 / np.maximum(logs.std(axis=0), LEAST_DEVIATION)
         weights[len(weights) - self.indicators :] = 0
         points = self._kept(place(rows, knots, ranks, weights), rng)
-        # By Euclid's distance, which matrix products give many times as fast.
+        # The neighbours are chosen by Euclidean distance, which is many times quicker to compute.
         search = NearestNeighbors(algorithm="brute", n_jobs=self.n_jobs).fit(points)
-        near = search.kneighbors(None, min(self.neighbours, len(points) - 1), False)
+        count = min(self.neighbours, len(points) - 1)
+        near = search.kneighbors(n_neighbors=count, return_distance=False)
         gaps = np.stack([np.abs(points - points[other]).sum(axis=1) for other in near.T], axis=1)
-        near = np.take_along_axis(near, gaps.argsort(axis=1, kind="stable"), 1)
+        near = np.take_along_axis(near, gaps.argsort(axis=1, kind="stable"), axis=1)
         spacing = np.sort(gaps)[:, :NEAREST].mean(axis=1)
         slack = SLACK_SHARE * np.c_[spacing, spacing[near[:, :7]]].mean(axis=1)
         excess = spacing - slack[near[:, 0]]
@@ -69,14 +71,23 @@ class NearestNormal(Model):
         extreme = max(EXTREME_FACTOR * float(excess.max()), LEAST_EXTREME)
         return Novelty(
             *join(self._index(points, rng)),
-            *(knots, ranks, weights, points, near.astype(np.uint32), slack),
+            knots=knots,
+            ranks=ranks,
+            weights=weights,
+            points=points,
+            neighbours=near.astype(np.uint32),
+            slack=slack,
             scale=scale,
             extreme=extreme / (extreme + scale),
         )
 
     def _kept(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """As many copies of a row as count in a score. Of too many, repeated rows stay."""
-        _, rows, counts = np.unique(points.view(f"V{points.strides[0]}"), True, False, True)
+        """Keep up to `NEAREST` copies of a row, since no more can count in a score.
+
+        Where that leaves too many rows, those that were repeated are the likeliest to stay.
+        """
+        as_bytes = points.view(f"V{points.strides[0]}")
+        _, rows, counts = np.unique(as_bytes, return_index=True, return_counts=True)
         order = np.argsort(rng.random(len(rows)) / counts)
         rows = np.repeat(rows[order], np.minimum(counts[order], NEAREST))
         if len(rows) > self.most_rows:
@@ -91,9 +102,9 @@ class NearestNormal(Model):
         forest.fit(points, points @ rng.normal(size=(points.shape[1], PROJECTIONS)))
         trees = []
         for member in forest.estimators_:
-            t, named = member.tree_, np.zeros((member.tree_.node_count, 1))
+            named = np.zeros((member.tree_.node_count, 1))
             named[member.apply(points), 0] = np.arange(len(points))
-            trees.append(Tree(t.children_left, t.children_right, t.feature, t.threshold, named))
+            trees.append(from_tree(member.tree_, named))
         return trees
 
 
@@ -101,9 +112,9 @@ def _ranks(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A column's knots and ranks, as `place` takes them. Equal values share their middle rank."""
     quantiles = np.quantile(column, np.linspace(0, 1, KNOTS), method="nearest")
     values, counts = np.unique(quantiles, return_counts=True)
-    knots, ranks = np.full(KNOTS + 1, np.inf, np.float32), np.ones(2 * KNOTS + 2, np.float32)
+    knots = np.full(KNOTS + 1, np.inf, np.float32)
     knots[: len(values)] = values
-    ranks[: 2 * len(values)] = (
-        counts.cumsum()[:, None] - np.outer(counts, [1, 0.5])
-    ).ravel() / KNOTS
+    below_and_at = counts.cumsum()[:, None] - np.outer(counts, [1, 0.5])
+    ranks = np.ones(2 * KNOTS + 2, np.float32)
+    ranks[: 2 * len(values)] = below_and_at.ravel() / KNOTS
     return knots, ranks

@@ -55,14 +55,31 @@ class Cnn(NetworkModel):
                 f"{STEPS} steps. Use fewer `filters` or a smaller `kernel`."
             )
 
-        def seeded(initializer: Any = keras.initializers.GlorotUniform) -> Any:
-            return initializer(seed=int(rng.integers(2**31)))
-
-        def windowed(sample: Sample) -> Sample:
-            return replace(sample, features=as_windows(sample.features, STEPS))
-
         def trained(probe: np.ndarray) -> np.ndarray:
             return tf.nn.softmax(network(as_windows(probe, STEPS))).numpy()
+
+        convolutions, summary, head = self._layers(int(train.labels.max()) + 1, rng)
+        windows = _windowed(train)
+        inputs = keras.Input(windows.features.shape[1:])
+        network = keras.Sequential([inputs, *convolutions, summary, *head])
+        loss = tf.nn.sparse_softmax_cross_entropy_with_logits
+        self._train(network, loss, windows, _windowed(validation) if validation else None, rng)
+
+        weights, biases = zip(*(layer.get_weights() for layer in head), strict=True)
+        scorer = SequenceNetwork(
+            STEPS,
+            [layer.get_weights() for layer in convolutions],
+            summary.get_weights(),
+            Network(list(weights), list(biases), sigmoid=False),
+        )
+        return checked(scorer, trained, train.features)
+
+    def _layers(self, classes: int, rng: np.random.Generator) -> tuple[list[Any], Any, list[Any]]:
+        """The convolutions, the layer that makes one row of all steps, and the dense layers."""
+        import keras
+
+        def seeded(initializer: Any = keras.initializers.GlorotUniform) -> Any:
+            return initializer(seed=int(rng.integers(2**31)))
 
         layers = keras.layers
         convolutions = [
@@ -79,22 +96,9 @@ class Cnn(NetworkModel):
             )
         head = [
             layers.Dense(self.hidden, "relu", kernel_initializer=seeded()),
-            layers.Dense(int(train.labels.max()) + 1, kernel_initializer=seeded()),
+            layers.Dense(classes, kernel_initializer=seeded()),
         ]
-        windows = windowed(train)
-        inputs = keras.Input(windows.features.shape[1:])
-        network = keras.Sequential([inputs, *convolutions, summary, *head])
-        loss = tf.nn.sparse_softmax_cross_entropy_with_logits
-        self._train(network, loss, windows, validation and windowed(validation), rng)
-
-        weights, biases = zip(*(layer.get_weights() for layer in head), strict=True)
-        scorer = SequenceNetwork(
-            STEPS,
-            [layer.get_weights() for layer in convolutions],
-            summary.get_weights(),
-            Network(list(weights), list(biases), sigmoid=False),
-        )
-        return checked(scorer, trained, train.features)
+        return convolutions, summary, head
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -110,3 +114,7 @@ class CnnLstm(Lstm):
     """An LSTM that reads the output of a convolution."""
 
     filters: tuple[PositiveInt, ...] = (32,)
+
+
+def _windowed(sample: Sample) -> Sample:
+    return replace(sample, features=as_windows(sample.features, STEPS))

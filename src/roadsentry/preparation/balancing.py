@@ -89,7 +89,8 @@ class ClassByClassSmote(BaseSampler):
 
     __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
     _parameter_constraints: ClassVar[dict[str, Any]] = {}
-    _sampling_type, sampling_strategy = "bypass", "auto"
+    _sampling_type = "bypass"
+    sampling_strategy = "auto"
 
     def _check_X_y(self, X: Any, y: Any, accept_sparse: Any = None) -> Any:
         X, *rest = super()._check_X_y(X, y, accept_sparse)
@@ -150,8 +151,10 @@ class SmoteUndersample(ClassByClassSmote):
         rng = np.random.default_rng(self.random_state)
         classes, labels, quotas = np.unique(y, return_inverse=True, return_counts=True)
         quotas[quotas.argmax()] = kept = np.ceil(self.keep * quotas.max())
-        rows, sizes = draw(labels, quotas, rng), dict.fromkeys(classes, int(self.floor * kept))
-        return _grow(X[rows], y[rows], sizes, self.neighbours * (self.oversample == "smote"), rng)
+        rows = draw(labels, quotas, rng)
+        sizes = dict.fromkeys(classes, int(self.floor * kept))
+        neighbours = self.neighbours if self.oversample == "smote" else 0
+        return _grow(X[rows], y[rows], sizes, neighbours, rng)
 
 
 def is_balancer(step: Any) -> bool:
@@ -168,7 +171,8 @@ def balance(step: Any, sample: Sample) -> Sample:
     sampler = clone(step)
     features, labels = sampler.fit_resample(sample.features, sample.labels)
     features, labels = np.asarray(features, np.float32), np.asarray(labels)
-    if len(rows := getattr(sampler, "sample_indices_", labels[:0])) == len(labels):
+    rows = getattr(sampler, "sample_indices_", labels[:0])
+    if len(rows) == len(labels):
         return replace(sample.take(rows), features=features, labels=labels)
     return Sample(features, labels, names=sample.names, categories=sample.categories)
 

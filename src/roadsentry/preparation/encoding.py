@@ -56,7 +56,7 @@ def one_hot_of_codes(
     most = step.transformers[0][1].max_categories
     words = {i: categories[name][:most] for i, name in enumerate(names) if categories.get(name)}
     kept = [i for i in range(len(names)) if i not in words]
-    codes = [np.arange(len(own)) for own in words.values()]
+    codes = [np.arange(len(vocabulary)) for vocabulary in words.values()]
     encoder = OneHotEncoder(categories=codes, handle_unknown="ignore", sparse_output=False)
     return (
         ColumnTransformer([("kept", "passthrough", kept), (CATEGORIES, encoder, list(words))]),

@@ -44,7 +44,7 @@ def _as_arrays(step: Any) -> Transform | None:
     kind = type(step)
     if kind is SimpleImputer and _only_fills_gaps(step):
         return Fill(step.statistics_.astype(np.float32))
-    if kind is ColumnTransformer and [t[0] for t in step.transformers] == ["kept", CATEGORIES]:
+    if kind is ColumnTransformer and _is_one_hot_of_codes(step):
         (*_, kept), (_, encoder, columns) = step.transformers
         repeated = np.repeat(columns, [len(codes) for codes in encoder.categories]).astype(int)
         codes = np.concatenate([[], *encoder.categories], dtype=np.float32)
@@ -52,7 +52,8 @@ def _as_arrays(step: Any) -> Transform | None:
     if kind is MinMaxScaler and not step.clip:
         return _rescale(step.data_min_ - step.feature_range[0] / step.scale_, 1 / step.scale_)
     if kind is QuantileTransformer and step.output_distribution == "uniform":
-        knots, ranks = zip(*(_ranks(q, step.references_) for q in step.quantiles_.T), strict=True)
+        maps = [_ranks(quantiles, step.references_) for quantiles in step.quantiles_.T]
+        knots, ranks = zip(*maps, strict=True)
         return Ranks(list(knots), list(ranks))
     if kind is StandardScaler and step.with_mean and step.with_std:
         return Project(step.mean_, np.diag(1 / step.scale_))
@@ -66,6 +67,10 @@ def _as_arrays(step: Any) -> Transform | None:
 def _only_fills_gaps(imputer: SimpleImputer) -> bool:
     drops_columns = np.isnan(imputer.statistics_.astype(float)).any()
     return imputer.missing_values is np.nan and not (imputer.add_indicator or drops_columns)
+
+
+def _is_one_hot_of_codes(step: ColumnTransformer) -> bool:
+    return [name for name, *_ in step.transformers] == ["kept", CATEGORIES]
 
 
 def _rescale(low: np.ndarray, span: np.ndarray) -> Rescale:

@@ -32,6 +32,7 @@ class Sample:
         )
 
     def capped(self, most: int, rng: np.random.Generator) -> Self:
+        """At most `most` rows, where the largest classes give way and rare ones stay whole."""
         return self if len(self) <= most else self.take(downsample(self.labels, most, rng))
 
     def drawn(self, most: int, rng: np.random.Generator) -> Self:
@@ -46,8 +47,9 @@ def downsample(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.nd
     """
     counts = np.bincount(labels)
     shares = np.ones(len(counts))
-    shares[0] = np.count_nonzero(counts[1:]) or 1
-    quotas, left = counts.tolist(), most
+    shares[0] = max(int(np.count_nonzero(counts[1:])), 1)
+    quotas = counts.tolist()
+    left = most
     order = np.argsort(counts / shares)
     for rank, label in enumerate(order):
         fair = max(int(left * shares[label] / shares[order[rank:]].sum()), 1)
@@ -66,5 +68,5 @@ def draw(labels: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np
 
 
 def probe_rows(rows: np.ndarray) -> np.ndarray:
-    """A few hundred, evenly spaced, on which an export is compared with its original."""
+    """A few hundred evenly spaced rows, on which an export is compared with its original."""
     return rows[:: max(len(rows) // 200, 1)]

@@ -32,7 +32,8 @@ class Prepared:
 
     def through(self, transform: Transform, names: list[str] | None = None) -> Self:
         features = transform.apply(self.sample.features)
-        if not (names := names or self.sample.names) or len(names) != features.shape[1]:
+        names = names or self.sample.names
+        if len(names) != features.shape[1]:
             names = [f"component {i + 1}" for i in range(features.shape[1])]
         sample = replace(self.sample, features=features, names=names)
         return replace(self, sample=sample, transforms=[*self.transforms, transform])
@@ -67,7 +68,7 @@ def purpose(step: Any) -> str:
 
 
 def is_imputer(step: Any) -> bool:
-    """By its name, since scikit-learn's imputers share no public base class."""
+    """This goes by the class's name, since scikit-learn's imputers share no public base class."""
     return type(step).__name__.endswith("Imputer")
 
 
@@ -79,9 +80,8 @@ def _fit_transformer(step: Any, prepared: Prepared, rng: np.random.Generator) ->
     if isinstance(step, QuantileTransformer):
         step.set_params(n_quantiles=min(step.n_quantiles, len(rows)))
     # Statistics in float32 would be too coarse to compare an export with. A selector has none.
-    step.fit(
-        rows.features if isinstance(step, Selector) else rows.features.astype(float), rows.labels
-    )
+    features = rows.features if isinstance(step, Selector) else rows.features.astype(float)
+    step.fit(features, rows.labels)
     transform = export_step(step, sample.features)
     if isinstance(step, Selector) and hasattr(step, "scores_"):
         prepared = replace(prepared, scores=dict(zip(names, step.scores_.tolist(), strict=True)))
@@ -93,7 +93,7 @@ def _fit_transformer(step: Any, prepared: Prepared, rng: np.random.Generator) ->
 
 
 def _rows_to_fit(step: Any, sample: Sample, rng: np.random.Generator) -> Sample:
-    """As few as give the same fit, for the classes where that is known."""
+    """As few rows as give the same fit, for the kinds of step where that is known."""
     if is_one_hot(step):  # its categories are given
         return Sample(probe_rows(sample.features), probe_rows(sample.labels))
     if type(step) is MinMaxScaler:
