@@ -38,7 +38,7 @@ def test_one_bad_site_stays_within_the_range_of_the_others():
         (lambda weights: (weights + 3e38).tobytes(), "the limit is 5"),
     ],
 )
-def test_a_bad_update_is_refused(exchange, detector, weights, capsys, spoil, cause):
+def test_a_bad_update_is_refused(exchange, detector, weights, capsys, *, spoil, cause):
     exchange.send_update(1, "good", weights + 0.01)
     exchange.send_update(1, "stranger", weights - 0.01)
     Path(exchange.server, "trial", "updates", "1.bad").write_bytes(spoil(weights))

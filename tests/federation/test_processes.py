@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from roadsentry import api
 from roadsentry.federation.privacy import Terms
-from roadsentry.federation.study import study_files
+from roadsentry.federation.simulation_report import simulate_files
 from roadsentry.pipeline.processed import save_data
 from roadsentry.pipeline.training import load_data
 from roadsentry.registry.archive import archived_versions
@@ -46,7 +46,8 @@ def workspace(tmp_path, write_flows, monkeypatch):
     """With a prepared data set `own`. Preparing it here saves starting Prefect."""
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.chdir(tmp_path)
-    workspace, params = create_workspace(tmp_path, False), fresh_params(samples=False)
+    workspace = create_workspace(tmp_path, samples=False)
+    params = fresh_params(samples=False)
     params["datasets"]["own"] = {"data": {"domain": "flow"}}
     YAML().dump(params, workspace.params)
     plan, data = load_data([write_flows(tmp_path / "own.csv", 1500, seed=9)])
@@ -81,8 +82,8 @@ def test_a_run_ends_although_a_site_is_killed(launch, workspace, write_flows, fl
     sites = {}
     for seed, (name, attacks) in enumerate(SITES.items(), 1):
         file = write_flows(tmp_path / f"{name}.csv", 4000, seed, attacks)
-        own = file, "--site", name, "--budget", 3, "--ledger", f"{name}.json"
-        sites[name] = launch("roadsentry", "federate", "join", *own, *meeting, stdout=PIPE)
+        joining = file, "--site", name, "--budget", 3, "--ledger", f"{name}.json"
+        sites[name] = launch("roadsentry", "federate", "join", *joining, *meeting, stdout=PIPE)
     terms = "--epsilon", 3, "--rounds", 16, "--wait", 10, *(f"--site={name}" for name in SITES)
     coordinator = launch(
         "roadsentry", "federate", "coordinate", "own", *terms, *meeting, stdout=PIPE
@@ -106,7 +107,7 @@ def test_a_run_ends_although_a_site_is_killed(launch, workspace, write_flows, fl
 
 
 def test_a_simulation_in_a_workspace_is_tracked_and_not_registered(workspace, flows):
-    result = study_files([flows], 2, [Terms(epsilon=3, rounds=2)])
+    result = simulate_files([flows], 2, [Terms(epsilon=3, rounds=2)])
     client = connect(workspace)
     (run,) = client.search_runs([client.get_experiment_by_name("federation").experiment_id])
     assert run.data.metrics["accuracy.federated"] == result["accuracy"]["federated"]

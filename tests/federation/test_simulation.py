@@ -53,7 +53,8 @@ def test_the_weight_decides_between_security_and_privacy(weight, best):
 
 @pytest.mark.parametrize(("domain", "protects"), [("can", "record"), ("v2x", "row of features")])
 def test_each_domain_says_what_is_protected(simulate, tmp_path, domain, protects):
-    (folder := tmp_path / "sample").mkdir()
+    folder = tmp_path / "sample"
+    folder.mkdir()
     get_domain(domain).simulate(folder, 0, 0.5)
     result = json.loads(simulate(folder, "--sites", 2, "--rounds", 2, "--json"))
     assert (result["protects"], result["simulated"]) == (protects, True)
@@ -84,14 +85,14 @@ def test_too_many_sites_are_refused():
 
 def test_the_sites_records_do_not_shape_the_scales(flows):
     plan, data = load_data([flows])
-    own, at_sites = set_aside(data, 0)
-    start = make_start(plan, own, "default")
+    coordinators_data, at_sites = set_aside(data, 0)
+    start = make_start(plan, coordinators_data, "default")
     assert set(data.records["part"].filter(at_sites)) == {"train"}
     assert len(start.features.train) < at_sites.sum() / 5
     assert not np.isin(start.features.train.units, data.records["unit"].filter(at_sites)).any()
     ranks = start.fitted.detector.transforms[2]
-    own = start.features.train.features[:, 0]
-    assert ranks.knots[0][[0, -1]] == pytest.approx([own.min(), own.max()])
+    column = start.features.train.features[:, 0]
+    assert ranks.knots[0][[0, -1]] == pytest.approx([column.min(), column.max()])
 
 
 @pytest.mark.slow

@@ -81,7 +81,9 @@ def test_a_step_is_as_long_at_any_size_of_site(network, rows):
 
 def test_only_the_noised_weights_leave(join, exchange, detector, monkeypatch):
     """With the noised gradients known, every byte that was sent follows without the records."""
-    noised, original, before = [], Site.noisy_gradient, files_of(exchange)
+    noised = []
+    original = Site.noisy_gradient
+    before = files_of(exchange)
 
     def watched(*arguments):
         noised.append(original(*arguments))
@@ -144,7 +146,8 @@ def test_a_record_changes_no_other_row(detector, write_flows, tmp_path):
 
 
 def test_a_site_without_labels_must_say_that_it_is_clean(detector, flows, tmp_path):
-    pl.read_csv(flows).head(50).drop("label").write_csv(path := tmp_path / "site.csv")
+    path = tmp_path / "site.csv"
+    pl.read_csv(flows).head(50).drop("label").write_csv(path)
     with pytest.raises(DataError, match="--clean"):
         read_site(detector, [path])
     assert read_site(detector, [path], clean=True).labels.tolist() == [0] * 50
@@ -190,7 +193,8 @@ def frames_with(odd_row, ids):
     ],
 )
 def test_a_record_does_not_change_how_the_others_are_read(text, plain, odd, tmp_path):
-    (path := tmp_path / "site.csv").write_text(text(plain))
+    path = tmp_path / "site.csv"
+    path.write_text(text(plain))
     plan, data = load_data([path])
     detector = make_start(plan, data, choose_features(plan, None)).fitted.detector
     before = read_site(detector, [path]).features[1:]

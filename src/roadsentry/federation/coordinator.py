@@ -75,10 +75,10 @@ def _begin(exchange: Exchange, offer: Offer, detector: Detector) -> tuple[np.nda
     return exchange.weights(newest, len(weights)), newest + 1
 
 
-def _same(one: Detector, other: Detector) -> bool:
+def _same(first: Detector, second: Detector) -> bool:
     ours: dict[str, np.ndarray] = {}
     theirs: dict[str, np.ndarray] = {}
-    return pack(one, ours) == pack(other, theirs) and all(
+    return pack(first, ours) == pack(second, theirs) and all(
         ours[name].tobytes() == theirs[name].tobytes() for name in ours
     )
 

@@ -40,7 +40,8 @@ class Exchange:
     def __init__(self, server: str, run: str) -> None:
         # MLflow's seven retries would hide a wrong address for four minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-        self.server, self.run = server, check(Name, run, "--run")
+        self.server = server
+        self.run = check(Name, run, "--run")
         if server.startswith(("http://", "https://")):
             root = f"{server.rstrip('/')}/api/2.0/mlflow-artifacts/artifacts/federation"
         elif Path(server).is_dir():
@@ -79,7 +80,7 @@ class Exchange:
         self._put("weights", str(number), weights.astype(FLOAT).tobytes())
 
     def newest_round(self) -> int:
-        """0 before the first. One past the last holds the final weights."""
+        """This is 0 before the first round. The round after the last holds the final weights."""
         return max((int(name) for name in self._sizes("weights") if name.isdecimal()), default=0)
 
     def weights(self, number: int, count: int) -> np.ndarray:
@@ -101,10 +102,13 @@ class Exchange:
 
     def _vector(self, folder: str, name: str, count: int) -> np.ndarray:
         """A file that is listed with the wrong size is not even fetched."""
-        wanted, listed = count * FLOAT.itemsize, self._sizes(folder).get(name)
-        if listed != wanted or len(content := self._get(f"{folder}/{name}")) != wanted:
+        wanted = count * FLOAT.itemsize
+        is_listed = self._sizes(folder).get(name) == wanted
+        content = self._get(f"{folder}/{name}") if is_listed else b""
+        if len(content) != wanted:
             raise DataError(f"{self.run}/{folder}/{name} is not a file of {wanted:,} bytes.")
-        if not np.isfinite(vector := np.frombuffer(content, FLOAT)).all():
+        vector = np.frombuffer(content, FLOAT)
+        if not np.isfinite(vector).all():
             raise DataError(f"{self.run}/{folder}/{name} holds weights that are not finite.")
         return vector
 

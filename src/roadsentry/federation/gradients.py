@@ -16,7 +16,8 @@ BATCH_ROWS = 4096
 def new_network(widths: list[int], rng: np.random.Generator) -> Network:
     """He's initialisation, for layers of `widths` from the inputs to the classes."""
     weights = [
-        rng.normal(0, np.sqrt(2 / a), (a, b)).astype(np.float32) for a, b in pairwise(widths)
+        rng.normal(0, np.sqrt(2 / inputs), (inputs, outputs)).astype(np.float32)
+        for inputs, outputs in pairwise(widths)
     ]
     return Network(weights, [np.zeros(width, np.float32) for width in widths[1:]], sigmoid=False)
 
@@ -28,7 +29,8 @@ def network_of(detector: Detector) -> Network:
 
 
 def flatten(network: Network) -> np.ndarray:
-    return np.concatenate([a.ravel() for a in network.weights + network.biases], dtype=np.float32)
+    arrays = network.weights + network.biases
+    return np.concatenate([array.ravel() for array in arrays], dtype=np.float32)
 
 
 def with_weights(network: Network, vector: np.ndarray) -> Network:
@@ -77,7 +79,8 @@ def _clipped_sum(layers: list[tuple[np.ndarray, np.ndarray]], clip: float) -> np
     """
     lengths = np.sqrt(sum((np.vecdot(x, x) + 1) * np.vecdot(d, d) for x, d in layers))
     # One NaN would pass through any noise, and show that its record was drawn.
-    if not (sound := np.isfinite(lengths)).all():
+    sound = np.isfinite(lengths)
+    if not sound.all():
         layers, lengths = [(x[sound], d[sound]) for x, d in layers], lengths[sound]
     shares = np.minimum(1, clip / lengths)[:, None]
     layers = [(x, d * shares) for x, d in layers]

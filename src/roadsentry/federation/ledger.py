@@ -83,7 +83,8 @@ class Ledger(Options):
         """Changes are on the disk when this ends, so that a power cut cannot refund them."""
         path = self.path.resolve()
         with FileLock(f"{path}.lock"):
-            yield (charges := self._read())
+            charges = self._read()
+            yield charges
             with replacing(path) as draft, draft.open("wb") as file:
                 file.write(CHARGES.dump_json(charges, indent=1))
                 file.flush()
@@ -95,4 +96,6 @@ class Ledger(Options):
 
 
 def _total(charges: list[Charge]) -> tuple[float, float]:
-    return sum(c.terms.epsilon for c in charges), sum(c.terms.delta for c in charges)
+    epsilon = sum(charge.terms.epsilon for charge in charges)
+    delta = sum(charge.terms.delta for charge in charges)
+    return epsilon, delta

@@ -58,7 +58,7 @@ class Start:
 
 
 def choose_features(plan: Plan, asked: str | None) -> str:
-    """Unless others are asked for, those that keep the guarantee for one record, if any do."""
+    """The features that are asked for, or else any that keep the guarantee for one record."""
     profiles = plan.domain.profiles
     safe = (name for name, profile in profiles.items() if profile.kind in WITHOUT_CONTEXT)
     name = asked or next(safe, "default")
@@ -69,7 +69,7 @@ def choose_features(plan: Plan, asked: str | None) -> str:
 def make_start(plan: Plan, data: DataSet, kind: str) -> Start:
     def run(_: str, step: Callable[..., Any], *arguments: Any) -> Any:
         if step is calibrate:  # `Start.finish` calibrates, once there are weights
-            return next(given for given in arguments if isinstance(given, Fitted))
+            return next(argument for argument in arguments if isinstance(argument, Fitted))
         return step(*arguments)
 
     features = extract_features(plan, data, kind)

@@ -28,18 +28,19 @@ def set_aside(data: DataSet, seed: int) -> tuple[DataSet, np.ndarray]:
     given_up = pl.lit(False)
     for part, most in MOST_OF_PART.items():
         rows = records.select("unit", "label", "draw").filter(records.select(usable(part))["part"])
-        units, share = pl.col("unit").n_unique(), min(COORDINATOR_ROWS / len(rows), most)
+        units = pl.col("unit").n_unique()
+        share = min(COORDINATOR_ROWS / len(rows), most)
         drawn = pl.col("draw").rank("dense") <= (units * share).ceil()
         # A class's only unit goes to the sites, unless the coordinator needs it to have attacks.
         of_class = (drawn & (units > 1)).over("label")
         kept = rows.filter(of_class | drawn.over(pl.col("label") == NORMAL))["unit"]
         given_up |= (pl.col("part") == part) & ~pl.col("unit").is_in(kept.implode())
-    own = data.records.with_columns(
+    at_coordinator = data.records.with_columns(
         part=pl.when(given_up).then(pl.lit("selection", PART)).otherwise("part"),
         context_only=pl.col("context_only") | given_up,
     )
     at_sites = data.records.select(given_up & usable("train")).to_series().to_numpy()
-    return replace(data, records=own), at_sites
+    return replace(data, records=at_coordinator), at_sites
 
 
 def partition(labels: np.ndarray, sites: int, rng: np.random.Generator) -> np.ndarray:

@@ -40,14 +40,15 @@ class Terms(Options):
 
 
 def epsilon_of(terms: Terms, noise: float) -> float:
-    """For one record added or removed, over every step of every round."""
-    return float(_accountant(terms).compose(_run(terms, noise)).get_epsilon(terms.delta))
+    """The epsilon of one record that is added or removed, over every step of every round."""
+    accountant = _accountant(terms).compose(_privacy_event(terms, noise))
+    return float(accountant.get_epsilon(terms.delta))
 
 
 @cache
 def noise_for(terms: Terms) -> float:
     """The least noise, as a multiple of the clipping length, that keeps a run within its terms."""
-    # From above, since the accountant's time and memory soar where there is little noise.
+    # The search starts high, since the accountant's time and memory soar with little noise.
     enough = dp.get_sigma_gaussian(terms.epsilon, terms.delta) * 1.1
     enough *= np.sqrt(terms.rounds * terms.steps)
     while epsilon_of(terms, enough / 1.5) <= terms.epsilon:
@@ -55,7 +56,7 @@ def noise_for(terms: Terms) -> float:
     return float(
         dp.calibrate_dp_mechanism(
             lambda: _accountant(terms),
-            lambda noise: _run(terms, noise),
+            lambda noise: _privacy_event(terms, noise),
             terms.epsilon,
             terms.delta,
             dp.ExplicitBracketInterval(enough / 1.5, enough),
@@ -79,6 +80,6 @@ def _accountant(terms: Terms) -> dp.PrivacyAccountant:
     return dp.pld.PLDAccountant(dp.NeighboringRelation.ADD_OR_REMOVE_ONE, terms.epsilon / 3000)
 
 
-def _run(terms: Terms, noise: float) -> dp.DpEvent:
+def _privacy_event(terms: Terms, noise: float) -> dp.DpEvent:
     step = dp.PoissonSampledDpEvent(terms.rate, dp.GaussianDpEvent(noise))
     return dp.SelfComposedDpEvent(step, terms.rounds * terms.steps)

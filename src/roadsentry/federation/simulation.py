@@ -1,6 +1,7 @@
 """A federation in one process, beside each site alone and all records pooled."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ from roadsentry.domains import get_domain
 from roadsentry.evaluation.scores import Fraction
 from roadsentry.federation.coordinator import average
 from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
-from roadsentry.federation.model import choose_features, make_start
+from roadsentry.federation.model import Start, choose_features, make_start
 from roadsentry.federation.partitioning import partition, set_aside
 from roadsentry.federation.privacy import Terms, epsilon_of, noise_for
 from roadsentry.federation.site import Site
@@ -24,8 +25,11 @@ from roadsentry.reading.recordings import NORMAL
 from roadsentry.scoring.network import Network
 from roadsentry.settings import Plan
 
-# Training without privacy. On NSL-KDD's validation part, these steps reach the plateau.
-BATCH_ROWS, EPOCHS, FEWEST_STEPS, MOST_STEPS, LEARNING_RATE = 256, 30, 1000, 20_000, 0.01
+# These are for training without privacy. On NSL-KDD's validation part, they reach the plateau.
+BATCH_ROWS = 256
+EPOCHS = 30
+FEWEST_STEPS, MOST_STEPS = 1000, 20_000
+LEARNING_RATE = 0.01
 MEASURES: dict[str, Fraction] = {
     "accuracy": "two_class_accuracy",
     "missed_rate": "missed_rate",
@@ -33,10 +37,68 @@ MEASURES: dict[str, Fraction] = {
 }
 
 
-def federate(network: Network, sites: Sequence[Site], terms: Terms) -> np.ndarray:
+@dataclass(frozen=True)
+class Fleet:
+    """A data set, divided among the coordinator, who made `start`, and the `sites`.
+
+    `pool` has all the sites' records, and `class_sizes` counts each site's records by class.
+    """
+
+    start: Start
+    coordinator: Site
+    sites: list[Site]
+    pool: Site
+    class_sizes: list[dict[str, int]]
+
+
+def simulate(
+    plan: Plan,
+    data: DataSet,
+    sites: int,
+    choices: Sequence[Terms],
+    *,
+    weight: float = 0.5,
+    features: str | None = None,
+) -> tuple[dict[str, Any], Detector]:
+    """The comparison, and the federated detector, at the best of `choices` for `weight`.
+
+    The choice is made on the selection part. Every other score is on the test part.
+    """
+    rng = np.random.default_rng(plan.seed)
+    fleet = _divide(plan, data, sites, features, rng)
+    on_test = _scorer(fleet.start.fitted.detector, data, "test")
+    on_selection = _scorer(fleet.start.fitted.detector, data, "selection")
+    pooled = len(fleet.pool.labels)
+    say(f"Training {sites} sites together, alone, and with their {pooled:,} records pooled")
+    detectors = [federate(fleet, terms) for terms in choices]
+    curve = [
+        {**_cost(terms), "selection_accuracy": on_selection(model)["accuracy"], **on_test(model)}
+        for terms, model in zip(choices, detectors, strict=True)
+    ]
+    curve = weigh(curve, choices[0].delta, weight)
+    best = max(range(len(curve)), key=lambda index: curve[index]["utility"])
+
+    result = {
+        **choices[best].model_dump(),
+        "epsilon_spent": curve[best]["epsilon_spent"],
+        "protects": detectors[best].about["protects"],
+        **_compare(fleet, curve[best], on_test, rng),
+        "coordinator_records": len(fleet.coordinator.labels) + len(fleet.start.features.validation),
+        "test_records": data.records.select(usable("test").sum()).item(),
+        "weight": weight,
+        "curve": curve,
+        "simulated": data.simulated,
+    }
+    detectors[best].about["simulated"] = data.simulated
+    return result, detectors[best]
+
+
+def federate(fleet: Fleet, terms: Terms) -> Detector:
+    network = network_of(fleet.start.fitted.detector)
     for _ in track(range(terms.rounds), f"Rounds at epsilon {terms.epsilon:g}"):
-        network = with_weights(network, average([site.train(network, terms) for site in sites]))
-    return flatten(network)
+        updates = [site.train(network, terms) for site in fleet.sites]
+        network = with_weights(network, average(updates))
+    return fleet.start.finish(flatten(network), terms).detector
 
 
 def train_openly(network: Network, site: Site, rng: np.random.Generator) -> np.ndarray:
@@ -55,79 +117,73 @@ def train_openly(network: Network, site: Site, rng: np.random.Generator) -> np.n
     return weights
 
 
-def simulate(
-    plan: Plan,
-    data: DataSet,
-    sites: int,
-    choices: Sequence[Terms],
-    weight: float = 0.5,
-    features: str | None = None,
-) -> tuple[dict[str, Any], Detector]:
-    """The comparison, and the federated detector, at the best of `choices` for `weight`.
-
-    The choice is made on the selection part. Every other score is on the test part.
-    """
-    rng = np.random.default_rng(plan.seed)
-    own, at_sites = set_aside(data, plan.seed)
+def _divide(
+    plan: Plan, data: DataSet, sites: int, features: str | None, rng: np.random.Generator
+) -> Fleet:
+    coordinators_data, at_sites = set_aside(data, plan.seed)
     labels = data.records["label"].filter(at_sites)
     homes = partition(labels.cast(pl.Enum(data.classes)).to_physical().to_numpy(), sites, rng)
-    start = make_start(plan, own, choose_features(plan, features))
-    untrained, network = start.fitted.detector, network_of(start.fitted.detector)
+    start = make_start(plan, coordinators_data, choose_features(plan, features))
+    untrained, train = start.fitted.detector, start.features.train
     # The test part gives the sites' records no context.
     untested = (data.records["part"] != "test").to_numpy()
     private = untrained.profile.extract(data.records.filter(untested), at_sites[untested])
-    pool, on_test = Site.of(untrained, private, labels), _scorer(untrained, data, "test")
-    on_selection = _scorer(untrained, data, "selection")
-    members = [Site(pool.features[homes == i], pool.labels[homes == i]) for i in range(sites)]
+    pool = Site.of(untrained, private, labels)
+    masks = [homes == site for site in range(sites)]
+    return Fleet(
+        start,
+        coordinator=Site.of(
+            untrained, train.features, pl.Series(data.classes).gather(train.labels)
+        ),
+        sites=[Site(pool.features[mask], pool.labels[mask]) for mask in masks],
+        pool=pool,
+        class_sizes=[dict(labels.filter(mask).value_counts().iter_rows()) for mask in masks],
+    )
 
-    say(f"Training {sites} sites together, alone, and with their {len(labels):,} records pooled")
-    detectors = [start.finish(federate(network, members, t), t).detector for t in choices]
-    curve = [
-        {"epsilon": terms.epsilon, "epsilon_spent": epsilon_of(terms, noise_for(terms))}
-        | {"noise": noise_for(terms), "selection_accuracy": on_selection(detector)["accuracy"]}
-        | on_test(detector)
-        for terms, detector in zip(choices, detectors, strict=True)
-    ]
-    curve = weigh(curve, choices[0].delta, weight)
-    best = max(range(len(curve)), key=lambda index: curve[index]["utility"])
+
+def _cost(terms: Terms) -> dict[str, float]:
+    noise = noise_for(terms)
+    return {"epsilon": terms.epsilon, "epsilon_spent": epsilon_of(terms, noise), "noise": noise}
+
+
+def _compare(
+    fleet: Fleet,
+    federated: dict[str, Any],
+    on_test: Callable[[Detector], dict[str, Any]],
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """The `federated` scores beside those of the ways to train without privacy."""
+    network = network_of(fleet.start.fitted.detector)
 
     def score_openly(site: Site) -> dict[str, Any]:
-        return on_test(start.finish(train_openly(network, site, rng)).detector)
+        return on_test(fleet.start.finish(train_openly(network, site, rng)).detector)
 
-    alone = [score_openly(site) for site in track(members, "Sites alone")]
-    train = start.features.train
-    coordinator = Site.of(untrained, train.features, pl.Series(data.classes).gather(train.labels))
+    alone = [score_openly(site) for site in track(fleet.sites, "Sites alone")]
+    pooled = score_openly(fleet.pool)
     ways = {
         "alone": alone,
-        "federated": [curve[best]],
-        "pooled": [score_openly(pool)],
-        "coordinator": [score_openly(coordinator)],
+        "federated": [federated],
+        "pooled": [pooled],
+        "coordinator": [score_openly(fleet.coordinator)],
     }
-    held = [dict(labels.filter(homes == i).value_counts().iter_rows()) for i in range(sites)]
-    result = {
-        **choices[best].model_dump(),
-        "epsilon_spent": curve[best]["epsilon_spent"],
-        "protects": detectors[best].about["protects"],
-        **{m: {way: _mean([s[m] for s in ways[way]]) for way in ways} for m in MEASURES},
-        "unseen_attacks": _unseen(held, alone, curve[best], ways["pooled"][0]),
+    means = {
+        measure: {way: _mean([scores[measure] for scores in ways[way]]) for way in ways}
+        for measure in MEASURES
+    }
+    return {
+        **means,
+        "unseen_attacks": _unseen(fleet.class_sizes, alone, federated, pooled),
         "sites": [
-            {"records": sum(counts.values()), "classes": dict(sorted(counts.items())), **scores}
-            for counts, scores in zip(held, alone, strict=True)
+            {"records": sum(sizes.values()), "classes": dict(sorted(sizes.items())), **scores}
+            for sizes, scores in zip(fleet.class_sizes, alone, strict=True)
         ],
-        "coordinator_records": len(train) + len(start.features.validation),
-        "test_records": data.records.select(usable("test").sum()).item(),
-        "weight": weight,
-        "curve": curve,
-        "simulated": data.simulated,
     }
-    detectors[best].about["simulated"] = data.simulated
-    return result, detectors[best]
 
 
 def _scorer(start: Detector, data: DataSet, part: str) -> Callable[[Detector], dict[str, Any]]:
     """Detectors share the profile of `start`, so the part's features are computed once.
 
-    A score has the `MEASURES`, and under `flagged`, the share of each class that was.
+    A score has the `MEASURES`, and under `flagged`, the share of each class that was flagged.
     """
     classes = data.records["label"].drop_nulls().unique().sort().to_list()
     rows = rows_of_part(start.profile, get_domain(start.domain), data.records, part, classes)
@@ -141,7 +197,7 @@ def _scorer(start: Detector, data: DataSet, part: str) -> Callable[[Detector], d
 
 
 def _unseen(
-    held: list[dict[str, int]],
+    class_sizes: list[dict[str, int]],
     alone: list[dict[str, Any]],
     federated: dict[str, Any],
     pooled: dict[str, Any],
@@ -149,7 +205,9 @@ def _unseen(
     """For each attack, the share that is flagged. `alone` is the mean of the sites that lack it."""
     unseen = {}
     for attack in federated["flagged"]:
-        lacking = [s for classes, s in zip(held, alone, strict=True) if attack not in classes]
+        lacking = [
+            scores for sizes, scores in zip(class_sizes, alone, strict=True) if attack not in sizes
+        ]
         if lacking and attack != NORMAL:
             unseen[attack] = {
                 "sites_lacking": len(lacking),

@@ -47,8 +47,8 @@ class Site:
     @classmethod
     def of(cls, detector: Detector, features: np.ndarray, labels: pl.Series) -> Self:
         """An attack that the detector has no class for gets the index past its last."""
-        domain, known = get_domain(detector.domain), detector.classes
-        classes = to_classes(labels, domain, detector.about["classes"], known)
+        known = detector.classes
+        classes = to_classes(labels, get_domain(detector.domain), detector.about["classes"], known)
         codes = classes.replace_strict(known, range(len(known)), default=len(known))
         return cls(apply_all(detector.transforms, features), codes.to_numpy())
 
@@ -75,15 +75,21 @@ class Site:
 
 
 def read_site(
-    detector: Detector, paths: Iterable[Path], given: ReadOptions | None = None, clean: bool = False
+    detector: Detector,
+    paths: Iterable[Path],
+    options: ReadOptions | None = None,
+    *,
+    clean: bool = False,
 ) -> Site:
     """Nothing is split, thinned or learned here, or one record could change another's row."""
     features, labels = [], []
-    for recording in _open_on_terms(detector, list(paths), given or ReadOptions()):
-        tracker, problems = detector.profile.tracker(), []
+    for recording in _open_as_coordinator(detector, list(paths), options or ReadOptions()):
+        tracker = detector.profile.tracker()
+        problems = []
         for chunk in recording.chunks():
             problems += list_problems(recording.name, chunk, 1)
-            if len(records := chunk.filter(pl.col("problem").is_null())):
+            records = chunk.filter(pl.col("problem").is_null())
+            if len(records):
                 named = records["label"].fill_null(NORMAL) if clean else records["label"]
                 features.append(tracker.update(records)[named.is_not_null().to_numpy()])
                 labels.append(named.drop_nulls())
@@ -99,18 +105,21 @@ def read_site(
     return Site.of(detector, np.concatenate(features), pl.concat(labels))
 
 
-def _open_on_terms(detector: Detector, paths: list[Path], given: ReadOptions) -> list[Recording]:
-    """As the coordinator's files are read, or as is given, and never as the records suggest."""
-    terms = replace(detector.reading(given), taken_for=(), fixed=True)
-    terms = replace(terms, format=terms.format or detector.about.get("format"))
-    if not terms.format:
+def _open_as_coordinator(
+    detector: Detector, paths: list[Path], options: ReadOptions
+) -> list[Recording]:
+    """Open files as the coordinator's were, or as `options` say, and never as records suggest."""
+    reading = replace(detector.reading(options), taken_for=(), fixed=True)
+    reading = replace(reading, format=reading.format or detector.about.get("format"))
+    if not reading.format:
         raise SettingsError("The run names no format for its files. Give yours with --format.")
-    recordings = open_for(detector, paths, terms)
+    recordings = open_for(detector, paths, reading)
     for recording in recordings:
-        if (seems := taken_for(recording.source)) not in ("", terms.format) and not given.format:
+        seems = taken_for(recording.source)
+        if seems not in ("", reading.format) and not options.format:
             say(
-                f"Warning: {recording.name} is read as {terms.format}, as the coordinator's files "
-                f"are, though it looks like {seems}. If it is, give --format {seems}.",
+                f"Warning: {recording.name} is read as {reading.format}, as the coordinator's "
+                f"files are, though it looks like {seems}. If it is, give --format {seems}.",
                 "yellow",
             )
     return recordings
@@ -121,25 +130,30 @@ def take_part(
     name: str,
     read: Callable[[Detector], Site],
     ledger: Ledger,
+    *,
     wait: float,
     accept_context: bool = False,
 ) -> int:
     """Answer rounds until the run ends, and return how many. The site sets its own noise."""
-    offer, run = _await(exchange.offer, exchange, wait), exchange.run
+    run = exchange.run
+    offer = _await(exchange.offer, exchange, wait)
     if name not in offer.sites:
         raise SettingsError(f"{run} has no site {name}. Use one of: {', '.join(offer.sites)}.")
-    detector, terms = exchange.detector(), offer.terms
+    terms = offer.terms
+    detector = exchange.detector()
     if detector.profile.kind not in WITHOUT_CONTEXT and not accept_context:
         raise PrivacyError(
             f"In {run}, a record also shapes its neighbours' features, so the guarantee is for one "
             "row of features and not for one record. Add --accept-context if that is enough."
         )
-    network, site = network_of(detector), read(detector)
+    network = network_of(detector)
+    site = read(detector)
     say(f"{name} has {len(site.labels):,} records. {run} costs epsilon {terms.epsilon:g}.")
     number = sent = 0
 
     def newer_round() -> int | None:
-        return newest if (newest := exchange.newest_round()) > number else None
+        newest = exchange.newest_round()
+        return newest if newest > number else None
 
     while number < terms.rounds:
         number = _await(newer_round, exchange, wait)
@@ -152,11 +166,11 @@ def take_part(
 
 def _await(look: Callable[[], T | None], exchange: Exchange, wait: float) -> T:
     deadline = time.monotonic() + wait
-    while (found := look()) is None:
+    while (answer := look()) is None:
         if time.monotonic() > deadline:
             raise WorkspaceError(
                 f"The coordinator of {exchange.run} has been silent for {wait:g} s. Check --run, "
                 "and repeat the command when it is up: no run is charged twice."
             )
         time.sleep(POLL_SECONDS)
-    return found
+    return answer

@@ -34,7 +34,8 @@ def draw(result: dict[str, Any]) -> str:
         ("pooled", "pooled, no privacy", PALETTE[2]),
         ("alone", "mean site alone", PALETTE[1]),
     ):
-        series.append(Line(label, colour, [(e, accuracy[way]) for e in epsilons], dashed=True))
+        level = [(epsilon, accuracy[way]) for epsilon in epsilons]
+        series.append(Line(label, colour, level, dashed=True))
     values = [value for line in series for _, value in line.points]
     chart = charts.lines(
         "Security against privacy",
@@ -43,5 +44,5 @@ def draw(result: dict[str, Any]) -> str:
         axes.linear("Two-class accuracy", values, axes.as_percent),
         (f"recommended: {result['epsilon']:g}", result["epsilon"]),
     )
-    caveat = " (simulated traffic)" * result["simulated"]
+    caveat = " (simulated traffic)" if result["simulated"] else ""
     return chart.standalone(f"{len(result['sites'])} sites, delta {result['delta']:g}{caveat}")

@@ -23,7 +23,7 @@ BUNDLE, RESULT, CURVE = "bundle", "simulation.json", "curve.svg"
 Weight: Any = Annotated[float, Field(ge=0, le=1)]
 
 
-def study_files(
+def simulate_files(
     files: Sequence[Path],
     sites: int,
     choices: Sequence[Terms],
@@ -34,11 +34,13 @@ def study_files(
     features: str | None = None,
 ) -> dict[str, Any]:
     """Write to `reports/federation`. A workspace lends its settings, and tracks the run."""
-    weight, workspace, settings = check(Weight, weight, "--weight"), Workspace.around(), {}
+    weight = check(Weight, weight, "--weight")
+    workspace = Workspace.around()
+    settings = {}
     if workspace:
         settings = read_params(workspace.params).model_dump(include={"seed", "split", "threshold"})
     plan, data = load_data(files, test, settings, label=label)
-    result, detector = simulate(plan, data, sites, choices, weight, features)
+    result, detector = simulate(plan, data, sites, choices, weight=weight, features=features)
 
     folder = (workspace or Workspace(Path.cwd())).report.with_name(EXPERIMENT)
     result |= {"notes": data.notes, "folder": str(folder)}
@@ -54,9 +56,13 @@ def study_files(
 
 
 def _track(workspace: Workspace, result: dict[str, Any], folder: Path) -> None:
-    client, settings = connect(workspace), (*Terms.model_fields, "weight", "protects")
+    client = connect(workspace)
+    settings = [*Terms.model_fields, "weight", "protects"]
     with logged_run(
-        *(client, workspace, EXPERIMENT, "simulation"),
+        client,
+        workspace,
+        EXPERIMENT,
+        "simulation",
         tags={"simulated": result["simulated"]},
         params={key: result[key] for key in settings} | {"sites": len(result["sites"])},
         metrics={key: result[key] for key in ("epsilon_spent", *MEASURES)},
