@@ -45,14 +45,14 @@ def flows(sample, data_of):
 def run():
     """The flow's steps in this process. `keep` chooses entries, which then run one round."""
 
-    def run_study(study, data, cache, keep=None, given=()):
+    def run_study(study, data, cache, keep=None, predicted=()):
         if keep:
-            experiments = [
-                replace(each, entries=[replace(e, rounds=1) for e in each.entries if keep(e)])
-                for each in study.experiments
-            ]
+            experiments = []
+            for experiment in study.experiments:
+                entries = [replace(entry, rounds=1) for entry in experiment.entries if keep(entry)]
+                experiments.append(replace(experiment, entries=entries))
             study = replace(study, experiments=experiments)
-        work = StudyPlan(study, [data], list(given))
+        work = StudyPlan(study, [data], list(predicted))
         for batch in unfinished(work.lines, cache):
             run_batch(batch, cache)
         return work.sections(cache)[0]

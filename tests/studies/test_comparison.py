@@ -22,7 +22,8 @@ GUESS = {"name": "estimator", "path": "sklearn.dummy.DummyClassifier"}
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, sample):
-    workspace, document = Workspace(tmp_path_factory.mktemp("methods")), fresh_params(False)
+    workspace = Workspace(tmp_path_factory.mktemp("methods"))
+    document = fresh_params(samples=False)
     document["recipes"]["guess"] = {"model": GUESS}
     document["datasets"]["net"] = {"data": {"domain": "flow"}, "recipes": ["forest"]}
     YAML().dump(document, workspace.params)
@@ -73,9 +74,10 @@ def test_an_estimator_joins_every_recipe_of_the_domain(workspace):
 
 
 def test_methods_are_scored_on_the_same_records(workspace, predictions, run, tmp_path):
-    predictions.write_csv(path := tmp_path / "tree.csv")
+    path = tmp_path / "tree.csv"
+    predictions.write_csv(path)
     work = compare(workspace, recipes=("guess", "forest"), predictions=(path,))
-    section = run(work.study, work.datasets[0], tmp_path, given=work.given)
+    section = run(work.study, work.datasets[0], tmp_path, predicted=work.predicted)
     tree, guess, forest = section.rows()
     assert tree["records"] == guess["records"] == forest["records"] == len(predictions)
     assert tree["macro_f1_difference"] is None
@@ -89,9 +91,8 @@ def test_perfect_predictions_score_perfectly_however_they_are_saved(data, splits
     records = splits[0].filter(part="test")["record"].reverse()
     truth = data.dataset.records["label"].gather(records).str.to_uppercase()
     table = pl.DataFrame({"Record": records, "Label": truth, "Seed": 0})
-    table.write_csv(
-        path := tmp_path / "a.csv", separator=";", include_bom=True, line_terminator="\r\n"
-    )
+    path = tmp_path / "a.csv"
+    table.write_csv(path, separator=";", include_bom=True, line_terminator="\r\n")
     scores = evaluate_predictions(data, [path])
     assert (scores["records"], scores["accuracy"], scores["auc"]) == (len(records), 1, 1)
 
@@ -110,7 +111,8 @@ def test_perfect_predictions_score_perfectly_however_they_are_saved(data, splits
     ],
 )
 def test_faulty_predictions_are_refused(workspace, predictions, tmp_path, change, message):
-    change(predictions).write_csv(path := tmp_path / "tree.csv")
+    path = tmp_path / "tree.csv"
+    change(predictions).write_csv(path)
     with pytest.raises(DataError, match=message):
         compare(workspace, predictions=(path,))
 

@@ -13,12 +13,12 @@ from roadsentry.domains.can.profiles.raw import RawProfile
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.pipeline.recipes import build_pipeline
 from roadsentry.studies.design import Folds
-from roadsentry.studies.findings import difference
 from roadsentry.studies.papers import STUDIES
 from roadsentry.studies.planning import paper, workspace_for
 from roadsentry.studies.report import write_study
 from roadsentry.studies.request import Request
-from roadsentry.studies.tables import Table, tables_of
+from roadsentry.studies.results import difference
+from roadsentry.studies.tables import StudyTable, tables_of
 from roadsentry.studies.trials import ABOVE_HALF, Likeliest, lines_of, unfinished
 
 KEYS = {"experiment", "model", "protocol", "accuracy", "macro_f1", "published"}
@@ -42,8 +42,13 @@ def check_report(section, folder):
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_entry_builds_and_every_claim_names_entries(params, flows, name, effort):
     study = paper(params, name, effort)
-    entries = {(each.name, entry.name) for each in study.experiments for entry in each.entries}
-    assert {study.traced, *(e for c in study.claims for e in (c.better, c.worse))} <= entries
+    entries = {
+        (experiment.name, entry.name)
+        for experiment in study.experiments
+        for entry in experiment.entries
+    }
+    claimed = {entry for claim in study.claims for entry in (claim.better, claim.worse)}
+    assert {study.traced, *claimed} <= entries
     for line in lines_of(replace(study, leaks=()), flows):
         assert build_pipeline(line.entry.recipe, 0, name).steps[:-1]
         if effort == "full":
@@ -60,7 +65,7 @@ def test_every_entry_builds_and_every_claim_names_entries(params, flows, name, e
         ("dfsenet", ["Correlations, after selection", "Accuracy by depth"]),
     ],
 )
-def test_a_paper_on_flows_runs_to_its_report(params, flows, run, tmp_path, name, figures):
+def test_a_paper_on_flows_runs_to_its_report(params, flows, run, tmp_path, *, name, figures):
     section = run(paper(params, name, "quick"), flows, tmp_path, lambda entry: True)
     page = check_report(section, tmp_path / "report")
     assert all(figure in page for figure in figures)
@@ -72,7 +77,9 @@ def test_a_paper_on_flows_runs_to_its_report(params, flows, run, tmp_path, name,
     ("name", "kept"),
     [("cascade", {"cascade", "single network", "cascade, 2"}), ("sequence", {"cnn-lstm"})],
 )
-def test_a_paper_of_networks_runs_to_its_report(params, sample, data_of, run, tmp_path, name, kept):
+def test_a_paper_of_networks_runs_to_its_report(
+    params, sample, data_of, run, tmp_path, *, name, kept
+):
     study = paper(params, name, "quick")
     data = data_of(sample(study.domains[0]))
     section = run(study, data, tmp_path, lambda entry: entry.name in kept)
@@ -82,7 +89,7 @@ def test_a_paper_of_networks_runs_to_its_report(params, sample, data_of, run, tm
 def test_the_ladder_shows_what_balancing_first_is_worth(params, flows, run, tmp_path):
     study = paper(params, "forest", "usual")
     section = run(study, flows, tmp_path, lambda entry: entry.name == "random forest")
-    first, second, *_ = (finding.scores["macro_f1"] for finding in section.ablation())
+    first, second, *_ = (result.scores["macro_f1"] for result in section.ablation())
     assert first > 0.97 and second < first - 0.05
     ablation = next(table for table in tables_of(section) if "each leak" in table.title)
     assert ablation.rows[1][0] == "without balancing before the split"
@@ -91,7 +98,7 @@ def test_the_ladder_shows_what_balancing_first_is_worth(params, flows, run, tmp_
 
 def test_a_study_resumes_and_gives_the_same_results(params, flows, run, tmp_path):
     def scores(section):
-        return [finding.scores["confusion"] for finding in section.findings]
+        return [result.scores["confusion"] for result in section.results]
 
     study = paper(params, "fscb", "quick")
     whole = run(study, flows, tmp_path)
@@ -105,8 +112,8 @@ def test_a_study_resumes_and_gives_the_same_results(params, flows, run, tmp_path
 def test_results_are_kept_by_the_content_of_data_and_settings(
     params, flows, sample, data_of, tmp_path
 ):
-    def key(data, given=params):
-        return next(lines_of(paper(given, "forest", "quick"), data)).path(tmp_path, 0)
+    def key(data, settings=params):
+        return next(lines_of(paper(settings, "forest", "quick"), data)).path(tmp_path, 0)
 
     shutil.copytree(sample("flow"), tmp_path / "moved")
     assert key(data_of(tmp_path / "moved")) == key(flows)
@@ -123,7 +130,7 @@ def test_the_grown_depth_is_the_model_that_stops_by_itself(params, flows, run, t
     models = study.experiments[0]
     grown = replace(models.entries[0], reduced={"trees": 3, "rounds": 3}, rounds=1)
     pair = replace(models, entries=[grown, replace(grown, name="by itself", layers=None)])
-    cut, whole = run(replace(study, experiments=[pair], leaks=()), flows, tmp_path).findings
+    cut, whole = run(replace(study, experiments=[pair], leaks=()), flows, tmp_path).results
     assert cut.scores["confusion"] == whole.scores["confusion"]
 
 
@@ -166,7 +173,9 @@ def test_a_difference_has_the_corrected_interval():
 
 
 def test_latex_escapes_what_users_name():
-    table = Table("my_car", ["<a_b", "c"], [["50% & {x}", "\\"], ["<1", "2 ± 1"]], ["5% of it."])
+    table = StudyTable(
+        "my_car", ["<a_b", "c"], [["50% & {x}", "\\"], ["<1", "2 ± 1"]], ["5% of it."]
+    )
     assert table.as_latex().splitlines() == [
         r"\begin{table*}",
         r"\caption{my\_car. 5\% of it.}",
@@ -187,7 +196,8 @@ def test_a_mistake_lays_out_no_workspace(sample, tmp_path):
         workspace_for(Request(name="forrest"), tmp_path)
     with pytest.raises(DataError, match="holds flow records, and the cascade paper is about can"):
         workspace_for(Request(name="cascade", files=(sample("flow"),)), tmp_path)
-    (unlabelled := tmp_path / "flows.csv").write_text("bytes,packets\n" + "1,2\n3,5\n" * 20)
+    unlabelled = tmp_path / "flows.csv"
+    unlabelled.write_text("bytes,packets\n" + "1,2\n3,5\n" * 20)
     with pytest.raises(DataError, match="no labels"):
         workspace_for(Request(name="fscb", files=(unlabelled,)), tmp_path)
     assert list(tmp_path.iterdir()) == [unlabelled]

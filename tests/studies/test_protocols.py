@@ -8,8 +8,10 @@ from roadsentry.studies.design import PAPERS, Folds, Holdout, Leak, PublishersTe
 from roadsentry.studies.planning import paper
 from roadsentry.studies.protocols import Protocol, leaks_in
 
+FOUR_FOLDS = Folds(4)
 
-def rows_of(data, leaks=(), scheme=Folds(4), number=0, steps=(), **more):  # noqa: B008
+
+def rows_of(data, leaks=(), scheme=FOUR_FOLDS, number=0, steps=(), **more):
     """The rows, and the names of the steps that are left."""
     recipe = Recipe(steps=[{"name": name} for name in steps], model={"name": "forest"})
     features, left = Protocol(data, leaks, scheme, "raw", PAPERS, **more).rows(number, recipe)

@@ -18,11 +18,12 @@ FIXED_TEST = (
 )
 
 
-def comparison(params: Params, request: Request, test_files: bool = False) -> Study:
+def comparison(params: Params, request: Request, *, test_files: bool = False) -> Study:
     """The domain's recipes and those with an imported model, unless the request names some."""
     if not params.datasets:
         raise WorkspaceError(NO_DATASETS)
-    name, domain = request.name, params.plan(request.name).domain
+    name = request.name
+    domain = params.plan(name).domain
     estimators = [
         key
         for key, recipe in params.recipes.items()
@@ -41,6 +42,6 @@ def comparison(params: Params, request: Request, test_files: bool = False) -> St
         name,
         "Each method learns from the same training part and is scored on the same test part.",
         [Experiment("methods", AsPipeline(), plan.classes, entries)],
-        notes=[UNTUNED, *[FIXED_TEST] * test_files],
+        notes=[UNTUNED, FIXED_TEST] if test_files else [UNTUNED],
         reference=reference,
     )

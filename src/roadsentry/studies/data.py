@@ -36,7 +36,7 @@ class StudyData:
     @classmethod
     def of(cls, plan: Plan, reads: list[Read], public: str = "") -> "StudyData":
         data = with_copies(plan, split_data(plan, reads))
-        # Not the recordings' names: the same files in another folder are the same data.
+        # Names are left out, since the same files in another folder are the same data.
         content = data.records.drop("recording").cast({pl.Categorical: pl.String})
         digest = hashlib.sha256(content.hash_rows().to_numpy().tobytes()).hexdigest()
         return cls(plan, reads, data, public, digest)
@@ -52,7 +52,8 @@ class StudyData:
 
     @property
     def in_test_files(self) -> pl.Expr:
-        return pl.col("recording").is_in([r.recording.name for r in self.reads if r.held_out])
+        names = [read.recording.name for read in self.reads if read.held_out]
+        return pl.col("recording").is_in(names)
 
     @property
     def has_test_files(self) -> bool:
@@ -70,7 +71,8 @@ class StudyData:
         """Why its figures do not compare with the published ones, if they do not."""
         if study.reference:
             return []
-        count, papers = len(self.dataset.records.filter(~self.in_test_files)), study.records
+        count = len(self.dataset.records.filter(~self.in_test_files))
+        papers = study.records
         if self.dataset.simulated:
             cause = "This is simulated traffic"
         elif not papers:
@@ -100,7 +102,8 @@ def gather(params: Params, recordings: list[Recording]) -> list[StudyData]:
     groups: dict[tuple[str, str], list[Read]] = {}
     foreign = set()
     for recording in recordings:
-        records, domain = recording.whole(), get_domain(recording.domain)
+        records = recording.whole()
+        domain = get_domain(recording.domain)
         public, is_of_it = domain.papers.public_dataset(recording.format.name, records.columns)
         held_out = PUBLISHERS_TEST in Path(recording.name).name.casefold()
         groups.setdefault((domain.name, public), []).append(Read(recording, records, held_out))

@@ -1,6 +1,6 @@
 """The words in which a study is declared."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
 
@@ -10,17 +10,23 @@ from roadsentry.settings import Recipe
 
 Effort = Literal["quick", "usual", "full"]
 
-# As a recipe's `features`: the inputs that the papers give their models (`Papers.paper_inputs`).
+# A recipe with these `features` gets the inputs that the papers use (`Papers.paper_inputs`).
 PAPERS = "papers"
 
 FULL_SEEDS = 10
 QUICK_ROUNDS, QUICK_ROWS = 2, 3000
-QUICK_SETTINGS = {"epochs": 8, "trees": 10, "rounds": 6, "max_iter": 60, "n_estimators": 10}
-QUICK_SETTINGS["most_rows"] = QUICK_ROWS
+QUICK_SETTINGS = {
+    "epochs": 8,
+    "trees": 10,
+    "rounds": 6,
+    "max_iter": 60,
+    "n_estimators": 10,
+    "most_rows": QUICK_ROWS,
+}
 
 
 class Leak(StrEnum):
-    """In the order in which the report takes them away."""
+    """These are listed in the order in which the report takes them away."""
 
     BALANCED_FIRST = "balancing before the split"
     PREPARED_FIRST = "selection and scaling before the split"
@@ -70,6 +76,7 @@ class Entry:
     name: str
     recipe: Recipe
     published: dict[str, float] = field(default_factory=dict)
+    _: KW_ONLY
     rounds: int = 3
     sample: int | None = None
     reduced: dict[str, Any] = field(default_factory=dict)
@@ -95,6 +102,7 @@ class Experiment:
     scheme: Scheme
     classes: Level
     entries: list[Entry]
+    _: KW_ONLY
     leak_free_only: bool = False
     sweep: bool = False  # the entries are named "MODEL, NUMBER", and drawn as curves
 
@@ -129,8 +137,8 @@ class Study:
     reference: str | None = None
 
     def at(self, effort: Effort) -> Self:
-        experiments = [
-            replace(each, entries=[entry.at(effort, each.scheme) for entry in each.entries])
-            for each in self.experiments
-        ]
+        experiments = []
+        for experiment in self.experiments:
+            entries = [entry.at(effort, experiment.scheme) for entry in experiment.entries]
+            experiments.append(replace(experiment, entries=entries))
         return replace(self, experiments=experiments)

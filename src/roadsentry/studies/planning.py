@@ -1,4 +1,4 @@
-"""From a request to a study on its datasets, and from their trials to findings."""
+"""From a request to a study on its datasets, and from their trials to results."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,10 +11,10 @@ from roadsentry.storage.layout import Workspace
 from roadsentry.studies.comparison import comparison
 from roadsentry.studies.data import StudyData, gather, load_dataset, open_for_study
 from roadsentry.studies.design import Effort, Entry, Study
-from roadsentry.studies.findings import Finding, Section
 from roadsentry.studies.papers import STUDIES
 from roadsentry.studies.predictions import score_predictions
 from roadsentry.studies.request import Request
+from roadsentry.studies.results import Section, StudyResult
 from roadsentry.studies.trials import Line, lines_of
 from roadsentry.workspace.creation import create_workspace, fresh_params
 
@@ -32,20 +32,20 @@ EFFORTS: dict[Effort, list[str]] = {
 
 @dataclass(frozen=True, eq=False)
 class StudyPlan:
-    """`given` has the findings that need no trial: those from a researcher's predictions."""
+    """`predicted` has the results that need no trial: those of a researcher's predictions."""
 
     study: Study
     datasets: list[StudyData]
-    given: list[Finding] = field(default_factory=list)
+    predicted: list[StudyResult] = field(default_factory=list)
 
     @property
     def lines(self) -> list[Line]:
         return [line for data in self.datasets for line in lines_of(self.study, data)]
 
     def sections(self, cache: Path) -> list[Section]:
-        findings = self.given + [Finding(line, line.trials(cache)) for line in self.lines]
+        results = self.predicted + [StudyResult(line, line.trials(cache)) for line in self.lines]
         return [
-            Section(self.study, data, [f for f in findings if f.line.data is data])
+            Section(self.study, data, [result for result in results if result.line.data is data])
             for data in self.datasets
         ]
 
@@ -58,15 +58,20 @@ def paper(params: Params, name: str, effort: Effort) -> Study:
 def workspace_for(request: Request, folder: Path = Path()) -> Workspace:
     """Find a mistake before the flow starts. Outside a workspace, a paper lays one out."""
     workspace = Workspace.find(folder) if request.compare else Workspace.around(folder)
-    params = read_params(workspace.params) if workspace else check(Params, fresh_params(False))
+    if workspace:
+        params = read_params(workspace.params)
+    else:
+        params = check(Params, fresh_params(samples=False))
     if request.compare:
         comparison(params, request)
     else:
         study = paper(params, request.name, request.effort)
         if not request.files:
             say("No files were given, so this runs on the simulated sample.")
-        elif (recordings := open_for_study(study, request.files, request.label)) and not workspace:
-            gather(params, recordings)
+        else:
+            recordings = open_for_study(study, request.files, request.label)
+            if not workspace:
+                gather(params, recordings)
     return workspace or create_workspace(folder, samples=False)
 
 
@@ -74,12 +79,13 @@ def plan_study(workspace: Workspace, request: Request) -> StudyPlan:
     params = read_params(workspace.params)
     if request.compare:
         data = load_dataset(workspace, request.name)
-        study, given = comparison(params, request, data.has_test_files), []
+        study = comparison(params, request, test_files=data.has_test_files)
+        predicted = []
         for path in request.predictions:
             entry = Entry(path.stem, Recipe(model={"predictions": path.name}), rounds=request.seeds)
-            line = Line(data, study.experiments[0], entry, ())
-            given.append(Finding(line, score_predictions(data, path, request.seeds)))
-        return StudyPlan(study, [data], given)
+            line = Line(data, study.experiments[0], entry, leaks=())
+            predicted.append(StudyResult(line, score_predictions(data, path, request.seeds)))
+        return StudyPlan(study, [data], predicted)
     study = paper(params, request.name, request.effort)
     with TemporaryDirectory() as sample:
         if not request.files:

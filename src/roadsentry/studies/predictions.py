@@ -52,7 +52,8 @@ def export_splits(data: StudyData, folder: Path, seeds: int) -> list[Path]:
 
 def score_predictions(data: StudyData, path: Path, seeds: int) -> list[Trial]:
     """A method that ran elsewhere, as if each seed had been a trial here."""
-    table, trials = _read(path), list[Trial]()
+    table = _read(path)
+    trials: list[Trial] = []
     for seed in range(seeds):
         split = data.pipeline_split(seed)
         test = _score(_judged(path, table, data, seed, split), split.classes, data)
@@ -72,17 +73,17 @@ def evaluate_predictions(data: StudyData, paths: list[Path]) -> Evaluation:
             copy = pl.format("{} ({})", "recording", pl.lit(len(judged)))
             judged.append(_judged(path, table, data, seed, split).with_columns(recording=copy))
             classes |= dict.fromkeys(split.classes)
-    together = [f"These are the test parts of {len(judged)} seeds together."] * (len(judged) > 1)
-    scores, *each = (
-        dict[str, Any](_score(records, list(classes), data))
-        for records in (pl.concat(judged), *judged)
-    )
+    scores = dict[str, Any](_score(pl.concat(judged), list(classes), data))
+    by_seed = [dict[str, Any](_score(records, list(classes), data)) for records in judged]
     del scores["curve"]
     # Seeds share test records, so together they support no tighter a bound than each does.
     for key in "false_alarm_rate_bound", "false_incidents_per_hour_bound":
-        scores[key] = max((own[key] for own in each if own[key]), default=None)
+        scores[key] = max((of_seed[key] for of_seed in by_seed if of_seed[key]), default=None)
     facts = data.dataset.origin | {"injected": data.plan.data.clean}
-    return cast(Evaluation, scores | facts | {"warnings": together})
+    warnings = []
+    if len(judged) > 1:
+        warnings.append(f"These are the test parts of {len(judged)} seeds together.")
+    return cast(Evaluation, scores | facts | {"warnings": warnings})
 
 
 def _read(path: Path) -> pl.DataFrame:
@@ -110,7 +111,8 @@ def _read(path: Path) -> pl.DataFrame:
         pl.col("label").is_not_null(),
         pl.col("problem").is_null(),
     )
-    if len(bad := table.filter(~sound.fill_null(False))):
+    bad = table.filter(~sound.fill_null(False))
+    if len(bad):
         raise DataError(
             f"{path}, line {bad['line'][0]}: a prediction needs a whole seed and record, a label "
             "and a number as its score. Mend that line."
@@ -131,21 +133,25 @@ def _judged(
 ) -> pl.DataFrame:
     """One seed's test records with their predictions. Each must have one, and no other record."""
     test = numbered(split.records, data.plan.domain).filter(usable("test"))
-    given = table.filter(pl.col("seed") == seed).sort("record")
-    if given.is_empty():
+    predicted = table.filter(pl.col("seed") == seed).sort("record")
+    if predicted.is_empty():
         raise DataError(f"{path} has no predictions for seed {seed}. Add them, or lower --seeds.")
-    if not given["record"].equals(test["record"]):
-        lacking = (~test["record"].is_in(given["record"].implode())).sum()
+    if not predicted["record"].equals(test["record"]):
+        lacking = (~test["record"].is_in(predicted["record"].implode())).sum()
+        others = len(predicted) - len(test) + lacking
         raise DataError(
             f"{path} does not fit the test part of {data.name} under seed {seed}: it lacks "
             f"{lacking:,} of its {counted(len(test), 'record')}, and has "
-            f"{len(given) - len(test) + lacking:,} others or repeats. Predict each record whose "
+            f"{others:,} others or repeats. Predict each record whose "
             "part is `test`. If the data or its settings changed, run `roadsentry splits` again."
         )
     classes = {name.lower(): name for name in [*split.classes, UNKNOWN]}
-    if len(odd := given.filter(~pl.col("label").is_in(classes.keys()))):
+    odd = predicted.filter(~pl.col("label").is_in(classes.keys()))
+    if len(odd):
         raise DataError(
             f"{path}, line {odd['line'][0]}: there is no class {odd['label'][0]!r}. "
             f"Use one of: {', '.join(classes.values())}."
         )
-    return test.with_columns(verdict_=given["label"].replace_strict(classes), score_=given["score"])
+    return test.with_columns(
+        verdict_=predicted["label"].replace_strict(classes), score_=predicted["score"]
+    )

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.flow.profiles.tabular import ColumnProfile
 from roadsentry.domains.labels import Level, to_classes
 from roadsentry.evaluation.splitting import PART, assign_folds, split_units
 from roadsentry.pipeline.evaluator import rows_of_part
@@ -23,6 +22,7 @@ from roadsentry.reading.recordings import NORMAL
 from roadsentry.settings import Recipe, Split
 from roadsentry.studies.data import StudyData
 from roadsentry.studies.design import PAPERS, AsPipeline, Folds, Holdout, Leak, Scheme, Study
+from roadsentry.studies.papers import TABLE_PROFILE
 
 ATTACK_FREE = (pl.col("label") == NORMAL).all().over("recording")
 PARTS = ("train", "validation", "test")
@@ -37,7 +37,7 @@ def leaks_in(study: Study, data: StudyData) -> tuple[Leak, ...]:
     return tuple(leak for leak in study.leaks if possible.get(leak, True))
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Protocol:
     """One way to make rounds of one data set. It keeps what the rounds and the entries share."""
 
@@ -47,15 +47,16 @@ class Protocol:
     level: Level
     features: str
     without: tuple[str, ...] = ()
-    _round: tuple[int, Features] | None = field(default=None, repr=False)
-    _prepared: dict[str, Sample] = field(default_factory=dict, repr=False)
+    _latest_round: dict[int, Features] = field(default_factory=dict, repr=False, compare=False)
+    _prepared: dict[str, Sample] = field(default_factory=dict, repr=False, compare=False)
 
     def rows(self, number: int, recipe: Recipe) -> tuple[Features, Recipe]:
         """A round's rows, with its test part held out, and what is left to do of the recipe."""
         if not (count := self._steps_before_split(recipe)):
-            if not self._round or self._round[0] != number:
-                self._round = number, self._extract(self._split(number), number)
-            return self._round[1], recipe
+            if number not in self._latest_round:
+                self._latest_round.clear()
+                self._latest_round[number] = self._extract(self._split(number), number)
+            return self._latest_round[number], recipe
         rows = self._prepare_all(recipe, recipe.steps[:count])
         places = pl.DataFrame({"unit": rows.units, "label": rows.labels}).with_columns(recording=0)
         parts = self._parts(places, number)
@@ -66,9 +67,8 @@ class Protocol:
     @cached_property
     def unsplit(self) -> Features:
         """Every row as a training row."""
-        return self._extract(
-            self._records.with_columns(part=pl.lit("train", PART), context_only=False), 0
-        )
+        records = self._records.with_columns(part=pl.lit("train", PART), context_only=False)
+        return self._extract(records, number=0)
 
     def _steps_before_split(self, recipe: Recipe) -> int:
         if Leak.BALANCED_FIRST in self.leaks:
@@ -81,7 +81,8 @@ class Protocol:
     def _prepare_all(self, recipe: Recipe, steps: list[dict[str, Any]]) -> Sample:
         """The steps see every row, and each row that they give is a unit of its own."""
         if (key := repr(steps)) not in self._prepared:
-            prepared, rng = Prepared(self.unsplit.train), np.random.default_rng(self.data.plan.seed)
+            prepared = Prepared(self.unsplit.train)
+            rng = np.random.default_rng(self.data.plan.seed)
             for step in self._build(recipe, steps):
                 prepared = fit_step(step, prepared, rng)
             units = np.arange(len(prepared.sample), dtype=np.uint64)
@@ -89,8 +90,9 @@ class Protocol:
         return self._prepared[key]
 
     def _build(self, recipe: Recipe, steps: list[dict[str, Any]]) -> list[Any]:
-        part = recipe.model_copy(update={"steps": steps})
-        *built, model = build_pipeline(part, self.data.plan.seed, "recipes").named_steps.values()
+        shortened = recipe.model_copy(update={"steps": steps})
+        pipeline = build_pipeline(shortened, self.data.plan.seed, "recipes")
+        *built, model = pipeline.named_steps.values()
         return [*built, *getattr(model, "balancers", ())]
 
     @cached_property
@@ -118,9 +120,9 @@ class Protocol:
             return self.data.pipeline_split(number).records
         plan = self.data.plan
         records = self._records.with_columns(part=self._parts(self._records, number))
-        context_only = Leak.SHUFFLED not in self.leaks and plan.domain.splitter.context_only(
-            records, plan.options
-        )
+        if Leak.SHUFFLED in self.leaks:
+            return records.with_columns(context_only=False)
+        context_only = plan.domain.splitter.context_only(records, plan.options)
         return records.with_columns(context_only=context_only)
 
     def _parts(self, records: pl.DataFrame, number: int) -> pl.Series:
@@ -128,7 +130,8 @@ class Protocol:
         if isinstance(scheme, Holdout):
             shares = Split.model_construct(None, **vars(scheme), selection=0)
             # Each class is made to reach a selection part, which no paper has.
-            return split_units(records, shares, seed + number, True).replace("selection", "train")
+            parts = split_units(records, shares, seed + number, with_test=True)
+            return parts.replace("selection", "train")
         if isinstance(scheme, Folds):
             tested = assign_folds(records, scheme.count, seed) == number
         else:
@@ -148,20 +151,25 @@ class Protocol:
 
     def _from_table(self, table: pl.DataFrame, number: int) -> Features:
         """The papers' inputs are the columns of a table, whatever the traffic."""
-        plan, classes, notes = self.data.seeded(number), _classes(table), []
+        plan = self.data.seeded(number)
+        classes = _classes(table)
         labels = table["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(int)
         learn = (table["part"] == "train").to_numpy()
-        keep, most = ~learn, plan.training.most_rows
+        most = plan.training.most_rows
+        notes = []
         if learn.sum() > most:
-            notes = [
+            notes.append(
                 f"It learned from {most:,} of {learn.sum():,} rows: large classes were thinned."
-            ]
+            )
+        keep = ~learn
         rng = np.random.default_rng(plan.seed)
         keep[np.flatnonzero(learn)[downsample(labels[learn], most, rng)]] = True
         whole = table.with_columns(recording=0)
-        profile, values = ColumnProfile.learn_and_extract(whole, learn, keep, None)
+        profile, values = TABLE_PROFILE.learn_and_extract(whole, learn, keep, options=None)
         units, parts = table["unit"].to_numpy()[keep], table["part"].filter(keep)
-        rows = Sample(values, labels[keep], None, units, profile.names, profile.categories)
+        rows = Sample(
+            values, labels[keep], units=units, names=profile.names, categories=profile.categories
+        )
         train, validation, test = (rows.take((parts == part).to_numpy()) for part in PARTS)
         return Features(profile, classes, train, validation, test, None, notes)
 
@@ -171,12 +179,14 @@ def _classes(records: pl.DataFrame) -> list[str]:
 
 
 def _identifiers(data: StudyData) -> dict[str, pl.Expr]:
-    """Those that the records have. Each is a number, and the time starts at 0 to fit a float32."""
+    """The records' identifiers as numbers. The time starts at 0, so that it fits a float32."""
     records, domain = data.dataset.records, data.plan.domain
-    found = {"timestamp": pl.col("time") - pl.col("time").min()} if records["time"].count() else {}
+    identifiers = {}
+    if records["time"].count():
+        identifiers["timestamp"] = pl.col("time") - pl.col("time").min()
     for name in domain.papers.leaked_identifiers:
         if name in records.columns:
             number = pl.col(name).cast(pl.Float64, strict=False)
             plain_name = domain.reader.identifiers(records).get(name, name)
-            found[plain_name] = number.fill_null(pl.col(name).rank("dense"))
-    return found
+            identifiers[plain_name] = number.fill_null(pl.col(name).rank("dense"))
+    return identifiers

@@ -29,7 +29,7 @@ class Request(Options):
 
     @property
     def title(self) -> str:
-        """Of its folder and its MLflow experiment. No data set has a dot in its name."""
+        """The name of its folder and its MLflow experiment. No data set's name has a dot."""
         return f"{'methods' if self.compare else 'paper'}.{self.name}"
 
     def folder(self, workspace: Workspace) -> Path:
@@ -45,7 +45,8 @@ def run_request(workspace: Workspace, request: Request) -> dict[str, Any]:
     from roadsentry.workspace.running import exclusively
 
     with exclusively(workspace):
-        write_text(path := workspace.cache / "request.json", request.model_dump_json())
+        path = workspace.cache / "request.json"
+        write_text(path, request.model_dump_json())
         if run_flow(workspace, "reproduce", str(path)):
             raise WorkspaceError("The study stopped. Run it again, and it goes on from there.")
         return json.loads((request.folder(workspace) / FINDINGS).read_bytes())

@@ -7,7 +7,7 @@ from typing import Literal
 
 from roadsentry.reports.wording import UNDEFINED, count, counted, duration, number, percent, score
 from roadsentry.studies.design import Experiment, Folds
-from roadsentry.studies.findings import Difference, Finding, Section, difference
+from roadsentry.studies.results import Difference, Section, StudyResult, difference
 
 # What pandas leaves as it is, though LaTeX's default fonts lack it or print another sign.
 LATEX_SIGNS = str.maketrans(
@@ -18,7 +18,7 @@ LATEX_RULES = [{"selector": f"{at}rule", "props": ":hline;"} for at in ("top", "
 
 
 @dataclass(frozen=True)
-class Table:
+class StudyTable:
     """A header that starts with < is aligned left."""
 
     title: str
@@ -42,18 +42,19 @@ class Table:
         return latex.translate(LATEX_SIGNS)
 
 
-def tables_of(section: Section) -> Iterator[Table]:
+def tables_of(section: Section) -> Iterator[StudyTable]:
     study = section.study
     for experiment in study.experiments:
         if section.under(experiment.name, ()):
-            yield (_methods if study.reference else _side_by_side)(section, experiment)
+            tabulate = _methods if study.reference else _side_by_side
+            yield tabulate(section, experiment)
     if study.traced:
         yield _ablation(section)
     if study.claims:
         yield _claims(section)
 
 
-def every_measure(section: Section) -> Table:
+def every_measure(section: Section) -> StudyTable:
     spellings = {
         "Accuracy": ("accuracy", _points),
         "From": ("accuracy_low", _points),
@@ -67,7 +68,7 @@ def every_measure(section: Section) -> Table:
         "µs a row": ("microseconds_per_record", number),
     }
     names = "experiment", "model", "protocol"
-    return Table(
+    return StudyTable(
         _title(section, "every measure"),
         [*(f"<{name.capitalize()}" for name in names), *spellings],
         [
@@ -85,7 +86,7 @@ def every_measure(section: Section) -> Table:
     )
 
 
-def _side_by_side(section: Section, experiment: Experiment) -> Table:
+def _side_by_side(section: Section, experiment: Experiment) -> StudyTable:
     papers, honest = (section.under(experiment.name, leaks) for leaks in (section.leaks, ()))
     rows = [
         [
@@ -100,22 +101,22 @@ def _side_by_side(section: Section, experiment: Experiment) -> Table:
     headers = ["<Model", "Published", "Paper's", "Leak-free", "Macro F1, paper's", "leak-free"]
     headers += ["Missed, paper's", "leak-free", "False alarms, leak-free", "Rounds"]
     notes = _notes([*papers.values(), *honest.values()])
-    return Table(_title(section, experiment.name), headers, rows, notes)
+    return StudyTable(_title(section, experiment.name), headers, rows, notes)
 
 
-def _methods(section: Section, experiment: Experiment) -> Table:
-    findings = section.under(experiment.name, ())
+def _methods(section: Section, experiment: Experiment) -> StudyTable:
+    results = section.under(experiment.name, ())
     rows = [
         [
             name,
-            _errors(finding, "missed"),
-            _errors(finding, "false_alarms"),
-            _points(finding.scores["accuracy"]),
-            f"{score(finding.scores['macro_f1'])} ± {score(finding.spread)}",
-            *_gap(section.against_reference(finding)),
-            duration(finding.fit_seconds),
+            _errors(result, "missed"),
+            _errors(result, "false_alarms"),
+            _points(result.scores["accuracy"]),
+            f"{score(result.scores['macro_f1'])} ± {score(result.spread)}",
+            *_gap(section.against_reference(result)),
+            duration(result.fit_seconds),
         ]
-        for name, finding in findings.items()
+        for name, result in results.items()
     ]
     headers = ["<Method", "Missed", "False alarms", "Accuracy", "Macro F1"]
     headers += ["Difference", "95% interval", "Ahead in", "Fitting"]
@@ -124,15 +125,15 @@ def _methods(section: Section, experiment: Experiment) -> Table:
         f"A difference is in points of macro F1, less that of {section.study.reference} on the "
         "same splits."
     )
-    notes = [note, *_notes(findings.values())]
-    return Table(_title(section, experiment.name), headers, rows, notes)
+    notes = [note, *_notes(results.values())]
+    return StudyTable(_title(section, experiment.name), headers, rows, notes)
 
 
-def _ablation(section: Section) -> Table:
-    findings = section.ablation()
+def _ablation(section: Section) -> StudyTable:
+    results = section.ablation()
     names = ["the paper's protocol", *(f"without {leak}" for leak in section.leaks)]
     rows = []
-    for name, before, after in zip(names, [None, *findings], findings, strict=False):
+    for name, before, after in zip(names, [None, *results], results, strict=False):
         changes = [
             f"{100 * (after.scores[key] - before.scores[key]):+.2f}" if before else ""
             for key in ("accuracy", "macro_f1")
@@ -145,12 +146,12 @@ def _ablation(section: Section) -> Table:
     ]
     if absent := [leak for leak in section.study.leaks if leak not in section.leaks]:
         notes.append(f"These files give no room for: {', '.join(absent)}.")
-    title = _title(section, f"what each leak is worth to {findings[0].line.entry.name}")
+    title = _title(section, f"what each leak is worth to {results[0].line.entry.name}")
     headers = ["<Protocol", "Accuracy", "Change", "Macro F1", "Change", "Missed"]
-    return Table(title, headers, rows, notes)
+    return StudyTable(title, headers, rows, notes)
 
 
-def _claims(section: Section) -> Table:
+def _claims(section: Section) -> StudyTable:
     rows = []
     for claim in section.study.claims:
         for protocol, leaks in section.protocols.items():
@@ -162,33 +163,34 @@ def _claims(section: Section) -> Table:
             rows.append([claim.text, protocol, claim.measure, *_gap(gap), gap.verdict])
     headers = ["<Claim", "<Protocol", "<Measure", "Difference", "95% interval", "Ahead in"]
     note = "In points. A claim holds where the whole interval is above zero."
-    return Table(_title(section, "the paper's claims"), [*headers, "<Verdict"], rows, [note])
+    return StudyTable(_title(section, "the paper's claims"), [*headers, "<Verdict"], rows, [note])
 
 
 def _title(section: Section, words: str) -> str:
-    caveat = section.data.caveat
-    return f"{section.data.name}{f' ({caveat})' * bool(caveat)}: {words}"
+    name, caveat = section.data.name, section.data.caveat
+    return f"{name} ({caveat}): {words}" if caveat else f"{name}: {words}"
 
 
-def _headline(finding: Finding | None) -> list[str]:
-    if not finding:
+def _headline(result: StudyResult | None) -> list[str]:
+    if not result:
         return [UNDEFINED] * 3
-    scores = finding.scores
-    return [_points(scores["accuracy"]), score(scores["macro_f1"]), _errors(finding, "missed")]
+    scores = result.scores
+    return [_points(scores["accuracy"]), score(scores["macro_f1"]), _errors(result, "missed")]
 
 
 def _points(share: float) -> str:
+    """Only a perfect score is shown as 100%."""
     return f"{0.9999 if 0.9999 < share < 1 else share:.2%}"
 
 
-def _errors(finding: Finding, kind: Literal["missed", "false_alarms"]) -> str:
-    scores = finding.scores
+def _errors(result: StudyResult, kind: Literal["missed", "false_alarms"]) -> str:
+    scores = result.scores
     total = scores["attacks"] if kind == "missed" else scores["records"] - scores["attacks"]
     return f"{count(scores[kind])}/{count(total)}"
 
 
-def _rounds(finding: Finding, experiment: Experiment) -> str:
-    rounds, scheme = len(finding.trials), experiment.scheme
+def _rounds(result: StudyResult, experiment: Experiment) -> str:
+    rounds, scheme = len(result.trials), experiment.scheme
     if isinstance(scheme, Folds):
         return f"{rounds} of {scheme.count} folds"
     return counted(rounds, "seed")
@@ -197,20 +199,22 @@ def _rounds(finding: Finding, experiment: Experiment) -> str:
 def _gap(gap: Difference | None) -> list[str]:
     if not gap:
         return ["", "", ""]
-    interval = " to ".join(f"{100 * end:+.2f}" for end in gap.interval or ()) or UNDEFINED
+    interval = UNDEFINED
+    if gap.interval:
+        interval = " to ".join(f"{100 * end:+.2f}" for end in gap.interval)
     return [f"{100 * gap.mean:+.2f}", interval, f"{gap.wins} of {gap.rounds}"]
 
 
-def _notes(findings: Iterable[Finding]) -> list[str]:
+def _notes(results: Iterable[StudyResult]) -> list[str]:
     """Each note once, after the entries that it is true of."""
     names: dict[str, dict[str, None]] = {}
     everyone = set()
-    for finding in findings:
-        line = finding.line
+    for result in results:
+        line = result.line
         everyone.add(line.entry.name)
-        for note in finding.notes:
+        for note in result.notes:
             names.setdefault(note, {})[line.entry.name] = None
     return [
-        f"{'All' if set(them) == everyone else ', '.join(them)}: {note}"
-        for note, them in names.items()
+        f"{'All' if set(entries) == everyone else ', '.join(entries)}: {note}"
+        for note, entries in names.items()
     ]

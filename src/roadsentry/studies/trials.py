@@ -97,22 +97,26 @@ class Line:
         return f"{place}: {self.entry.name}{leaks}"
 
     @property
-    def protocol(self) -> tuple[Any, ...]:
-        """The arguments of its `Protocol`."""
+    def protocol(self) -> Protocol:
         scheme, level = self.experiment.scheme, self.experiment.classes
-        return self.data, self.leaks, scheme, level, self.entry.recipe.features, self.without
+        features = self.entry.recipe.features
+        return Protocol(self.data, self.leaks, scheme, level, features, self.without)
 
     def path(self, cache: Path, number: int) -> Path:
-        """Named by the data, the settings and the versions. Of code, only a user's counts."""
-        data, *protocol = self.protocol
-        entry, plan = self.entry, data.plan
+        """A trial's file, named by its data, its settings, the libraries and the user's code."""
+        entry, experiment, plan = self.entry, self.experiment, self.data.plan
+        features = entry.recipe.features
+        protocol = [self.leaks, experiment.scheme, experiment.classes, features, self.without]
         settings = entry.recipe.model_dump(), entry.reduced, entry.sample, entry.layers
-        key = data.digest, protocol, plan.seed, plan.training.most_rows, settings, number
+        key = self.data.digest, protocol, plan.seed, plan.training.most_rows, settings, number
         text = repr((key, VERSIONS, _sources(entry)))
         return cache / f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.json"
 
+    def paths(self, cache: Path) -> Iterator[Path]:
+        return (self.path(cache, number) for number in range(self.entry.rounds))
+
     def trials(self, cache: Path) -> list[Trial]:
-        return [json.loads(self.path(cache, n).read_bytes()) for n in range(self.entry.rounds)]
+        return [json.loads(path.read_bytes()) for path in self.paths(cache)]
 
 
 def lines_of(study: Study, data: StudyData) -> Iterator[Line]:
@@ -131,21 +135,21 @@ def lines_of(study: Study, data: StudyData) -> Iterator[Line]:
 
 def unfinished(lines: list[Line], cache: Path) -> list[list[Line]]:
     """The lines that lack a result, in batches that share their rounds."""
-    batches: dict[tuple[Any, ...], list[Line]] = {}
+    batches: dict[Protocol, list[Line]] = {}
     for line in lines:
-        if not all(line.path(cache, n).exists() for n in range(line.entry.rounds)):
+        if not all(path.exists() for path in line.paths(cache)):
             batches.setdefault(line.protocol, []).append(line)
     return list(batches.values())
 
 
 def run_batch(lines: list[Line], cache: Path) -> None:
-    protocol = Protocol(*lines[0].protocol)
+    protocol = lines[0].protocol
     for number in range(max(line.entry.rounds for line in lines)):
         round_ = Round(protocol, number)
         for line in lines:
             if number < line.entry.rounds and not (path := line.path(cache, number)).exists():
                 started = thread_time()
-                write_text(path, json.dumps(round_.run(line.entry)))
+                write_text(path, json.dumps(round_.trial(line.entry)))
                 say(f"  {line}, round {number + 1}: {thread_time() - started:.1f} s", "dim")
 
 
@@ -153,11 +157,13 @@ class Round:
     """Entries that begin with the same steps share them, and depths share their fit."""
 
     def __init__(self, protocol: Protocol, number: int) -> None:
-        self.protocol, self.number, self.plan = protocol, number, protocol.data.seeded(number)
+        self.protocol = protocol
+        self.number = number
+        self.plan = protocol.data.seeded(number)
         self.prepared: dict[str, Prepared] = {}
         self.fits: dict[str, Fitted] = {}
 
-    def run(self, entry: Entry) -> Trial:
+    def trial(self, entry: Entry) -> Trial:
         features, recipe = self.protocol.rows(self.number, entry.recipe)
         train, test = features.train, features.held_out
         if train.labels.all() or not train.labels.any() or not len(test):
@@ -183,21 +189,19 @@ class Round:
 
     def _fit(self, entry: Entry, features: Features, recipe: Recipe) -> Fitted:
         """`recipe` is what is left of the entry's once the protocol's leaks have run."""
-        steps, model = recipe.steps, recipe.model | entry.reduced
-        if entry.sample:
-            steps = [*steps, {"name": f"{__name__}.Subsample", "rows": entry.sample}]
-        if entry.layers:  # No setting makes it grow every layer, but its class takes any gain.
-            model |= {"name": f"{DFSENet.__module__}.DFSENet", "gain": -np.inf}
+        steps, model = _steps_and_model(entry, recipe)
         if (key := repr((entry.recipe.steps, steps, model))) in self.fits:
             return self.fits[key]
         done: list[Any] = entry.recipe.steps[: len(entry.recipe.steps) - len(recipe.steps)]
-        notes, seconds = [], []
+        notes = []
+        seconds = []
 
         def run(_: str, function: Callable[..., Any], *arguments: Any) -> Any:
             if function is calibrate:  # The papers tune no threshold.
-                return next(given for given in arguments if isinstance(given, Fitted))
+                return next(argument for argument in arguments if isinstance(argument, Fitted))
             if function is not fit_step:
-                started, made = thread_time(), function(*arguments)
+                started = thread_time()
+                made = function(*arguments)
                 seconds.append(thread_time() - started)
                 return made
             step, before, _ = arguments
@@ -219,6 +223,17 @@ class Round:
         return self.fits[key]
 
 
+def _steps_and_model(entry: Entry, recipe: Recipe) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Those of the recipe, with the changes that the entry asks for."""
+    steps = list(recipe.steps)
+    if entry.sample:
+        steps.append({"name": f"{__name__}.Subsample", "rows": entry.sample})
+    model = recipe.model | entry.reduced
+    if entry.layers:  # No setting makes it grow every layer, but its class takes any gain.
+        model |= {"name": f"{DFSENet.__module__}.DFSENet", "gain": -np.inf}
+    return steps, model
+
+
 def _cut(fitted: Fitted, entry: Entry) -> Detector:
     """A DFSENet that grew every layer, cut back to the entry's depth or to where it stalled."""
     detector, layers = fitted.detector, entry.layers
@@ -230,10 +245,12 @@ def _cut(fitted: Fitted, entry: Entry) -> Detector:
 
 
 def _correlations(detector: Detector, train: Sample) -> dict[str, list[list[float]]]:
-    """Either side of the first selection of features, and as the model gets them."""
-    steps, rows = detector.transforms, train.drawn(STATISTICS_ROWS, np.random.default_rng(0))
-    if (at := next((i for i, step in enumerate(steps) if isinstance(step, Take)), None)) is None:
+    """The features' correlations before and after the first selection, and at the model."""
+    steps = detector.transforms
+    at = next((i for i, step in enumerate(steps) if isinstance(step, Take)), None)
+    if at is None:
         return {}
+    rows = train.drawn(STATISTICS_ROWS, np.random.default_rng(0))
     stages = {"all features": steps[:at], "after selection": steps[: at + 1], "at the end": steps}
     return {
         title: correlations(apply_all(stage, rows.features)).round(2).tolist()

@@ -20,7 +20,7 @@ PAPER, LEAK_FREE = "paper", "leak-free"
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class StudyResult:
     """A line with the trial of each of its rounds."""
 
     line: Line
@@ -37,7 +37,8 @@ class Finding:
     @property
     def spread(self) -> float | None:
         """The standard deviation of macro F1 between the rounds."""
-        return stdev(each["macro_f1"] for each in self.rounds) if len(self.trials) > 1 else None
+        f1_scores = [scores["macro_f1"] for scores in self.rounds]
+        return stdev(f1_scores) if len(f1_scores) > 1 else None
 
     @property
     def fit_seconds(self) -> float | None:
@@ -49,7 +50,8 @@ class Finding:
 
     @property
     def notes(self) -> list[str]:
-        entry, notes = self.line.entry, list(self.trials[0]["notes"])
+        entry = self.line.entry
+        notes = list(self.trials[0]["notes"])
         if entry.reduced:
             changes = ", ".join(f"{name} {value:,}" for name, value in entry.reduced.items())
             notes.append(f"To save time: {changes}.")
@@ -61,7 +63,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of one measure, between two findings on the same rounds. `interval` is its 95% one."""
+    """How far one result leads another on the same rounds, with a 95% confidence `interval`."""
 
     mean: float
     interval: tuple[float, float] | None
@@ -80,9 +82,14 @@ def difference(ours: Sequence[Trial], theirs: Sequence[Trial], measure: Fraction
 
     This is the corrected resampled one (Nadeau and Bengio, Machine Learning 52, 2003).
     """
-    pairs = [(a["test"][measure], b["test"][measure]) for a, b in zip(ours, theirs, strict=False)]
-    gaps = np.array([a - b for a, b in pairs if a is not None and b is not None])
-    count, gap, interval = len(gaps), float(gaps.sum() / max(len(gaps), 1)), None
+    pairs = [
+        (our_trial["test"][measure], their_trial["test"][measure])
+        for our_trial, their_trial in zip(ours, theirs, strict=False)
+    ]
+    gaps = np.array([our - their for our, their in pairs if our is not None and their is not None])
+    count = len(gaps)
+    gap = float(gaps.sum() / max(count, 1))
+    interval = None
     if count > 1:
         error = np.sqrt(gaps.var(ddof=1) * (1 / count + ours[0]["test_to_train"]))
         reach = float(stats.t.ppf(0.975, count - 1) * error)
@@ -92,11 +99,11 @@ def difference(ours: Sequence[Trial], theirs: Sequence[Trial], measure: Fraction
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """The findings of a study on one data set."""
+    """The results of a study on one data set."""
 
     study: Study
     data: StudyData
-    findings: list[Finding]
+    results: list[StudyResult]
 
     @cached_property
     def leaks(self) -> tuple[Leak, ...]:
@@ -104,62 +111,66 @@ class Section:
 
     @property
     def protocols(self) -> dict[str, tuple[Leak, ...]]:
-        return ({PAPER: self.leaks} if self.leaks else {}) | {LEAK_FREE: ()}
+        return {PAPER: self.leaks, LEAK_FREE: ()} if self.leaks else {LEAK_FREE: ()}
 
-    def under(self, experiment: str, leaks: tuple[Leak, ...]) -> dict[str, Finding]:
-        """An experiment's findings, by their entries' names."""
+    def under(self, experiment: str, leaks: tuple[Leak, ...]) -> dict[str, StudyResult]:
+        """An experiment's results, by their entries' names."""
         return {
-            finding.line.entry.name: finding
-            for finding in self.findings
-            if (finding.line.experiment.name, finding.line.leaks) == (experiment, leaks)
+            result.line.entry.name: result
+            for result in self.results
+            if (result.line.experiment.name, result.line.leaks) == (experiment, leaks)
         }
 
-    def ablation(self) -> list[Finding]:
+    def ablation(self) -> list[StudyResult]:
         """The traced entry with all leaks, then with one fewer, and so on."""
         if not self.study.traced:
             return []
         experiment, name = self.study.traced
         return [self.under(experiment, self.leaks[n:])[name] for n in range(len(self.leaks) + 1)]
 
-    def against_reference(self, finding: Finding) -> Difference | None:
-        reference = self.under(finding.line.experiment.name, ()).get(self.study.reference or "")
-        if not reference or reference is finding:
+    def against_reference(self, result: StudyResult) -> Difference | None:
+        reference = self.under(result.line.experiment.name, ()).get(self.study.reference or "")
+        if not reference or reference is result:
             return None
-        return difference(finding.trials, reference.trials, "macro_f1")
+        return difference(result.trials, reference.trials, "macro_f1")
 
     def rows(self) -> list[dict[str, Any]]:
         """As `--json` prints them. Those with some leaks but not all are the experiment `leaks`."""
-        return [self._row(finding) for finding in self.findings]
+        return [self._row(result) for result in self.results]
 
-    def _row(self, finding: Finding) -> dict[str, Any]:
-        line, scores = finding.line, finding.scores
+    def _row(self, result: StudyResult) -> dict[str, Any]:
+        line, scores = result.line, result.scores
         row = {
             "experiment": line.experiment.name,
             "model": line.entry.name,
             "protocol": PAPER if line.leaks else LEAK_FREE,
             "accuracy": scores["accuracy"],
             "macro_f1": scores["macro_f1"],
-            "published": finding.published,
+            "published": result.published,
             "dataset": self.data.name,
             "simulated": self.data.dataset.simulated,
             "injected": self.data.plan.data.clean,
-            "comparable": finding.published is not None and not self.data.mismatch(self.study),
+            "comparable": result.published is not None and not self.data.mismatch(self.study),
             "leaks": list(line.leaks),
             **{key: value for key, value in scores.items() if not isinstance(value, dict)},
             "accuracy_low": scores["intervals"]["accuracy"][0],
             "accuracy_high": scores["intervals"]["accuracy"][1],
-            "macro_f1_spread": finding.spread,
-            "fit_seconds": finding.fit_seconds,
-            "rounds": len(finding.trials),
-            "notes": finding.notes,
+            "macro_f1_spread": result.spread,
+            "fit_seconds": result.fit_seconds,
+            "rounds": len(result.trials),
+            "notes": result.notes,
         }
         if line.leaks not in self.protocols.values():
             gone = " or ".join(leak for leak in self.leaks if leak not in line.leaks)
             model = f"{line.entry.name}, without {gone}"
             row |= {"experiment": "leaks", "model": model, "published": None, "comparable": False}
         if self.study.reference:
-            gap = self.against_reference(finding)
+            gap = self.against_reference(result)
             low, high = gap.interval if gap and gap.interval else (None, None)
-            row |= {"reference": self.study.reference, "macro_f1_difference": gap and gap.mean}
-            row |= {"difference_low": low, "difference_high": high}
+            row |= {
+                "reference": self.study.reference,
+                "macro_f1_difference": gap.mean if gap else None,
+                "difference_low": low,
+                "difference_high": high,
+            }
         return row
