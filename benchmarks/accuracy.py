@@ -41,11 +41,14 @@ def whole_pipeline() -> None:
         assert json.loads(detected.output)["records"]
         best = champion_of(trained)
         row(
-            *(name, f"{trained['seconds']:.0f} s", f"{trained['megabytes'] / 1000:.1f} GB"),
+            name,
+            f"{trained['seconds']:.0f} s",
+            f"{trained['megabytes'] / 1000:.1f} GB",
             best["recipe"],
             f"{best['missed']:,} of {best['attacks']:,}",
             f"{best['false_alarms']:,} of {best['records'] - best['attacks']:,}",
-            *(f"{best['accuracy']:.2%}", f"{best['macro_f1']:.3f}"),
+            f"{best['accuracy']:.2%}",
+            f"{best['macro_f1']:.3f}",
         )
 
 
@@ -54,36 +57,41 @@ def against_lightgbm(seeds: Iterable[int] = range(3), *options: str) -> None:
     header("Data", "Seed", "Records", "Champion", "Its errors", "LightGBM's")
     for name, path in FLOWS.items():
         for seed in seeds:
-            given, rest = seventy_thirty(name, path, seed)
-            workspace, trained = train(f"{name}-{seed}", given, *options)
-            ours, recipe = score_champion(workspace, rest), champion_of(trained)["recipe"]
+            training, rest = seventy_thirty(name, path, seed)
+            workspace, trained = train(f"{name}-{seed}", training, *options)
+            ours = score_champion(workspace, rest)
+            recipe = champion_of(trained)["recipe"]
             row(
                 name,
                 seed,
                 f"{ours['records']:,}",
                 recipe,
                 ours["errors"],
-                lightgbm_errors(given, rest),
+                lightgbm_errors(training, rest),
             )
 
 
 def tuned_against_lightgbm(name: str, minutes: float = 10) -> None:
     """The winner of a search on the first seed's 70%, whether or not the gate promotes it."""
-    given, rest = seventy_thirty(name, FLOWS[name], 0)
-    workspace, _ = train(f"{name}-0", given)
+    training, rest = seventy_thirty(name, FLOWS[name], 0)
+    workspace, _ = train(f"{name}-0", training)
     plan = read_params(workspace / "params.yaml").plan(workspace.name)
     data = load_processed(Workspace(workspace).processed(plan.name))
     tuned = run(ROADSENTRY, "tune", plan.name, "--minutes", minutes, "--json", cwd=workspace)
-    found = json.loads(tuned.output)
-    recipe = found["recipe"]
-    winner = Recipe(**merge(plan.recipes[recipe].model_dump(), found["changes"]))
+    search = json.loads(tuned.output)
+    recipe = search["recipe"]
+    winner = Recipe(**merge(plan.recipes[recipe].model_dump(), search["changes"]))
     plan = plan.model_copy(update={"recipes": {recipe: winner}})
     detector = fit_recipe(plan, extract_features(plan, data, winner.features), recipe).detector
     header("Data", "Trials", "CPU", "Errors before", "After", "LightGBM's", "Changes")
     row(
-        *(name, len(found["trials"]), f"{tuned.cpu_seconds:.0f} s"),
-        *(score_champion(workspace, rest)["errors"], roadsentry.evaluate(detector, rest)["errors"]),
-        *(lightgbm_errors(given, rest), found["changes"]),
+        name,
+        len(search["trials"]),
+        f"{tuned.cpu_seconds:.0f} s",
+        score_champion(workspace, rest)["errors"],
+        roadsentry.evaluate(detector, rest)["errors"],
+        lightgbm_errors(training, rest),
+        search["changes"],
     )
 
 
@@ -95,8 +103,8 @@ def seventy_thirty(name: str, path: str, seed: int) -> tuple[Path, Path]:
         records = load_data([real(path)])[1].records
         # Not the pipeline's hash, or the 70% would lack the units of its test part.
         units, unit_of_row = np.unique(records["unit"], return_inverse=True)
-        given = (np.random.default_rng(seed).random(len(units)) < 0.7)[unit_of_row]
-        sides = records.filter(given), records.filter(~given).filter(DISTINCT)
+        is_training = (np.random.default_rng(seed).random(len(units)) < 0.7)[unit_of_row]
+        sides = records.filter(is_training), records.filter(~is_training).filter(DISTINCT)
         lines = gzip.decompress(real(path).read_bytes()).splitlines(keepends=True)
         for file, side in zip(files, sides, strict=True):
             file.write_bytes(b"".join(lines[number - 1] for number in [1, *side["line"]]))
@@ -108,9 +116,9 @@ def score_champion(workspace: Path, file: Path) -> dict:
     return json.loads(scored.output)
 
 
-def lightgbm_errors(given: Path, rest: Path) -> int:
-    """It learns from every distinct flow in `given`, with our columns and classes."""
-    plan, data = load_data([given], test=[rest])
+def lightgbm_errors(training: Path, rest: Path) -> int:
+    """It learns from every distinct flow in `training`, with our columns and classes."""
+    plan, data = load_data([training], test=[rest])
     records = data.records.filter(DISTINCT)
     learn, labels = (records["part"] != "test").to_numpy(), records["label"].to_numpy()
     profile, features = plan.domain.profiles["default"].learn_and_extract(

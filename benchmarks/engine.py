@@ -33,35 +33,46 @@ def main() -> None:
         np.nan_to_num(part.features)
         for part in (features.train, features.validation, features.held_out)
     )
-    labels, rows = features.train.labels, np.vstack([validation, held_out])
+    labels = features.train.labels
+    rows = np.vstack([validation, held_out])
     header("Model", "Verdict by", "Runtime", "Rows a second", "One row", "Labels unlike ours")
 
     forest = RandomForestClassifier(100, random_state=0).fit(train, labels)
     ours, peers = from_forest(forest), _peers(forest, train, "forest")
-    compare("forest", "majority", ours.likeliest, peers, _likeliest, rows)
+    compare("forest", ours.likeliest, peers, rows, by="majority", decide=_likeliest)
     scores = attack_scores(ours.probabilities(validation))
     threshold = cheapest(
         scores, features.validation.labels > 0, 2, plan.domain.defaults.false_alarm_ceiling
     )
     decide = partial(_at_threshold, threshold)
     by = f"threshold {threshold:.2f}"
-    compare("forest", by, lambda x: decide(ours.settle(x, threshold)), peers, decide, rows)
+    compare(
+        "forest", lambda x: decide(ours.settle(x, threshold)), peers, rows, by=by, decide=decide
+    )
 
     boosted = LGBMClassifier(n_estimators=150, reg_lambda=1, min_child_weight=1, verbose=-1)
     boosted.fit(train, labels)
     peers = _peers(boosted, train, "boosted")
-    compare(
-        "LightGBM", "likeliest", from_lightgbm(boosted.booster_).likeliest, peers, _likeliest, rows
-    )
+    trees = from_lightgbm(boosted.booster_)
+    compare("LightGBM", trees.likeliest, peers, rows, by="likeliest", decide=_likeliest)
 
     layers, peers = _dfsenet(train[:10_000], labels[:10_000])
-    compare("DFSENet", "likeliest", layers.likeliest, peers, _likeliest, rows)
+    compare("DFSENet", layers.likeliest, peers, rows, by="likeliest", decide=_likeliest)
 
 
 def compare(
-    model: str, by: str, ours: Predict, peers: dict[str, Predict], decide: Predict, rows: np.ndarray
+    model: str,
+    ours: Predict,
+    peers: dict[str, Predict],
+    rows: np.ndarray,
+    *,
+    by: str,
+    decide: Predict,
 ) -> None:
-    runtimes = {"Roadsentry": ours} | {n: lambda x, p=p: decide(p(x)) for n, p in peers.items()}
+    """`ours` gives labels. The peers give probabilities, from which `decide` makes labels."""
+    runtimes = {"Roadsentry": ours}
+    for name, predict in peers.items():
+        runtimes[name] = lambda rows, predict=predict: decide(predict(rows))
     singles = np.split(rows[:SINGLE_ROWS], SINGLE_ROWS)
     for name, label in runtimes.items():
         batch = len(rows) / fastest(partial(label, rows))
@@ -84,18 +95,19 @@ def _dfsenet(train: np.ndarray, labels: np.ndarray) -> tuple[Layers, dict[str, P
         (partial(ExtraTreesClassifier, size.trees, random_state=0), from_forest),
         (
             partial(XGBClassifier, max_leaves=24, base_score=0.5, **boosting),
-            lambda m: from_xgboost(m.get_booster()),
+            lambda model: from_xgboost(model.get_booster()),
         ),
         (
             partial(LGBMClassifier, num_leaves=24, min_child_weight=1, verbose=-1, **boosting),
-            lambda m: from_lightgbm(m.booster_),
+            lambda model: from_lightgbm(model.booster_),
         ),
     ]
     stacks: dict[str, list[Any]] = {name: [] for name in ("ours", *RUNTIMES)}
     outputs: list[np.ndarray] = []
     folds = np.argsort(np.argsort(labels, kind="stable")) % size.folds
     for depth in range(2):
-        inputs, outputs = widen(train, outputs), []
+        inputs = widen(train, outputs)
+        outputs = []
         for stack in stacks.values():
             stack.append([Mean([], [1 / size.folds] * size.folds) for _ in learners])
         for kind, (make, convert) in enumerate(learners):

@@ -20,8 +20,11 @@ LOCAL = "127.0.0.1"
 
 def program(name: str) -> str:
     debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    found = shutil.which(name) or (str(debian[-1]) if debian else None)
-    return found or sys.exit(f"This needs {name} on the PATH: see docs/team.md.")
+    if path := shutil.which(name):
+        return path
+    if not debian:
+        sys.exit(f"This needs {name} on the PATH: see docs/team.md.")
+    return str(debian[-1])
 
 
 @contextmanager
@@ -49,8 +52,8 @@ def s3(workspace: Workspace) -> Iterator[None]:
     """SeaweedFS with one bucket. The environment then points at it, and at nothing else."""
     import boto3
 
-    parts = "master", "volume", "filer", "s3"
-    ports = {f"{part}.{kind}": free_port() for part in parts for kind in ("port", "port.grpc")}
+    roles = "master", "volume", "filer", "s3"
+    ports = {f"{role}.{kind}": free_port() for role in roles for kind in ("port", "port.grpc")}
     url = f"http://{LOCAL}:{ports['s3.port']}"
     os.environ.update(
         AWS_ACCESS_KEY_ID="roadsentry",

@@ -27,7 +27,8 @@ if __name__ == "__main__":
         _, ours = train(f"only-{recipe}", files[0], "--test", files[1], "--recipe", recipe)
         plain = run(sys.executable, "-m", "benchmarks.peers.plain", recipe, *files)
         times = (
-            f"{t['seconds']:.0f} s ({t['cpu_seconds']:.0f} s)" for t in (ours, plain._asdict())
+            f"{took['seconds']:.0f} s ({took['cpu_seconds']:.0f} s)"
+            for took in (ours, plain._asdict())
         )
         scores = f"{champion_of(ours)['macro_f1']:.3f}", f"{float(plain.output):.3f}"
         row(recipe, *times, f"{plain.seconds / ours['seconds']:.1f} times", *scores)

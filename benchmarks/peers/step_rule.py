@@ -39,12 +39,14 @@ def running(recording: pl.DataFrame) -> pl.DataFrame:
 
 
 def learn(recordings: list[pl.DataFrame]) -> list[Signal]:
-    frames = pl.concat(running(own).select("id", "before", "data") for own in recordings)
+    frames = pl.concat(
+        running(recording).select("id", "before", "data") for recording in recordings
+    )
     signals = []
-    for (number,), own in frames.sort("id", maintain_order=True).group_by(
+    for (number,), of_id in frames.sort("id", maintain_order=True).group_by(
         "id", maintain_order=True
     ):
-        before, data = own["before"].to_numpy(), own["data"].to_numpy()
+        before, data = of_id["before"].to_numpy(), of_id["data"].to_numpy()
         ranked = [(_smoothness(field, before, data), field) for field in BYTES + WORDS]
         taken = 0
         for smoothness, field in sorted(ranked, reverse=True):
@@ -72,9 +74,9 @@ def incidents(signals: list[Signal], recording: pl.DataFrame) -> list[float]:
     """When each one opens. Steps within 2 s of each other are one."""
     by_id, opened = running(recording).partition_by("id", as_dict=True), []
     for signal in signals:
-        if (own := by_id.get((signal.id,))) is None:
+        if (of_id := by_id.get((signal.id,))) is None:
             continue
-        times, before, data = (own[name].to_numpy() for name in ("time", "before", "data"))
+        times, before, data = (of_id[name].to_numpy() for name in ("time", "before", "data"))
         steps = np.abs(signal.field.steps(before, data))
         is_far = steps > max(2 * signal.largest_step + 4, signal.range / 4)
         for row in np.flatnonzero(is_far):

@@ -12,7 +12,8 @@ ID, TIME = "id", pl.col("time")
 
 def learn(recordings: list[pl.DataFrame]) -> pl.DataFrame:
     spans = pl.concat(
-        r.select(ID, gap=TIME.diff().over(ID), span=TIME.diff(5).over(ID)) for r in recordings
+        recording.select(ID, gap=TIME.diff().over(ID), span=TIME.diff(5).over(ID))
+        for recording in recordings
     )
     limit = pl.min_horizontal(3.5 * pl.col("gap").median(), 0.8 * pl.col("span").min())
     return spans.group_by(ID).agg(limit=limit.fill_null(0))
