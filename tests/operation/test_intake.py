@@ -12,6 +12,7 @@ from roadsentry.operation.intake import Intake
 from roadsentry.operation.report import write_round
 from roadsentry.registry.store import connect
 from roadsentry.settings import Retraining, read_params
+from roadsentry.storage.manifest import Manifest, added_now
 from roadsentry.workspace.running import dvc_repository
 from tests.registry.workshop import EVERY, FIRST, NAME, flows
 
@@ -146,3 +147,12 @@ def test_a_restriction_that_leaves_nothing_to_learn_moves_no_file(workspace):
     with pytest.raises(DataError, match="one class"):
         retraining.restrict(workspace, NAME, ["calm.csv"])
     assert len(own_files(workspace)) == 4
+
+
+def test_an_edit_that_keeps_the_size_of_a_file_is_noticed(tmp_path):
+    (tmp_path / "files").mkdir()
+    (file := tmp_path / "files" / "drive.log").write_text("(0.1) can0 110#0220\n")
+    Manifest(tmp_path).add(added_now([file]))
+    assert Manifest(tmp_path).unlisted() == []
+    file.write_text("(0.1) can0 110#FFFF\n")
+    assert Manifest(tmp_path).unlisted() == [file]

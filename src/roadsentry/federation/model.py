@@ -1,6 +1,5 @@
 """The detector that is trained together. All but its weights comes from the coordinator's data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 from roadsentry.federation.gradients import network_of, new_network, with_weights
 from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms
 from roadsentry.models.contract import Model
+from roadsentry.pipeline.calibrating import calibrate
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.features import Features, extract_features
-from roadsentry.pipeline.fitting import Fitted, calibrate
-from roadsentry.pipeline.training import fit_recipe
+from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.training import fit_uncalibrated
 from roadsentry.preparation.sample import Sample
 from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.stored import StoredTransformer
@@ -67,15 +67,11 @@ def choose_features(plan: Plan, asked: str | None) -> str:
 
 
 def make_start(plan: Plan, data: DataSet, kind: str) -> Start:
-    def run(_: str, step: Callable[..., Any], *arguments: Any) -> Any:
-        if step is calibrate:  # `Start.finish` calibrates, once there are weights
-            return next(argument for argument in arguments if isinstance(argument, Fitted))
-        return step(*arguments)
-
+    """It is not calibrated. `Start.finish` does that, once there are weights."""
     features = extract_features(plan, data, kind)
     recipe = Recipe(features=kind, steps=STEPS, model={"name": f"{__name__}.InitialNetwork"})
-    fitted = fit_recipe(
-        plan.model_copy(update={"recipes": {RECIPE: recipe}}), features, RECIPE, run
+    fitted = fit_uncalibrated(
+        plan.model_copy(update={"recipes": {RECIPE: recipe}}), features, RECIPE
     )
     # Sites load this detector, so it holds arrays and names no class.
     fitted.detector.transforms = [

@@ -13,9 +13,9 @@ from roadsentry.pipeline.dataset import DataSet, with_copies
 from roadsentry.pipeline.fitting import Fitted
 from roadsentry.pipeline.processed import load_facts, load_processed
 from roadsentry.pipeline.results import load_results, save_learned_units
-from roadsentry.registry import archive, gate, promotion, tracking
+from roadsentry.registry import archive, gate, tracking
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.registry.store import aliases, connect
+from roadsentry.registry.registry import Registry
 from roadsentry.settings import Plan, Recipe, read_params
 from roadsentry.storage.layout import Workspace
 from roadsentry.workspace.running import exclusively
@@ -41,19 +41,16 @@ def coordinate(
         save_result(models / RECIPE, plan, RECIPE, data, fitted, folds=[], unseen={})
         save_learned_units(processed, models)
 
-        client = connect(workspace)
+        registry = Registry(workspace, name)
         result = load_results(models)[RECIPE]
         data_hash = load_facts(processed)["hash"]
-        promotion.reconcile(client, workspace, name)
         # No stage can make this result again, and making it cost the sites their budget.
         archive.keep_results(workspace, name, models)
-        version = tracking.register(client, workspace, name, models / RECIPE, data_hash)
+        version = tracking.register(registry.client, workspace, name, models / RECIPE, data_hash)
         decisions = [
-            gate.run_gate(client, workspace, params, alias, version) for alias in (RECIPE, CHAMPION)
+            gate.run_gate(registry, params, alias, version) for alias in (RECIPE, CHAMPION)
         ]
-    held = [
-        alias for alias, number in aliases(client, name).items() if number == str(version.version)
-    ]
+    held = [alias for alias, number in registry.aliases().items() if number == str(version.version)]
     return {
         "name": name,
         "version": int(version.version),

@@ -25,20 +25,27 @@ from roadsentry.storage.layout import TEMPLATE
 Paths = Iterable[Path | str]
 
 
+def call_step(name: str, step: Callable[..., Any], *arguments: Any) -> Any:
+    return step(*arguments)
+
+
 def fit_recipe(
-    plan: Plan,
-    features: Features,
-    name: str,
-    run: Callable[..., Any] = lambda name, step, *arguments: step(*arguments),
+    plan: Plan, features: Features, name: str, run: Callable[..., Any] = call_step
 ) -> Fitted:
     """Prepare, fit and calibrate. Each step is called through `run`, which may make it a task."""
+    fitted = fit_uncalibrated(plan, features, name, run)
+    return run("calibration", _calibrate, plan, features, fitted, name)
+
+
+def fit_uncalibrated(
+    plan: Plan, features: Features, name: str, run: Callable[..., Any] = call_step
+) -> Fitted:
     *steps, model = build_recipe(plan, name).named_steps.values()
     rng = np.random.default_rng(plan.seed)
     prepared = Prepared(features.train)
     for step in steps:
         prepared = run(purpose(step), fit_step, step, prepared, rng)
-    fitted = run("training", fit_model, plan, features, prepared, as_model(model))
-    return run("calibration", _calibrate, plan, features, fitted, name)
+    return run("training", fit_model, plan, features, prepared, as_model(model))
 
 
 def recalibrate(plan: Plan, features: Features, trained: Fitted, name: str) -> Fitted:

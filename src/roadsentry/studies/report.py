@@ -16,8 +16,8 @@ from roadsentry.reports.page import write_page
 from roadsentry.storage.layout import Workspace
 from roadsentry.studies.design import Study
 from roadsentry.studies.figures import figures_of
-from roadsentry.studies.findings import Section
 from roadsentry.studies.request import FINDINGS, PAGE
+from roadsentry.studies.results import Section
 from roadsentry.studies.tables import every_measure, tables_of
 
 TAGS = ("dataset", "experiment", "model", "protocol", "simulated", "injected")
@@ -55,7 +55,7 @@ def track_study(workspace: Workspace, name: str, sections: list[Section]) -> Non
     finished = client.search_runs([experiment], "status = 'FINISHED'", max_results=50_000)
     logged = {run.data.tags.get("row") for run in finished}
     for section in sections:
-        for finding, row in zip(section.findings, section.rows(), strict=True):
+        for finding, row in zip(section.results, section.rows(), strict=True):
             if (digest := hashlib.sha256(json.dumps(row).encode()).hexdigest()) in logged:
                 continue
             with logged_run(

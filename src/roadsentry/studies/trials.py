@@ -23,10 +23,10 @@ from roadsentry.evaluation.scores import Scores, TrainingFacts
 from roadsentry.models.dfsenet import DFSENet
 from roadsentry.pipeline.evaluator import score_rows
 from roadsentry.pipeline.features import Features
-from roadsentry.pipeline.fitting import Fitted, calibrate
+from roadsentry.pipeline.fitting import Fitted
 from roadsentry.pipeline.recipes import build_pipeline
 from roadsentry.pipeline.results import LIBRARIES
-from roadsentry.pipeline.training import fit_recipe
+from roadsentry.pipeline.training import fit_uncalibrated
 from roadsentry.preparation.balancing import balance
 from roadsentry.preparation.sample import Sample, draw
 from roadsentry.preparation.selection import correlations
@@ -197,8 +197,6 @@ class Round:
         seconds = []
 
         def run(_: str, function: Callable[..., Any], *arguments: Any) -> Any:
-            if function is calibrate:  # The papers tune no threshold.
-                return next(argument for argument in arguments if isinstance(argument, Fitted))
             if function is not fit_step:
                 started = thread_time()
                 made = function(*arguments)
@@ -217,7 +215,7 @@ class Round:
         plan = self.plan.model_copy(
             update={"recipes": {entry.name: Recipe(steps=steps, model=model)}}
         )
-        fitted = fit_recipe(plan, features, entry.name, run)
+        fitted = fit_uncalibrated(plan, features, entry.name, run)
         facts = fitted.facts | {"fit_seconds": sum(seconds)}
         self.fits[key] = Fitted(fitted.detector, facts, fitted.notes + notes)
         return self.fits[key]

@@ -9,6 +9,7 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
 from roadsentry.domains.can.injector import augmentation
 from roadsentry.errors import DataError, RoadsentryWarning
+from roadsentry.pipeline import training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.processed import read_folder
 from roadsentry.settings import read_params
@@ -50,6 +51,7 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     YAML().dump(document, params)
     with pytest.warns(RoadsentryWarning, match="Bring it up to date"):
         assert not {"0x316 (Engine)", "0x123 is forbi"} & set(reasons())
+    monkeypatch.delattr(training, "fit_model")  # no recipe is trained again
     roadsentry.run()
     recwarn.clear()
     assert "0x123 is forbi" in reasons() and "0x316 (Engine)" not in reasons()
