@@ -33,7 +33,10 @@ def described(records):
 def test_classes_and_missing_values(records):
     description = described(records)
     assert description["classes"][1] == {
-        **{"label": "neptune", "family": "DoS", "records": 500, "share": 0.25},
+        "label": "neptune",
+        "family": "DoS",
+        "records": 500,
+        "share": 0.25,
         "parts": {"test": 150, "train": 350},
     }
     assert description["missing"][0] == {"column": "noise", "records": 3, "share": 0.0015}
@@ -41,8 +44,8 @@ def test_classes_and_missing_values(records):
 
 def test_giveaways_are_judged_out_of_sample(records):
     description = described(records)
-    found = {entry["column"]: entry["identifier"] for entry in description["giveaways"]}
-    assert found == {"src_ip": True, "size": False}
+    giveaways = {entry["column"]: entry["identifier"] for entry in description["giveaways"]}
+    assert giveaways == {"src_ip": True, "size": False}
     scores = {entry["column"]: entry["score"] for entry in description["single_columns"]}
     assert scores["uid"] == 0.5 and scores["noise"] < 0.6
 

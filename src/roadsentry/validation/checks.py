@@ -12,7 +12,7 @@ import polars as pl
 
 from roadsentry.atomic import write_text
 from roadsentry.reading.recordings import Recording
-from roadsentry.validation.suites import find_suite, load_suite, run
+from roadsentry.validation.suites import find_suite, load_suite, run_expectation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,32 +43,38 @@ def check_recording(
     Records that the same suite has checked before get their results from the folder `cache`.
     """
     path = find_suite(recording, suites)
-    sample = sample_rows(records, min(MOST_ROWS, MOST_CELLS // max(records.width, 1)))
+    sample = _sample_rows(records, min(MOST_ROWS, MOST_CELLS // max(records.width, 1)))
     # The same rule as the features follow: what is not finite is missing.
     floats = pl.selectors.float()
     sample = sample.with_columns(pl.when(floats.is_finite()).then(floats))
     about = {"recording": recording.name, "suite": path.name, "sampled": len(sample) < len(records)}
-    kept = cache and cache / f"{_digest(sample, path)}.json"
-    results = json.loads(kept.read_bytes()) if kept and kept.exists() else _run_suite(sample, path)
-    if kept and not kept.exists():
-        write_text(kept, json.dumps(results))
+    results = _run_suite_once(sample, path, cache) if cache else _run_suite(sample, path)
     return [about | result for result in results]
+
+
+def _run_suite_once(sample: pl.DataFrame, suite: Path, cache: Path) -> list[dict[str, Any]]:
+    cached = cache / f"{_digest(sample, suite)}.json"
+    if cached.exists():
+        return json.loads(cached.read_bytes())
+    results = _run_suite(sample, suite)
+    write_text(cached, json.dumps(results))
+    return results
 
 
 def _digest(sample: pl.DataFrame, suite: Path) -> str:
     rows = sample.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows().to_numpy()
-    rest = repr([sample.schema, version("great-expectations"), pl.__version__]).encode()
+    versions = repr([sample.schema, version("great-expectations"), pl.__version__]).encode()
     code = Path(__file__).read_bytes()
-    return hashlib.sha256(b"".join([rows.tobytes(), suite.read_bytes(), rest, code])).hexdigest()
+    return hashlib.sha256(rows.tobytes() + suite.read_bytes() + versions + code).hexdigest()
 
 
 def _run_suite(sample: pl.DataFrame, path: Path) -> list[dict[str, Any]]:
-    every = sample.select("line", "problem").to_pandas()
-    sound = sample.filter(pl.col("problem").is_null()).to_pandas()
+    every_row = sample.select("line", "problem").to_pandas()
+    sound_rows = sample.filter(pl.col("problem").is_null()).to_pandas()
     results = []
     for expectation in load_suite(path):
         column = getattr(expectation, "column", None)
-        table = every if column == "problem" else sound
+        table = every_row if column == "problem" else sound_rows
         optional = column and (expectation.meta or {}).get("optional")
         if optional and (column not in table or table[column].isna().all()):
             continue
@@ -82,7 +88,7 @@ def _run_suite(sample: pl.DataFrame, path: Path) -> list[dict[str, Any]]:
     return results
 
 
-def sample_rows(records: pl.DataFrame, most: int) -> pl.DataFrame:
+def _sample_rows(records: pl.DataFrame, most: int) -> pl.DataFrame:
     """At most so many rows, in their order, and the same ones each time."""
     if len(records) <= most:
         return records
@@ -92,35 +98,44 @@ def sample_rows(records: pl.DataFrame, most: int) -> pl.DataFrame:
 def _outcome(expectation: "Expectation", table: "pd.DataFrame") -> dict[str, Any]:
     column = getattr(expectation, "column", None)
     if column and column not in table:
-        close = difflib.get_close_matches(column, table.columns, 1, cutoff=0.8)
-        return _failure(f"there is no column {column}" + "".join(f", but {c}" for c in close))
-    outcome = run(expectation, table)
-    found = outcome.result
-    if not outcome.success and not found:
-        errors = outcome.exception_info or {}
-        causes = [e["exception_message"] for e in (errors, *errors.values()) if _is_error(e)]
-        return _failure(f"the check could not run: {causes[0] if causes else 'no result'}")
-    if "unexpected_count" not in found:
-        if outcome.success:
-            return {"passed": True, "failures": 0, "lines": [], "values": []}
-        lacking = found.get("details", {}).get("mismatched", {}).get("missing")
-        return _failure(*lacking) if lacking else _failure(str(found.get("observed_value")))
-    rows = found.get("partial_unexpected_index_list", [])[:EXAMPLES]
-    values = found.get("partial_unexpected_list", [])[:EXAMPLES]
-    return {
-        "passed": bool(outcome.success),
-        "failures": int(found["unexpected_count"]),
-        "lines": table["line"].iloc[rows].tolist(),
-        "values": ["empty" if v is None or v != v else str(v).removesuffix(".0") for v in values],
-    }
+        close = difflib.get_close_matches(column, table.columns, n=1, cutoff=0.8)
+        hint = f", but {close[0]}" if close else ""
+        return _failure([f"there is no column {column}{hint}"])
+    outcome = run_expectation(expectation, table)
+    result = outcome.result
+    if "unexpected_count" in result:
+        rows = result.get("partial_unexpected_index_list", [])[:EXAMPLES]
+        values = result.get("partial_unexpected_list", [])[:EXAMPLES]
+        return {
+            "passed": bool(outcome.success),
+            "failures": int(result["unexpected_count"]),
+            "lines": table["line"].iloc[rows].tolist(),
+            "values": list(map(_spell_cell, values)),
+        }
+    if outcome.success:
+        return {"passed": True, "failures": 0, "lines": [], "values": []}
+    if not result:
+        return _failure([f"the check could not run: {_cause(outcome.exception_info or {})}"])
+    if missing_columns := result.get("details", {}).get("mismatched", {}).get("missing"):
+        return _failure(missing_columns)
+    return _failure([str(result.get("observed_value"))])
 
 
-def _is_error(entry: object) -> bool:
-    return hasattr(entry, "get") and bool(entry.get("exception_message"))
+def _spell_cell(value: object) -> str:
+    is_nan = value != value
+    return "empty" if value is None or is_nan else str(value).removesuffix(".0")
 
 
-def _failure(*found: str) -> dict[str, Any]:
-    return {"passed": False, "failures": len(found), "lines": [], "values": list(found)}
+def _cause(exception_info: dict[str, Any]) -> str:
+    """Great Expectations gives either one error, or an error for each metric."""
+    for error in exception_info, *exception_info.values():
+        if hasattr(error, "get") and error.get("exception_message"):
+            return error["exception_message"]
+    return "no result"
+
+
+def _failure(values: list[str]) -> dict[str, Any]:
+    return {"passed": False, "failures": len(values), "lines": [], "values": list(values)}
 
 
 def _in_words(expectation: "Expectation") -> str:

@@ -104,14 +104,16 @@ def _missing(
 def _single_columns(
     records: pl.DataFrame, columns: list[str], identifiers: dict[str, str]
 ) -> tuple[list[dict[str, Any]], int]:
+    """The columns' scores, strongest first, and the number of records that judged them."""
     usable = records["label"].is_not_null() & ~records["context_only"]
     in_train = records["part"] == "train"
     rng = np.random.default_rng(0)
     sides = [np.flatnonzero(usable & side) for side in (in_train, ~in_train)]
     sides = [rng.choice(rows, min(len(rows), GIVEAWAY_ROWS), replace=False) for rows in sides]
     rows = np.sort(np.concatenate(sides))
-    learned, attack = in_train[rows].to_numpy(), (records["label"][rows] != NORMAL).to_numpy()
-    if len(np.unique(2 * learned + attack)) < 4:
+    learned = in_train[rows].to_numpy()
+    attack = (records["label"][rows] != NORMAL).to_numpy()
+    if any(len(np.unique(attack[side])) < 2 for side in (learned, ~learned)):
         return [], 0
     scores = {
         name: _score(_codes(records[name][rows], learned), attack, learned) for name in columns
@@ -142,9 +144,12 @@ def _codes(column: pl.Series, learned: np.ndarray) -> np.ndarray:
 
 
 def _score(codes: np.ndarray, attack: np.ndarray, learned: np.ndarray) -> float:
+    """The balanced accuracy of flagging the codes that were more usual in attacks when learned."""
+
     def shares(rows: np.ndarray) -> np.ndarray:
         return np.bincount(codes[rows], minlength=codes.max() + 1) / rows.sum()
 
     flagged = shares(learned & attack) > shares(learned & ~attack)
-    caught, passed = shares(~learned & attack)[flagged], shares(~learned & ~attack)[~flagged]
+    caught = shares(~learned & attack)[flagged]
+    passed = shares(~learned & ~attack)[~flagged]
     return round(float(caught.sum() + passed.sum()) / 2, 4)

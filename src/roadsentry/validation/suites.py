@@ -1,4 +1,4 @@
-"""Great Expectations suites: finding a recording's own, loading it and running it.
+"""Great Expectations suites: finding the one for a recording, loading it and running it.
 
 The library takes seconds to import, so it is imported when a suite is first loaded.
 """
@@ -23,7 +23,8 @@ def find_suite(recording: Recording, suites: Path) -> Path:
     words = recording.format.name.split("-")
     names = [*("-".join(words[:end]) for end in range(len(words), 0, -1)), recording.domain]
     for name in names:
-        if (path := suites / f"{name}.json").is_file():
+        path = suites / f"{name}.json"
+        if path.is_file():
             return path
     raise WorkspaceError(
         f"{suites} has neither {names[0]}.json nor {names[-1]}.json for {recording.name}. "
@@ -53,8 +54,9 @@ def _build(entry: Any, place: str) -> "Expectation":
     )
 
     known = list_registered_expectation_implementations()
-    if (kind := entry.get("type") if isinstance(entry, dict) else None) not in known:
-        close = difflib.get_close_matches(str(kind), known, 1)
+    kind = entry.get("type") if isinstance(entry, dict) else None
+    if kind not in known:
+        close = difflib.get_close_matches(str(kind), known, n=1)
         fix = f"Did you mean {close[0]}?" if close else 'Give a "type" of Great Expectations.'
         raise SettingsError(f"{place}: there is no expectation of type {kind!r}. {fix}")
     try:
@@ -64,10 +66,13 @@ def _build(entry: Any, place: str) -> "Expectation":
         raise SettingsError(f"{place} ({kind}) is not valid: {cause}. Correct it.") from error
 
 
-def run(expectation: "Expectation", table: "pd.DataFrame") -> "ExpectationValidationResult":
-    # Each run hashes its whole table, so it gets only the columns that it names.
+def run_expectation(
+    expectation: "Expectation", table: "pd.DataFrame"
+) -> "ExpectationValidationResult":
+    # The library hashes the whole table each time, so it gets only the columns that it needs.
     if column := getattr(expectation, "column", None):
-        table = table if getattr(expectation, "row_condition", None) else table[[column]]
+        if not getattr(expectation, "row_condition", None):
+            table = table[[column]]
     elif expectation.expectation_type.startswith("expect_table_column"):
         table = table.head(0)
     batch = _batches().get_batch({"dataframe": table})
