@@ -33,6 +33,7 @@ def visit(browser):
         page.set_viewport_size({"width": width, "height": 900})
         opened.add(path.as_uri())
         page.goto(path.as_uri())
+        page.locator("#compressed-plotly").wait_for(state="detached")
         return page
 
     yield open_file

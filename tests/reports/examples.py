@@ -16,7 +16,8 @@ EACH_ATTACK, NORMALS = 100, 3600
 def scores(classes=CLASSES, missed=0, alarms=0):
     """A record each second. The last attack has its first `missed` records passed as normal."""
     truth = np.repeat(np.arange(len(classes)), [NORMALS] + [EACH_ATTACK] * (len(classes) - 1))
-    verdicts, rows = truth.copy(), np.arange(len(truth))
+    verdicts = truth.copy()
+    rows = np.arange(len(truth))
     verdicts[len(truth) - EACH_ATTACK :][:missed] = 0
     verdicts[: alarms * 100 : 100] = 1
     score = (verdicts > 0) * 0.5 + np.random.default_rng(missed).random(len(truth)) / 2
@@ -36,9 +37,16 @@ def scores(classes=CLASSES, missed=0, alarms=0):
 def result(recipe="boosted", classes=CLASSES, missed=0, alarms=0, **changes):
     test = scores(classes, missed, alarms)
     return {
-        **{"recipe": recipe, "dataset": "car", "bundle": f"hash of {recipe}"},
-        **{"simulated": False, "injected": False, "bytes": 41_663, "features": 24},
-        **{"fit_seconds": 2.5, "threshold": 0.5, "first_stage_clears": None},
+        "recipe": recipe,
+        "dataset": "car",
+        "bundle": f"hash of {recipe}",
+        "simulated": False,
+        "injected": False,
+        "bytes": 41_663,
+        "features": 24,
+        "fit_seconds": 2.5,
+        "threshold": 0.5,
+        "first_stage_clears": None,
         "settings": {
             "steps": [{"name": "impute"}],
             "model": {"name": "forest"},
@@ -62,9 +70,15 @@ def result(recipe="boosted", classes=CLASSES, missed=0, alarms=0, **changes):
 
 def check(**changes):
     return {
-        **{"recording": "drive.log", "suite": "can.json", "check": "Ids fit in 29 bits"},
-        **{"checked": 900, "sampled": False, "passed": True},
-        **{"failures": 0, "lines": [], "values": []},
+        "recording": "drive.log",
+        "suite": "can.json",
+        "check": "Ids fit in 29 bits",
+        "checked": 900,
+        "sampled": False,
+        "passed": True,
+        "failures": 0,
+        "lines": [],
+        "values": [],
     } | changes
 
 
@@ -81,7 +95,10 @@ def facts(classes=CLASSES, column="port", **changes):
         }
     ).with_columns(context_only=False)
     return {
-        **{"simulated": False, "injected": False, "notes": [], "checks": [check()]},
+        "simulated": False,
+        "injected": False,
+        "notes": [],
+        "checks": [check()],
         "description": describe(records, get_domain("can")),
     } | changes
 
@@ -91,21 +108,25 @@ def section(*results, **changes):
     return {
         "name": "car",
         "facts": facts(),
-        "results": {one["recipe"]: one for one in results},
+        "results": {result["recipe"]: result for result in results},
         "best": results[0]["recipe"],
         "champion": registered(results[0]),
         "decisions": [],
     } | changes
 
 
-def registered(one, version=3):
-    return one["test"] | one | {"version": version}
+def registered(result, version=3):
+    return result["test"] | result | {"version": version}
 
 
-def decision(one, promoted, reason):
+def decision(result, promoted, reason):
     return {
-        **{"time": "2026-03-01T10:20:30+00:00", "alias": "champion", "recipe": one["recipe"]},
-        **{"bundle": one["bundle"], "promoted": promoted, "reason": reason},
+        "time": "2026-03-01T10:20:30+00:00",
+        "alias": "champion",
+        "recipe": result["recipe"],
+        "bundle": result["bundle"],
+        "promoted": promoted,
+        "reason": reason,
     }
 
 
@@ -141,11 +162,34 @@ def words(page, selector):
     return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
 
 
+def draw_all(page):
+    """Charts off the screen are drawn only for printing."""
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator(".chart:empty").count() == 0
+    return page
+
+
+def chart(page, title):
+    return page.locator(f"figure:has(figcaption:text-is('{title}')) .chart").first
+
+
+def tooltip(shape):
+    """What Plotly shows when the pointer is on the middle of the shape."""
+    shape.scroll_into_view_if_needed()
+    box = shape.bounding_box()
+    page = shape.page
+    page.mouse.move(0, 0)
+    page.locator(".hovertext").wait_for(state="detached")
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    return page.locator(".hovertext").text_content()
+
+
 def overflows(page):
     """Whether the page scrolls sideways, and the labels that their chart cuts off."""
     return page.evaluate("""() => [
         ...(document.documentElement.scrollWidth > innerWidth ? ['the page'] : []),
-        ...[...document.querySelectorAll('svg text')].filter(text => {
+        ...[...document.querySelectorAll('figure svg text')].filter(text => {
             const a = text.getBoundingClientRect(), b = text.ownerSVGElement.getBoundingClientRect()
-            return a.width && Math.max(b.left - a.left, a.right - b.right, b.top - a.top) > 2
+            const beyond = [b.left - a.left, a.right - b.right, b.top - a.top, a.bottom - b.bottom]
+            return a.width && Math.max(...beyond) > 2
         }).map(text => text.textContent)]""")

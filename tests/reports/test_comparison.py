@@ -6,14 +6,17 @@ from roadsentry.reports.comparison import write_report
 from tests.reports.examples import (
     MARKUP,
     cells,
+    chart,
     check,
     crowded,
     decision,
+    draw_all,
     facts,
     overflows,
     registered,
     result,
     section,
+    tooltip,
     words,
 )
 
@@ -53,6 +56,14 @@ def test_every_recipe_has_its_charts(show):
     assert {"ROC curve", "Precision and recall", "Macro F1, by fold"} < set(titles)
 
 
+def test_a_chart_is_drawn_when_it_comes_into_view(tmp_path, visit):
+    write_report(tmp_path / "index.html", [section(result(), result("forest"))])
+    folded = visit(tmp_path / "index.html").locator("details.recipe").last
+    assert folded.locator(".main-svg").count() == 0
+    folded.locator("summary").click()
+    folded.locator(".heatmap-label").first.wait_for()
+
+
 def test_it_says_why_the_champion_is_the_champion(show):
     good, worse = result(missed=1), result("forest", missed=2)
     page = show(
@@ -86,9 +97,11 @@ def test_simulated_and_injected_figures_say_so(show):
 
 def test_a_recipe_keeps_its_colour_across_data_sets(show):
     page = show(section(result(), result("forest")), section(result("forest")))
-    colours = page.locator("svg g:has(> title) use").evaluate_all(
-        "dots => dots.map(dot => [dot.parentNode.textContent.split(':')[0], dot.style.fill])"
-    )
+    rows = draw_all(page).locator(".scatterlayer .trace:has(.point)")
+    colours = rows.evaluate_all("""rows => rows.map(row => [
+        String(row.__data__[0].trace.hovertext).split(':')[0],
+        row.querySelector('.point').style.fill
+    ])""")
     pairs = set(map(tuple, colours))
     assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())) == 2
 
@@ -109,14 +122,14 @@ def test_undefined_figures_and_empty_curves(show):
     bare["test"] |= {"clean_hours": None, "false_incidents_per_hour_bound": None}
     page = show(section(bare))
     assert "The test part holds no attack." in words(page, ".card")[0]
-    assert not re.search(r"\b(None|nan|inf)\b", page.content())
+    assert not re.search(r"\b(None|nan|NaN|inf|Infinity)\b", draw_all(page).inner_html("main"))
     assert "ROC curve" not in words(page, "figcaption")
 
 
 def test_it_says_how_each_threshold_was_set(show):
     results = [result(name) for name in "abc"]
-    for one, budget in zip(results, [None, 0.01, "0.1/h"], strict=True):
-        one["settings"]["threshold"]["false_alarms"] = budget
+    for trained, budget in zip(results, [None, 0.01, "0.1/h"], strict=True):
+        trained["settings"]["threshold"]["false_alarms"] = budget
     cheapest, share, hourly = words(show(section(*results)), ".recipe > p")
     assert "a missed attack worth 2" in cheapest
     assert "budget of 1.0%" in share and "budget of 0.1/h" in hourly
@@ -129,20 +142,23 @@ def test_no_data_sets(show):
 def test_text_of_users_stays_text(show):
     classes = ["normal", MARKUP, "items"]
     scores = {"measure": MARKUP, "scores": {MARKUP: 1.0}}
-    one = result(MARKUP, classes, 1, notes=[MARKUP], feature_scores=scores)
-    one["unseen_attacks"] = {MARKUP: {"recall": 1.0}}
+    marked_up = result(MARKUP, classes, 1, notes=[MARKUP], feature_scores=scores)
+    marked_up["unseen_attacks"] = {MARKUP: {"recall": 1.0}}
     checks = [check(recording=MARKUP, check=MARKUP, failures=1, values=[MARKUP])]
     data = facts(classes, MARKUP, checks=checks, notes=[MARKUP])
-    dataset = section(one, name=MARKUP, facts=data, decisions=[decision(one, True, MARKUP)])
-    page = show(dataset, dataset)
-    assert page.locator("script, img").count() == 0
+    dataset = section(
+        marked_up, name=MARKUP, facts=data, decisions=[decision(marked_up, True, MARKUP)]
+    )
+    page = draw_all(show(dataset, dataset))
+    assert page.locator("img, svg a, main script:not([type='application/json'])").count() == 0
+    assert page.title() == "Detector report · Roadsentry"
     assert words(page, "h2")[0] == cells(page, "classes")[1][0] == MARKUP
-    assert MARKUP in page.locator("svg title").all_text_contents()
+    assert tooltip(chart(page, "Feature scores").locator(".point")) == f"{MARKUP}: 1"
 
 
 @pytest.mark.parametrize("width", [375, 1280])
 def test_a_crowded_report_fits_the_window(show, width):
-    page = show(crowded(), width=width)
+    page = draw_all(show(crowded(), width=width))
     assert len(cells(page, "recalls")) == 21
     assert overflows(page) == []
 

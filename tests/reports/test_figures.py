@@ -1,107 +1,140 @@
 import math
-import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from xml.etree import ElementTree
 
-import matplotlib
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plotly.graph_objects import Figure
 
-from roadsentry.reports import axes, wording
-from roadsentry.reports.comparison import write_report
-from roadsentry.reports.figures import recipe_figures
-from tests.reports.examples import MARKUP, overflows, result, section
+from roadsentry.reports import axes, charts, figures, wording
+from roadsentry.reports.figures import recipe_page
+from roadsentry.reports.page import render_page
+from tests.reports.examples import MARKUP, chart, draw_all, overflows, result, tooltip, words
 
-SVG = "{http://www.w3.org/2000/svg}"
 shares = st.integers(0, 10**9).map(lambda count: count / 10**9)
 
 
-def test_figures_are_files_of_their_own(tmp_path, visit):
+@pytest.fixture
+def show(tmp_path, visit):
+    def write_and_open(page, width=1280):
+        (tmp_path / "figures.html").write_text(page, encoding="utf-8")
+        return draw_all(visit(tmp_path / "figures.html", width))
+
+    return write_and_open
+
+
+def page_of(*drawn):
+    return render_page("figures.html", title="Charts", caveat="", charts=drawn)
+
+
+def texts(page, title, selector="text"):
+    return chart(page, title).locator(selector).all_text_contents()
+
+
+def tooltips(page, title, selector=".point"):
+    return [tooltip(shape) for shape in chart(page, title).locator(selector).all()]
+
+
+def test_a_recipe_has_a_page_of_its_own(show):
     history = {"../loss": [1.0, math.nan, 0.5], "recall by depth": [0.7]}
     classes = ["normal", MARKUP, "bell\x07"]
-    figures = recipe_figures(result(classes=classes, missed=3, simulated=True, history=history))
-    assert {"confusion-matrix", "roc-curve", "threshold-trade-off", "training-loss"} < set(figures)
-    for name, figure in figures.items():
-        assert re.fullmatch("[a-z0-9-]+", name)
-        texts = list(ElementTree.fromstring(figure).itertext())
-        assert "boosted on car (simulated traffic)" in texts
-    (tmp_path / "figure.svg").write_text(figures["confusion-matrix"], encoding="utf-8")
-    page = visit(tmp_path / "figure.svg")
-    assert {MARKUP, "3.0% of bell\ufffd was called normal"} < set(
-        page.locator("title").all_text_contents()
-    )
+    page = show(recipe_page(result(classes=classes, missed=3, simulated=True, history=history)))
+    assert words(page, "h1") == ["boosted on car"]
+    captions = words(page, "figcaption")
+    for title in "Confusion matrix", "ROC curve", "Threshold trade-off", "Training: ../loss":
+        assert f"{title} simulated traffic" in captions
+    assert all(caption.endswith("simulated traffic") for caption in captions)
+    assert tooltips(page, "Confusion matrix", ".heatmap-label:has-text('0'), :text-is('3')") == [
+        "100% of normal was called normal",
+        f"100% of {MARKUP} was called {MARKUP}",
+        "3.0% of bell\ufffd was called normal",
+    ]
     assert overflows(page) == []
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["$x$", r"$\nonsense$", "<script>", "_hidden", "攻撃", "a%20b"])
-def test_a_name_is_drawn_as_it_is_written(name):
-    figures = recipe_figures(result(name, ["normal", name], missed=3))
-    for chart in "confusion-matrix", "roc-curve", "macro-f1-by-fold":
-        texts = ElementTree.fromstring(figures[chart]).iter(f"{SVG}text")
-        assert name in [text.text for text in texts]
-    assert f"3.0% of {name} was called normal" in tooltips(figures["confusion-matrix"])
+def test_the_page_runs_under_its_own_policy_in_a_frame_like_mlflows(browser):
+    page = browser.new_page()
+    page.set_content("<iframe sandbox='allow-scripts' width=1000 height=600></iframe>")
+    page.locator("iframe").evaluate(
+        "(frame, html) => frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))",
+        recipe_page(result()),
+    )
+    page.frame_locator("iframe").locator(".heatmap-label", has_text="3,600").wait_for()
+    page.close()
 
 
-def tooltips(figure):
-    return [title.text for title in ElementTree.fromstring(figure).iter(f"{SVG}title")]
+@pytest.mark.parametrize("name", ["$x$", r"$\nonsense$", "<script>", "<b>%{x}", "攻撃", "a%20&lt;"])
+def test_a_name_is_drawn_as_it_is_written(name, show):
+    page = show(recipe_page(result(name, ["normal", name], missed=3)))
+    for title in "Confusion matrix", "ROC curve", "Macro F1, by fold":
+        assert name in texts(page, title)
+    assert tooltips(page, "Confusion matrix", ":text-is('3')") == [
+        f"3.0% of {name} was called normal"
+    ]
 
 
-def test_bars_and_dots_tell_their_values():
-    figures = recipe_figures(result())
-    assert tooltips(figures["feature-scores"]) == ["gap: 0.7", "jump: 0.3"]
-    assert {"DoS: 100", "DoS: 3,600"} < set(tooltips(figures["class-balance-before-and-after"]))
-    assert tooltips(figures["macro-f1-by-fold"]) == ["boosted: 0.9000"] * 5
+def test_bars_and_dots_tell_their_values(show):
+    page = show(recipe_page(result()))
+    assert tooltips(page, "Feature scores") == ["gap: 0.7", "jump: 0.3"]
+    assert {"DoS: 100", "DoS: 3,600"} < set(tooltips(page, "Class balance before and after"))
+    assert tooltips(page, "Macro F1, by fold") == ["boosted: 0.9000"] * 5
 
 
-def test_the_threshold_in_use_lies_on_its_curve(tmp_path, visit):
-    figure = recipe_figures(result(missed=9, alarms=5))["roc-curve"]
-    (tmp_path / "figure.svg").write_text(figure, encoding="utf-8")
-    curve, dot = visit(tmp_path / "figure.svg").locator("g:has(> title)").all()
-    box = dot.evaluate("dot => { const b = dot.getBBox(); return [b.x, b.y, b.width / 2] }")
-    middle = {"x": box[0] + box[2], "y": box[1] + box[2]}
-    assert curve.locator("path").evaluate("(path, at) => path.isPointInStroke(at)", middle)
+def test_the_threshold_in_use_lies_on_its_curve(show):
+    roc = chart(show(recipe_page(result(missed=9, alarms=5))), "ROC curve").locator(".scatterlayer")
+    middle = roc.locator(".point").evaluate(
+        "dot => { const {e, f} = dot.transform.baseVal[0].matrix; return {x: e, y: f} }"
+    )
+    assert roc.locator(".js-line").evaluate("(path, at) => path.isPointInStroke(at)", middle)
 
 
-def test_figures_neither_follow_nor_change_the_users_settings():
-    one = result(missed=3)
-    expected = recipe_figures(one)
-    with matplotlib.rc_context({"text.usetex": True, "font.size": 30, "svg.fonttype": "path"}):
-        before = matplotlib.rcParams.copy()
-        with ThreadPoolExecutor(2) as threads:
-            assert list(threads.map(recipe_figures, [one, one])) == [expected, expected]
-        assert dict.items(matplotlib.rcParams) == dict.items(before)
+def test_plotly_knows_every_property_of_every_kind_of_chart():
+    coloured = [(result(missed=3), charts.PALETTE[0])]
+    for drawn in (
+        *figures.details(*coloured[0]),
+        *figures.intervals(coloured),
+        charts.correlations("Correlations", [[1.0, -0.5], [-0.5, 1.0]]),
+    ):
+        Figure(drawn.traces, drawn.layout)
 
 
-def test_matplotlib_is_loaded_only_to_draw_and_pyplot_never():
+def test_drawing_loads_no_heavy_library():
     script = """
 import sys
-from roadsentry.reports import charts
-assert "matplotlib" not in sys.modules
-charts.correlations("", [[1.0]])
-assert not {"matplotlib.pyplot", "pandas"} & set(sys.modules)
+from roadsentry.reports import charts, figures, page
+assert "plotly" not in sys.modules
+page.render_page("figures.html", title="", caveat="", charts=[charts.correlations("", [[1.0]])])
+assert not {"matplotlib", "pandas", "plotly.graph_objs._figure"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_charts_of_a_page_share_no_ids_and_no_style(tmp_path):
-    write_report(tmp_path / "index.html", [section(result(missed=4), result("forest"))])
-    page = (tmp_path / "index.html").read_text(encoding="utf-8")
-    ids = re.findall(' id="([^"]+)"', page)
-    assert len(ids) == len(set(ids)) and page.count("<style") == 1
-    assert set(re.findall(r'(?:url\(|href=")#([\w-]+)', page)) <= set(ids)
-
-
-@pytest.mark.parametrize("axis", [axes.linear, axes.logarithmic])
+@pytest.mark.parametrize("make_axis", [axes.linear, axes.logarithmic])
 @settings(deadline=None)
 @given(values=st.lists(shares, min_size=1))
-def test_an_axis_holds_its_values(axis, values):
-    ticks = axis("", values).ticks
-    assert 0 <= min(ticks) <= min(values) + 1e-12 and max(values) - 1e-12 <= max(ticks) <= 1
-    assert 2 <= len(set(ticks.values())) == len(ticks) <= 8
+def test_an_axis_holds_its_values(make_axis, values):
+    axis = make_axis("", values)
+    assert 0 <= axis.low <= min(values) + 1e-12 and max(values) - 1e-12 <= axis.high <= 1
+
+
+@given(st.lists(shares, min_size=1))
+def test_a_logarithmic_axis_has_a_few_distinct_ticks(values):
+    labels = axes.logarithmic("", values).options["ticktext"]
+    assert 2 <= len(set(labels)) == len(labels) <= 8
+
+
+def test_a_linear_axis_has_a_few_distinct_ticks_and_none_past_a_perfect_score(show):
+    cases = [[0], [1], [0, 1], [0.99995, 1], [0.9993, 1], [0.91, 0.97], [0.123456, 0.123457]]
+    drawn = [
+        charts.dots(str(values), [charts.Dots("a", "red", values)], axes.linear("", values), str)
+        for values in cases
+    ]
+    page = show(page_of(*drawn), width=375)
+    for values in cases:
+        ticks = list(map(float, texts(page, values, ".xtick")))
+        assert 2 <= len(set(ticks)) == len(ticks) <= 8, values
+        assert min(ticks) >= 0 and max(ticks) <= 1
 
 
 @given(shares)

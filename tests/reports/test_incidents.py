@@ -115,11 +115,11 @@ def test_a_click_on_the_timeline_opens_its_incident(show):
 
 
 def test_text_of_users_stays_text(tmp_path, visit):
-    own = sample("flow")
+    flows = sample("flow")
     texts = dict.fromkeys(("source", "file", "label", "reason"), MARKUP)
-    incident = replace(own.outcome.incidents[0], subjects=[MARKUP], **texts)
+    incident = replace(flows.outcome.incidents[0], subjects=[MARKUP], **texts)
     summary = Summary(problems=[MARKUP], warnings=[MARKUP])
-    IncidentPage(replace(own.detector, about={"dataset": MARKUP})).write(
+    IncidentPage(replace(flows.detector, about={"dataset": MARKUP})).write(
         tmp_path / "out.html", [incident], summary
     )
     page = visit(tmp_path / "out.html", 375)

@@ -6,8 +6,8 @@ from tests.reports.examples import MARKUP, cells, check, facts, overflows, words
 
 @pytest.fixture
 def show(tmp_path, visit):
-    def write_and_open(found, name="car", width=1280):
-        write_quality_report(tmp_path / "car.html", name, found)
+    def write_and_open(quality, name="car", width=1280):
+        write_quality_report(tmp_path / "car.html", name, quality)
         return visit(tmp_path / "car.html", width)
 
     return write_and_open

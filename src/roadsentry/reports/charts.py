@@ -1,57 +1,40 @@
-"""The kinds of chart. They know nothing of detectors. Lengths are in pixels.
+"""The kinds of chart, as Plotly's JSON. They know nothing of detectors. Lengths are in pixels.
 
-matplotlib is imported where it is used, since it is slow to load and most importers draw nothing.
+The reader's browser lays them out and draws them, in the style that `templates/charts.js` sets.
+They are plain dictionaries, since `plotly.graph_objects` is slow to import and to validate.
 """
 
-import math
-import threading
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import html
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from roadsentry.reports.axes import Axis, Spell
-from roadsentry.reports.svg import Chart, printable, render, tooltip
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.text import Text
+from roadsentry.reports.wording import printable
 
 # After Okabe and Ito's colours for colour-blind readers. Red is kept for errors.
 PALETTE = ("#1f6fc4", "#e08a12", "#14936f", "#8a5bc0", "#d45d9b", "#4db3dd", "#8a6240", "#8d9a1c")
-INK, MUTED, NEUTRAL, FAINT, BAD = "#1b2430", "#5d6878", "#3d5673", "#b4bdc9", "#c4372c"
-# With its labels on the left, a plot this wide fits three times across a page and once on a phone.
-WIDTH = 336
-LETTER_WIDTH, LONGEST_LABEL = 7, 26
-DOT: dict[str, Any] = {"s": 81, "edgecolors": "white", "linewidths": 1, "clip_on": False}
-SLANTED: dict[str, Any] = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"}
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "roadsentry",
-    "text.parse_math": False,
-    "text.color": INK,
-    # It comes with matplotlib and is wide, so what fits in it also fits in the reader's font.
-    "font.family": "DejaVu Sans",
-    "font.size": 11.5,
-    "axes.labelcolor": MUTED,
-    "axes.axisbelow": True,
-    "axes.titley": 1,  # or every label is measured again, to place a title that is not there
-    "grid.color": "#e4e8ee",
-    "grid.linewidth": 1,
-    "lines.linewidth": 1.8,
-    "lines.solid_capstyle": "round",
-    "legend.frameon": False,
-    "legend.borderaxespad": 0,
-    "legend.columnspacing": 0.8,
-    "legend.handlelength": 1.4,
-    "legend.handletextpad": 0.5,
-}
-_STYLE_LOCK = threading.Lock()
+INK, NEUTRAL, FAINT, WASH, BAD = "#1b2430", "#3d5673", "#b4bdc9", "#f4f6f9", "#c4372c"
+# In letters. Longer labels would leave no room for the plot on a phone.
+LONGEST_LABEL, TOOLTIP_WIDTH, PHONE_WIDTH = 26, 40, 55
+LETTER_WIDTH, LINE_HEIGHT, AXIS_HEIGHT, LEGEND_HEIGHT = 7, 15, 56, 28
 
 Point = tuple[float, float]
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """It is as wide as the page allows, and scrolls where that is less than `least_width`."""
+
+    title: str
+    traces: list[Json]
+    layout: Json
+    height: float
+    least_width: float = 0
 
 
 @dataclass(frozen=True)
@@ -71,177 +54,178 @@ class Dots:
     interval: Sequence[float] = ()
 
 
-@contextmanager
-def _styled() -> Iterator[None]:
-    """Our style in place of the user's, for a while. Threads share rcParams, so they take turns."""
-    from matplotlib import style
-
-    with _STYLE_LOCK, style.context(STYLE, after_reset=True), warnings.catch_warnings():
-        # The browser draws the text, and has more fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield
-
-
-@_styled()
 def lines(
     title: str, series: Sequence[Line], x: Axis, y: Axis, rule: tuple[str, float] | None = None
 ) -> Chart:
-    """The first series lies on top. `rule` is a label and the place on `x` of an upright line."""
-    from matplotlib.transforms import Bbox, TransformedBbox
+    """The first series lies on top. `rule` is a label and the value on `x` of an upright line."""
 
-    left = 18 + _width(y.ticks.values())
-    plot = _plot(WIDTH - left - 10, 200, x)
-    plot.set_yscale(**y.scale)
-    plot.set(yticks=list(y.ticks), yticklabels=y.ticks.values(), ylabel=y.title)
-    plot.set_ylim(min(y.ticks), max(y.ticks))
-    plot.yaxis.set_label_coords(-left / plot.bbox.width, 0.5)
-    plot.grid(axis="y")
-    # A little wider than the plot, or a line along its edge would be cut in half.
-    clip = TransformedBbox(Bbox.unit().padded(0.005), plot.transAxes)
-    for one in reversed(series):
-        dashes, url = (2.2, 1.7) if one.dashed else (), tooltip(one.label)
-        (line,) = plot.plot(*np.transpose(one.points), color=one.colour, dashes=dashes, url=url)
-        line.set_clip_box(clip)
-        if one.dot:
-            plot.scatter(*one.dot, color=one.colour, urls=[url], zorder=3, **DOT)
-    _legend(plot, reversed(plot.lines), [one.label for one in series])
+    def through(points: Sequence[Point]) -> Json:
+        across, up = zip(*points, strict=True)
+        return {"x": x.positions(across), "y": y.positions(up)}
+
+    traces = []
+    for number, line in enumerate(reversed(series)):
+        trace = {
+            "name": _label(line.label),
+            "hovertext": _tooltip(line.label),
+            "legendgroup": str(number),
+        }
+        stroke = {"color": line.colour, "width": 1.8, "dash": "4px,3px" if line.dashed else "solid"}
+        traces.append(trace | through(line.points) | {"mode": "lines", "line": stroke})
+        if line.dot:
+            traces.append(trace | through([line.dot]) | _markers(line.colour))
+    legend = {"showlegend": True, "legend": {"traceorder": "reversed"}}
+    layout = {"xaxis": _axis(x), "yaxis": _axis(y)} | legend
     if rule:
-        at = np.clip(rule[1], *plot.get_xlim())
-        plot.axvline(at, color=INK, linewidth=1, dashes=(3, 3))
-        plot.text(at, 1.035, rule[0], ha="center", transform=plot.get_xaxis_transform())
-    return render(title, plot)
+        layout |= _rule(rule[0], x.scale(min(max(rule[1], x.low), x.high)))
+    return Chart(title, traces, layout, 260 + 10 * len(series))
 
 
-@_styled()
 def dots(title: str, rows: Sequence[Dots], x: Axis, spell: Spell) -> Chart:
     """A row of dots for each label, over a bar for its interval."""
-    plot = _rows([row.label for row in rows], 26, x)
+    traces = []
     for y, row in enumerate(rows):
-        band = [y] * len(row.interval)
-        plot.plot(row.interval, band, color=row.colour, lw=5, alpha=0.35, zorder=1, clip_on=False)
-        urls = [tooltip(f"{row.label}: {spell(value)}") for value in row.values]
-        plot.scatter(row.values, [y] * len(urls), color=row.colour, urls=urls, **DOT)
-    return render(title, plot)
+        bar = {"x": x.positions(row.interval), "y": [y, y], "mode": "lines", "hoverinfo": "skip"}
+        style = {"line": {"color": row.colour, "width": 5}, "opacity": 0.35, "showlegend": False}
+        traces.append(bar | style)
+        points = {"x": x.positions(row.values), "y": [y] * len(row.values)}
+        tooltips = [_tooltip(f"{row.label}: {spell(value)}") for value in row.values]
+        traces.append(points | _markers(row.colour) | {"hovertext": tooltips})
+    return _in_rows(title, traces, [row.label for row in rows], x, height=26 * len(rows))
 
 
-@_styled()
 def bars(
     title: str, series: Mapping[str, Mapping[str, float]], colour: str, x: Axis, spell: Spell
 ) -> Chart:
     """A row for each key of the series, with a bar from each. The last series has the colour."""
     labels = list(next(iter(series.values())))
-    plot = _rows(labels, 10 + 7 * len(series), x)
-    heights = {name: [values[label] for label in labels] for name, values in series.items()}
     colours = [FAINT] * (len(series) - 1) + [colour]
-    plot.grouped_bar(heights, colors=colours, orientation="horizontal", group_spacing=1)
-    for bars, values in zip(plot.containers, heights.values(), strict=True):
-        for bar, label, value in zip(bars, labels, values, strict=True):
-            bar.set_url(tooltip(f"{label}: {spell(value)}"))
+    base = x.scale(max(x.low, 0))
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": _label(name),
+            "base": base,
+            "x": [x.scale(values[label]) - base for label in labels],
+            "marker": {"color": fill},
+            "hovertext": [_tooltip(f"{label}: {spell(values[label])}") for label in labels],
+        }
+        for (name, values), fill in zip(series.items(), colours, strict=True)
+    ]
+    height = (10 + 7 * len(series)) * len(labels)
     if len(series) > 1:
-        _legend(plot, plot.containers, list(series))
-    return render(title, plot)
+        height += LEGEND_HEIGHT
+    return _in_rows(title, traces, labels, x, height)
 
 
-@_styled()
 def confusion(title: str, labels: Sequence[str], counts: np.ndarray, spell: Spell) -> Chart:
     """Classes that do not occur are left out. `spell` is for a cell's share of its row."""
     true = np.flatnonzero(counts.any(axis=1))
     called = np.union1d(true, np.flatnonzero(counts.any(axis=0)))
-    rows, columns = ([labels[index] for index in side] for side in (true, called))
+    rows = [labels[index] for index in true]
+    columns = [labels[index] for index in called]
     cells = counts[np.ix_(true, called)]
     shares = cells / cells.sum(axis=1, keepdims=True)
-    wide = max(_width([f"{cells.max():,}"]) + 8, min(72, (WIDTH - _width(rows)) / len(columns)))
-    plot = _plot(wide * len(columns), len(rows) * (28 if len(rows) < 12 else 22))
-    plot.set(xlim=(-0.5, len(columns) - 0.5), xticks=range(len(columns)), facecolor="#f4f6f9")
-    plot.set_xlabel("Rows: truth. Columns: verdict.", loc="left")
-    plot.xaxis.set_label_coords(0, -6 / plot.bbox.height)
-    plot.xaxis.set_tick_params(labeltop=True, labelbottom=False)
-    slant = SLANTED if _width(columns) + 6 > wide else {}
-    _reveal(plot.set_xticklabels(map(_shortened, columns), **slant), columns)
-    _name_rows(plot, rows)
-    plot.hlines(np.arange(0.5, len(rows)), *plot.get_xlim(), colors="white", lw=1)
-    plot.vlines(np.arange(0.5, len(columns)), *plot.get_ylim(), colors="white", lw=1)
-    for y, row in enumerate(shares):
-        filled = np.flatnonzero(row).tolist()
-        urls = [tooltip(f"{spell(row[x])} of {rows[y]} was called {columns[x]}") for x in filled]
-        colours = [(NEUTRAL if true[y] == called[x] else BAD, 0.1 + 0.9 * row[x]) for x in filled]
-        plot.broken_barh([(x - 0.5, 1) for x in filled], (y - 0.5, 1), fc=colours, urls=urls)
-        for x, url in zip(filled, urls, strict=True):
-            ink = "white" if row[x] > 0.6 else INK
-            plot.text(x, y, f"{cells[y, x]:,}", c=ink, url=url, ha="center", va="center_baseline")
-    return render(title, plot)
+    # Errors are negative, which makes them red. Even the least share has some colour.
+    shades = np.where(true[:, None] == called, 1, -1) * (0.1 + 0.9 * shares)
+    texts = np.full(cells.shape, "", dtype=object)
+    tooltips = texts.copy()
+    for y, x in np.argwhere(cells):
+        texts[y, x] = f"{cells[y, x]:,}"
+        tooltips[y, x] = _tooltip(f"{spell(shares[y, x])} of {rows[y]} was called {columns[x]}")
+    trace = _heatmap(np.where(cells, shades, 0))
+    trace |= {"text": texts.tolist(), "texttemplate": "%{text}", "hovertext": tooltips.tolist()}
+    trace |= {"xgap": 1, "ygap": 1, "showscale": False}
+    heading = {"side": "top", "title": {"text": "Rows: truth. Columns: verdict."}}
+    layout = {"xaxis": _categories(columns) | heading, "yaxis": _rows(rows)}
+
+    label_width = LETTER_WIDTH * _longest(columns)
+    cell_width = LETTER_WIDTH * len(f"{cells.max():,}") + 8
+    # The labels of the columns may be slanted, and then take about half their width in height.
+    height = AXIS_HEIGHT + label_width / 2 + 24 * len(rows)
+    return Chart(title, [trace], layout, height, label_width + cell_width * len(columns))
 
 
-@_styled()
 def correlations(title: str, values: Sequence[Sequence[float]]) -> Chart:
-    plot = _plot(WIDTH - 40, WIDTH - 40)
-    image = plot.imshow(values, "RdBu", vmin=-1, vmax=1, interpolation="none")
-    plot.set(xticks=[], yticks=[])
-    plot.figure.colorbar(image, plot.inset_axes((1.03, 0, 0.03, 1)), ticks=[-1, 0, 1])
-    return render(title, plot)
+    trace = _heatmap(np.array(values))
+    trace["colorbar"] = {"thickness": 10, "outlinewidth": 0, "tickvals": [-1, 0, 1]}
+    square = {"visible": False, "autorange": "reversed", "scaleanchor": "x"}
+    layout = {"xaxis": {"visible": False}, "yaxis": square, "hovermode": False}
+    return Chart(title, [trace], layout, height=300)
 
 
-def _plot(width: float, height: float, x: Axis | None = None) -> "Axes":
-    """The plot fills its figure, and `render` makes room for what lies around it."""
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure
-
-    plot = FigureCanvasSVG(Figure((width / 72, height / 72), 72)).figure.add_axes((0, 0, 1, 1))
-    plot.spines[:].set_visible(False)
-    plot.tick_params(bottom=False, left=False, labelcolor=MUTED, pad=6)
-    # Left to itself, matplotlib measures every tick's label twice to place these.
-    plot.xaxis.set_label_coords(0.5, -25 / height)
-    plot.yaxis.set_label_coords(0, 0.5)
-    if x:
-        plot.set_xscale(**x.scale)
-        plot.set(xlim=(min(x.ticks), max(x.ticks)), xlabel=printable(x.title))
-        plot.set_xticks(sorted(x.ticks), _spaced_labels(plot, x))
-        plot.minorticks_off()
-        plot.grid(axis="x")
-    return plot
+def escape(text: str) -> str:
+    """Plotly reads tags in its texts, and formulas between dollar signs."""
+    return html.escape(printable(text), quote=False).replace("$", "&#36;")
 
 
-def _spaced_labels(plot: "Axes", x: Axis) -> Iterator[str]:
-    """matplotlib lets labels overlap, so one that would is left out."""
-    free = -math.inf
-    for tick, label in sorted(x.ticks.items()):
-        at, half = plot.transData.transform((tick, 0))[0], _width([label]) / 2 + 4
-        yield label if at - half >= free else ""
-        free = at + half if at - half >= free else free
-
-
-def _rows(labels: Sequence[str], pitch: float, x: Axis, width: float = WIDTH) -> "Axes":
-    plot = _plot(width - _width(labels), pitch * len(labels), x)
-    _name_rows(plot, labels)
-    return plot
-
-
-def _name_rows(plot: "Axes", labels: Sequence[str]) -> None:
-    plot.set(ylim=(len(labels) - 0.5, -0.5), yticks=range(len(labels)))
-    _reveal(plot.set_yticklabels(map(_shortened, labels)), labels)
-
-
-def _legend(plot: "Axes", handles: Iterable[Any], labels: Sequence[str]) -> None:
-    widths = [_width([label]) + 24 for label in labels]
-    columns = len(labels) if sum(widths) <= WIDTH + 10 else WIDTH // max(widths)
-    corner = 1 - WIDTH / plot.bbox.width, -40 / plot.bbox.height
-    names = map(_shortened, labels)
-    legend = plot.legend(handles, names, ncols=columns, loc="upper left", bbox_to_anchor=corner)
-    _reveal(legend.get_texts(), labels)
-
-
-def _shortened(label: str) -> str:
+def _label(text: str) -> str:
+    """A long label loses its middle. The tooltips of its data give all of it."""
     half = LONGEST_LABEL // 2
-    if len(label) > LONGEST_LABEL:
-        label = f"{label[:half]}\N{HORIZONTAL ELLIPSIS}{label[1 - half :]}"
-    return printable(label)
+    if len(text) > LONGEST_LABEL:
+        text = f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[1 - half :]}"
+    return escape(text)
 
 
-def _reveal(texts: Iterable["Text"], labels: Sequence[str]) -> None:
-    """A label that was shortened shows whole under the pointer."""
-    for text, label in zip(texts, labels, strict=True):
-        text.set(color=INK, url=tooltip(label) if len(label) > LONGEST_LABEL else None)
+def _longest(labels: Sequence[str]) -> int:
+    return min(max(map(len, labels)), LONGEST_LABEL)
 
 
-def _width(labels: Iterable[str]) -> float:
-    return LETTER_WIDTH * min(max(map(len, labels)), LONGEST_LABEL)
+def _tooltip(text: str) -> str:
+    return "<br>".join(map(escape, textwrap.wrap(text, TOOLTIP_WIDTH, drop_whitespace=False)))
+
+
+def _in_rows(title: str, traces: list[Json], labels: Sequence[str], x: Axis, height: int) -> Chart:
+    """Plotly would cut off the title of `x` where long labels leave little room, so it wraps."""
+    x_title = textwrap.wrap(x.title, PHONE_WIDTH - _longest(labels))
+    xaxis = _axis(x) | {"title": {"text": "<br>".join(map(escape, x_title))}}
+    height += AXIS_HEIGHT + LINE_HEIGHT * len(x_title[1:])
+    return Chart(title, traces, {"xaxis": xaxis, "yaxis": _rows(labels)}, height)
+
+
+def _axis(axis: Axis) -> Json:
+    low, high = axis.scale(axis.low), axis.scale(axis.high)
+    margin = (high - low) / 100  # or a line along the edge would be cut in half
+    title = {"text": escape(axis.title)}
+    return axis.options | {"title": title, "range": [low - margin, high + margin]}
+
+
+def _categories(labels: Sequence[str]) -> Json:
+    """They are placed by number, since Plotly would merge labels that are alike once shortened."""
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": list(map(_label, labels)),
+        "tickfont": {"color": INK},
+        "showgrid": False,
+    }
+
+
+def _rows(labels: Sequence[str]) -> Json:
+    return _categories(labels) | {"range": [len(labels) - 0.5, -0.5]}
+
+
+def _markers(colour: str) -> Json:
+    marker = {"color": colour, "size": 9, "line": {"color": "#fff", "width": 1}}
+    return {"mode": "markers", "marker": marker, "cliponaxis": False, "showlegend": False}
+
+
+def _rule(label: str, position: float) -> Json:
+    upright = {"type": "line", "x0": position, "x1": position, "yref": "paper", "y0": 0, "y1": 1}
+    stroke = {"color": INK, "width": 1, "dash": "3px,3px"}
+    above = {"x": position, "yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
+    return {
+        "shapes": [upright | {"line": stroke}],
+        "annotations": [above | {"text": escape(label), "font": {"color": INK}}],
+        "margin": {"t": 22},
+    }
+
+
+def _heatmap(values: np.ndarray) -> Json:
+    return {
+        "type": "heatmap",
+        "z": values.round(3).tolist(),
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [[0, BAD], [0.5, WASH], [1, NEUTRAL]],
+    }

@@ -22,12 +22,13 @@ def write_report(path: Path, datasets: list[dict[str, Any]]) -> None:
 
 def _section(dataset: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]:
     """The `lead` is the champion, or the best recipe where the champion is not of this run."""
-    champion, best = dataset["champion"], dataset["results"][dataset["best"]]
-    results = sorted(dataset["results"].values(), key=lambda result: result["selection"]["cost"])
-    cheapest = results[0]
-    promoted = next((r for r in results if champion and r["bundle"] == champion["bundle"]), None)
-    lead = promoted or best
-    results.sort(key=lambda result: result is not lead)
+    champion = dataset["champion"]
+    best = dataset["results"][dataset["best"]]
+    by_cost = sorted(dataset["results"].values(), key=lambda result: result["selection"]["cost"])
+    promoted = [result for result in by_cost if champion and result["bundle"] == champion["bundle"]]
+    lead = promoted[0] if promoted else best
+    results = sorted(by_cost, key=lambda result: result is not lead)
+    unseen = [attack for result in results for attack in result["unseen_attacks"]]
     coloured: figures.Coloured = [(result, colours[result["recipe"]]) for result in results]
     decisions = [
         decision
@@ -41,15 +42,17 @@ def _section(dataset: dict[str, Any], colours: dict[str, str]) -> dict[str, Any]
         "lead": lead,
         "is_champion": bool(promoted),
         "best": best,
-        "cheapest": cheapest,
+        "cheapest": by_cost[0],
         "decision": decisions[-1] if decisions else None,
-        "unseen": list(dict.fromkeys(name for r in results for name in r["unseen_attacks"])),
+        "unseen": list(dict.fromkeys(unseen)),
         "notes": _notes(results),
         "checks": group_checks(dataset["facts"]["checks"]),
         "intervals": list(figures.intervals(coloured)),
         "curves": list(figures.curves(figures.on_test(coloured))),
         "folds": list(figures.fold_spread(coloured)),
-        "details": {r["recipe"]: list(figures.details(r, colour)) for r, colour in coloured},
+        "details": {
+            result["recipe"]: list(figures.details(result, colour)) for result, colour in coloured
+        },
     }
 
 

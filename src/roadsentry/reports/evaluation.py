@@ -30,17 +30,33 @@ def write_test_report(
     path: Path, detector: Detector, files: Sequence[Path], scores: Mapping[str, Any]
 ) -> None:
     if path.suffix.lower() == ".csv":
-        model = {f"model_{key}": value for key, value in detector.identity.items()}
-        rows = [
-            own | {key: " ".join(own[key]) for key in ("subjects", "checks")} | model
-            for own in scores["attack_results"]
-        ]
-        columns = [*AttackResult.__annotations__, *model]
-        return write_table(pl.LazyFrame(rows, columns, infer_schema_length=None), path)
+        return write_table(_attack_rows(detector, scores["attack_results"]), path)
     from roadsentry.reports.page import write_page
 
-    found = {"lines": headlines(scores), "tables": list(tables(scores)), "scores": scores}
-    write_page(path, "evaluation.html", detector=detector, files=files, today=date.today(), **found)
+    write_page(
+        path,
+        "evaluation.html",
+        detector=detector,
+        files=files,
+        today=date.today(),
+        scores=scores,
+        lines=headlines(scores),
+        tables=list(tables(scores)),
+    )
+
+
+def _attack_rows(detector: Detector, attacks: Sequence[AttackResult]) -> pl.LazyFrame:
+    model = {f"model_{key}": value for key, value in detector.identity.items()}
+    rows = [
+        {
+            **attack,
+            "subjects": " ".join(attack["subjects"]),
+            "checks": " ".join(attack["checks"]),
+            **model,
+        }
+        for attack in attacks
+    ]
+    return pl.LazyFrame(rows, [*AttackResult.__annotations__, *model], infer_schema_length=None)
 
 
 def headlines(scores: Mapping[str, Any]) -> list[str]:
@@ -71,53 +87,70 @@ def headlines(scores: Mapping[str, Any]) -> list[str]:
 
 
 def tables(scores: Mapping[str, Any], most: int | None = None) -> Iterator[Table]:
-    """Of the attacks and the false incidents, the `most` first are listed."""
-
-    def table(title: str, columns: dict[str, list[str]], count: int) -> Table:
-        """Without the columns that say nothing."""
-        if len(set(columns["<File"])) == 1:
-            del columns["<File"]
-        columns = {header: cells for header, cells in columns.items() if any(cells)}
-        rows = list(zip(*columns.values(), strict=True))
-        note = f"These are the first {len(rows)} of {count:,}. --report and --json give all."
-        return Table(title, list(columns), rows, note * (len(rows) < count))
-
+    """Only the first `most` attacks and false incidents are listed."""
     if attacks := scores.get("attack_results", [])[:most]:
-        columns = {
-            "<Name": [own["name"] or "" for own in attacks],
-            "<Attack": [own["attack"] for own in attacks],
-            "<File": [own["file"] for own in attacks],
-            "<Start": [_when(own["start"], own["line"]) for own in attacks],
-            "Lasts": [_seconds(own["seconds"]) for own in attacks],
-            "<On": [", ".join(own["subjects"]) for own in attacks],
-            "Flagged": [f"{a['flagged']:,}/{a['records']:,}" * bool(a["records"]) for a in attacks],
-            "<Result": ["found" if own["found"] else "MISSED" for own in attacks],
-            "Delay": [_seconds(own["delay_seconds"]) for own in attacks],
-            "<Checks": [", ".join(own["checks"][:3]) for own in attacks],
-        }
-        yield table("Each attack", columns, len(scores["attack_results"]))
-    if false := scores.get("false_incident_list", [])[:most]:
-        columns = {
-            "<Id": [own["id"] for own in false],
-            "<File": [own["file"] for own in false],
-            "<Start": [_when(own["start"], own["first_line"]) for own in false],
-            "<Class": [own["class"] for own in false],
-            "<Why": [own["reason"] for own in false],
-        }
-        yield table("The false incidents", columns, scores["false_incidents"])
+        rows = list(map(_attack_cells, attacks))
+        yield _listing("Each attack", rows, total=len(scores["attack_results"]))
+    if incidents := scores.get("false_incident_list", [])[:most]:
+        rows = list(map(_incident_cells, incidents))
+        yield _listing("The false incidents", rows, total=scores["false_incidents"])
     if scores["attacks"]:
-        keys = "recall", "flagged", "precision", "f1"
-        rows = [
-            [name, f"{row['records']:,}", *(f"{row[key]:.4f}" for key in keys)]
-            for name, row in scores["classes"].items()
-        ]
-        yield Table("Records by class", ["<Class", "Records", *map(str.capitalize, keys)], rows)
-        rows = [
-            [m, f"{scores[m]:.4f}", "{:.4f} to {:.4f}".format(*scores["intervals"][m])]
-            for m in ("accuracy", "two_class_accuracy", "precision", "f1", "macro_f1", "mcc", "auc")
-            if scores[m] is not None and m in scores["intervals"]
-        ]
-        yield Table("All records", ["<Measure", "Value", "95% interval"], rows)
+        yield _by_class(scores["classes"])
+        yield _overall(scores)
+
+
+def _attack_cells(attack: AttackResult) -> dict[str, str]:
+    return {
+        "<Name": attack["name"] or "",
+        "<Attack": attack["attack"],
+        "<File": attack["file"],
+        "<Start": _when(attack["start"], attack["line"]),
+        "Lasts": _seconds(attack["seconds"]),
+        "<On": ", ".join(attack["subjects"]),
+        "Flagged": f"{attack['flagged']:,}/{attack['records']:,}" if attack["records"] else "",
+        "<Result": "found" if attack["found"] else "MISSED",
+        "Delay": _seconds(attack["delay_seconds"]),
+        "<Checks": ", ".join(attack["checks"][:3]),
+    }
+
+
+def _incident_cells(incident: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "<Id": incident["id"],
+        "<File": incident["file"],
+        "<Start": _when(incident["start"], incident["first_line"]),
+        "<Class": incident["class"],
+        "<Why": incident["reason"],
+    }
+
+
+def _listing(title: str, rows: list[dict[str, str]], total: int) -> Table:
+    """Empty columns are left out, and so is the file if all rows have the same one."""
+    headers = [header for header in rows[0] if any(row[header] for row in rows)]
+    if len({row["<File"] for row in rows}) == 1:
+        headers = [header for header in headers if header != "<File"]
+    note = ""
+    if len(rows) < total:
+        note = f"These are the first {len(rows)} of {total:,}. --report and --json give all."
+    return Table(title, headers, [[row[header] for header in headers] for row in rows], note)
+
+
+def _by_class(classes: Mapping[str, Any]) -> Table:
+    measures = "recall", "flagged", "precision", "f1"
+    rows = [
+        [name, f"{scores['records']:,}", *(f"{scores[measure]:.4f}" for measure in measures)]
+        for name, scores in classes.items()
+    ]
+    return Table("Records by class", ["<Class", "Records", *map(str.capitalize, measures)], rows)
+
+
+def _overall(scores: Mapping[str, Any]) -> Table:
+    rows = []
+    for measure in "accuracy", "two_class_accuracy", "precision", "f1", "macro_f1", "mcc", "auc":
+        if scores[measure] is not None and measure in scores["intervals"]:
+            low, high = scores["intervals"][measure]
+            rows.append([measure, f"{scores[measure]:.4f}", f"{low:.4f} to {high:.4f}"])
+    return Table("All records", ["<Measure", "Value", "95% interval"], rows)
 
 
 def _when(time: float | None, line: int) -> str:

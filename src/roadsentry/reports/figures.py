@@ -1,7 +1,8 @@
 """The charts of recipes' results. A chart with nothing to show is left out."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from roadsentry.evaluation.scores import Confusion, Curve, Fraction, Result, Scores, TrainingFacts
 from roadsentry.reading.recordings import caveat
 from roadsentry.reports import axes, charts, wording
-from roadsentry.reports.charts import PALETTE, Dots, Line, Point
-from roadsentry.reports.svg import Chart
+from roadsentry.reports.charts import PALETTE, Chart, Dots, Line, Point
+from roadsentry.reports.page import render_page
 
 # Each result with its recipe's colour.
 Coloured = list[tuple[Result, str]]
+# A model's name, its scores and its colour.
+ScoredModel = tuple[str, Scores, str]
 
 RATES: dict[Fraction, str] = {
     "missed_rate": "Attacks passed as normal",
@@ -23,16 +26,15 @@ MEASURES: dict[Fraction, str] = {**RATES, "macro_f1": "Macro F1"}
 FEATURES_SHOWN = 15
 
 
-def recipe_figures(result: Result) -> dict[str, str]:
-    """One recipe's charts as SVG files, by a name that is safe for a file."""
+def recipe_page(result: Result) -> str:
+    """One recipe's charts as a page, for its MLflow run."""
     alone = [(result, PALETTE[0])]
-    subtitle = f"{result['recipe']} on {result['dataset']}"
-    if said := caveat(result):
-        subtitle += f" ({said})"
-    return {
-        re.sub(r"[^a-z0-9]+", "-", chart.title.lower()).strip("-"): chart.standalone(subtitle)
-        for chart in (*details(result, PALETTE[0]), *curves(on_test(alone)), *fold_spread(alone))
-    }
+    return render_page(
+        "figures.html",
+        title=f"{result['recipe']} on {result['dataset']}",
+        caveat=caveat(result),
+        charts=[*details(result, PALETTE[0]), *curves(on_test(alone)), *fold_spread(alone)],
+    )
 
 
 def intervals(results: Coloured) -> Iterator[Chart]:
@@ -42,48 +44,38 @@ def intervals(results: Coloured) -> Iterator[Chart]:
             for result, colour in results
             if (value := result["test"][measure]) is not None
         ]
-        yield from _dots(title, measure, rows)
+        if rows:
+            yield _dots(title, measure, rows)
 
 
 def fold_spread(results: Coloured) -> Iterator[Chart]:
     for measure, title in MEASURES.items():
-        rows = [
-            Dots(result["recipe"], colour, values, (min(values), max(values)))
-            for result, colour in results
-            if (values := [v for fold in result["folds"] if (v := fold.get(measure)) is not None])
-        ]
-        yield from _dots(f"{title}, by fold", measure, rows)
+        rows = []
+        for result, colour in results:
+            values = [value for fold in result["folds"] if (value := fold.get(measure)) is not None]
+            if values:
+                rows.append(Dots(result["recipe"], colour, values, (min(values), max(values))))
+        if rows:
+            yield _dots(f"{title}, by fold", measure, rows)
 
 
-def on_test(results: Coloured) -> list[tuple[str, Scores, str]]:
+def on_test(results: Coloured) -> list[ScoredModel]:
     return [(result["recipe"], result["test"], colour) for result, colour in results]
 
 
-def curves(models: list[tuple[str, Scores, str]]) -> Iterator[Chart]:
-    """For each name, its scores and its colour. A dot marks its threshold."""
-
-    def draw(x: Fraction, y: Fraction, turn: Callable[[float], float] = float) -> list[Line]:
-        return [
-            Line(
-                name,
-                colour,
-                list(zip(test["curve"][x], map(turn, test["curve"][y]), strict=True)),
-                dot=None if (a := test[x]) is None or (b := test[y]) is None else (a, turn(b)),
-            )
-            for name, test, colour in models
-            if test["curve"]
-        ]
-
-    if not (roc := draw("false_alarm_rate", "recall")):
+def curves(models: list[ScoredModel]) -> Iterator[Chart]:
+    """A dot on each curve shows the model's threshold."""
+    roc = _curves(models, "false_alarm_rate", "recall")
+    if not roc:
         return
-    alarms = axes.logarithmic("False alarms (log scale)", _coordinates(roc, 0))
+    alarms = axes.logarithmic("False alarms (log scale)", _x_values(roc))
     recall = _near_perfect("Attacks flagged (recall)", roc)
     yield charts.lines("ROC curve", roc, alarms, recall)
-    precise = draw("recall", "precision")
+    precise = _curves(models, "recall", "precision")
     yield charts.lines("Precision and recall", precise, recall, _near_perfect("Precision", precise))
-    errors = draw("false_alarm_rate", "recall", lambda share: 1 - share)
-    missed = axes.logarithmic("Passed as normal (log scale)", _coordinates(errors, 1))
-    yield charts.lines("Misses against false alarms", errors, alarms, missed)
+    misses = list(map(_complement, roc))
+    missed = axes.logarithmic("Passed as normal (log scale)", _y_values(misses))
+    yield charts.lines("Misses against false alarms", misses, alarms, missed)
 
 
 def details(result: Result, colour: str) -> Iterator[Chart]:
@@ -111,33 +103,52 @@ def training(result: TrainingFacts, colour: str) -> Iterator[Chart]:
     groups: dict[str, list[Line]] = {}
     for name, values in result["history"].items():
         if points := list(enumerate(values, 1)):
-            lone = points[0] if len(points) == 1 else None
-            curve = Line(name, colour, points, dashed="training" in name, dot=lone)
-            groups.setdefault(re.sub("(training|validation) ", "", name), []).append(curve)
+            only_point = points[0] if len(points) == 1 else None
+            line = Line(name, colour, points, dashed="training" in name, dot=only_point)
+            groups.setdefault(re.sub("(training|validation) ", "", name), []).append(line)
     for name, series in groups.items():
-        x = axes.linear("Round of training", [0, *_coordinates(series, 0)], least_step=1)
-        y = axes.linear("", _coordinates(series, 1))
+        x = axes.linear("Round of training", [0, *_x_values(series)], least_step=1)
+        y = axes.linear("", _y_values(series))
         yield charts.lines(f"Training: {name}", series, x, y)
 
 
-def _dots(title: str, measure: str, rows: list[Dots]) -> Iterator[Chart]:
+def _dots(title: str, measure: Fraction, rows: list[Dots]) -> Chart:
     values = [value for row in rows for value in (*row.values, *row.interval)]
-    if rows and measure in RATES:
-        of = "attack" if measure == "missed_rate" else "normal"
-        x = axes.logarithmic(f"Share of {of} records (log scale)", values)
-        yield charts.dots(title, rows, x, wording.percent)
-    elif rows:
-        yield charts.dots(title, rows, axes.linear("Higher is better", values), wording.score)
+    if measure not in RATES:
+        return charts.dots(title, rows, axes.linear("Higher is better", values), wording.score)
+    kind = "attack" if measure == "missed_rate" else "normal"
+    x = axes.logarithmic(f"Share of {kind} records (log scale)", values)
+    return charts.dots(title, rows, x, wording.percent)
+
+
+def _curves(models: list[ScoredModel], x: Fraction, y: Fraction) -> list[Line]:
+    series = []
+    for name, scores, colour in models:
+        if curve := scores["curve"]:
+            across, up = scores[x], scores[y]
+            dot = None if across is None or up is None else (across, up)
+            series.append(Line(name, colour, list(zip(curve[x], curve[y], strict=True)), dot=dot))
+    return series
+
+
+def _complement(line: Line) -> Line:
+    """The line with 1 - y for each y."""
+    dot = (line.dot[0], 1 - line.dot[1]) if line.dot else None
+    return replace(line, points=[(x, 1 - y) for x, y in line.points], dot=dot)
 
 
 def _near_perfect(title: str, series: list[Line]) -> axes.Axis:
     """Good curves differ only near 100%, so the axis goes twice as low as the lowest dot."""
-    lowest = min(one.dot[1] if one.dot else 0 for one in series)
-    return axes.linear(title, [min(max(2 * lowest - 1, 0), 0.99), 1], axes.as_percent)
+    lowest = min(line.dot[1] if line.dot else 0 for line in series)
+    return axes.linear(title, [min(max(2 * lowest - 1, 0), 0.99), 1], percent=True)
 
 
-def _coordinates(series: list[Line], index: int) -> list[float]:
-    return [point[index] for one in series for point in (*one.points, one.dot) if point]
+def _x_values(series: list[Line]) -> list[float]:
+    return [point[0] for line in series for point in (*line.points, line.dot) if point]
+
+
+def _y_values(series: list[Line]) -> list[float]:
+    return [point[1] for line in series for point in (*line.points, line.dot) if point]
 
 
 def _trade_off(curve: Curve, threshold: float, colour: str) -> Chart:
@@ -146,27 +157,23 @@ def _trade_off(curve: Curve, threshold: float, colour: str) -> Chart:
         points = zip([1, *curve["threshold"], 0], [above_all, *rates, rates[-1]], strict=True)
         return [(x, rate) for (high, rate), (low, _) in pairwise(points) for x in (high, low)]
 
+    misses = steps([1 - share for share in curve["recall"]], above_all=1)
+    alarms = steps(curve["false_alarm_rate"], above_all=0)
     series = [
-        Line(RATES["missed_rate"], colour, steps([1 - share for share in curve["recall"]], 1)),
-        Line(RATES["false_alarm_rate"], colour, steps(curve["false_alarm_rate"], 0), dashed=True),
+        Line(RATES["missed_rate"], colour, misses),
+        Line(RATES["false_alarm_rate"], colour, alarms, dashed=True),
     ]
     return charts.lines(
         "Threshold trade-off",
         series,
-        axes.odds("Threshold (logit scale)", [threshold / 2, (1 + threshold) / 2]),
-        axes.logarithmic("On validation data (log scale)", _coordinates(series, 1)),
-        (f"chosen: {threshold:.6g}", threshold),
+        axes.logit("Threshold (logit scale)", [threshold / 2, (1 + threshold) / 2]),
+        axes.logarithmic("On validation data (log scale)", _y_values(series)),
+        rule=(f"chosen: {threshold:.6g}", threshold),
     )
 
 
 def _balance(balance: dict[str, dict[str, float]], colour: str) -> Chart:
-    from matplotlib.ticker import EngFormatter
-
     series = {when: balance[when] for when in ("before", "after")}
     sizes = [0, 1, *balance["before"].values(), *balance["after"].values()]
-    x = axes.logarithmic(
-        "Training rows, weighted (log scale)",
-        sizes,
-        EngFormatter(sep="", usetex=False, useMathText=False),
-    )
+    x = axes.logarithmic("Training rows, weighted (log scale)", sizes, axes.abbreviated)
     return charts.bars("Class balance before and after", series, colour, x, wording.count)

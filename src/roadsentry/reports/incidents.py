@@ -1,17 +1,15 @@
 """The analyst's page: the incidents of one run of `detect`, each with its evidence."""
 
-import html
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from plotly.offline import get_plotlyjs
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.explaining import explain
@@ -21,11 +19,21 @@ from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.evidence import IncidentContext, Plot, Series, Table, spread
 from roadsentry.reading.recordings import Recording, caveat
+from roadsentry.reports.charts import escape
 from roadsentry.reports.page import write_page
 
-# The first so many incidents and notices get so many points in a series, and rows in a table.
-DETAIL = ((50, 1200, 18), (2000, 80, 6))
-LISTED = DETAIL[-1][0]
+
+class Detail(NamedTuple):
+    """The `first` so many incidents and notices get so many `points` in a series, and `rows`."""
+
+    first: int
+    points: int
+    rows: int
+
+
+# Later incidents get less, so that a page with thousands stays small.
+DETAILS = (Detail(first=50, points=1200, rows=18), Detail(first=2000, points=80, rows=6))
+LISTED = DETAILS[-1].first
 SOURCES_DRAWN = 30
 
 
@@ -40,27 +48,29 @@ class IncidentPage:
     origin: dict[str, bool] = field(default_factory=dict)
 
     def cover(self, recording: Recording, records: pl.DataFrame) -> None:
-        """So that a timeline spans its whole recording."""
+        """Note the times of these records, so that a timeline spans its whole recording."""
         if recording.name not in self.spans:
-            facts = {"simulated": recording.simulated, "injected": recording.injected}
-            self.origin |= {key: True for key, holds in facts.items() if holds}
+            self.spans[recording.name] = []
+            if recording.simulated:
+                self.origin["simulated"] = True
+            if recording.injected:
+                self.origin["injected"] = True
         times = records["time"].drop_nulls().to_numpy()
-        ends = self.spans.setdefault(recording.name, []) + (
-            [times.min(), times.max()] if len(times) else []
-        )
-        self.spans[recording.name] = [min(ends), max(ends)] if ends else []
+        if len(times):
+            ends = [*self.spans[recording.name], times.min(), times.max()]
+            self.spans[recording.name] = [min(ends), max(ends)]
 
     def __call__(self, excerpt: Excerpt) -> None:
-        detail = next((own for own in DETAIL if len(self.evidence) < own[0]), None)
-        if not (excerpt.is_first and detail):
+        if not excerpt.is_first or len(self.evidence) >= LISTED:
             return
-        case = self._case(excerpt, rows=detail[2])
-        exhibits = excerpt.tracker.show(case)
-        plots = [self._plot(own, case, detail[1]) for own in exhibits if isinstance(own, Plot)]
+        detail = next(detail for detail in DETAILS if len(self.evidence) < detail.first)
+        context = self._context(excerpt, detail.rows)
+        figures = excerpt.tracker.show(context)
+        plots = [figure for figure in figures if isinstance(figure, Plot)]
         self.evidence[excerpt.incident.file, excerpt.incident.id] = {
-            "plots": plots,
-            "tables": [own for own in exhibits if isinstance(own, Table)],
-            "flagged": int(case.flagged.sum()),
+            "plots": [self._plot(plot, context, detail.points) for plot in plots],
+            "tables": [figure for figure in figures if isinstance(figure, Table)],
+            "flagged": int(context.flagged.sum()),
         }
 
     def write(self, path: Path, incidents: Sequence[Incident], summary: Summary) -> None:
@@ -71,7 +81,8 @@ class IncidentPage:
             by_file.setdefault(entry["file"], []).append(entry | {"number": number})
         busiest = sorted(by_file, key=lambda file: -len(by_file[file]))[:SOURCES_DRAWN]
         write_page(
-            *(path, "incidents.html"),
+            path,
+            "incidents.html",
             detector=self.detector,
             noun=get_domain(self.detector.domain).noun,
             summary=summary,
@@ -80,71 +91,103 @@ class IncidentPage:
             listed=min(len(incidents), LISTED),
             files=len(by_file),
             classes=Counter(incident.label for incident in incidents).most_common(),
-            timelines=[self._timeline(file, by_file[file]) for file in sorted(busiest)],
-            entries=[(own, self.evidence.get((own["file"], own["id"]))) for own in entries],
+            timelines=[
+                _timeline(file, by_file[file], self.spans.get(file, [])) for file in sorted(busiest)
+            ],
+            entries=[(entry, self.evidence.get((entry["file"], entry["id"]))) for entry in entries],
             maps=self.maps,
-            plotly=get_plotlyjs(),
             clock=clock,
         )
 
-    def _case(self, excerpt: Excerpt, rows: int) -> IncidentContext:
-        incident, records, run = excerpt.incident, excerpt.records, excerpt.run
-        if timed := incident.start is not None and not records["time"].has_nulls():
-            x = records["time"].to_numpy() - run.start
-            span = 0.0, abs(run.end - run.start)
+    def _context(self, excerpt: Excerpt, rows: int) -> IncidentContext:
+        records, opened = excerpt.records, excerpt.run
+        timed = excerpt.incident.start is not None and not records["time"].has_nulls()
+        if timed:
+            x = records["time"].to_numpy() - opened.start
+            span = 0.0, abs(opened.end - opened.start)
         else:
             x = records["line"].to_numpy().astype(float)
-            span = run.first_line or 0, run.last_line or 0
-        findings = [finding for finding in strongest_first(run) if finding.cause]
-        given = records, excerpt.flagged, excerpt.features, findings
-        return IncidentContext(*given, x, timed, span, partial(explain, self.detector), rows)
+            span = opened.first_line or 0, opened.last_line or 0
+        return IncidentContext(
+            records=records,
+            flagged=excerpt.flagged,
+            features=excerpt.features,
+            findings=[finding for finding in strongest_first(opened) if finding.cause],
+            x=x,
+            timed=timed,
+            span=span,
+            explain=partial(explain, self.detector),
+            rows=rows,
+        )
 
-    def _plot(self, plot: Plot, case: IncidentContext, points: int) -> dict[str, Any]:
-        series = []
-        for own in filter(lambda own: len(own.x), plot.series):
-            if own.style == "map":
-                self.maps[own.name] = self.maps.get(own.name) or _as_json(
-                    own, np.arange(len(own.x))
-                )
-                series.append({"map": own.name})
-            else:
-                every = np.arange(len(own.x))
-                series.append(
-                    _as_json(own, spread(every, points) if plot.is_map else _outline(own, points))
-                )
+    def _plot(self, plot: Plot, context: IncidentContext, points: int) -> dict[str, Any]:
+        along = "Seconds since it began" if context.timed else "Line"
         return {
             "title": plot.title,
-            "x": "metres" if plot.is_map else "Seconds since it began" if case.timed else "Line",
+            "x": "metres" if plot.is_map else along,
             "y": escape(plot.unit),
-            "series": series,
+            "series": [
+                self._series(series, plot, points) for series in plot.series if len(series.x)
+            ],
             "band": plot.band,
-            "span": None if plot.is_map else case.span,
+            "span": None if plot.is_map else context.span,
         }
 
-    def _timeline(self, file: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
-        """Along time where every incident has one, and else along the file's lines."""
-        title, origin, unit, keys, span = "Line", 0.0, 1, ("first_line", "last_line"), []
-        if all(entry["start"] is not None for entry in entries):
-            keys, span = ("start", "end"), self.spans.get(file) or [e["start"] for e in entries]
-            origin = min(span) // 1 if DATES[0] < min(span) < DATES[1] else 0
-            units = ("Hours", 3600), ("Minutes", 60)
-            title, unit = next((u for u in units if np.ptp(span) > 10 * u[1]), ("Seconds", 1))
-            title += f" after {clock(origin)}" if origin else " on the recording's clock"
-        lanes: dict[str, list[Any]] = {}
-        for entry in entries:
-            start = entry[keys[0]] or 0
-            ends = [round((end - origin) / unit, 6) for end in (start, entry[keys[1]] or start)]
-            lane = "notices" if entry["status"] == "notice" else escape(entry["class"])
-            lanes.setdefault(lane, []).append(
-                [*ends, entry["number"], escape(entry["reason"][:90])]
-            )
-        span = [(end - origin) / unit for end in span]
-        return {"title": file, "x": title, "lanes": list(lanes.items()), "span": span}
+    def _series(self, series: Series, plot: Plot, points: int) -> dict[str, Any]:
+        """A map is the same for every incident, so the page holds it once and plots name it."""
+        every_row = np.arange(len(series.x))
+        if series.style == "map":
+            if series.name not in self.maps:
+                self.maps[series.name] = _as_json(series, every_row)
+            return {"map": series.name}
+        rows = spread(every_row, points) if plot.is_map else _outline(series, points)
+        return _as_json(series, rows)
 
 
-def escape(text: str) -> str:
-    """Plotly reads tags in its texts, and formulas between dollar signs."""
-    return html.escape(text, quote=False).replace("$", "&#36;")
+class TimelineAxis(NamedTuple):
+    """It counts from `origin`, in steps of `unit`."""
+
+    title: str
+    origin: float = 0
+    unit: float = 1
+
+    def position(self, value: float) -> float:
+        return round((value - self.origin) / self.unit, 6)
+
+
+def _timeline(file: str, entries: list[dict[str, Any]], span: list[float]) -> dict[str, Any]:
+    """It runs along time where every incident has one, and else along the file's lines."""
+    if all(entry["start"] is not None for entry in entries):
+        start_key, end_key = "start", "end"
+        span = span or [entry["start"] for entry in entries]
+        axis = _time_axis(span)
+    else:
+        start_key, end_key = "first_line", "last_line"
+        span = []
+        axis = TimelineAxis("Line")
+    lanes: dict[str, list[dict[str, Any]]] = {}
+    for entry in entries:
+        start = entry[start_key] or 0
+        lane = "notices" if entry["status"] == "notice" else escape(entry["class"])
+        lanes.setdefault(lane, []).append(
+            {
+                "start": axis.position(start),
+                "end": axis.position(entry[end_key] or start),
+                "number": entry["number"],
+                "reason": escape(entry["reason"][:90]),
+            }
+        )
+    span = list(map(axis.position, span))
+    return {"title": file, "x": axis.title, "lanes": list(lanes.items()), "span": span}
+
+
+def _time_axis(times: list[float]) -> TimelineAxis:
+    origin = min(times) // 1 if DATES[0] < min(times) < DATES[1] else 0
+    since = f"after {clock(origin)}" if origin else "on the recording's clock"
+    for name, seconds in ("Hours", 3600), ("Minutes", 60):
+        if np.ptp(times) > 10 * seconds:
+            return TimelineAxis(f"{name} {since}", origin, seconds)
+    return TimelineAxis(f"Seconds {since}", origin)
 
 
 def _order(entry: dict[str, Any]) -> tuple[str, float, int]:
@@ -153,9 +196,10 @@ def _order(entry: dict[str, Any]) -> tuple[str, float, int]:
 
 def _outline(series: Series, points: int) -> np.ndarray:
     """The rows of the lowest and the highest value in each stretch, so that no spike is lost."""
-    if (count := len(series.y)) <= points:
+    count = len(series.y)
+    if count <= points:
         return np.arange(count)
-    size = -(-count // (points // 2))
+    size = math.ceil(count / (points // 2))
     values = np.pad(np.nan_to_num(series.y), (0, -count % size), "edge").reshape(-1, size)
     starts = np.arange(len(values)) * size
     return np.unique(
@@ -164,8 +208,14 @@ def _outline(series: Series, points: int) -> np.ndarray:
 
 
 def _as_json(series: Series, rows: np.ndarray) -> dict[str, Any]:
-    x, y = (
-        [value if math.isfinite(value) else None for value in own[rows].round(digits).tolist()]
-        for own, digits in ((series.x, 5), (series.y, 3))
-    )
-    return {"name": escape(series.name), "style": series.style, "x": x, "y": y}
+    return {
+        "name": escape(series.name),
+        "style": series.style,
+        "x": _finite(series.x[rows].round(5)),
+        "y": _finite(series.y[rows].round(3)),
+    }
+
+
+def _finite(values: np.ndarray) -> list[float | None]:
+    """JSON has no NaN, and null breaks a line in Plotly."""
+    return [value if math.isfinite(value) else None for value in values.tolist()]

@@ -21,18 +21,18 @@ def write_quality_report(path: Path, name: str, facts: dict[str, Any]) -> None:
 
 
 def group_checks(checks: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each check of each suite once, with its `runs` on the recordings. The worst come first."""
+    """Each check of each suite once, with its `results` on the recordings. The worst come first."""
     by_check: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for check in checks:
-        by_check.setdefault((check["suite"], check["check"]), []).append(check)
+    for result in checks:
+        by_check.setdefault((result["suite"], result["check"]), []).append(result)
     groups = [
         {
             "suite": suite,
             "check": check,
-            "runs": runs,
-            "passed": all(run["passed"] for run in runs),
-            "faults": [run for run in runs if run["failures"] or not run["passed"]],
+            "results": results,
+            "passed": all(result["passed"] for result in results),
+            "faults": [result for result in results if result["failures"] or not result["passed"]],
         }
-        for (suite, check), runs in by_check.items()
+        for (suite, check), results in by_check.items()
     ]
     return sorted(groups, key=lambda group: (group["passed"], not group["faults"]))

@@ -1,10 +1,13 @@
-"""Figures as a reader sees them. Rounding never turns a few errors into none."""
+"""Numbers and text as a reader sees them. Rounding never turns a few errors into none."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import wraps
 
 UNDEFINED = "\N{EN DASH}"
+# Control characters, and what UTF-8 cannot hold, such as the stray bytes of a file's name.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def _or_undefined(spell: Callable[[float], str]) -> Callable[[float | None], str]:
@@ -61,7 +64,11 @@ def rounded_up(bound: float) -> float:
 
 
 def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"1 {noun}" if amount == 1 else f"{amount:,} {noun}s"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def _decimals(value: float, digits: int) -> int:

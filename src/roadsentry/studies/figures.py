@@ -5,9 +5,8 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from roadsentry.reports import axes, charts, wording
-from roadsentry.reports.charts import NEUTRAL, PALETTE, Dots, Line
+from roadsentry.reports.charts import NEUTRAL, PALETTE, Chart, Dots, Line
 from roadsentry.reports.figures import confusion, curves, fitting, training
-from roadsentry.reports.svg import Chart
 from roadsentry.studies.design import Experiment
 from roadsentry.studies.findings import PAPER, Finding, Section
 
@@ -15,7 +14,7 @@ from roadsentry.studies.findings import PAPER, Finding, Section
 def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
     """Groups of charts, each under its heading."""
     for experiment in section.study.experiments:
-        if not section.under(experiment.name, ()):
+        if not section.under(experiment.name, leaks=()):
             continue
         if experiment.sweep:
             yield experiment.name, [_sweep(section, experiment)]
@@ -28,15 +27,17 @@ def figures_of(section: Section) -> Iterator[tuple[str, list[Chart]]]:
 
 
 def _overview(section: Section, experiment: Experiment) -> Iterator[Chart]:
-    honest = section.under(experiment.name, ())
+    leak_free = section.under(experiment.name, leaks=())
     rows = [
-        Dots(name, colour, [each["macro_f1"] for each in finding.rounds])
-        for (name, finding), colour in zip(honest.items(), cycle(PALETTE))
+        Dots(name, colour, [scores["macro_f1"] for scores in finding.rounds])
+        for (name, finding), colour in zip(leak_free.items(), cycle(PALETTE))
     ]
     x = axes.linear("Each dot is a round", [value for row in rows for value in row.values])
     yield charts.dots("Macro F1, leak-free", rows, x, wording.score)
-    fits = {name: finding.fit_seconds for name, finding in honest.items()}
-    verdicts = {name: finding.scores["microseconds_per_record"] for name, finding in honest.items()}
+    fits = {name: finding.fit_seconds for name, finding in leak_free.items()}
+    verdicts = {
+        name: finding.scores["microseconds_per_record"] for name, finding in leak_free.items()
+    }
     for title, unit, measured in (
         ("Time to fit", "CPU seconds", fits),
         ("Time to score a row", "CPU microseconds", verdicts),
@@ -51,12 +52,14 @@ def _close_up(findings: list[Finding]) -> Iterator[Chart]:
     coloured = list(zip(findings, cycle(PALETTE)))
     firsts = [(finding.line.entry.name, finding.rounds[0], colour) for finding, colour in coloured]
     yield from islice(curves(firsts), 1)
-    for place, (finding, colour) in enumerate(coloured):
-        if "balance" in (trial := finding.trials[0]):
-            details = training(trial, colour) if place else fitting(trial, colour)
-            for chart in confusion(finding.scores["confusion"]), *details:
-                title = f"{finding.line.entry.name}: {chart.title[0].lower()}{chart.title[1:]}"
-                yield replace(chart, title=title)
+    for finding, colour in coloured:
+        trial = finding.trials[0]
+        if "balance" not in trial:
+            continue
+        details = fitting(trial, colour) if finding is findings[0] else training(trial, colour)
+        for chart in confusion(finding.scores["confusion"]), *details:
+            title = f"{finding.line.entry.name}: {chart.title[0].lower()}{chart.title[1:]}"
+            yield replace(chart, title=title)
     for title, values in findings[0].trials[0].get("correlations", {}).items():
         yield charts.correlations(f"Correlations, {title} ({len(values)})", values)
 
@@ -70,8 +73,9 @@ def _sweep(section: Section, experiment: Experiment) -> Chart:
             model, _, setting = name.rpartition(", ")
             points.setdefault(model, []).append((int(setting), finding.scores["accuracy"]))
         for model, curve in points.items():
-            series.append(Line(f"{model}, {protocol}", next(colours), curve, protocol == PAPER))
-    across, up = zip(*(point for one in series for point in one.points), strict=True)
+            label = f"{model}, {protocol}"
+            series.append(Line(label, next(colours), curve, dashed=protocol == PAPER))
+    across, up = zip(*(point for line in series for point in line.points), strict=True)
     x = axes.linear(experiment.name.capitalize(), across, least_step=1)
-    y = axes.linear("Accuracy", up, axes.as_percent)
+    y = axes.linear("Accuracy", up, percent=True)
     return charts.lines(f"Accuracy by {experiment.name}", series, x, y)

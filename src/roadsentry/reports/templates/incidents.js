@@ -27,21 +27,25 @@ function draw(figure, traces, layout) {
 }
 
 function around(values) {
-  const low = Math.min(...values), high = Math.max(...values), margin = 60 + (high - low) / 10;
+  const low = Math.min(...values), high = Math.max(...values);
+  const margin = 60 + (high - low) / 10;
   return [low - margin, high + margin];
 }
 
 function drawPlot(figure) {
-  const plot = dataOf(figure), series = plot.series.map((own) => maps[own.map] ?? own);
+  const plot = dataOf(figure);
+  const series = plot.series.map((entry) => maps[entry.map] ?? entry);
   const traces = series.map(({name, x, y, style}) => ({name, x, y, ...structuredClone(STYLES[style])}));
   const layout = {height: 250, showlegend: true, xaxis: axis(plot.x), yaxis: axis(plot.y), shapes: []};
   const shade = {type: "rect", layer: "below", showlegend: true};
   if (plot.band) {
-    const [name, y0, y1] = plot.band, line = {width: 1, color: "#9ccbb5"};
+    const [name, y0, y1] = plot.band;
+    const line = {width: 1, color: "#9ccbb5"};
     layout.shapes.push({...shade, name, y0, y1, xref: "paper", x0: 0, x1: 1, fillcolor: "#e0f2ea", line});
   }
   if (plot.span) {
-    const [x0, x1] = plot.span, fillcolor = "rgba(196, 55, 44, 0.08)", line = {width: 1, color: "#eec3bf"};
+    const [x0, x1] = plot.span;
+    const fillcolor = "rgba(196, 55, 44, 0.08)", line = {width: 1, color: "#eec3bf"};
     layout.shapes.push({...shade, name: "the incident", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor, line});
   } else {
     const track = series.filter(({style}) => style !== "map" && style !== "context");
@@ -58,18 +62,20 @@ function reveal(incident) {
 
 async function drawTimeline(figure) {
   const {x, lanes, span} = dataOf(figure);
-  const traces = lanes.flatMap(([lane, marks]) => {
-    const color = lane === "notices" ? GREY : RED, ends = marks.flatMap(([a, b]) => [a, b, null]);
+  const traces = lanes.flatMap(([lane, entries]) => {
+    const color = lane === "notices" ? GREY : RED;
+    const ends = entries.flatMap(({start, end}) => [start, end, null]);
     return [
       {mode: "lines", x: ends, y: ends.map(() => lane), line: {width: 10, color}, hoverinfo: "skip"},
       {
-        mode: "markers", x: marks.map((mark) => mark[0]), y: marks.map(() => lane), hoverinfo: "text",
+        mode: "markers", x: entries.map(({start}) => start), y: entries.map(() => lane), hoverinfo: "text",
         marker: {size: 12, color, line: {width: 1, color: "#fff"}},
-        customdata: marks.map((mark) => mark[2]), text: marks.map((mark) => mark[3]),
+        customdata: entries.map(({number}) => number), text: entries.map(({reason}) => reason),
       },
     ];
   });
-  const margin = (span[1] - span[0]) / 50, range = margin ? [span[0] - margin, span[1] + margin] : undefined;
+  const margin = (span[1] - span[0]) / 50;
+  const range = margin ? [span[0] - margin, span[1] + margin] : undefined;
   const chart = await draw(figure, traces, {
     height: 76 + 26 * lanes.length, margin: {l: 8, r: 8, t: 8, b: 48}, showlegend: false,
     xaxis: axis(x, {range}),
