@@ -123,8 +123,8 @@ def confusion(title: str, labels: Sequence[str], counts: np.ndarray, spell: Spel
     """Classes that do not occur are left out. `spell` is for a cell's share of its row."""
     true = np.flatnonzero(counts.any(axis=1))
     called = np.union1d(true, np.flatnonzero(counts.any(axis=0)))
-    rows = [labels[index] for index in true]
-    columns = [labels[index] for index in called]
+    rows = [labels[index] for index in true.tolist()]
+    columns = [labels[index] for index in called.tolist()]
     cells = counts[np.ix_(true, called)]
     shares = cells / cells.sum(axis=1, keepdims=True)
     # Errors are negative, which makes them red. Even the least share has some colour.
