@@ -1,5 +1,4 @@
 import json
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -40,8 +39,8 @@ def test_sites_learn_the_attacks_that_they_lack(simulate, flows, tmp_path):
 def test_several_epsilons_give_a_curve_and_a_choice(simulate, flows, tmp_path):
     options = "--sites", 2, "--rounds", 10, "--weight", 0, "--epsilon", 10, "--epsilon", 0.3
     assert "the best epsilon is 0.3" in simulate(flows, *options)
-    curve = ElementTree.parse(tmp_path / "reports" / "federation" / "curve.svg")
-    assert "recommended: 0.3" in curve.getroot().itertext()
+    curve = tmp_path / "reports" / "federation" / "curve.html"
+    assert "recommended: 0.3" in curve.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(("weight", "best"), [(0, 0.3), (0.7, 1), (1, 10)])

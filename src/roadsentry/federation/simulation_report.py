@@ -19,7 +19,7 @@ from roadsentry.settings import check, read_params
 from roadsentry.storage.layout import Workspace
 
 EXPERIMENT = "federation"
-BUNDLE, RESULT, CURVE = "bundle", "simulation.json", "curve.svg"
+BUNDLE, RESULT, CURVE = "bundle", "simulation.json", "curve.html"
 Weight: Any = Annotated[float, Field(ge=0, le=1)]
 
 

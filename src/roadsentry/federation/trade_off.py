@@ -5,6 +5,7 @@ from typing import Any
 
 from roadsentry.reports import axes, charts
 from roadsentry.reports.charts import PALETTE, Line
+from roadsentry.reports.page import render_page
 
 
 def weigh(curve: list[dict[str, Any]], delta: float, weight: float) -> list[dict[str, Any]]:
@@ -25,7 +26,7 @@ def weigh(curve: list[dict[str, Any]], delta: float, weight: float) -> list[dict
 
 
 def draw(result: dict[str, Any]) -> str:
-    """A simulation's curve as an SVG file."""
+    """A simulation's curve as a page."""
     accuracy = result["accuracy"]
     points = [(point["epsilon"], point["accuracy"]) for point in result["curve"]]
     epsilons = [epsilon for epsilon, _ in points]
@@ -41,8 +42,12 @@ def draw(result: dict[str, Any]) -> str:
         "Security against privacy",
         series,
         axes.logarithmic("Epsilon (log scale; less is more private)", epsilons, axes.plain),
-        axes.linear("Two-class accuracy", values, axes.as_percent),
+        axes.linear("Two-class accuracy", values, percent=True),
         (f"recommended: {result['epsilon']:g}", result["epsilon"]),
     )
-    caveat = " (simulated traffic)" if result["simulated"] else ""
-    return chart.standalone(f"{len(result['sites'])} sites, delta {result['delta']:g}{caveat}")
+    return render_page(
+        "figures.html",
+        title=f"{len(result['sites'])} sites, delta {result['delta']:g}",
+        caveat="simulated traffic" if result["simulated"] else "",
+        charts=[chart],
+    )

@@ -24,7 +24,7 @@ from roadsentry.environment import environment
 from roadsentry.evaluation.scores import Result, Scores
 from roadsentry.pipeline.results import BUNDLE, LEARNED, RESULT, load_result
 from roadsentry.registry.store import experiment_id, has_model, versions_by_bundle
-from roadsentry.reports.figures import recipe_figures
+from roadsentry.reports.figures import recipe_page
 from roadsentry.storage.layout import Workspace
 
 # Entries of a score that are tables, and not metrics.
@@ -112,8 +112,7 @@ def register(
         client.log_inputs(run, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
         client.log_artifact(run, str(folder / RESULT))
         client.log_artifact(run, str(folder.with_name(LEARNED)))
-        for caption, figure in recipe_figures(result).items():
-            client.log_text(run, figure, f"figures/{caption}.svg")
+        client.log_text(run, recipe_page(result), "figures/index.html")
         model = mlflow.pyfunc.log_model(name="detector", **as_pyfunc(folder / BUNDLE))
     if not has_model(client, name):
         client.create_registered_model(name)
