@@ -7,23 +7,30 @@ import numpy as np
 
 START = 1_700_000_000
 CONTROLLER, CHARGERS = "10.0.0.1", [f"10.0.0.{n}" for n in range(11, 15)]
-SYN, ACK, PSH, FIN, RST = 0x02, 0x10, 0x08, 0x01, 0x04
+SYN, ACK, PSH, FIN = 0x02, 0x10, 0x08, 0x01
 
 
-def tcp(source, destination, source_port, port, flags, size=0):
-    """An IP packet."""
-    segment = struct.pack("!HH8xBBH4x", source_port, port, 0x50, flags, 8192) + bytes(size)
-    ends = b"".join(ipaddress.ip_address(end).packed for end in (source, destination))
-    if ":" in source:
-        return struct.pack("!IHBB", 6 << 28, len(segment), 6, 64) + ends + segment
-    return struct.pack("!BxH4xBB2x", 0x45, 20 + len(segment), 64, 6) + ends + segment
+def tcp(source, destination, flags, size=0):
+    """An IP packet. Its source and its destination are each an address and a port."""
+    hosts, ports = zip(source, destination, strict=True)
+    segment = struct.pack("!HH8xBBH4x", *ports, 0x50, flags, 8192) + bytes(size)
+    addresses = b"".join(ipaddress.ip_address(host).packed for host in hosts)
+    if ":" in hosts[0]:
+        return struct.pack("!IHBB", 6 << 28, len(segment), 6, 64) + addresses + segment
+    return struct.pack("!BxH4xBB2x", 0x45, 20 + len(segment), 64, 6) + addresses + segment
 
 
-def connection(time, client, server, client_port, port=502, size=12, step=0.002):
-    there, back = (client, server, client_port, port), (server, client, port, client_port)
-    talk = [(*there, SYN), (*back, SYN | ACK), (*there, PSH | ACK, size), (*back, PSH | ACK, 17)]
-    talk += [(*there, FIN | ACK), (*back, FIN | ACK)]
-    return [(START + time + n * step, tcp(*packet)) for n, packet in enumerate(talk)]
+def connection(time, client, server, client_port, *, port=502, size=12, step=0.002):
+    caller, callee = (client, client_port), (server, port)
+    packets = [
+        tcp(caller, callee, SYN),
+        tcp(callee, caller, SYN | ACK),
+        tcp(caller, callee, PSH | ACK, size=size),
+        tcp(callee, caller, PSH | ACK, size=17),
+        tcp(caller, callee, FIN | ACK),
+        tcp(callee, caller, FIN | ACK),
+    ]
+    return [(START + time + n * step, packet) for n, packet in enumerate(packets)]
 
 
 def ordinary(seconds, seed=0):
@@ -32,7 +39,10 @@ def ordinary(seconds, seed=0):
         packet
         for n in range(2 * seconds)
         for packet in connection(
-            *(n / 2, CONTROLLER, CHARGERS[n % 4], 2000 + n),
+            time=n / 2,
+            client=CONTROLLER,
+            server=CHARGERS[n % 4],
+            client_port=2000 + n,
             size=int(rng.integers(12, 20)),
             step=rng.uniform(0.001, 0.004),
         )
@@ -40,7 +50,9 @@ def ordinary(seconds, seed=0):
 
 
 def scan(time, source, target, ports=200):
-    return [(START + time + n / 100, tcp(source, target, 40000, n + 1, SYN)) for n in range(ports)]
+    return [
+        (START + time + n / 100, tcp((source, 40000), (target, n + 1), SYN)) for n in range(ports)
+    ]
 
 
 def ethernet(packet, tags=b""):
@@ -48,10 +60,12 @@ def ethernet(packet, tags=b""):
 
 
 def pcap(packets, link=1, frame=ethernet, order="<"):
-    return struct.pack(f"{order}IHH8xII", 0xA1B2C3D4, 2, 4, 65535, link) + b"".join(
-        struct.pack(f"{order}4I", *divmod(round(time * 1e6), 10**6), len(own), len(own)) + own
-        for time, own in ((time, frame(packet)) for time, packet in packets)
-    )
+    pieces = [struct.pack(f"{order}IHH8xII", 0xA1B2C3D4, 2, 4, 65535, link)]
+    for time, packet in packets:
+        seconds, micros = divmod(round(time * 1e6), 10**6)
+        content = frame(packet)
+        pieces += [struct.pack(f"{order}4I", seconds, micros, len(content), len(content)), content]
+    return b"".join(pieces)
 
 
 def pcapng(packets):
@@ -62,6 +76,7 @@ def pcapng(packets):
     blocks = [block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))]
     blocks.append(block(1, struct.pack("<H2xI", 1, 65535)))
     for time, packet in packets:
-        stamp, own = divmod(round(time * 1e6), 2**32), ethernet(packet)
-        blocks.append(block(6, struct.pack("<5I", 0, *stamp, len(own), len(own)) + own))
+        high, low = divmod(round(time * 1e6), 2**32)
+        frame = ethernet(packet)
+        blocks.append(block(6, struct.pack("<5I", 0, high, low, len(frame), len(frame)) + frame))
     return b"".join(blocks)

@@ -8,27 +8,28 @@ import pytest
 
 from roadsentry.domains import open_recordings
 from roadsentry.domains.flow.columns import feature_columns
-from roadsentry.domains.flow.reader import links
+from roadsentry.domains.flow.reader import rewriter
 from roadsentry.errors import DataError
 from roadsentry.reading.packets import DAMAGE, read_packets
 from tests.packets import START, connection, ethernet, ordinary, pcap, pcapng, scan
 
 MIXED = [
     *connection(0, "10.0.0.1", "10.0.0.2", 2000),
-    *connection(1, "fd00::1", "fd00::2", 2001, 15118, size=900),
+    *connection(1, "fd00::1", "fd00::2", 2001, port=15118, size=900),
 ]
 ARP = bytes(12) + b"\x08\x06" + bytes(28)
 
 
-def relayed(content):
-    relay, written = links.Relay(15, 60), []
-    relay.run(enumerate(read_packets(io.BytesIO(content)), 1), written.append)
-    return relay, written
+def rewritten(content):
+    records = []
+    packets = enumerate(read_packets(io.BytesIO(content)), 1)
+    rewriter.PacketRewriter(15, 60).rewrite(packets, records.append)
+    return records
 
 
 def test_flows_have_their_ends_times_and_first_packets(read):
     packets = [(START, ARP), *((t, ethernet(p, b"\x88\xa8\0\5\x81\0\0\7")) for t, p in MIXED)]
-    flows, recording = read(pcap(packets, frame=lambda own: own[:96]), name="a.pcap")
+    flows, recording = read(pcap(packets, frame=lambda frame: frame[:96]), name="a.pcap")
     assert flows.select("line", "time", "@src_ip", "@dst_ip", "dst_port", "@vlan_id").rows() == [
         (2, START, "10.0.0.1", "10.0.0.2", 502, "7"),
         (8, START + 1, "fd00::1", "fd00::2", 15118, "7"),
@@ -53,7 +54,7 @@ def test_flows_have_their_ends_times_and_first_packets(read):
     ids=["pcapng", "big-endian", "joined raw", "loopback", "cooked", "cooked 2", "mpls"],
 )
 def test_the_meter_gets_the_same_from_every_link(content):
-    assert relayed(content)[1] == relayed(pcap(MIXED))[1]
+    assert rewritten(content) == rewritten(pcap(MIXED))
 
 
 @pytest.mark.parametrize("save", [pcap, pcapng])
@@ -62,10 +63,10 @@ def test_any_damage_ends_the_reading_or_is_counted(save):
     for _ in range(500):
         spoilt = np.frombuffer(save(MIXED), np.uint8)[: rng.integers(4, 2000)].copy()
         spoilt[rng.integers(len(spoilt), size=3)] = rng.integers(256, size=3)
-        relay = links.Relay(15, 60)
+        counted = rewriter.PacketRewriter(15, 60)
         with suppress(*DAMAGE):
-            relay.run(enumerate(read_packets(io.BytesIO(spoilt.tobytes())), 1), len)
-        assert relay.passed + relay.left_out.total() == relay.read
+            counted.rewrite(enumerate(read_packets(io.BytesIO(spoilt.tobytes())), 1), len)
+        assert counted.passed + counted.left_out.total() == counted.read
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -82,7 +83,7 @@ def test_a_capture_without_ip_is_refused(read):
 
 
 def test_a_flood_and_a_clock_step_end_all_flows(read, monkeypatch):
-    monkeypatch.setattr(links, "MOST_OPEN", 50)
+    monkeypatch.setattr(rewriter, "MOST_OPEN", 50)
     flows, recording = read(pcap([*scan(100, "10.0.0.9", "10.0.0.2"), *MIXED]), name="a.pcap")
     assert flows["line"].to_list() == [*range(1, 202), 207]
     assert flows["time"][-2:].to_list() == [START, START + 1]
@@ -103,20 +104,22 @@ def test_a_file_beside_the_capture_labels_its_flows(tmp_path, labels, attack):
     (tmp_path / "a.labels.csv").write_text(labels)
     (recording,) = open_recordings([tmp_path])
     assert recording.whole()["label"].to_list() == ["normal", attack]
-    assert ["line 3" in warning for warning in recording.warnings] == [True] * (attack == "probe")
+    assert ["line 3" in warning for warning in recording.warnings] == (
+        [True] if attack == "probe" else []
+    )
 
 
 @pytest.mark.parametrize(
-    ("labels", "said"),
+    ("labels", "message"),
     [
         ("host,label\n10.0.0.1,x\n", "has the columns host, label"),
         ("src_ip,label\n10.0.1,x\n", "line 2"),
         ("start,label\nnoon,x\n", "line 2: its start is no time"),
     ],
 )
-def test_bad_labels_are_named_with_their_place(read, tmp_path, labels, said):
+def test_bad_labels_are_named_with_their_place(read, tmp_path, labels, message):
     (tmp_path / "a.labels.csv").write_text(labels)
-    with pytest.raises(DataError, match=said):
+    with pytest.raises(DataError, match=message):
         read(pcap(MIXED), name="a.pcap")
 
 

@@ -13,14 +13,15 @@ from operator import attrgetter
 from threading import Thread
 
 
-def main(idle: str, active: str, *names: str) -> None:
+def main(idle: str, active: str, *attributes: str) -> None:
     from nfstream import NFStreamer
 
-    # NFStream prints its warnings.
+    # NFStream prints its warnings, which must go to standard error and not among the flows.
     out = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     Thread(target=_end_with_the_meter, daemon=True).start()
-    line, values = ",".join(["%s"] * len(names)) + "\n", attrgetter(*names)
+    line = ",".join(["%s"] * len(attributes)) + "\n"
+    values = attrgetter(*attributes)
     # To libpcap, "-" is standard input. The working folder has a file of that name, so NFStream
     # takes it for a file, and never looks for an interface.
     for flow in NFStreamer(

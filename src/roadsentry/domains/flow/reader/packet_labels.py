@@ -8,7 +8,7 @@ By the packet's number, from 1:      By address and time, where an empty cell ma
 
 import ipaddress
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -22,10 +22,11 @@ from roadsentry.reading.labels import class_name
 from roadsentry.reading.recordings import NORMAL, Recording
 from roadsentry.reading.sources import Source
 
-_ENDS = ("src_ip", "src_port", "dst_ip", "dst_port")
-_FIELDS = (*_ENDS, "protocol", "start", "end")
+_ENDPOINTS = ("src_ip", "src_port", "dst_ip", "dst_port")
+_KEYS = (*_ENDPOINTS, "protocol")
+_FIELDS = (*_KEYS, "start", "end")
 _ADVICE = f"Give it the columns packet and label, or label and any of {', '.join(_FIELDS)}."
-_SWAPPED = dict(zip(_ENDS, _ENDS[2:] + _ENDS[:2], strict=True))
+_SWAPPED = {"src_ip": "dst_ip", "src_port": "dst_port", "dst_ip": "src_ip", "dst_port": "src_port"}
 
 
 def file_names(capture: str) -> list[str]:
@@ -34,38 +35,33 @@ def file_names(capture: str) -> list[str]:
     return [f"{stem}{word}.csv{packed}" for word in words for packed in ("", ".gz")]
 
 
-class Labeller:
+class CaptureLabeller:
     """Each of the `rules` has a `label`, its `line` in the `file`, and any of the `_FIELDS`."""
 
     def __init__(self, recording: Recording, file: str, rules: pl.DataFrame) -> None:
-        self.recording, self.file, self.unused = recording, file, set(rules["line"])
-        absent = (pl.lit(None, pl.String).alias(n) for n in _FIELDS if n not in rules)
+        self.recording = recording
+        self.file = file
+        self.unused = set(rules["line"])
+        absent = (pl.lit(None, pl.String).alias(name) for name in _FIELDS if name not in rules)
         rules = rules.with_columns(absent).cast({"start": pl.Float64, "end": pl.Float64})
         # A flow's source is whoever sent its first packet, so a rule holds in both directions.
         rules = pl.concat([rules, rules.rename(_SWAPPED)], how="diagonal")
-        given = pl.concat_list(pl.col(*_ENDS, "protocol").is_null()).alias("given")
-        self.groups = rules.with_columns(given).partition_by("given", include_key=False)
+        # Rules that leave the same keys open can be matched in one join.
+        open_keys = pl.concat_list(pl.col(*_KEYS).is_null()).alias("open_keys")
+        self.groups = rules.with_columns(open_keys).partition_by("open_keys", include_key=False)
 
     def labels(self, flows: pl.DataFrame) -> pl.Series:
         """Of several rules for one flow, the first counts."""
-        spans, matches = _spans(flows).with_row_index("row"), []
-        for rules in self.groups:
-            keys = [name for name in (*_ENDS, "protocol") if rules[name].count()]
-            pairs = spans.lazy().join(rules.lazy(), keys or None, "inner" if keys else "cross")
-            after, before = (
-                pl.col("end") >= pl.col("start_right"),
-                pl.col("start") <= pl.col("end_right"),
-            )
-            during = pairs.filter(after.fill_null(True), before.fill_null(True))
-            matches.append(during.select("row", "label", "line").collect())
         labels = pl.repeat(NORMAL, len(flows), eager=True)
-        if not matches:
+        if not self.groups:
             return labels
-        self.unused -= set((found := pl.concat(matches))["line"])
-        first = found.sort("row", "line").unique("row", keep="first", maintain_order=True)
+        spans = _spans(flows).with_row_index("row")
+        matches = pl.concat(_matches(spans, rules) for rules in self.groups)
+        self.unused -= set(matches["line"])
+        first = matches.sort("row", "line").unique("row", keep="first", maintain_order=True)
         return labels.scatter(first["row"], first["label"])
 
-    def finish(self) -> None:
+    def warn_of_unused_rules(self) -> None:
         if self.unused:
             self.recording.warn(
                 f"{self.file}, line {min(self.unused)}: the label is of no flow of the capture "
@@ -73,34 +69,51 @@ class Labeller:
             )
 
 
-def find(
-    recording: Recording, flows_of: Callable[[Mapping[int, Any]], Iterable[pl.DataFrame]]
-) -> Labeller | None:
+def find_labeller(
+    recording: Recording, flows_of: Callable[[Container[int]], Iterable[pl.DataFrame]]
+) -> CaptureLabeller | None:
     """`flows_of` makes flows of the packets with certain numbers, which then serve as rules."""
     beside = (recording.source.beside(path.name) for path in recording.label_files)
     if recording.source.live or not (file := next(filter(None, beside), None)):
         return None
     rules = pl.DataFrame(_attacks(file), infer_schema_length=None)
     if rules.is_empty():
-        return Labeller(recording, file.name, pl.DataFrame(schema={"line": int, "label": str}))
-    if "packet" not in rules:
-        return Labeller(recording, file.name, _with_times(rules, file.name))
-    lines = dict(rules.select("packet", "line").rows())
-    flows = pl.concat([*flows_of(lines)] or [pl.DataFrame()])
-    if flows.is_empty():
-        raise DataError(
-            f"No packet that {file.name} calls an attack is in a flow of {recording.name}. "
-            "Number the packets from 1, as Wireshark does."
-        )
+        rules = pl.DataFrame(schema={"line": int, "label": str})
+    elif "packet" in rules:
+        flows = list(flows_of(set(rules["packet"])))
+        if not flows:
+            raise DataError(
+                f"No packet that {file.name} calls an attack is in a flow of {recording.name}. "
+                "Number the packets from 1, as Wireshark does."
+            )
+        rules = _as_spans(rules, pl.concat(flows))
+    else:
+        rules = _with_times(rules, file.name)
+    return CaptureLabeller(recording, file.name, rules)
+
+
+def _as_spans(packet_rules: pl.DataFrame, flows: pl.DataFrame) -> pl.DataFrame:
+    """A rule for each flow of the labelled packets, with the label of its first packet."""
     spans = _spans(flows).with_columns(packet=flows["line"])
-    return Labeller(
-        recording, file.name, spans.join(rules.unique("packet", keep="first"), "packet")
+    return spans.join(packet_rules.unique("packet", keep="first"), "packet")
+
+
+def _matches(spans: pl.DataFrame, rules: pl.DataFrame) -> pl.DataFrame:
+    """Each pair of a flow and a rule that agree in the rule's keys, and overlap in time."""
+    if keys := [name for name in _KEYS if rules[name].count()]:
+        pairs = spans.lazy().join(rules.lazy(), keys, suffix="_of_rule")
+    else:
+        pairs = spans.lazy().join(rules.lazy(), how="cross", suffix="_of_rule")
+    overlapping = pairs.filter(
+        (pl.col("end") >= pl.col("start_of_rule")).fill_null(True),
+        (pl.col("start") <= pl.col("end_of_rule")).fill_null(True),
     )
+    return overlapping.select("row", "label", "line").collect()
 
 
 def _spans(flows: pl.DataFrame) -> pl.DataFrame:
     return flows.select(
-        *(pl.col(ASIDE + name).alias(name) for name in _ENDS[:3]),
+        *(pl.col(ASIDE + name).alias(name) for name in ("src_ip", "src_port", "dst_ip")),
         pl.col("dst_port", "protocol").cast(int).cast(str),
         start="time",
         end=pl.col("time") + pl.col("bidirectional_duration_ms").cast(float) / 1000 + 1e-4,
@@ -116,22 +129,30 @@ def _attacks(file: Source) -> Iterator[dict[str, Any]]:
             if not any(cells):
                 continue
             if not names:
-                names = ["packet", "label"] if cells[0].isdigit() else [*map(column_name, cells)]
-                known = {"packet"} if "packet" in names else {*_FIELDS}
-                if "label" not in names or not set() < {*names} - {"label"} <= known:
-                    raise DataError(f"{file.name} has the columns {', '.join(names)}. {_ADVICE}")
-                if not cells[0].isdigit():
+                if cells[0].isdigit():
+                    names = ["packet", "label"]
+                else:
+                    names = _header(cells, file.name)
                     continue
             try:
                 row = dict(zip(names, cells, strict=True))
                 if (label := class_name(row.pop("label"))) not in (NORMAL, None):
-                    found = {name: _value(name, cell) for name, cell in row.items()}
-                    yield found | {"label": ATTACK if label == "1" else label, "line": number}
+                    rule = {name: _value(name, cell) for name, cell in row.items()}
+                    yield rule | {"label": ATTACK if label == "1" else label, "line": number}
             except ValueError as error:
                 raise DataError(
                     f"{file.name}, line {number}: {line[:60]!r} does not fit the columns "
                     f"{', '.join(names)}. Give addresses in full, and the rest as numbers."
                 ) from error
+
+
+def _header(cells: list[str], file: str) -> list[str]:
+    names = [column_name(cell) for cell in cells]
+    fields = set(names) - {"label"}
+    allowed = {"packet"} if "packet" in names else set(_FIELDS)
+    if "label" not in names or not fields or not fields <= allowed:
+        raise DataError(f"{file} has the columns {', '.join(names)}. {_ADVICE}")
+    return names
 
 
 def _value(name: str, cell: str) -> int | str | None:
@@ -145,11 +166,12 @@ def _value(name: str, cell: str) -> int | str | None:
 def _with_times(rules: pl.DataFrame, file: str) -> pl.DataFrame:
     rules = rules.cast({pl.Null: pl.String})
     for name in {"start", "end"} & {*rules.columns}:
-        found = times.seconds(rules[name], times.is_day_first(rules[name]), "s")
-        for line in rules["line"].filter(found.is_null() & rules[name].is_not_null()).head(1):
+        seconds = times.seconds(rules[name], times.is_day_first(rules[name]), "s")
+        unreadable = rules["line"].filter(seconds.is_null() & rules[name].is_not_null())
+        if len(unreadable):
             raise DataError(
-                f"{file}, line {line}: its {name} is no time. Give Unix seconds, or a date such "
-                "as 2024-05-01 10:00:00."
+                f"{file}, line {unreadable[0]}: its {name} is no time. Give Unix seconds, or a "
+                "date such as 2024-05-01 10:00:00."
             )
-        rules = rules.with_columns(found.alias(name))
+        rules = rules.with_columns(seconds.alias(name))
     return rules
