@@ -16,8 +16,9 @@ def added_and_removed(what: str, old: Iterable[str], new: Iterable[str]) -> Iter
 
 
 def first_names(names: list[str]) -> str:
+    shown = ", ".join(names[:NAMES_SHOWN])
     more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def differ(first: float, second: float) -> bool:

@@ -1,4 +1,4 @@
-"""Hashes for units. Python's and Polars' own change, and a unit must outlast an upgrade."""
+"""Hashes for units, which must outlast an upgrade. Those of Python and Polars may change."""
 
 from hashlib import blake2b
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def digest(text: str) -> int:
-    """One that fits an int64."""
+    """A hash of the text that fits an int64."""
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 

@@ -11,7 +11,7 @@ from roadsentry.detection.running import run_detector
 from roadsentry.detection.streams import open_stream
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import open_recordings
-from roadsentry.domains.flow.endpoints import ends_of
+from roadsentry.domains.flow.endpoints import endpoints_of
 from roadsentry.domains.flow.profiles.history import Window
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.evaluation.files import evaluate_files
@@ -80,9 +80,9 @@ def test_incidents_name_both_ends_and_what_was_unusual(depot, today):
 
 
 def test_it_describes_what_it_watches(depot):
-    facts, said, _ = depot.profile.describe()
+    facts, sentences, _ = depot.profile.describe()
     assert facts["contacts"] == [[CONTROLLER, charger, "tcp", "502"] for charger in CHARGERS]
-    assert "A new contact raises an incident." in said
+    assert "A new contact raises an incident." in sentences
 
 
 def test_the_bundle_holds_the_meter(depot, today):
@@ -125,15 +125,15 @@ def test_one_odd_flow_is_a_notice_and_many_are_an_incident(depot, today):
 def test_a_window_counts_the_last_minute_of_each_source(flow):
     table = zeek_like(600, 0, 40).with_columns(dst_pkts=pl.col("dst_pkts") % 4)
     records = flow.reader.from_table(table)
-    counts = Window().update(records, ends_of(records))
+    counts = Window().update(records, endpoints_of(records))
     for row in range(0, 600, 23):
         now = table.row(row, named=True)
-        own = table[: row + 1].filter(pl.col("ts") > now["ts"] - 60, src_ip=now["src_ip"])
-        failed = (own["dst_pkts"] < 2).sum()
-        assert counts[row].tolist() == [len(own), own["dst_ip"].n_unique(), 1, failed]
+        recent = table[: row + 1].filter(pl.col("ts") > now["ts"] - 60, src_ip=now["src_ip"])
+        failed = (recent["dst_pkts"] < 2).sum()
+        assert counts[row].tolist() == [len(recent), recent["dst_ip"].n_unique(), 1, failed]
 
 
-def test_sources_that_roam_may_meet_new_hosts_but_not_scan_them(flow, tmp_path):
+def test_exempt_sources_may_meet_new_hosts_but_not_scan_them(flow, tmp_path):
     zeek_like(4000, 0, 5000).write_csv(tmp_path / "office.csv")
     detector = train_detector([tmp_path / "office.csv"], "novelty", clean=True)
     usual = zeek_like(2000, 1, 5000)

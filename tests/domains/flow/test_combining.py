@@ -95,8 +95,12 @@ def test_columns_are_judged_on_the_training_part_alone(table, tmp_path):
     assert feature_columns(data.records) == FEATURES
     assert "category is not a feature, as it is a second label." in data.notes
     # Rows that differ only in those columns are one unit, on one side.
-    own = data.records.head(len(table))
-    assert own.n_unique(FEATURES) == own.n_unique([*FEATURES, "part"]) == own["unit"].n_unique()
+    training = data.records.head(len(table))
+    assert (
+        training.n_unique(FEATURES)
+        == training.n_unique([*FEATURES, "part"])
+        == training["unit"].n_unique()
+    )
 
 
 def test_one_files_dates_settle_anothers(combine):
@@ -143,7 +147,7 @@ def test_units_never_change(flow):
 
 
 @pytest.mark.parametrize(("part", "kept"), [("train", [1, 2, 4, 8]), ("test", [1])])
-def test_spare_copies(flow, part, kept):
+def test_most_copies_only_give_context(flow, part, kept):
     records = pl.DataFrame({"unit": 7, "label": ["normal"] * 9 + ["flood"], "part": part})
     assert (np.flatnonzero(~flow.splitter.context_only(records, flow.options())) + 1).tolist() == [
         *kept,

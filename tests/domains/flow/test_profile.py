@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -34,6 +36,18 @@ def test_missing_and_unseen_values_are_counted(profile, read):
         "2 (packets, retries).",
         "1 (service).",
     ]
+
+
+def test_an_older_profile_takes_todays_names_of_its_columns(learn, read, table):
+    table = table.rename({"Service": "Dst Pt", "Retries": "Unit"})
+    profile = learn(table)
+    assert profile.columns == ["bytes", "dst_port", "packets", "unit_"]
+    arrays = {}
+    stored = json.loads(json.dumps(pack(profile, arrays)).replace("dst_port", "dst_pt"))
+    del stored["fields"]["meter"]
+    records = read(table)[0]
+    upgraded = unpack(stored, arrays)
+    np.testing.assert_array_equal(watch(upgraded, records)[1], watch(profile, records)[1])
 
 
 def test_missing_columns_are_listed(profile, read, table):
@@ -83,7 +97,7 @@ def test_other_units_are_a_mismatch(profile, read, table):
         ("nsl-kdd/KDDTrain+.txt.gz", "nsl-kdd/KDDTest+.txt", False),
     ],
 )
-def test_mismatch_on_public_files(learn, read, real_data, training, watched, foreign):
+def test_mismatch_on_public_files(learn, read, real_data, *, training, watched, foreign):
     tracker, _ = watch(learn(real_data / "flow" / training), read(real_data / "flow" / watched)[0])
     assert bool(tracker.mismatch()) == foreign
 

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+from roadsentry.components import Component
 from roadsentry.domains.contracts.domain import Domain, TrainingDefaults
 from roadsentry.domains.flow.grouping import FlowGrouping
 from roadsentry.domains.flow.options import FlowOptions
 from roadsentry.domains.flow.papers import FlowPapers
 from roadsentry.domains.flow.profiles.context import ContextProfile
 from roadsentry.domains.flow.profiles.tabular import ColumnProfile
+from roadsentry.domains.flow.profiles.upgrade import FORMER_KINDS
 from roadsentry.domains.flow.reader import FlowReader
 from roadsentry.domains.flow.simulation import simulate
 from roadsentry.domains.flow.splitter import CleanFlowSplitter, FlowSplitter
+
+Component.former_kinds |= FORMER_KINDS
 
 DEFAULTS = TrainingDefaults(
     false_alarm_ceiling=0.02,

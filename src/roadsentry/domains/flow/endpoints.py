@@ -12,10 +12,10 @@ from roadsentry.domains.flow.reader.records import category
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "-": ""}
 # The packets that came back, as NFStream, Zeek, CICFlowMeter, Argus, Suricata and NetFlow say.
 _REPLIES = (
-    *("dst2src_packets", "dst_pkts", "total_backward_packets", "dpkts", "dstpkts"),
-    *("pkts_toclient", "out_pkts"),
-)
-# Under EVE's names.
+    "dst2src_packets", "dst_pkts", "total_backward_packets", "dpkts", "dstpkts", "pkts_toclient",
+    "out_pkts",
+)  # fmt: skip
+# For each field of Suricata's EVE format, the columns that may hold it.
 COLUMNS = {
     "src_ip": ("src_ip",),
     "dest_ip": ("dst_ip", "dstip", "dstaddr", "daddr", "ipv4_dst_addr", "ip_dst", "ip_dst_host"),
@@ -26,8 +26,8 @@ COLUMNS = {
 _MULTICAST = re.compile(r"(22[4-9]|23\d)\..*|255\.255\.255\.255|ff\w\w:.*")
 
 
-class Ends(NamedTuple):
-    """Each is empty where the table does not have it."""
+class Endpoints(NamedTuple):
+    """A field is empty where the table does not have it."""
 
     source: str
     destination: str
@@ -47,66 +47,80 @@ class Ends(NamedTuple):
         return bool(_MULTICAST.fullmatch(self.destination)) or _is_broadcast(self)
 
 
-def _is_broadcast(ends: Ends) -> bool:
-    """In a network of 24 bits or fewer, with all of the source's host bits set."""
-    if not ends.destination.endswith(".255") or ends.protocol not in ("udp", ""):
+def _is_broadcast(flow: Endpoints) -> bool:
+    """Whether the destination is the source with all host bits set, in a network of /24 to /8."""
+    if not flow.destination.endswith(".255") or flow.protocol not in ("udp", ""):
         return False
     try:
-        source, destination = int(IPv4Address(ends.source)), int(IPv4Address(ends.destination))
+        source, destination = int(IPv4Address(flow.source)), int(IPv4Address(flow.destination))
     except ValueError:
         return False
     return any(source | (1 << bits) - 1 == destination for bits in range(8, 25))
 
 
 def has_addresses(records: pl.DataFrame) -> bool:
-    return {"src_ip", "dest_ip"} <= end_columns(records).keys()
+    return {"src_ip", "dest_ip"} <= endpoint_columns(records).keys()
 
 
-def end_columns(records: pl.DataFrame) -> dict[str, pl.Series]:
-    """Those that the table has."""
-    return {key: own for key, names in COLUMNS.items() if (own := _column(records, names)).name}
+def endpoint_columns(records: pl.DataFrame) -> dict[str, pl.Series]:
+    """Those of the `COLUMNS` that the table has."""
+    columns = {key: _column(records, names) for key, names in COLUMNS.items()}
+    return {key: column for key, column in columns.items() if column.name}
 
 
-def endpoints(records: pl.DataFrame, row: int = 0) -> dict[str, str | int]:
-    """Those of one flow, as EVE spells them."""
-    found: dict[str, str | int] = {}
-    for key, column in end_columns(records).items():
-        text = str(column[row] if column[row] is not None else "").removesuffix(".0")
+def eve_fields(records: pl.DataFrame, row: int = 0) -> dict[str, str | int]:
+    """The endpoints of one flow, as EVE spells them."""
+    fields: dict[str, str | int] = {}
+    for key, column in endpoint_columns(records).items():
+        text = "" if column[row] is None else str(column[row]).removesuffix(".0")
         if key == "proto":
-            found[key] = _PROTOCOLS.get(text, text).upper()
-        elif text.isdecimal() or not key.endswith("port"):
-            found[key] = int(text) if key.endswith("port") else text
-    return {key: value for key, value in found.items() if value != ""}
+            fields[key] = _PROTOCOLS.get(text, text).upper()
+        elif not key.endswith("port"):
+            fields[key] = text
+        elif text.isdecimal():
+            fields[key] = int(text)
+    return {key: value for key, value in fields.items() if value != ""}
 
 
-def ends_of(records: pl.DataFrame) -> list[Ends]:
-    source, destination, protocol, *ports = (_column(records, names) for names in COLUMNS.values())
-    columns = (
-        *(address.cast(pl.String).fill_null("") for address in (source, destination)),
-        translate(protocol, lambda text: _PROTOCOLS.get(category(text), category(text)), pl.String),
-        *(port.cast(pl.String).str.strip_suffix(".0").fill_null("") for port in ports),
+def endpoints_of(records: pl.DataFrame) -> list[Endpoints]:
+    source, destination, protocol, source_port, port = (
+        _column(records, names) for names in COLUMNS.values()
     )
-    return list(map(Ends._make, zip(*(column.to_list() for column in columns), strict=True)))
+    columns = (
+        source.cast(pl.String).fill_null(""),
+        destination.cast(pl.String).fill_null(""),
+        translate(protocol, lambda text: _PROTOCOLS.get(category(text), category(text)), pl.String),
+        source_port.cast(pl.String).str.strip_suffix(".0").fill_null(""),
+        port.cast(pl.String).str.strip_suffix(".0").fill_null(""),
+    )
+    return list(map(Endpoints._make, zip(*(column.to_list() for column in columns), strict=True)))
 
 
 def replies_of(records: pl.DataFrame) -> list[float | None]:
     return _column(records, _REPLIES).cast(pl.Float64, strict=False).to_list()
 
 
-def route(ends: list[Ends]) -> str:
+def route(flows: list[Endpoints]) -> str:
     """`10.0.0.9 to 10.0.0.1 (tcp/502)`, with a count wherever the flows differ."""
+    sources = _first_and_count([flow.source for flow in flows], "host")
+    destinations = _first_and_count([flow.destination for flow in flows], "host")
+    services = _first_and_count([flow.service for flow in flows], "service")
+    hosts = f"{sources} to {destinations}"
+    return f"{hosts} ({services})" if services else hosts
 
-    def some(values: list[str], noun: str) -> str:
-        first, *others = dict.fromkeys(values)
-        return first + f" and {len(others)} more {noun}{'s' * (len(others) > 1)}" * bool(others)
 
-    services = some([own.service for own in ends], "service")
-    hosts = (some([own[side] for own in ends], "host") for side in (0, 1))
-    return " to ".join(hosts) + f" ({services})" * bool(services)
+def _first_and_count(values: list[str], noun: str) -> str:
+    first, *others = dict.fromkeys(values)
+    if not others:
+        return first
+    plural = "s" if len(others) > 1 else ""
+    return f"{first} and {len(others)} more {noun}{plural}"
 
 
 def _column(records: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
-    for name in (mark + own for own in names for mark in (ASIDE, "")):
-        if name in records:
-            return records[name]
+    """The first of these that the table has, or else a column of nulls without a name."""
+    for name in names:
+        for spelling in ASIDE + name, name:
+            if spelling in records:
+                return records[spelling]
     return pl.Series(dtype=pl.String).clear(len(records))

@@ -6,7 +6,7 @@ import polars as pl
 
 from roadsentry.domains.contracts.grouping import Grouping, IncidentRule
 from roadsentry.domains.flow.columns import ASIDE
-from roadsentry.domains.flow.endpoints import end_columns, endpoints
+from roadsentry.domains.flow.endpoints import endpoint_columns, eve_fields
 
 
 class FlowGrouping(Grouping):
@@ -28,7 +28,7 @@ class FlowGrouping(Grouping):
         return labels + " " + sources.fill_null("") if sources.count() else labels
 
     def targets(self, records: pl.DataFrame, subjects: pl.Series) -> pl.Series | None:
-        return end_columns(records).get("dest_ip")
+        return endpoint_columns(records).get("dest_ip")
 
     def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
-        return {} if records is None else endpoints(records)
+        return {} if records is None else eve_fields(records)

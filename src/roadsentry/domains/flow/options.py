@@ -1,6 +1,6 @@
 """The settings of a data set of flows, under `datasets.NAME.data.options`."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from roadsentry.domains.flow.reader.captures import TIMEOUTS
 from roadsentry.domains.options import Options
@@ -25,7 +25,7 @@ class FlowOptions(Options):
         It also ends this many seconds after its start.
     """
 
-    drop: list[str] = []  # noqa: RUF012 - pydantic copies the default
+    drop: list[str] = Field(default=[])
     normal: str | int | None = None
     zeek_columns: bool = False
     idle_timeout: PositiveInt = TIMEOUTS["idle_timeout"]

@@ -23,13 +23,13 @@ class FlowSplitter(Splitter):
         return combining.combine(recordings, options)
 
     def screen(self, records: pl.DataFrame, learn: np.ndarray) -> tuple[pl.DataFrame, list[str]]:
-        reasons, telling = screening.screen(records, learn)
+        reasons, revealing = screening.screen(records, learn)
         records = records.rename({name: ASIDE + name for name in reasons})
         notes = [f"{name} is not a feature, as it {reason}." for name, reason in reasons.items()]
         combining.check_features(records, notes)
-        if telling:
+        if revealing:
             notes.append(
-                f"Each of these alone tells attacks from normal flows: {listed(telling)}. If one "
+                f"Each of these alone tells attacks from normal flows: {listed(revealing)}. If one "
                 "would not be known in service, leave it out with --drop."
             )
         return records, notes

@@ -28,23 +28,20 @@ from roadsentry.reading.recordings import NORMAL
 
 
 def combine(recordings: list[pl.DataFrame], options: FlowOptions) -> tuple[pl.DataFrame, list[str]]:
-    recordings = [_without_label_copy(each) for each in recordings]
+    recordings = [_without_label_copy(recording) for recording in recordings]
     if not means_unlabelled(options.normal):
-        recordings = [_without_torn_label(each) for each in recordings]
+        recordings = [_without_torn_label(recording) for recording in recordings]
     records, notes = _join(recordings)
     records = records.with_columns(label=_settle_labels(records, options.normal))
     records = records.drop(_dropped(recordings, options.drop), strict=False)
     if options.zeek_columns:
         records = _keep_zeek_columns(records)
-    # One file's dates may settle the order of day and month for the others.
-    clock = records["time"].has_nulls() and find_clock(records.columns)
-    if clock and (day_first := times.is_day_first(records[clock])) is not None:
-        dates = times.seconds(records[clock], day_first)
-        records = records.with_columns(pl.col("time").fill_null(dates))
+    records = _fill_times(records)
     check_features(records, notes)
     if aside := [name for name in records.columns if name.startswith(ASIDE)]:
         notes.append(f"Identifiers and second labels, never learned from: {listed(aside)}.")
-    numbers = [records[n] for n in feature_columns(records) if records[n].dtype.is_float()]
+    features = (records[name] for name in feature_columns(records))
+    numbers = [column for column in features if column.dtype.is_float()]
     if missing := sum(len(column) - int(column.is_finite().sum()) for column in numbers):
         notes.append(f"{missing:,} numbers are absent, NaN or infinite, and count as missing.")
     return records, notes
@@ -56,6 +53,17 @@ def check_features(records: pl.DataFrame, notes: list[str]) -> None:
             "No column is left to learn from. "
             + " ".join([*notes, "Give files that share columns other than identifiers and labels."])
         )
+
+
+def _fill_times(records: pl.DataFrame) -> pl.DataFrame:
+    """One file's dates may settle the order of day and month for the others."""
+    clock = find_clock(records.columns)
+    if not clock or not records["time"].has_nulls():
+        return records
+    day_first = times.is_day_first(records[clock])
+    if day_first is None:
+        return records
+    return records.with_columns(pl.col("time").fill_null(times.seconds(records[clock], day_first)))
 
 
 def _without_label_copy(records: pl.DataFrame) -> pl.DataFrame:
@@ -86,13 +94,16 @@ def _join(recordings: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[str]]:
     # A column's type is settled here, by all of its cells.
     known_texts = find_edition(recordings[0].columns).texts
     for name in feature_columns(recordings[0]):
-        if name in known_texts or all(r[name].dtype != pl.String for r in recordings):
+        columns = [recording[name] for recording in recordings]
+        if name in known_texts or all(column.dtype != pl.String for column in columns):
             continue
-        numbers, words = read_numbers(pl.concat([r[name].cast(pl.String) for r in recordings]))
+        numbers, words = read_numbers(pl.concat(column.cast(pl.String) for column in columns))
         # Among words, one number over and over only fills the gaps, as Edge-IIoTset's 0 does.
-        mostly = numbers.count() > NUMBER_SHARE * (numbers.count() + words.count())
-        if not words.count() or (mostly and numbers.drop_nulls().n_unique() > 1):
-            recordings = [r.with_columns(read_numbers(r[name])[0]) for r in recordings]
+        mostly_numbers = numbers.count() > NUMBER_SHARE * (numbers.count() + words.count())
+        if not words.count() or (mostly_numbers and numbers.drop_nulls().n_unique() > 1):
+            recordings = [
+                recording.with_columns(read_numbers(recording[name])[0]) for recording in recordings
+            ]
             if words.count():
                 notes.append(
                     f"{name} holds numbers, so text in it counts as missing: {words.count():,} "
@@ -108,42 +119,46 @@ def _settle_labels(records: pl.DataFrame, normal: str | int | None) -> pl.Series
     """The labels, with one spelling for each class and NORMAL for the one that `normal` names."""
     labels = records["label"]
     counts = labels.drop_nulls().value_counts().sort("count", "label", descending=[True, False])
-    found = counts["label"].to_list()
-    if not found:
+    classes = counts["label"].to_list()
+    if not classes:
         if len(candidates := label_columns(records.columns)) > 1:
             raise DataError(ambiguous_labels("The table", candidates))
         return labels
-    spellings = {name.casefold(): name for name in reversed(found)}
+    spellings = {name.casefold(): name for name in reversed(classes)}
     if (
         normal is not None
         and not means_unlabelled(normal)
         and label_spelling(normal) not in spellings
     ):
         raise SettingsError(
-            f"The option `normal` is {normal!r}, which no row has. Use one of: {listed(found)}."
+            f"The option `normal` is {normal!r}, which no row has. Use one of: {listed(classes)}."
         )
     if normal is None and NORMAL not in spellings.values():
         raise DataError(
-            f"No class can be taken for normal traffic: the labels are {listed(found)}. "
+            f"No class can be taken for normal traffic: the labels are {listed(classes)}. "
             "Add a file with normal flows, or name their class with --normal. "
             "If their label is left empty, give --normal empty."
         )
-    return with_normal(labels.replace({name: spellings[name.casefold()] for name in found}), normal)
+    commonest_spellings = {name: spellings[name.casefold()] for name in classes}
+    return with_normal(labels.replace(commonest_spellings), normal)
 
 
 def _dropped(recordings: list[pl.DataFrame], spellings: list[str]) -> list[str]:
     names = {name for recording in recordings for name in recording.columns} - RESERVED
     dropped = []
     for spelling in spellings:
-        own = column_name(spelling)
-        if not (name := next((n for n in (ASIDE + own, f"{own}_", own) if n in names), None)):
+        plain = column_name(spelling)
+        candidates = (ASIDE + plain, f"{plain}_", plain)
+        name = next((candidate for candidate in candidates if candidate in names), None)
+        if name is None:
             close = difflib.get_close_matches(spelling.casefold(), names) or sorted(names)
             raise SettingsError(
                 f"--drop names {spelling!r}, which is no column or is the label. "
                 f"Use one of: {listed(close)}."
             )
         # Identifiers are not learned from in any case, and alerts need them.
-        dropped += [] if name.startswith(ASIDE) else [name]
+        if not name.startswith(ASIDE):
+            dropped.append(name)
     return dropped
 
 

@@ -31,12 +31,14 @@ def units(records: pl.DataFrame) -> np.ndarray:
 
 def blocks(records: pl.DataFrame) -> np.ndarray:
     """Each flow's block of time, or 0 throughout a recording that cannot be split so."""
-    found = []
+    hashes = []
     for _, recording in recordings_of(records):
         numbers = (recording["time"].fill_null(0) // BLOCK_SECONDS).cast(pl.Int64)
-        usable = has_history(recording) and numbers.n_unique() >= LEAST_BLOCKS
-        found.append(split_mix(numbers.to_numpy()) * np.uint64(usable))
-    return np.concatenate(found)
+        if has_history(recording) and numbers.n_unique() >= LEAST_BLOCKS:
+            hashes.append(split_mix(numbers.to_numpy()))
+        else:
+            hashes.append(np.zeros(len(recording), np.uint64))
+    return np.concatenate(hashes)
 
 
 def context_only(records: pl.DataFrame) -> np.ndarray:
@@ -44,4 +46,5 @@ def context_only(records: pl.DataFrame) -> np.ndarray:
     copy = pl.int_range(1, pl.len() + 1).over("unit", "label", "part")
     copies = records.select("unit", "label", "part").select(copy).to_series().to_numpy()
     in_train = (records["part"] == "train").to_numpy()
-    return np.where(in_train, copies & (copies - 1) != 0, copies > 1)
+    is_power_of_two = copies & (copies - 1) == 0
+    return np.where(in_train, ~is_power_of_two, copies > 1)
