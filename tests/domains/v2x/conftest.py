@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 from roadsentry.domains import get_domain, open_recordings
-from roadsentry.domains.v2x.profiles.features import Plausibility, V2xOptions
+from roadsentry.domains.v2x.options import V2xOptions
+from roadsentry.domains.v2x.profiles.features import Plausibility
 from roadsentry.domains.v2x.simulation import honest_traffic
 
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from roadsentry.components import pack, unpack
 from roadsentry.domains.v2x.beacons import CLAIMS, claims_of
+from roadsentry.domains.v2x.options import V2xOptions
 from roadsentry.domains.v2x.profiles.checks import STEP_NAMES
-from roadsentry.domains.v2x.profiles.features import Plausibility, Sequences, V2xOptions
+from roadsentry.domains.v2x.profiles.features import Plausibility, Sequences
 from roadsentry.domains.v2x.profiles.roads import RoadMap
 
 
@@ -75,7 +76,7 @@ def test_pseudonyms_that_have_gone_are_forgotten(profile, beacons):
     for day in range(12):
         later = beacons.with_columns(pl.col("time") + 1000 * day, pl.col("pseudonym") + f"/{day}")
         tracker.update(later.with_columns(pl.col("posx") + day / 100))
-        sizes.append(tracker.tracks.entries.nbytes + tracker.contents.entries.nbytes)
+        sizes.append(tracker.tracks.table.entries.nbytes + tracker.contents.table.entries.nbytes)
     assert max(sizes) <= 2 * sizes[0]
 
 

@@ -61,7 +61,7 @@ def test_what_is_labelled_normal_is_untouched(honest, kind):
     ],
 )
 def test_offsets_have_the_published_sizes_and_both_signs(
-    honest, kind, columns, least, most, constant
+    honest, *, kind, columns, least, most, constant
 ):
     pairs = with_truth(honest, kind)
     for column in columns:
@@ -102,7 +102,7 @@ def test_injection_says_what_it_cannot_do(v2x, honest):
         v2x.injector.inject(honest[:2], (), np.random.default_rng(0))
 
 
-def test_a_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
+def test_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
     copies, _ = v2x.injector.augment(split, np.random.default_rng(0), None)
     assert copies["injected"].all()
     assert copies.join(split, ["sender", "unit", "part"], "anti").is_empty()
@@ -111,7 +111,7 @@ def test_a_augmentation_keeps_to_the_sides_of_the_split(v2x, split):
     assert (made_from["part"] == made_from["part_right"]).all()
 
 
-def test_a_augmentation_is_bounded(v2x, split, monkeypatch):
+def test_augmentation_is_bounded(v2x, split, monkeypatch):
     monkeypatch.setattr(injection, "MOST_BEACONS", 1000)
     copies, notes = v2x.injector.augment(split, np.random.default_rng(0), None)
     assert len(copies) < 2000
@@ -130,7 +130,8 @@ def test_a_detector_from_honest_traffic_reports_each_attack_once(v2x, honest, be
     assert flagged.filter(beacons["label"] == "normal").mean() < 0.02
     closed = {label: [] for label in detector.labels}
     for incident in incidents:
-        closed[incident.label] += [incident] * (incident.status == "closed")
+        if incident.status == "closed":
+            closed[incident.label].append(incident)
     assert 1 <= len(closed["DoSRandomSybil"]) <= 8
     frozen = closed["ConstPos"][0]
     assert frozen.subjects[0] in beacons.filter(label="ConstPos")["pseudonym"]

@@ -3,8 +3,9 @@
 from roadsentry.domains.contracts.domain import Domain, TrainingDefaults
 from roadsentry.domains.v2x.grouping import V2xGrouping
 from roadsentry.domains.v2x.injector import V2xInjector
+from roadsentry.domains.v2x.options import V2xOptions
 from roadsentry.domains.v2x.papers import V2xPapers
-from roadsentry.domains.v2x.profiles.features import Plausibility, Sequences, V2xOptions
+from roadsentry.domains.v2x.profiles.features import Plausibility, Sequences
 from roadsentry.domains.v2x.reader import V2xReader
 from roadsentry.domains.v2x.simulation import simulate
 from roadsentry.domains.v2x.splitter import V2xSplitter

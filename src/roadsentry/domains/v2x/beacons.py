@@ -37,11 +37,12 @@ def claims_of(beacons: pl.DataFrame) -> np.ndarray:
 def usual_interval(beacons: pl.DataFrame) -> float:
     """The median seconds between a vehicle's beacons; VeReMi's one second if none sends two."""
     gaps = beacons.select(pl.col("time").diff().over("sender")).to_series()
-    return cast(float, gaps.filter(gaps > 0).median() or 1.0)
+    median = gaps.filter(gaps > 0).median()
+    return 1.0 if median is None else cast(float, median)
 
 
 def stand_ins(absent: Collection[str]) -> dict[str, pl.Expr]:
-    """For an acceleration or a heading that a file does not have."""
+    """What is taken for an acceleration or a heading that a file does not have."""
     moving = SPEED > 0
     headings = {
         "hedx": pl.when(moving).then(pl.col("spdx") / SPEED).otherwise(1.0),
@@ -52,11 +53,11 @@ def stand_ins(absent: Collection[str]) -> dict[str, pl.Expr]:
 
 def absent_claims(present: Collection[str]) -> str | None:
     """What to tell the user of `stand_ins`."""
-    said = {
+    consequences = {
         "aclx": "no acceleration, which is taken as 0",
         "hedx": "no heading, which is taken from the velocity",
     }
-    if absent := [words for name, words in said.items() if name not in present]:
+    if absent := [words for name, words in consequences.items() if name not in present]:
         return f"The beacons have {', and '.join(absent)}. Score them with a model of such beacons."
     return None
 

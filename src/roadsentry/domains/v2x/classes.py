@@ -31,7 +31,14 @@ MISBEHAVIOURS = CLASSES[1:]
 FAULTS = (*CLASSES[1:9], "StaleMessages")
 SYBILS = CLASSES[16:]
 # The first VeReMi (van der Heijden et al. 2018) has five of them, under other numbers.
-CLASSES_2018 = dict(zip(("0", "1", "2", "4", "8", "16"), (*CLASSES[:5], CLASSES[9]), strict=True))
+CLASSES_2018 = {
+    "0": NORMAL,
+    "1": "ConstPos",
+    "2": "ConstPosOffset",
+    "4": "RandomPos",
+    "8": "RandomPosOffset",
+    "16": "EventualStop",
+}
 
 _SPELLINGS = {
     spelling: name

@@ -23,7 +23,7 @@ class V2xGrouping(Grouping):
         return records["pseudonym"]
 
     def group_keys(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
-        """A pseudonym is a thread. A Sybil has many, so each kind of Sybil is one thread."""
+        """A pseudonym is a group. A Sybil has many, so each kind of Sybil is one group."""
         labels = labels.cast(pl.String)
         return labels.zip_with(labels.is_in(SYBILS), records["pseudonym"])
 

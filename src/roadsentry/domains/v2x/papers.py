@@ -4,12 +4,12 @@ import polars as pl
 
 from roadsentry.domains.contracts.papers import Papers
 from roadsentry.domains.v2x.beacons import CLAIMS
-from roadsentry.domains.v2x.profiles.features import WINDOW
+from roadsentry.domains.v2x.profiles.windows import WINDOW
 
 
 def windows(records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool) -> pl.DataFrame:
     """Every tenth beacon of a vehicle ends a window. A receiver can only follow its pseudonym."""
-    track = "recording", "sender" if true_senders else "pseudonym"
+    track = ("recording", "sender" if true_senders else "pseudonym")
     changes = {
         "gap": pl.col("time").diff().over(track),
         "changed": (pl.col("pseudonym") != pl.col("pseudonym").shift()).over(track),
@@ -27,8 +27,8 @@ def windows(records: pl.DataFrame, extra: dict[str, pl.Expr], true_senders: bool
         for step in range(WINDOW)
         for name in fields
     )
-    ends = pl.int_range(1, pl.len() + 1).over("recording", "sender") % WINDOW == 0
-    return table.hstack(records.select(pl.when(ends).then("label")))
+    ends_window = pl.int_range(1, pl.len() + 1).over("recording", "sender") % WINDOW == 0
+    return table.hstack(records.select(pl.when(ends_window).then("label")))
 
 
 class V2xPapers(Papers):

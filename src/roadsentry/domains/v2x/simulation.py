@@ -65,12 +65,14 @@ def honest_traffic(count: int, rng: Generator) -> pl.DataFrame:
 def _routes(count: int, rng: Generator) -> np.ndarray:
     """For each vehicle, the junctions that it passes. It never turns back or leaves the town."""
     junction: np.ndarray = rng.integers(len(STREETS), size=(count, 2))
-    junctions, direction = [junction], rng.integers(4, size=count)
+    junctions = [junction]
+    direction = rng.integers(4, size=count)
     for _ in range(BLOCKS_PER_TRIP):
         choices: np.ndarray = (direction[:, None] + [0, 1, -1]) % 4
         reached = junction[:, None] + COMPASS[choices]
         inside = ((reached >= 0) & (reached < len(STREETS))).all(axis=2)
-        picked = np.arange(count), (inside * rng.uniform(0.1, [2, 1, 1], (count, 3))).argmax(axis=1)
+        appeal = rng.uniform(0.1, [2, 1, 1], (count, 3))  # going straight on is likeliest
+        picked = np.arange(count), np.where(inside, appeal, 0).argmax(axis=1)
         junction, direction = reached[picked], choices[picked]
         junctions.append(junction)
     return STREETS[np.stack(junctions, axis=1)]
@@ -95,7 +97,8 @@ def _drive(corners: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]
     stop_lines = junctions - rng.uniform(6, 50, junctions.shape)
     waits = rng.integers(3, 12, junctions.shape) * (rng.random(junctions.shape) < RED_LIGHT_CHANCE)
     limit = rng.uniform(11, 16, count)
-    distance, speed = rng.uniform(3, 30, count), limit * (rng.random(count) < 0.6)
+    distance = rng.uniform(3, 30, count)
+    speed = np.where(rng.random(count) < 0.6, limit, 0.0)
     distances, speeds = [], []
     for _ in range(TRIP_SECONDS[1]):
         to_corner = np.where(turns & (junctions > distance[:, None]), junctions, np.inf).min(axis=1)

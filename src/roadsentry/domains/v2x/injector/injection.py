@@ -37,7 +37,8 @@ def inject(beacons: pl.DataFrame, kinds: Sequence[str], rng: Generator) -> pl.Da
         )
     if not beacons["label"].count():
         beacons = beacons.with_columns(label=pl.lit(NORMAL))
-    kinds = kinds or MISBEHAVIOURS
+    if not kinds:
+        kinds = MISBEHAVIOURS
     turns = cycle(kinds)
     rounds = _rounds(beacons, len(kinds))
     # The pause lets a receiver forget, so that no round looks like a replay of the last.
@@ -83,7 +84,7 @@ def attack(
 ) -> pl.DataFrame:
     """One round. Misbehaving vehicles take the next of `kinds`, and copy only from `beacons`.
 
-    Where those are a part of some `whole` traffic, radios reach further, to hear as many vehicles.
+    Where those are one part of a `whole` recording, radios reach further, to hear as many vehicles.
     """
     whole = beacons if whole is None else whole
     beacons = beacons.sort("time", maintain_order=True)
@@ -93,18 +94,16 @@ def attack(
         return beacons
     senders = beacons["sender"].rank("dense").to_numpy().astype(np.int64)
     traffic = Traffic(beacons["time"].to_numpy(), senders, claims_of(beacons))
-    own_rows = [tracks[int(i)].to_numpy() for i in chosen]
+    attackers_rows = [tracks[int(i)].to_numpy() for i in chosen]
     untouched = np.ones(len(beacons), bool)
-    untouched[np.concatenate(own_rows)] = False
+    untouched[np.concatenate(attackers_rows)] = False
     others = traffic[untouched & beacons["label"].eq_missing(NORMAL).to_numpy()]
-    setting = (
-        _area(whole),
-        usual_interval(whole),
-        RADIO_RANGE * math.sqrt(len(whole) / len(beacons)),
-    )
+    area = _area(whole)
+    interval = usual_interval(whole)
+    reach = RADIO_RANGE * math.sqrt(len(whole) / len(beacons))
     attacks = [
-        (kind, rows, misbehave(kind, Vehicle(traffic[rows], others, *setting), rng))
-        for rows, kind in zip(own_rows, kinds, strict=False)
+        (kind, rows, misbehave(kind, Vehicle(traffic[rows], others, area, interval, reach), rng))
+        for rows, kind in zip(attackers_rows, kinds, strict=False)
     ]
     attacked = pl.concat([beacons.filter(untouched), _transmitted(beacons, attacks, rng)])
     return attacked.sort("time", maintain_order=True)
@@ -113,18 +112,19 @@ def attack(
 def _transmitted(
     beacons: pl.DataFrame, attacks: list[tuple[str, np.ndarray, Sent]], rng: Generator
 ) -> pl.DataFrame:
-    kinds, tracks, sent = zip(*attacks, strict=True)
-    owners = np.repeat(np.arange(len(sent)), [len(s.times) for s in sent])
-    aliases = np.concatenate([s.aliases for s in sent])
-    wallets = rng.integers(10**9, 10**10, (len(sent), PSEUDONYMS + 1))
-    begun = np.concatenate([np.arange(len(s.times)) >= s.onset for s in sent])
-    origins = np.concatenate([rows[s.origins] for rows, s in zip(tracks, sent, strict=True)])
+    """Each attack is a kind, the rows of an honest track, and what is sent in its place."""
+    kinds, _, all_sent = zip(*attacks, strict=True)
+    owners = np.repeat(np.arange(len(attacks)), [len(sent.times) for sent in all_sent])
+    aliases = np.concatenate([sent.aliases for sent in all_sent])
+    pseudonyms = rng.integers(10**9, 10**10, (len(attacks), PSEUDONYMS + 1))
+    begun = np.concatenate([np.arange(len(sent.times)) >= sent.onset for sent in all_sent])
+    origins = np.concatenate([rows[sent.origins] for _, rows, sent in attacks])
     return beacons[origins].with_columns(
-        *pl.from_numpy(np.concatenate([s.claims for s in sent]), CLAIMS, orient="row"),
-        time=np.concatenate([s.times for s in sent]),
+        *pl.from_numpy(np.concatenate([sent.claims for sent in all_sent]), CLAIMS, orient="row"),
+        time=np.concatenate([sent.times for sent in all_sent]),
         label=pl.when(pl.Series(begun)).then(pl.Series(kinds)[owners]).otherwise(pl.lit(NORMAL)),
         pseudonym=pl.when(pl.Series(aliases > 0))
-        .then(pl.Series(wallets[owners, aliases]).cast(pl.String))
+        .then(pl.Series(pseudonyms[owners, aliases]).cast(pl.String))
         .otherwise("pseudonym"),
     )
 

@@ -109,22 +109,26 @@ def _flood(*factors: int) -> Misbehaviour:
 
 
 def _first_hearing(vehicle: Vehicle, sent: Sent) -> int:
-    """Who has heard nobody has nothing to copy, and stays honest."""
+    """The first beacon that can be a copy. Until it has heard another, a vehicle stays honest."""
     return int(np.searchsorted(sent.times, vehicle.heard.times.min(initial=np.inf), "right"))
 
 
-def _beginning(sent: Sent, onset: int) -> Sent:
-    """The same, but with only the beacons of the honest track before `onset`."""
+def _honest_before(sent: Sent, onset: int) -> Sent:
+    """Drop the repeats before `onset`, which leaves only the honest track's beacons there."""
     kept = (np.diff(sent.origins, prepend=-1) > 0) | (np.arange(len(sent.times)) >= onset)
-    columns = sent.times, sent.claims, sent.origins, sent.aliases
-    times, claims, origins, aliases = (column[kept] for column in columns)
-    return Sent(times, claims, origins, aliases, int(kept[:onset].sum()))
+    return Sent(
+        sent.times[kept],
+        sent.claims[kept],
+        sent.origins[kept],
+        sent.aliases[kept],
+        onset=int(kept[:onset].sum()),
+    )
 
 
 def _disrupt(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
     onset = _first_hearing(vehicle, sent)
     sent.claims[onset:] = vehicle.heard.claims[vehicle.heard.stored(sent.times[onset:], rng)]
-    return _beginning(sent, onset)
+    return _honest_before(sent, onset)
 
 
 def _targets(vehicle: Vehicle, sent: Sent, onset: int, spell: int, rng: Generator) -> np.ndarray:
@@ -146,14 +150,16 @@ def _targets(vehicle: Vehicle, sent: Sent, onset: int, spell: int, rng: Generato
         if target not in fresh:
             apart = heard.positions[start:end] - sent.claims[onset + i, POSITION]
             target = fresh[np.hypot(*apart.T).argmin()]
-        rows[i], copies = start + np.flatnonzero(fresh == target)[-1], copies + 1
+        rows[i] = start + np.flatnonzero(fresh == target)[-1]
+        copies += 1
     return rows
 
 
 def _replay(*, sybil: bool) -> Misbehaviour:
     def step(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
         onset = _first_hearing(vehicle, sent)
-        copied = vehicle.heard[_targets(vehicle, sent, onset, rng.choice([2, 6]), rng)]
+        spell = rng.choice([2, 6])
+        copied = vehicle.heard[_targets(vehicle, sent, onset, spell, rng)]
         sent.claims[onset:] = copied.claims
         if sybil:
             changes = np.cumsum(np.diff(copied.senders, prepend=-1) != 0)
@@ -181,7 +187,7 @@ def _ghosts(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
     claims[:, VELOCITY] *= 1 + _within(0.05, rng, len(rows))
     sent.claims[rows], sent.aliases[rows] = claims, turns[rows]
 
-    return _beginning(sent, rows.min(initial=len(turns)))
+    return _honest_before(sent, rows.min(initial=len(turns)))
 
 
 def _new_pseudonyms(vehicle: Vehicle, sent: Sent, rng: Generator) -> Sent:
@@ -197,6 +203,14 @@ def _speed_offsets(vehicle: Vehicle, rng: Generator, count: int) -> np.ndarray:
     return SPEED_OFFSET * _offsets(rng, count)
 
 
+def _position_offsets(vehicle: Vehicle, rng: Generator, count: int) -> np.ndarray:
+    return POSITION_OFFSET * _offsets(rng, count)
+
+
+def _position_errors(vehicle: Vehicle, rng: Generator, count: int) -> np.ndarray:
+    return _within(POSITION_OFFSET / 2, rng, count)
+
+
 RANDOM_CONTENT = (
     _falsify(POSITION, _anywhere),
     _falsify(VELOCITY, _speeds),
@@ -205,15 +219,9 @@ RANDOM_CONTENT = (
 )
 STEPS: dict[str, tuple[Misbehaviour, ...]] = {
     "ConstPos": (_falsify(POSITION, _anywhere, once=True),),
-    "ConstPosOffset": (
-        _falsify(
-            POSITION, lambda _, rng, n: POSITION_OFFSET * _offsets(rng, n), once=True, added=True
-        ),
-    ),
+    "ConstPosOffset": (_falsify(POSITION, _position_offsets, once=True, added=True),),
     "RandomPos": (_falsify(POSITION, _anywhere),),
-    "RandomPosOffset": (
-        _falsify(POSITION, lambda _, rng, n: _within(POSITION_OFFSET / 2, rng, n), added=True),
-    ),
+    "RandomPosOffset": (_falsify(POSITION, _position_errors, added=True),),
     "ConstSpeed": (_falsify(VELOCITY, _speeds, once=True),),
     "ConstSpeedOffset": (_falsify(VELOCITY, _speed_offsets, once=True, added=True),),
     "RandomSpeed": (_falsify(VELOCITY, _speeds),),

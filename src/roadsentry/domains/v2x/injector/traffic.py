@@ -36,14 +36,16 @@ class Traffic:
         order, keys = self._by_sender
         heard = np.searchsorted(self.times, times)
         arrivals = np.sort(np.unique(self.senders, return_index=True)[1])
-        base = self.senders[arrivals[rng.integers(np.searchsorted(arrivals, heard))]] * len(order)
+        # Vehicles are drawn from those whose first beacon has arrived.
+        senders = self.senders[arrivals[rng.integers(np.searchsorted(arrivals, heard))]]
+        base = senders * len(order)
         first, end = np.searchsorted(keys, base), np.searchsorted(keys, base + heard)
         return order[rng.integers(np.maximum(first, end - STORED_BEACONS), end)]
 
 
 @dataclass(frozen=True)
 class Vehicle:
-    """One that is about to misbehave. `others` are the honest vehicles that it may copy."""
+    """A vehicle that is about to misbehave. `others` are the honest ones that it may copy."""
 
     track: Traffic
     others: Traffic
@@ -56,5 +58,5 @@ class Vehicle:
         track = self.track
         start, end = np.searchsorted(self.others.times, track.times[[0, -1]])
         others = self.others[start:end]
-        own = track.positions[np.searchsorted(track.times, others.times, "right") - 1]
-        return others[np.hypot(*(others.positions - own).T) < self.reach]
+        its_positions = track.positions[np.searchsorted(track.times, others.times, "right") - 1]
+        return others[np.hypot(*(others.positions - its_positions).T) < self.reach]

@@ -20,6 +20,10 @@ class Check(NamedTuple):
     unit: str = ""
     measures: str = ""
 
+    @property
+    def topic(self) -> str:
+        return self.failure.partition(":")[0]
+
 
 YES = 0.25  # the scale of a check that is 0 or 1
 SHADOWING = 500  # kinematic similarity: acceleration and heading together differ by under 0.001
@@ -90,7 +94,7 @@ SCALES = np.array([check.scale for check in CHECKS], float)
 LIMITS = np.array([check.limit for check in CHECKS])
 FAILURES_NAMED = 4
 # What describes one beacon, and so one step of a window.
-STEP_NAMES = [check.name for check in CHECKS] + [f"peak_{c.name}" for c in CHECKS[:PEAKED]]
+STEP_NAMES = [check.name for check in CHECKS] + [f"peak_{check.name}" for check in CHECKS[:PEAKED]]
 NAMES = STEP_NAMES + [f"mean_{check.name}" for check in CHECKS[:AVERAGED]]
 
 
@@ -106,15 +110,16 @@ class Failure(NamedTuple):
 
 
 def values_of(features: np.ndarray) -> np.ndarray:
-    """What each check measured. Columns start as `STEP_NAMES`."""
+    """What each check measured, from rows whose first columns are `STEP_NAMES`."""
     shares = features[:, : len(CHECKS)].astype(float).clip(0, 1 - 1e-7)
     return SCALES * shares / (1 - shares)
 
 
 def find_failures(features: np.ndarray) -> list[Failure]:
-    """The most frequent first."""
+    """The checks that any beacon failed, with the most frequent first."""
     values = values_of(features)
-    counts, ascending = (values > LIMITS).sum(axis=0).tolist(), np.sort(values, axis=0)
+    counts = (values > LIMITS).sum(axis=0).tolist()
+    ascending = np.sort(values, axis=0)
     failures = [
         Failure(check, count, median(ascending[-count:, column].tolist()))
         for column, (check, count) in enumerate(zip(CHECKS, counts, strict=True))
@@ -124,10 +129,10 @@ def find_failures(features: np.ndarray) -> list[Failure]:
 
 
 def explain(features: np.ndarray, failures: list[Failure]) -> str:
-    if not failures and features[:, STEP_NAMES.index("peak_own_replay")].any():
+    if failures:
+        return "; ".join(map(str, failures))
+    if features[:, STEP_NAMES.index("peak_own_replay")].any():
         return "stale content: repeated its own earlier beacons before"
-    if not failures and not features[:, STEP_NAMES.index("history")].any():
+    if not features[:, STEP_NAMES.index("history")].any():
         return "sudden appearance: each beacon comes under a new pseudonym"
-    return (
-        "; ".join(map(str, failures)) or "no single check failed: the beacons are unusual together"
-    )
+    return "no single check failed: the beacons are unusual together"

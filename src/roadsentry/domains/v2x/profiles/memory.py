@@ -1,5 +1,7 @@
 """What a receiver remembers: a hash table that compiled loops fill, and that forgets with time."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -14,39 +16,43 @@ def entry_type(*fields: tuple) -> np.dtype:
     return np.dtype([("key", "i8"), ("time", "f8"), *fields])
 
 
+class HashTable(NamedTuple):
+    entries: np.ndarray
+    room: np.ndarray  # of one number: how many more entries may be added
+
+
 class Memory:
-    """A loop takes `entries` and `room`, and returns when there is no room for another entry.
+    """A compiled loop takes the `table`, and returns when there is no room for another entry.
 
     Room runs out at the same beacon however the input is chunked, so chunks cannot change what is
     forgotten.
     """
 
     def __init__(self, entry: np.dtype) -> None:
-        self.entries = np.zeros(SMALLEST, entry)
-        self.room = np.array([SMALLEST // 2])
+        self.table = HashTable(np.zeros(SMALLEST, entry), np.array([SMALLEST // 2]))
 
     def make_room(self, now: float) -> None:
-        if self.room[0]:
+        entries, room = self.table
+        if room[0]:
             return
-        entries = self.entries
         kept = np.flatnonzero(
             entries["key"].astype(bool) & (abs(entries["time"] - now) <= MEMORY_SECONDS)
         )
         size = max(SMALLEST, 1 << (3 * len(kept)).bit_length())
-        self.entries = np.zeros(size, entries.dtype)
+        remembered = np.zeros(size, entries.dtype)
         # NumPy copies plain bytes several times faster than records with fields.
         plain = np.dtype((np.void, entries.itemsize))
-        self.entries.view(plain)[_places(entries["key"][kept], size)] = entries.view(plain)[kept]
-        self.room[0] = size // 2 - len(kept)
+        remembered.view(plain)[_places(entries["key"][kept], size)] = entries.view(plain)[kept]
+        self.table = HashTable(remembered, np.array([size // 2 - len(kept)]))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def mix(value: int) -> int:
     value *= MIXER
     return value ^ (value >> 32)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def recall(entries: np.ndarray, room: np.ndarray, key: int, now: float) -> tuple[int, bool]:
     """The place of a key's entry, and whether it holds anything. If not, the caller fills it."""
     key |= 1

@@ -21,47 +21,55 @@ def empty_ring() -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(RING, NEARBY), np.zeros(RING + 1, np.int64)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def _chain(x: float, y: float) -> int:
     column, row = int(np.floor(x / (2 * RADIUS))), int(np.floor(y / (2 * RADIUS)))
     return mix(mix(column) + row) & (RING - 1)
 
 
-@njit(cache=True, nogil=True, inline="always")
-def look_around(ring: np.ndarray, heads: np.ndarray, own: Any, within: float, reading: Any) -> None:
-    """Compare a track's newest beacon with others' of the last `within` seconds, then add it."""
-    nearest, likest, crowd, newer_than_neighbour = RADIUS**2, 1e6, 0, False
+@njit(nogil=True, inline="always")
+def look_around(
+    ring: np.ndarray, heads: np.ndarray, track: Any, within: float, reading: Any
+) -> None:
+    """Compare a track's newest beacon with those of others in the last `within` seconds."""
+    nearest = RADIUS**2  # distances are squared
+    least_difference = 1e6
+    crowd = 0
+    newer_than_neighbour = False
     oldest = max(heads[RING] - RING, 0)
     for corner in range(4):
-        number = heads[
-            _chain(own.x + RADIUS * (corner % 2 * 2 - 1), own.y + RADIUS * (corner // 2 * 2 - 1))
-        ]
+        east, north = corner % 2 * 2 - 1, corner // 2 * 2 - 1
+        number = heads[_chain(track.x + RADIUS * east, track.y + RADIUS * north)]
         for _ in range(LONGEST_CHAIN):
             other = ring[number & (RING - 1)]
-            age = own.time - other.time
+            age = track.time - other.time
             if number <= oldest or abs(age) > within:
                 break
             number = other.previous
-            apart = (other.x + other.vx * age - own.x) ** 2 + (
-                other.y + other.vy * age - own.y
-            ) ** 2
-            if other.key == own.key or apart >= RADIUS**2:
+            dx, dy = other.x + other.vx * age - track.x, other.y + other.vy * age - track.y
+            distance = dx**2 + dy**2
+            if other.key == track.key or distance >= RADIUS**2:
                 continue
             crowd += 1
-            unlike = abs(other.ax - own.ax) + abs(other.ay - own.ay)
-            likest = min(likest, unlike + abs(other.hx - own.hx) + abs(other.hy - own.hy))
-            if apart < nearest:
-                nearest, newer_than_neighbour = apart, other.born < own.born
-    reading.overlap, reading.crowd, reading.newer_than_neighbour = (
-        RADIUS - np.sqrt(nearest),
-        crowd,
-        newer_than_neighbour,
-    )
-    reading.kinematic_similarity = 1 / (likest + 1e-3) if crowd else 0.0
+            difference = abs(other.ax - track.ax) + abs(other.ay - track.ay)
+            difference = difference + abs(other.hx - track.hx) + abs(other.hy - track.hy)
+            least_difference = min(least_difference, difference)
+            if distance < nearest:
+                nearest = distance
+                newer_than_neighbour = other.born < track.born
+    reading.overlap = RADIUS - np.sqrt(nearest)
+    reading.crowd = crowd
+    reading.newer_than_neighbour = newer_than_neighbour
+    reading.kinematic_similarity = 1 / (least_difference + 1e-3) if crowd else 0.0
 
-    chain, number = _chain(own.x, own.y), heads[RING] + 1
+
+@njit(nogil=True, inline="always")
+def add_to_ring(ring: np.ndarray, heads: np.ndarray, track: Any) -> None:
+    chain = _chain(track.x, track.y)
+    number = heads[RING] + 1
     added = ring[number & (RING - 1)]
-    added.time, added.born, added.key, added.previous = own.time, own.born, own.key, heads[chain]
-    added.x, added.y, added.vx, added.vy = own.x, own.y, own.vx, own.vy
-    added.ax, added.ay, added.hx, added.hy = own.ax, own.ay, own.hx, own.hy
+    added.time, added.born, added.key = track.time, track.born, track.key
+    added.x, added.y, added.vx, added.vy = track.x, track.y, track.vx, track.vy
+    added.ax, added.ay, added.hx, added.hy = track.ax, track.ay, track.hx, track.hy
+    added.previous = heads[chain]
     heads[chain] = heads[RING] = number

@@ -1,29 +1,29 @@
 """The compiled pass that puts each beacon through the checks of `checks.CHECKS`."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from roadsentry.domains.v2x.profiles.checks import AVERAGED, PEAKED, SCALES
-from roadsentry.domains.v2x.profiles.memory import entry_type, mix, recall
-from roadsentry.domains.v2x.profiles.neighbours import look_around
+from roadsentry.domains.v2x.profiles.compiling import SOURCES
+from roadsentry.domains.v2x.profiles.memory import HashTable, entry_type, mix, recall
+from roadsentry.domains.v2x.profiles.neighbours import add_to_ring, look_around
 from roadsentry.domains.v2x.profiles.shift import LEAST_ON_MAP, ON_MAP, update_shares
 
 TRACK = entry_type(
-    *((name, "f8") for name in ("x", "y", "vx", "vy", "ax", "ay", "hx", "hy")),
-    *(
-        (name, "f8")
-        for name in (
-            "born",
-            "appearance",
-            "drift_x",
-            "drift_y",
-            "distance_on_map",
-            "distance_off_map",
-        )
-    ),
-    *((name, "i8") for name in ("beacons", "pseudonym", "source", "counted")),
+    *((name, "f8") for name in ("x", "y", "vx", "vy", "ax", "ay", "hx", "hy")),  # its last claim
+    ("born", "f8"),
+    ("appearance", "f8"),
+    ("drift_x", "f8"),
+    ("drift_y", "f8"),
+    ("distance_on_map", "f8"),
+    ("distance_off_map", "f8"),
+    ("beacons", "i8"),
+    ("pseudonym", "i8"),
+    ("source", "i8"),  # the track that it copied last
+    ("counted", "i8"),  # whether it has had its vote in `shift.SHARES`
     ("peaks", "f4", (PEAKED,)),
     ("means", "f4", (AVERAGED,)),
 )
@@ -34,23 +34,59 @@ ROUNDING = 0.01  # what a file with two decimals may be off by
 CHECK_COUNT = len(SCALES)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def score_outcomes(
-    start: int,
-    beacons: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    memories: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    surroundings: tuple[np.ndarray, np.ndarray, np.ndarray],
-    usual: tuple[float, float],
-    scratch: tuple[np.ndarray, np.ndarray],
-    features: np.ndarray,
+class Beacons(NamedTuple):
+    """Each array has a row for each beacon, in time order."""
+
+    times: np.ndarray
+    keys: np.ndarray  # hashes of what a track follows
+    pseudonyms: np.ndarray  # hashes too
+    claims: np.ndarray
+    road_distances: np.ndarray
+
+
+class ReceiverState(NamedTuple):
+    tracks: HashTable
+    contents: HashTable
+    ring: np.ndarray
+    heads: np.ndarray
+    shares: np.ndarray
+    readings: np.ndarray  # of one record: what each check measures of the present beacon
+    values: np.ndarray  # the same bytes, by position
+
+
+class HonestTraffic(NamedTuple):
+    interval: float
+    top_speed: float
+
+
+def _compile(sources: int) -> Callable[..., int]:
+    @njit(cache=True, nogil=True, error_model="numpy")
+    def compute_features(
+        start: int,
+        beacons: Beacons,
+        state: ReceiverState,
+        honest: HonestTraffic,
+        features: np.ndarray,
+    ) -> int:
+        """Fill `features` from row `start`, and return the row at which a memory had no room."""
+        return _check_beacons(start, beacons, state, honest, features) if sources else 0
+
+    return compute_features
+
+
+compute_features = _compile(SOURCES)
+
+
+@njit(nogil=True, inline="always")
+def _check_beacons(
+    start: int, beacons: Beacons, state: ReceiverState, honest: HonestTraffic, features: np.ndarray
 ) -> int:
-    """Fill `features` from row `start`, and return the row at which a memory ran out of room."""
     times, keys, pseudonyms, claims, road_distances = beacons
-    tracks, track_room, contents, content_room = memories
-    ring, heads, all_shares = surroundings
-    interval, top_speed = usual
-    readings, values = scratch  # the same bytes, by name and by position
-    reading, shares, bits = readings[0], all_shares[0], claims.view(np.int64)
+    tracks, track_room = state.tracks
+    contents, content_room = state.contents
+    ring, heads, values = state.ring, state.heads, state.values
+    reading, shares = state.readings[0], state.shares[0]
+    claim_bits = claims.view(np.int64)
 
     for i in range(start, len(times)):
         if not (track_room[0] and content_room[0]):
@@ -64,42 +100,53 @@ def score_outcomes(
             values[k] = 0.0
         _check_alone(claim, reading)
         if known:
-            _check_step(track, now, claim, interval, reading)
+            _check_step(track, now, claim, honest.interval, reading)
             reading.new_pseudonym = track.pseudonym != pseudonyms[i]
         else:
-            track.born, track.beacons, track.source, track.counted = now, 0, 0, False
-            track.drift_x = track.drift_y = track.distance_on_map = track.distance_off_map = 0.0
-        track.x, track.y, track.vx, track.vy, track.ax, track.ay, track.hx, track.hy = claim
-        track.time, track.pseudonym, reading.history = now, pseudonyms[i], track.beacons
+            _begin_track(track, now)
+        _move_track(track, now, claim, pseudonyms[i])
+        reading.history = track.beacons
 
-        digest = 0
-        for k in range(8):
-            digest = mix(digest + bits[i, k])
-        place, heard = recall(contents, content_room, digest, now)
+        place, heard = recall(contents, content_room, _digest(claim_bits, i), now)
         _check_content(contents[place], heard, track, reading)
-
-        look_around(ring, heads, track, 1.2 * interval, reading)
-        if not known:
-            track.appearance = reading.overlap
-        reading.appearance = track.appearance
-
+        _check_neighbours(ring, heads, track, honest.interval, reading)
         reading.off_road, reading.off_lane = road_distances[i, 0], road_distances[i, 1]
-        update_shares(shares, track, reading, top_speed)
-        if shares.on_map < LEAST_ON_MAP:
-            reading.off_road = reading.off_lane = 0.0
-        _check_way(track, reading)
+        update_shares(shares, track, reading, honest.top_speed)
+        _check_roads(shares, track, reading)
 
-        _report(track, values, features, i)
+        _write_features(track, values, features, i)
         track.beacons += 1
     return len(times)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
+def _begin_track(track: Any, now: float) -> None:
+    track.born = now
+    track.beacons = track.source = track.counted = 0
+    track.drift_x = track.drift_y = track.distance_on_map = track.distance_off_map = 0.0
+
+
+@njit(nogil=True, inline="always")
+def _move_track(track: Any, now: float, claim: tuple, pseudonym: int) -> None:
+    track.x, track.y, track.vx, track.vy, track.ax, track.ay, track.hx, track.hy = claim
+    track.time = now
+    track.pseudonym = pseudonym
+
+
+@njit(nogil=True, inline="always")
+def _digest(claim_bits: np.ndarray, i: int) -> int:
+    digest = 0
+    for k in range(8):
+        digest = mix(digest + claim_bits[i, k])
+    return digest
+
+
+@njit(nogil=True, inline="always")
 def _length(x: float, y: float) -> float:
     return np.sqrt(x * x + y * y)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _degrees_between(x1: float, y1: float, x2: float, y2: float) -> float:
     """The angle from 0 to 180, to within five degrees, at a tenth of an arctangent's cost."""
     along, across = x1 * x2 + y1 * y2, abs(x1 * y2 - y1 * x2)
@@ -107,7 +154,7 @@ def _degrees_between(x1: float, y1: float, x2: float, y2: float) -> float:
     return acute if along >= 0 else 180 - acute
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _check_alone(claim: tuple, reading: Any) -> None:
     _, _, vx, vy, ax, ay, hx, hy = claim
     reading.speed, reading.acceleration = _length(vx, vy), _length(ax, ay)
@@ -118,7 +165,7 @@ def _check_alone(claim: tuple, reading: Any) -> None:
         reading.sideways = max(abs(ax * vy - ay * vx) / reading.speed - 5 * ROUNDING, 0.0)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _check_step(track: Any, now: float, claim: tuple, interval: float, reading: Any) -> None:
     x, y, vx, vy, ax, ay, hx, hy = claim
     gap = max(now - track.time, 0.0)
@@ -145,36 +192,49 @@ def _check_step(track: Any, now: float, claim: tuple, interval: float, reading: 
         reading.course_error = _degrees_between(dx, dy, hx, hy) / seconds
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _check_content(content: Any, heard: bool, track: Any, reading: Any) -> None:
     """Whoever first sent some content is its source."""
     if not heard:
         content.time, content.source = track.time, track.key
     elif content.source != track.key:
-        reading.copied, reading.copy_age = True, abs(track.time - content.time)
-        reading.same_source, track.source = content.source == track.source, content.source
+        reading.copied = True
+        reading.copy_age = abs(track.time - content.time)
+        reading.same_source = content.source == track.source
+        track.source = content.source
     elif not reading.same_position:
-        reading.own_replay, reading.copy_age = True, abs(track.time - content.time)
+        reading.own_replay = True
+        reading.copy_age = abs(track.time - content.time)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _check_way(track: Any, reading: Any) -> None:
+@njit(nogil=True, inline="always")
+def _check_neighbours(
+    ring: np.ndarray, heads: np.ndarray, track: Any, interval: float, reading: Any
+) -> None:
+    look_around(ring, heads, track, 1.2 * interval, reading)
+    add_to_ring(ring, heads, track)
+    if not track.beacons:
+        track.appearance = reading.overlap
+    reading.appearance = track.appearance
+
+
+@njit(nogil=True, error_model="numpy")
+def _check_roads(shares: Any, track: Any, reading: Any) -> None:
     """An honest vehicle may take an unknown side street. A shifted one is never long on a lane."""
+    if shares.on_map < LEAST_ON_MAP:  # the map is of another town
+        reading.off_road = reading.off_lane = 0.0
     if reading.off_lane <= ON_MAP:
         track.distance_on_map += reading.moved
     else:
         track.distance_off_map += reading.moved
-    reading.distance_on_map, reading.distance_off_map = (
-        track.distance_on_map,
-        track.distance_off_map,
-    )
-    reading.share_off_map = track.distance_off_map / (
-        track.distance_on_map + track.distance_off_map + 1
-    )
+    reading.distance_on_map = track.distance_on_map
+    reading.distance_off_map = track.distance_off_map
+    distance = track.distance_on_map + track.distance_off_map
+    reading.share_off_map = track.distance_off_map / (distance + 1)
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _report(track: Any, values: np.ndarray, features: np.ndarray, i: int) -> None:
+@njit(nogil=True, inline="always")
+def _write_features(track: Any, values: np.ndarray, features: np.ndarray, i: int) -> None:
     for k in range(CHECK_COUNT):
         features[i, k] = values[k] / (values[k] + SCALES[k])
     for k in range(PEAKED):

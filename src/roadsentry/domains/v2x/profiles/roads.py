@@ -42,7 +42,8 @@ class RoadMap(Component, kind="v2x-roads"):
 
     def distances(self, claims: np.ndarray) -> np.ndarray:
         """Metres from each beacon to the nearest road, and to the nearest lane in its direction."""
-        return _look_up(*self._raster, claims)
+        tile_keys, raster = self._raster
+        return _look_up(tile_keys, raster, claims)
 
     @cached_property
     def _raster(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +75,8 @@ def _trails(claims: np.ndarray) -> np.ndarray:
     count = 0
     for i in range(len(claims)):
         x, y, vx, vy, _, _, hx, hy = claims[i]
-        steps, sector = min(int(np.hypot(vx, vy) / CELL), LONGEST_TRAIL), _sector(hx, hy)
+        steps = min(int(np.hypot(vx, vy) / CELL), LONGEST_TRAIL)
+        sector = _sector(hx, hy)
         for step in range(steps + 1):
             back = step / (steps + 1)
             cells[count, 0] = np.floor((x - vx * back) / CELL)
@@ -87,8 +89,10 @@ def _trails(claims: np.ndarray) -> np.ndarray:
 def _draw(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The keys of the tiles, and for each sector of each of their cells, the nearest road."""
     homes, home_of = np.unique(_tile.py_func(cells[:, 0], cells[:, 1]), return_inverse=True)
+    # A road reaches into the nine tiles around its home tile.
     steps = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
-    columns, rows = (np.add.outer(*pair) for pair in zip(divmod(homes, SPAN), steps.T, strict=True))
+    home_columns, home_rows = divmod(homes, SPAN)
+    columns, rows = np.add.outer(home_columns, steps[:, 0]), np.add.outer(home_rows, steps[:, 1])
     keys, around = np.unique(_tile.py_func(columns * TILE, rows * TILE), return_inverse=True)
     # For each place of a cell in its tile, its squared distance to each cell of the nine tiles.
     line = (np.arange(-TILE, 2 * TILE).reshape(3, TILE) - np.arange(TILE)[:, None, None]) ** 2

@@ -23,7 +23,7 @@ LEAST_ON_MAP = 0.4
 LEAST_STEPS, LEAST_TRACKS, NEARLY_ALL = 200, 10, 0.85
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def update_shares(shares: Any, track: Any, reading: Any, top_speed: float) -> None:
     """Count a beacon. Copies and ghosts have no vote, since one attacker can make many."""
     if reading.copied or reading.kinematic_similarity > SHADOWING:
@@ -61,7 +61,7 @@ def other_traffic(shares: np.void, interval: float, top_speed: float) -> str | N
         "erratic": "move otherwise than their speeds say (are the units metres and seconds?)",
         "speeding": f"drive faster than the learned {top_speed:.0f} m/s",
     }
-    found = [cause for name, cause in causes.items() if shares[name] >= NEARLY_ALL]
-    if shares["tracks"] < LEAST_TRACKS or not found:
+    common = [cause for name, cause in causes.items() if shares[name] >= NEARLY_ALL]
+    if shares["tracks"] < LEAST_TRACKS or not common:
         return None
-    return f"Nearly all vehicles {' and '.join(found)}. Train on honest traffic of this kind."
+    return f"Nearly all vehicles {' and '.join(common)}. Train on honest traffic of this kind."
