@@ -7,7 +7,10 @@ import struct
 import sys
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -15,6 +18,7 @@ import polars as pl
 from benchmarks.measure import ROADSENTRY, WORK, header, real, row, run, run_chosen
 from benchmarks.peers.neighbours import PEERS
 from roadsentry.detection.bundle import save_bundle
+from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.domains.flow.reader.captures import TIMEOUTS
@@ -41,72 +45,91 @@ METER_ALONE = (
 )
 
 
+class LabelledPacket(NamedTuple):
+    seconds: float
+    frame: bytes
+    attack: int  # 0 or 1
+
+
 def tables(arguments: argparse.Namespace) -> None:
     """All learn from the same normal rows, and set their threshold on the same other ones."""
     header("Data", "Method", "Attack rows flagged", "False alarms", "CPU µs a row")
     WORK.mkdir(parents=True, exist_ok=True)
+    clean = WORK / "normal.parquet"
     for title, (file, test_file) in TABLES.items():
         records = _distinct(file)
         normal = records.filter(label="normal")
-        normal.select(feature_columns(normal)).write_parquet(clean := WORK / "normal.parquet")
+        normal.select(feature_columns(normal)).write_parquet(clean)
+        attacks = records.filter(pl.col("label") != "normal")
         results: dict[str, list[tuple[float, ...]]] = {}
         for seed in range(arguments.seeds):
             plan, data = load_data([clean], settings={"seed": seed}, clean=True)
             detector = fit_recipe(plan, extract_features(plan, data, "context"), "novelty").detector
-            train, validation, test = (
-                data.records.filter(usable(part)) for part in ("train", "validation", "test")
-            )
-            test = pl.concat(
-                [test, records.filter(pl.col("label") != "normal")], how="diagonal_relaxed"
-            )
-            test = open_recordings([real(test_file)])[0].whole() if test_file else test
-            names, attack = detector.profile.names, (test["label"] != "normal").to_numpy()
-            train, validation, table = (_plain(part, names) for part in (train, validation, test))
-            flaggers: dict[str, Callable[[], np.ndarray]] = {
-                "Roadsentry": lambda d=detector, t=test: (
-                    d.judge(d.profile.tracker().update(t)).codes > 0
-                )
-            }
-            for name, peer in PEERS.items():
-                cut = np.quantile((score := peer(train))(validation), 1 - BUDGET)
-                flaggers[name] = lambda score=score, cut=cut, table=table: score(table) > cut
-            flaggers["Roadsentry"]()  # which loads its compiled code
-            for name, flag in flaggers.items():
-                started, flagged = time.process_time(), flag()
+            if test_file:
+                test = open_recordings([real(test_file)])[0].whole()
+            else:
+                held_out = data.records.filter(usable("test"))
+                test = pl.concat([held_out, attacks], how="diagonal_relaxed")
+            is_attack = (test["label"] != "normal").to_numpy()
+            for name, flag in _flaggers(detector, data.records, test).items():
+                started = time.process_time()
+                flagged = flag()
                 micros = (time.process_time() - started) / len(test) * 1e6
-                found = flagged[attack].mean(), flagged[~attack].mean(), micros
-                results.setdefault(name, []).append(found)
-        for name, found in results.items():
-            caught, alarms, micros = np.transpose(found)
+                figures = flagged[is_attack].mean(), flagged[~is_attack].mean(), micros
+                results.setdefault(name, []).append(figures)
+        for name, of_each_seed in results.items():
+            caught, alarms, micros = np.transpose(of_each_seed)
             row(title, name, _spread(caught, ".2f"), _spread(alarms, ".1%"), f"{micros.min():.1f}")
+
+
+def _flaggers(
+    detector: Detector, normal: pl.DataFrame, test: pl.DataFrame
+) -> dict[str, Callable[[], np.ndarray]]:
+    """For Roadsentry and each of its peers, a call that says which rows of `test` it flags."""
+
+    def flag() -> np.ndarray:
+        return detector.judge(detector.profile.tracker().update(test)).codes > 0
+
+    flag()  # which loads its compiled code
+    flaggers = {"Roadsentry": flag}
+    names = detector.profile.names
+    train = _plain(normal.filter(usable("train")), names)
+    validation = _plain(normal.filter(usable("validation")), names)
+    table = _plain(test, names)
+    for name, peer in PEERS.items():
+        score = peer(train)
+        threshold = np.quantile(score(validation), 1 - BUDGET)
+        flaggers[name] = lambda score=score, threshold=threshold: score(table) > threshold
+    return flaggers
 
 
 def labelled(arguments: argparse.Namespace) -> None:
     header("NSL-KDD Test+, budget 1%", "Two-class accuracy", "Attacks flagged", "False alarms")
-    results: dict[str, list[tuple[float, ...]]] = {"Without novelty": [], "With novelty": []}
-    domain = type(get_domain("flow"))
-    for (name, found), share in zip(
-        results.items(), (0, domain.defaults.novelty_share), strict=True
-    ):
-        domain.defaults.novelty_share = share
-        for seed in range(arguments.seeds):
-            settings = {"seed": seed, "threshold": {"false_alarms": BUDGET}}
-            detector = train_detector([real(KDD)], test=[real(KDD_TEST)], settings=settings)
-            scores = evaluate_files(detector, [real(KDD_TEST)])
-            found.append([scores[k] for k in ("two_class_accuracy", "recall", "false_alarm_rate")])
-        row(name, *(_spread(values, ".1%") for values in np.transpose(found)))
+    flow = get_domain("flow")
+    for name, share in {"Without novelty": 0, "With novelty": flow.defaults.novelty_share}.items():
+        results = []
+        # No setting gives this share, and a domain is frozen.
+        with patch.dict(vars(flow), defaults=replace(flow.defaults, novelty_share=share)):
+            for seed in range(arguments.seeds):
+                settings = {"seed": seed, "threshold": {"false_alarms": BUDGET}}
+                detector = train_detector([real(KDD)], test=[real(KDD_TEST)], settings=settings)
+                scores = evaluate_files(detector, [real(KDD_TEST)])
+                metrics = ("two_class_accuracy", "recall", "false_alarm_rate")
+                results.append([scores[metric] for metric in metrics])
+        row(name, *(_spread(values, ".1%") for values in np.transpose(results)))
 
 
 def modbus(arguments: argparse.Namespace) -> None:
     """Each detector watches all of the two captures that it has not learned from."""
     header("Learned from", "Watched", "Attack found", "False incidents", "Ordinary flows flagged")
     survey, forged = map(_labelled_packets, MODBUS.values())
-    first = next(place for place, (*_, attack) in enumerate(forged) if attack)
-    last = max(place for place, (*_, attack) in enumerate(forged) if attack) + 1
+    attack_places = [place for place, packet in enumerate(forged) if packet.attack]
+    start, end = attack_places[0], attack_places[-1] + 1
+    ordinary_of_survey = [packet for packet in survey if not packet.attack]
     cases = {
-        "Before the forged command": (forged[:first], survey, forged[first:]),
-        "After the forged command": (forged[last:], survey, forged[:last]),
-        "The survey's ordinary packets": ([p for p in survey if not p[2]], None, forged),
+        "Before the forged command": (forged[:start], survey, forged[start:]),
+        "After the forged command": (forged[end:], survey, forged[:end]),
+        "The survey's ordinary packets": (ordinary_of_survey, None, forged),
     }
     for title, (ordinary, *watched) in cases.items():
         detector = train_detector([_save("ordinary", ordinary)], "novelty", clean=True)
@@ -122,19 +145,24 @@ def scale(arguments: argparse.Namespace) -> None:
     packets = _labelled_packets(MODBUS["forged command"])
     bundle, large = WORK / "modbus-bundle", WORK / "large.pcap"
     save_bundle(train_detector([_save("ordinary", packets[:4781])], "novelty", clean=True), bundle)
-    packets = [(seconds, frame.ljust(1000, b"\0"), attack) for seconds, frame, attack in packets]
-    span, size = (
-        round(packets[-1][0] - packets[0][0]) + 10,
-        _save("watched", packets).stat().st_size,
+    packets = [packet._replace(frame=packet.frame.ljust(1000, b"\0")) for packet in packets]
+    span = round(packets[-1].seconds - packets[0].seconds) + 10
+    size = _save("watched", packets).stat().st_size
+    copies = int(arguments.gigabytes * 1e9 / size) + 1
+    repeated = (
+        packet._replace(seconds=packet.seconds + copy * span)
+        for copy in range(copies)
+        for packet in packets
     )
-    copies = range(int(arguments.gigabytes * 1e9 / size) + 1)
-    _write(large, ((t + copy * span, frame, 0) for copy in copies for t, frame, _ in packets))
+    _write(large, repeated)
     header(f"{large.stat().st_size / 1e9:.1f} GB", "Seconds", "CPU seconds", "MB", "Incidents")
     alone = run(sys.executable, "-c", METER_ALONE, large)
     row("NFStream alone", *(f"{value:.0f}" for value in alone[:3]), "")
-    runs = {"`detect FILE`": [ROADSENTRY, "detect", bundle, large]}
-    runs["`detect -`"] = ["sh", "-c", f'cat "{large}" | "{ROADSENTRY}" detect "{bundle}" -']
-    for name, command in runs.items():
+    commands = {
+        "`detect FILE`": [ROADSENTRY, "detect", bundle, large],
+        "`detect -`": ["sh", "-c", f'cat "{large}" | "{ROADSENTRY}" detect "{bundle}" -'],
+    }
+    for name, command in commands.items():
         done = run(*command)
         closed = sum(json.loads(line)["status"] == "closed" for line in done.output.splitlines())
         row(name, *(f"{value:.0f}" for value in done[:3]), closed)
@@ -158,23 +186,26 @@ def _spread(values: np.ndarray, style: str) -> str:
     return f"{values.mean():{style}} ({values.min():{style}} to {values.max():{style}})"
 
 
-def _labelled_packets(stem: str) -> list[tuple[float, bytes, int]]:
+def _labelled_packets(stem: str) -> list[LabelledPacket]:
     with (
         gzip.open(real(f"{stem}.pcap.gz")) as capture,
         gzip.open(real(f"{stem}_labeled.csv.gz")) as labels,
     ):
         pairs = zip(read_packets(capture), labels, strict=True)
-        return [(packet[2], packet[3], int(line.split(b";")[1])) for packet, line in pairs]
+        return [
+            LabelledPacket(seconds, frame, int(line.split(b";")[1]))
+            for (_, _, seconds, frame), line in pairs
+        ]
 
 
-def _save(name: str, packets: list[tuple[float, bytes, int]]) -> Path:
+def _save(name: str, packets: list[LabelledPacket]) -> Path:
     WORK.mkdir(parents=True, exist_ok=True)
-    labels = (f"{number},{attack}\n" for number, (*_, attack) in enumerate(packets, 1))
+    labels = (f"{number},{packet.attack}\n" for number, packet in enumerate(packets, 1))
     (WORK / f"{name}.labels.csv").write_text("".join(labels))
     return _write(WORK / f"{name}.pcap", packets)
 
 
-def _write(path: Path, packets: Iterable[tuple[float, bytes, int]]) -> Path:
+def _write(path: Path, packets: Iterable[LabelledPacket]) -> Path:
     with path.open("wb") as file:
         file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1))
         for seconds, frame, _ in packets:

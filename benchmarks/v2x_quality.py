@@ -24,7 +24,8 @@ from benchmarks.measure import real, row, run_chosen
 from roadsentry.detection.detector import Detector
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.v2x.classes import CLASSES
-from roadsentry.domains.v2x.profiles.features import WINDOW, Plausibility
+from roadsentry.domains.v2x.profiles.features import Plausibility
+from roadsentry.domains.v2x.profiles.windows import WINDOW
 from roadsentry.pipeline.dataset import DataSet
 from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.features import extract_features
@@ -63,8 +64,13 @@ def injected(arguments: argparse.Namespace) -> None:
         for name, settings in protocols.items():
             plan, data = load_honest(**settings)
             scores = trial(plan, fit(plan, data, recipe), data.records, arguments.part).scores
-            figures = interval(scores, "macro_f1"), interval(scores, "f1")
-            row(name, *figures, f"{scores['false_alarm_rate']:.2%}", f"{scores['records']:,}")
+            row(
+                name,
+                interval(scores, "macro_f1"),
+                interval(scores, "f1"),
+                f"{scores['false_alarm_rate']:.2%}",
+                f"{scores['records']:,}",
+            )
             results.append(scores["classes"])
         by_sender, _, by_pseudonym = results
         print()
@@ -102,7 +108,8 @@ def clean(arguments: argparse.Namespace) -> None:
 
 def scale(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        print(apart(simulate, Path(folder)), apart(make_features, Path(folder)), sep="\n")
+        print(run_in_subprocess(simulate, Path(folder)))
+        print(run_in_subprocess(make_features, Path(folder)))
 
 
 def simulate(folder: Path) -> str:
@@ -115,14 +122,15 @@ def make_features(folder: Path) -> str:
     started, cpu = time.perf_counter(), time.process_time()
     plan, data = load_data([folder])
     learn = (data.records["part"] == "train").to_numpy()
-    every = np.ones(len(learn), bool)
-    profile, _ = Plausibility.learn_and_extract(data.records, learn, every, plan.options)
+    all_rows = np.ones(len(learn), bool)
+    profile, _ = Plausibility.learn_and_extract(data.records, learn, all_rows, plan.options)
     seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
     def seconds_each(chunks: list[pl.DataFrame]) -> float:
-        tracker, started = profile.tracker(), time.thread_time()
+        tracker = profile.tracker()
+        started = time.thread_time()
         for chunk in chunks:
             tracker.update(chunk)
         return (time.thread_time() - started) / len(chunks)
@@ -136,8 +144,8 @@ def make_features(folder: Path) -> str:
     )
 
 
-def apart(work: Callable[[Path], str], folder: Path) -> str:
-    """In a process of its own, so that the peak memory is its own."""
+def run_in_subprocess(work: Callable[[Path], str], folder: Path) -> str:
+    """A fresh process has a peak of memory that no earlier work has raised."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, folder).result()
 
@@ -161,6 +169,7 @@ def trial(plan: Plan, detector: Detector, records: pl.DataFrame, part: str) -> S
 
 
 def early(key: str) -> pl.Expr:
+    """Whether a beacon comes before its track has filled a window."""
     return pl.int_range(pl.len()).over("recording", key) < WINDOW - 1
 
 
