@@ -16,7 +16,7 @@ class Component:
     """
 
     kinds: ClassVar[dict[str, type["Component"]]] = {}
-    # For kinds that only older formats have, what makes a current component from their fields.
+    # What makes a current component from the fields of an older format. A kind may be in both.
     former_kinds: ClassVar[dict[str, Callable[..., "Component"]]] = {}
     kind: ClassVar[str]
 
@@ -63,5 +63,5 @@ def unpack(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     fields = {key: unpack(item, arrays) for key, item in value["fields"].items()}
     if "part" not in value:
         return fields
-    make_component = (Component.former_kinds | Component.kinds)[value["part"]]
+    make_component = (Component.kinds | Component.former_kinds)[value["part"]]
     return make_component(**fields)
