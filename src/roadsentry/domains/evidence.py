@@ -21,10 +21,16 @@ class Explanation(NamedTuple):
 
 
 def measurement(
-    check: str, subject: str, what: str, observed: Any, expected: Any, unit: str = ""
+    check: str, subject: str, what: str, observed: Any, expected: Any, *, unit: str = ""
 ) -> Measurement:
-    values = {"observed": _rounded(observed), "expected": _rounded(expected), "unit": unit}
-    return {"check": check, "subject": subject, "what": what, **values}
+    return {
+        "check": check,
+        "subject": subject,
+        "what": what,
+        "observed": _rounded(observed),
+        "expected": _rounded(expected),
+        "unit": unit,
+    }
 
 
 def _rounded(value: Any) -> Any:
@@ -33,16 +39,23 @@ def _rounded(value: Any) -> Any:
     if value is None or isinstance(value, str):
         return value
     number = float(f"{value:.6g}")
-    return None if not math.isfinite(number) else int(number) if number.is_integer() else number
+    if not math.isfinite(number):
+        return None
+    return int(number) if number.is_integer() else number
 
 
 def spell_value(value: Any, unit: str = "") -> str:
-    """One of a measurement's."""
+    """An observed or an expected value of a measurement, in words."""
+    if value is None or isinstance(value, str):
+        return value or "none"
     if isinstance(value, list):
         low, high = map(spell_value, value)
-        text = f"at most {high}" if value[0] is None else low if low == high else f"{low} to {high}"
-    elif value is None or isinstance(value, str):
-        return value or "none"
+        if value[0] is None:
+            text = f"at most {high}"
+        elif low == high:
+            text = low
+        else:
+            text = f"{low} to {high}"
     else:
         text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     return f"{text} {unit}".rstrip()
@@ -80,7 +93,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Along the case's `x`, unless it `is_map`. `band` is a name, a low and a high value."""
+    """Along the incident's `x`, unless it `is_map`. `band` is a name, a low and a high value."""
 
     title: str
     unit: str
@@ -90,7 +103,7 @@ class Plot:
 
 
 class Marked(NamedTuple):
-    """Pieces of text, of which every second one is marked."""
+    """Pieces of text, of which every second one is highlighted."""
 
     pieces: list[str]
 
@@ -99,7 +112,7 @@ class Marked(NamedTuple):
 
 
 class Bar(NamedTuple):
-    """`share` is its signed length, up to 1."""
+    """A cell that is drawn as a bar. `share` is its signed length, up to 1."""
 
     text: str
     share: float
@@ -131,5 +144,5 @@ class Description(NamedTuple):
 
 
 def spread(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many, at even steps from the first to the last."""
+    """At most so many of the rows, at even steps from the first to the last."""
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]

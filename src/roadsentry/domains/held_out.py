@@ -14,13 +14,16 @@ def extract_held_out(
     profile: Profile, held_out: HeldOut, records: pl.DataFrame, keep: np.ndarray
 ) -> np.ndarray:
     """As `extract`, but a unit that was held out gets its features from the profile without it."""
-    features, left = np.empty((keep.sum(), len(profile.names)), np.float32), keep.copy()
+    features = np.empty((keep.sum(), len(profile.names)), np.float32)
+    left = keep.copy()
     places = np.cumsum(keep) - 1
-    for own, clean in [*held_out, (profile, records)]:
+    recordings = list(recordings_of(records))
+    for fold_profile, clean in [*held_out, (profile, records)]:
         rows = left & records["unit"].is_in(clean["unit"].unique().implode()).to_numpy()
-        for start, recording in recordings_of(records):
-            if len(wanted := start + np.flatnonzero(rows[start : start + len(recording)])):
+        for start, recording in recordings:
+            wanted = start + np.flatnonzero(rows[start : start + len(recording)])
+            if len(wanted):
                 span = slice(max(wanted[0] - CONTEXT_RECORDS, start), wanted[-1] + 1)
-                features[places[wanted]] = own.extract(records[span], rows[span])
+                features[places[wanted]] = fold_profile.extract(records[span], rows[span])
         left &= ~rows
     return features

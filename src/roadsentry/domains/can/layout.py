@@ -1,6 +1,5 @@
 """What a message's payload holds, worked out from its frames: a counter, a checksum, signals."""
 
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -62,12 +61,11 @@ class Counter(NamedTuple):
         return self.field.write(data, (self.field.read(data) + self.step * frames) % self.values)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Of one word of a message."""
+class Layout(NamedTuple):
+    """What one word of a message holds. A word is eight bytes of its payload."""
 
-    counter: Counter = Counter()  # noqa: RUF009
-    checksum: Checksum = Checksum()  # noqa: RUF009
+    counter: Counter = Counter()
+    checksum: Checksum = Checksum()
     signals: tuple[Field, ...] = ()
 
     @property
@@ -96,13 +94,15 @@ class Layout:
 
 def find_layout(before: np.ndarray, after: np.ndarray, length: int, word: int = 0) -> Layout:
     """The layout of one word that explains pairs of consecutive payloads, each a row of words."""
-    payloads, before, after = after, before[:, word].copy(), after[:, word].copy()
+    payloads = after
+    before, after = before[:, word].copy(), after[:, word].copy()
     if len(after) < LEAST_FRAMES or np.array_equal(before, after):
         return Layout()
-    counter = _find_counter(before, after, 0)
+    counter = _find_counter(before, after, taken=0)
     checksum = find_checksum(payloads, length, word, counter.field.read(after))
     if checksum.kind and len(checksum.residues) == 1:
-        counter = _find_counter(before, after, Layout(checksum=checksum).reserved)
+        # The checksum does not depend on the counter, and may have been taken for it.
+        counter = _find_counter(before, after, taken=Layout(checksum=checksum).reserved)
     taken = Layout(counter, checksum).reserved
     return Layout(counter, checksum, _find_signals(before, after, min(length - 8 * word, 8), taken))
 
@@ -114,18 +114,9 @@ def is_smooth(values: np.ndarray, steps: np.ndarray, width: int) -> bool:
 
 
 def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> Counter:
-    before, after = (data[:: len(data) // 1000 | 1] for data in (before, after))
-    flipping = np.flatnonzero(_flips(before, after).mean(axis=0) > COUNTING_SHARE).tolist()
-    shares = {}
-    for step, width, shift in product((1, -1), (8, 4, 3, 2), flipping):
-        field = Field(shift, width)
-        if shift + width > 64 or field.mask & taken:
-            continue
-        is_e2e = width == 4 and field.read(after).max() == E2E_PROFILE_1_VALUES - 1
-        counter = Counter(field, step, E2E_PROFILE_1_VALUES if is_e2e else 1 << width)
-        share = np.mean((counter.advanced(before, 1) ^ after) & np.uint64(field.mask) == 0)
-        if share > COUNTING_SHARE:
-            shares[counter] = share
+    stride = len(before) // 1000 | 1  # An odd one meets every value of a counter.
+    before, after = before[::stride], after[::stride]
+    shares = _counting_shares(before, after, taken)
     if not shares:
         return Counter()
     # Counting up comes first, and a wider field must match about as often as a narrow one.
@@ -136,6 +127,7 @@ def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> Counter:
     )
     if best.step > 0 and not has_rival:
         return best
+    # It may be a checksum, unless it counts on while the rest of the payload moves.
     counting_bytes = sum(
         0xFF << shift
         for shift in range(0, 64, 8)
@@ -148,10 +140,26 @@ def _find_counter(before: np.ndarray, after: np.ndarray, taken: int) -> Counter:
     return best._replace(certain=False, rivals=counting_bytes)
 
 
+def _counting_shares(before: np.ndarray, after: np.ndarray, taken: int) -> dict[Counter, float]:
+    """Each field that mostly counts, with the share of the pairs in which it does."""
+    flipping = np.flatnonzero(_flips(before, after).mean(axis=0) > COUNTING_SHARE).tolist()
+    shares = {}
+    for step, width, shift in product((1, -1), (8, 4, 3, 2), flipping):
+        field = Field(shift, width)
+        if shift + width > 64 or field.mask & taken:
+            continue
+        is_e2e = width == 4 and field.read(after).max() == E2E_PROFILE_1_VALUES - 1
+        counter = Counter(field, step, E2E_PROFILE_1_VALUES if is_e2e else 1 << width)
+        share = np.mean((counter.advanced(before, 1) ^ after) & np.uint64(field.mask) == 0)
+        if share > COUNTING_SHARE:
+            shares[counter] = share
+    return shares
+
+
 def _find_signals(
     before: np.ndarray, after: np.ndarray, length: int, taken: int
 ) -> tuple[Field, ...]:
-    """The longest runs of bits come first. Steps too large for a carry to show leave bytes."""
+    """The longest chains of bits come first, then whole bytes, whose steps may hide a carry."""
     taken |= (1 << 8 * max(8 - length, 0)) - 1
     chains = [
         (-moving, swapped, field)
@@ -171,13 +179,14 @@ def _find_signals(
 def _carry_chains(
     before: np.ndarray, after: np.ndarray, taken: int, swapped: bool
 ) -> list[tuple[int, Field]]:
-    """Runs of bits that act as one number, each with how many of its bits move.
+    """Chains of bits that act as one number, each with how many of its bits move.
 
     Within a number a bit flips less often than the one below it, and mostly together with it
     (Marchetti and Stabili's READ; Verma et al.'s CAN-D).
     """
-    words = [before, after, np.array([taken], np.uint64)]
-    before, after, mask = (word.byteswap() if swapped else word for word in words)
+    mask = np.array([taken], np.uint64)
+    if swapped:
+        before, after, mask = before.byteswap(), after.byteswap(), mask.byteswap()
     flips = _flips(before, after)
     free = _flips(mask, np.zeros(1, np.uint64))[0] == 0
     counts = flips.sum(axis=0) * free

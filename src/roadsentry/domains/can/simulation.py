@@ -1,7 +1,8 @@
 """A simulated vehicle: the sample of the first run, and whole days for counting false alarms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,24 +21,23 @@ STEP_SECONDS = 0.05  # of the vehicle's motion; messages interpolate between ste
 EPOCH = 1_700_000_000.0
 RPM_ID, GEAR_ID = 0x316, 0x43F  # as in Car-Hacking
 
-Motion = dict[str, np.ndarray]
+Motion = dict[str, np.ndarray]  # each quantity's values, and under "time" the moments of those
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     """`signals` holds each quantity's name, field, scale and noise. No period means on change."""
 
     key: int
     period: float | None
     signals: tuple[tuple[str, Field, float, float], ...] = ()
     counter: Field | None = None
-    checksum: Checksum = Checksum()  # noqa: RUF009
+    checksum: Checksum = Checksum()
     length: int = 8
     lingers: float = 0  # seconds for which its sender stays awake after key-off
 
 
-def _word(byte: int, little: bool = False) -> Field:
-    return Field(8 * byte, 16, True) if little else Field(48 - 8 * byte, 16)
+def _word(byte: int, *, little: bool = False) -> Field:
+    return Field(8 * byte, 16, swapped=True) if little else Field(48 - 8 * byte, 16)
 
 
 def _byte(byte: int, width: int = 8) -> Field:
@@ -47,14 +47,14 @@ def _byte(byte: int, width: int = 8) -> Field:
 XOR, ADD, CRC = (Checksum(int(kind), 7, covered=0x7F) for kind in (Sum.XOR, Sum.ADD, CRC_J1850))
 WHEELS = tuple(("speed", _word(2 * wheel), 115, 2) for wheel in range(4))
 MESSAGES = (
-    Message(0x0A0, 0.01, (("steering", _word(0, True), 10, 0.4),), _byte(4, 4), XOR),
+    Message(0x0A0, 0.01, (("steering", _word(0, little=True), 10, 0.4),), _byte(4, 4), XOR),
     Message(0x130, 0.02, (("yaw", _word(0), 60, 3), ("push", _word(2), 200, 6)), _byte(6, 4), CRC),
     Message(0x153, 0.02, (("brake", _byte(1), 60, 0), ("braking", _byte(0, 1), 1, 0))),
     Message(0x18F, 0.02, (("pedal", _byte(2), 250, 0.3), ("warmth", _byte(4), 1, 0)), _byte(6, 2)),
     Message(0x1F1, 0.02, WHEELS, lingers=0.6),
-    Message(0x260, 0.02, (("pedal", _word(0), 900, 3), ("rpm", _byte(3), 0.03, 0)), None, ADD),
+    Message(0x260, 0.02, (("pedal", _word(0), 900, 3), ("rpm", _byte(3), 0.03, 0)), checksum=ADD),
     Message(0x2C0, 0.05, length=4, lingers=1.5),
-    Message(RPM_ID, 0.01, (("rpm", _word(2, True), 4, 6), ("speed", _byte(6), 3.6, 0))),
+    Message(RPM_ID, 0.01, (("rpm", _word(2, little=True), 4, 6), ("speed", _byte(6), 3.6, 0))),
     Message(0x329, 0.05, (("warmth", _byte(1), 2, 0.3), ("pedal", _byte(5), 100, 0)), _byte(0, 2)),
     Message(0x350, 0.04, (("push", _byte(2), 12, 0.5),), _byte(3, 8), XOR, lingers=0.6),
     Message(0x3D0, None, (("indicator", _byte(0, 2), 1, 0),), length=2),
@@ -87,14 +87,15 @@ def simulate(folder: Path, seed: int, scale: float) -> None:
         original = CleanRecording(records, layouts_of(records))
         episodes = []
         for begin in np.arange(0.5, original.clock[-1] - BURST_SECONDS, BURST_SECONDS):
-            seconds = rng.uniform(0.3, 0.6) / (3 if target is None and kind != "replay" else 1)
+            seconds = rng.uniform(0.3, 0.6)
+            if kind in ("flooding", "id-fuzzing"):  # These add frames far faster than the others.
+                seconds /= 3
             start, stop = np.searchsorted(original.clock, [begin, begin + seconds])
             earlier = int(rng.integers(start // 2))
             bus, window = original.window(slice(start, stop), slice(earlier, earlier + 300), rng)
             episodes.append(Episode(name, bus, ATTACKS[kind](replace(window, target=target), rng)))
-        write_car_hacking(
-            original.with_episodes(episodes), folder / f"simulated_{name}_dataset.csv"
-        )
+        path = folder / f"simulated_{name}_dataset.csv"
+        write_car_hacking(original.with_episodes(episodes), path)
 
 
 def drive(
@@ -102,12 +103,13 @@ def drive(
 ) -> pl.DataFrame:
     """Clean frames of one drive. A key cycle adds waking up, a scan tool, and falling asleep."""
     moments = np.arange(0, seconds + 10, STEP_SECONDS)
-    motion = _motion(moments, rng, seconds if key_cycle else None)
+    motion = _motion(moments, rng, parked_at=seconds if key_cycle else None)
     sent = []
     for message in MESSAGES:
         first = rng.uniform(0, 0.8) if key_cycle else 0
-        last = seconds + key_cycle * (message.lingers + rng.uniform(0, 0.2))
-        sent.append(_send(message, moments, motion, first, last, rng))
+        lingering = message.lingers + rng.uniform(0, 0.2)
+        last = seconds + lingering if key_cycle else seconds
+        sent.append(_send(message, motion, first, last, rng))
     if key_cycle:
         sent += [_wake_up(rng), _diagnostics(rng.uniform(0, seconds * 0.8), seconds / 10, rng)]
     traffic = np.concatenate(sent)
@@ -127,9 +129,9 @@ def _motion(moments: np.ndarray, rng: Generator, parked_at: float | None) -> Mot
     def wander(seconds: float) -> np.ndarray:
         """A smooth random curve between -1 and 1, which turns about every `seconds`."""
         knots = rng.uniform(-1, 1, int(moments[-1] / seconds) + 3)
-        index, part = np.divmod(moments / seconds + rng.random(), 1)
+        index, fraction = np.divmod(moments / seconds + rng.random(), 1)
         before, after = knots[index.astype(int)], knots[index.astype(int) + 1]
-        return before + (after - before) * part**2 * (3 - 2 * part)
+        return before + (after - before) * fraction**2 * (3 - 2 * fraction)
 
     speed = np.maximum(13 + 16 * wander(35) + 4 * wander(7), 0)
     if parked_at:
@@ -140,6 +142,7 @@ def _motion(moments: np.ndarray, rng: Generator, parked_at: float | None) -> Mot
     ratio = np.convolve(np.pad(ratio, 4, "edge"), np.ones(9) / 9, "valid")
     steering = 200 * wander(3) ** 3 / (1 + speed / 4)
     return {
+        "time": moments,
         "speed": speed,
         "push": 10 + push,
         "gear": gear,
@@ -157,7 +160,7 @@ def _motion(moments: np.ndarray, rng: Generator, parked_at: float | None) -> Mot
 
 
 def _send(
-    message: Message, moments: np.ndarray, motion: Motion, first: float, last: float, rng: Generator
+    message: Message, motion: Motion, first: float, last: float, rng: Generator
 ) -> np.ndarray:
     if message.period:
         # Each sender has a crystal of its own, and a task that sometimes runs late.
@@ -165,17 +168,16 @@ def _send(
         times = np.arange(first + rng.uniform(0, period), last, period)
         times += rng.exponential(0.00012 * (1 + message.key % 4), len(times))
     else:
-        times = moments[1:][np.diff(motion[message.signals[0][0]]) != 0]
+        times = motion["time"][1:][np.diff(motion[message.signals[0][0]]) != 0]
         times = times[(first < times) & (times < last)]
     frames = made_up(times, message.key)
     frames["length"] = message.length
     filler = np.random.default_rng(message.key).integers(2**64, size=2, dtype=np.uint64)
     data = np.full(len(times), filler[0] & filler[1])
     for name, field, scale, spread in message.signals:
-        values = np.interp(times, moments, motion[name]) * scale
-        data = field.write(
-            data, np.rint(values + rng.normal(0, spread, len(times)) * (values != 0))
-        )
+        values = np.interp(times, motion["time"], motion[name]) * scale
+        noise = np.where(values != 0, rng.normal(0, spread, len(times)), 0)
+        data = field.write(data, np.rint(values + noise))
     if message.counter:
         data = message.counter.write(data, np.arange(len(times)) + rng.integers(256))
     frames["data"] = Layout(checksum=message.checksum).mend(data) & payload_mask(frames["length"])

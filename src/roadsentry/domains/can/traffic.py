@@ -37,8 +37,13 @@ class Frames(NamedTuple):
 
     @classmethod
     def of(cls, records: pl.DataFrame, times: np.ndarray) -> Self:
-        lengths, data = records["length"].to_numpy(), records["data"].to_numpy().view(np.int64)
-        return cls(*map(_frozen, (times, keys_of(records), lengths, data, tails_of(records))))
+        return cls(
+            times=_frozen(times),
+            keys=_frozen(keys_of(records)),
+            lengths=_frozen(records["length"].to_numpy()),
+            data=_frozen(records["data"].to_numpy().view(np.int64)),
+            tails=_frozen(tails_of(records)),
+        )
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(*(_frozen(column[rows] if len(column) else column) for column in self))
@@ -48,7 +53,8 @@ class Frames(NamedTuple):
 
     def payloads(self, rows: np.ndarray) -> list[bytes]:
         words = np.c_[self.data[rows], self.tails[rows]] if len(self.tails) else self.data[rows]
-        content, size = words.astype(">i8").tobytes(), 64 if len(self.tails) else 8
+        content = words.astype(">i8").tobytes()
+        size = 64 if len(self.tails) else 8
         lengths = np.minimum(self.lengths[rows], size).tolist()
         return [content[size * i : size * i + length] for i, length in enumerate(lengths)]
 
@@ -83,17 +89,21 @@ def name_of(key: int) -> str:
 
 def key_of(text: str) -> int:
     """From hexadecimal, as `name_of` writes it: eight digits mean an id of 29 bits."""
-    number, digits = int(text, 16), len(text.lower().removeprefix("0x"))
+    number = int(text, 16)
+    digits = len(text.lower().removeprefix("0x"))
     if not 0 <= number <= ID_MASK:
         raise ValueError("an id has at most 29 bits")
-    return number | EXTENDED * (number > 0x7FF or digits == 8)
+    return number | EXTENDED if number > 0x7FF or digits == 8 else number
 
 
 def spell_id(text: str | int, known: Set[int]) -> str:
-    """Logs write ids in hexadecimal without a mark, so bare digits may be that or decimal."""
+    """Logs write ids in hexadecimal without 0x, so bare digits may be that or decimal."""
     word = str(text).strip()
+    spellings = [word] if isinstance(text, str) else []
+    if word.isdecimal():
+        spellings.append(hex(int(word)))
     readings = set()
-    for spelling in (hex(int(word)) if word.isdecimal() else "", word * isinstance(text, str)):
+    for spelling in spellings:
         with suppress(ValueError):
             readings.add(key_of(spelling))
     fitting = readings & known or readings
@@ -113,7 +123,7 @@ def counted_clock(lines: np.ndarray, previous_line: int) -> np.ndarray:
     return np.cumsum(np.where(steps > HOLE_LINES, steps, 1))
 
 
-def traffic_of(recording: pl.DataFrame, timed: bool = True) -> np.ndarray:
+def traffic_of(recording: pl.DataFrame, *, timed: bool = True) -> np.ndarray:
     """One recording's frames, on a clock that starts at zero and never runs backwards."""
     traffic = np.zeros(len(recording), TRAFFIC)
     if timed and has_times(recording):
@@ -148,8 +158,8 @@ def groups(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
 
 
-def runs(values: np.ndarray) -> np.ndarray:
-    """The edges of the runs of equal values: 0 first, and `len(values)` last."""
+def stretch_edges(values: np.ndarray) -> np.ndarray:
+    """The edges of the stretches of equal values: 0 first, and `len(values)` last."""
     return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
 
 

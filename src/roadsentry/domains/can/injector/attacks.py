@@ -12,6 +12,15 @@ from roadsentry.domains.can.traffic import EXTENDED, ID_MASK, REMOTE, TRAFFIC, p
 
 # Eight bytes on a bus of 500 kbit/s, which bounds how fast anyone can send.
 FRAME_SECONDS = 0.00023
+# How a value is forged, and the share of the forgeries that do so.
+FORGERY_STYLES = {
+    "fixed": 0.3,
+    "limit": 0.15,
+    "held": 0.3,
+    "offset": 0.1,
+    "ramp": 0.05,
+    "random": 0.1,
+}
 
 
 def no_frames() -> np.ndarray:
@@ -51,9 +60,17 @@ class Window:
     def victim(self, rng: Generator, wanted: Callable[[int], bool] = lambda _: True) -> np.ndarray:
         """The frames of one message. A busy one is likelier, though not in proportion."""
         keys, counts = np.unique(self.frames["key"], return_counts=True)
-        weights = np.sqrt(counts) * [(wanted(key) and not key & REMOTE) + 1e-9 for key in keys]
+        is_wanted = np.array([wanted(key) for key in keys.tolist()]) & (keys & REMOTE == 0)
+        weights = np.sqrt(counts) * (is_wanted + 1e-9)  # If none is wanted, any will do.
         key = rng.choice(keys, p=weights / weights.sum()) if self.target is None else self.target
         return self.frames[self.frames["key"] == key]
+
+    def victim_with_signals(self, rng: Generator) -> np.ndarray:
+        return self.victim(rng, lambda key: bool(self.layouts.get(key, Layout()).signals))
+
+    def layout_of(self, frames: np.ndarray) -> Layout:
+        """The layout of the message that these frames are of."""
+        return self.layouts.get(int(frames["key"][0]), Layout())
 
     def moments(self, rng: Generator, slowest: float, fastest: float) -> np.ndarray:
         """Times at a random rate a second, either steady or scattered."""
@@ -120,15 +137,17 @@ def replay(window: Window, rng: Generator) -> Edit:
     heard = window.overheard
     style = rng.choice(["id", "sequences", "stretch"], p=[0.4, 0.5, 0.1])
     if style == "stretch":
-        added = heard[heard["time"] - heard["time"][0] <= window.seconds].copy()
+        added = heard.compress(heard["time"] - heard["time"][0] <= window.seconds)
         added["time"] += window.start - added["time"][0]
         return Edit(added)
     looped = rng.random() < 0.4
     if style == "id":
-        same = heard[heard["key"] == window.victim(rng)["key"][0]]
+        same = heard.compress(heard["key"] == window.victim(rng)["key"][0])
         heard = same if len(same) else heard
         times = window.moments(rng, 4, 100)
-        places = rng.integers(len(heard)) + np.arange(len(times)) * (not looped)
+        places = np.full(len(times), rng.integers(len(heard)))
+        if not looped:
+            places += np.arange(len(times))
         added = heard[places % len(heard)]
         added["time"] = times
         return Edit(added)
@@ -143,7 +162,7 @@ def replay(window: Window, rng: Generator) -> Edit:
 
 def masquerade(window: Window, rng: Generator) -> Edit:
     """The genuine sender is silenced, and forged frames take its place, on time."""
-    victim = window.victim(rng, lambda key: bool(window.layouts.get(key, Layout()).signals))
+    victim = window.victim_with_signals(rng)
     changed = victim.copy()
     changed["data"] = _forged(victim, window, rng, care=1)
     return Edit(changed=changed[changed["data"] != victim["data"]])
@@ -151,9 +170,9 @@ def masquerade(window: Window, rng: Generator) -> Edit:
 
 def suspension(window: Window, rng: Generator) -> Edit:
     """One id falls silent."""
-    rate = np.unique(window.frames["key"], return_counts=True)
-    busy = set(rate[0][rate[1] >= np.median(rate[1])].tolist())
-    return Edit(dropped=window.victim(rng, busy.__contains__))
+    keys, counts = np.unique(window.frames["key"], return_counts=True)
+    busy = set(keys[counts >= np.median(counts)].tolist())
+    return Edit(dropped=window.victim(rng, lambda key: key in busy))
 
 
 Attack = Callable[[Window, Generator], Edit]
@@ -171,7 +190,9 @@ ATTACKS: dict[str, Attack] = {
 
 def made_up(times: np.ndarray, keys: np.ndarray | int) -> np.ndarray:
     frames = np.zeros(len(times), TRAFFIC)
-    frames["time"], frames["key"], frames["length"], frames["row"] = times, keys, 8, -1
+    frames["time"], frames["key"] = times, keys
+    frames["length"] = 8
+    frames["row"] = -1
     return frames
 
 
@@ -184,23 +205,26 @@ def _forged(frames: np.ndarray, window: Window, rng: Generator, care: float) -> 
 
     `care` is the chance that the attacker keeps the counter and the checksum right.
     """
-    key, length, data = int(frames["key"][0]), int(frames["length"][0]), frames["data"]
-    layout = window.layouts.get(key, Layout())
+    length, data = int(frames["length"][0]), frames["data"]
+    layout = window.layout_of(frames)
     if not length:
         return data
     fields = list(layout.signals)
     if not fields or rng.random() < 0.25:
         every = [Field(56 - 8 * place, 8) for place in range(min(length, 8))]
-        fields = [b for b in every if np.count_nonzero(np.diff(b.read(data))) * 5 > len(data)]
-        fields = fields or list(layout.signals) or every
+        moving = [
+            byte for byte in every if np.count_nonzero(np.diff(byte.read(data))) * 5 > len(data)
+        ]
+        fields = moving or list(layout.signals) or every
     if rng.random() < 0.65:
         fields = [fields[rng.integers(len(fields))]]
-    style = rng.choice(["fixed", "limit", "held", "offset", "ramp", "random"], p=STYLE_SHARES)
+    style = rng.choice(list(FORGERY_STYLES), p=list(FORGERY_STYLES.values()))
     forged = data
     for target in fields:
-        values, span = target.read(data), 1 << target.width
+        values = target.read(data)
+        span = 1 << target.width
         shift = rng.uniform(0.1, 0.5) * span * rng.choice([-1, 1])
-        false = {
+        by_style = {
             "fixed": np.full(len(data), values[0] + shift),
             "limit": np.full(len(data), span - 1 if values[0] < span * 0.9 else 0),
             "held": np.full(len(data), values[0]),
@@ -208,13 +232,10 @@ def _forged(frames: np.ndarray, window: Window, rng: Generator, care: float) -> 
             "ramp": values + shift * np.linspace(0.2, 1, len(data)),
             "random": rng.integers(span, size=len(data)),
         }
-        forged = target.write(forged, false[style])
+        forged = target.write(forged, by_style[style])
     if rng.random() < care:
         forged = layout.mend(layout.counter.field.write(forged, layout.counter.field.read(data)))
     return forged
-
-
-STYLE_SHARES = [0.3, 0.15, 0.3, 0.1, 0.05, 0.1]
 
 
 def _copies(frames: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.random import Generator
 
 from roadsentry.domains.can.injector.attacks import ATTACKS, FRAME_SECONDS, Edit, Window
-from roadsentry.domains.can.injector.benign_changes import BENIGN_CHANGES
+from roadsentry.domains.can.injector.benign_changes import benign_change
 from roadsentry.domains.can.injector.injection import (
     LEAST_FRAMES,
     CleanRecording,
@@ -17,7 +17,7 @@ from roadsentry.domains.can.injector.injection import (
     layouts_of,
 )
 from roadsentry.domains.can.splitter.blocks import near_attacks
-from roadsentry.domains.can.traffic import has_times, queued, runs
+from roadsentry.domains.can.traffic import has_times, queued, stretch_edges
 from roadsentry.domains.datasets import recordings_of
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL
@@ -56,7 +56,9 @@ def augment(records: pl.DataFrame, rng: Generator) -> tuple[pl.DataFrame, list[s
     notes = _too_short(originals)
     if len(records) > COPIED_FRAMES:
         stretches = [
-            s for original in originals for s in original.records.iter_slices(STRETCH_FRAMES)
+            stretch
+            for original in originals
+            for stretch in original.records.iter_slices(STRETCH_FRAMES)
         ]
         chosen = rng.permutation(len(stretches))[: COPIED_FRAMES // STRETCH_FRAMES]
         originals = [CleanRecording(stretches[index], layouts) for index in np.sort(chosen)]
@@ -80,7 +82,8 @@ def _too_short(originals: list[CleanRecording]) -> list[str]:
     if seconds >= TRUSTED_SECONDS:
         return []
     timed = all(has_times(original.records) for original in originals)
-    length = f"{int(seconds)} s" if timed else f"{sum(len(s.records) for s in originals):,} frames"
+    frames = sum(len(original.records) for original in originals)
+    length = f"{int(seconds)} s" if timed else f"{frames:,} frames"
     return [
         f"The clean traffic is too short to trust ({length}): expect false alarms when the vehicle "
         f"does something new. Record {TRUSTED_SECONDS // 60} minutes at the least, and better 20, "
@@ -89,16 +92,17 @@ def _too_short(originals: list[CleanRecording]) -> list[str]:
 
 
 def _copy(original: CleanRecording, number: int, seed: int) -> pl.DataFrame:
+    """One attacked copy. An attacker overhears only the part that is attacked."""
     parts = original.records["part"].cast(pl.String).rank("dense").to_numpy()
-    edges = runs(parts)
+    edges = stretch_edges(parts)
     episodes: list[Episode] = []
     for start, stop in pairwise(edges.tolist()):
         rng = np.random.default_rng([seed, number, start])
         same = np.flatnonzero(parts[edges[:-1]] == parts[start])
-        sources = [slice(edges[run], edges[run + 1]) for run in same]
+        sources = [slice(edges[index], edges[index + 1]) for index in same]
         episodes += _episodes(original, slice(start, stop), sources, rng)
     copy = original.with_episodes(episodes)
-    rows = [e.edit.changed["row"] for e in episodes if e.label == NORMAL]
+    rows = [episode.edit.changed["row"] for episode in episodes if episode.label == NORMAL]
     changed = original.records["line"].gather(np.concatenate([np.zeros(0, int), *rows]))
     positions = (pl.col("line") + number * 0.3) * GOLDEN_RATIO % 1
     return copy.with_columns(
@@ -109,10 +113,12 @@ def _copy(original: CleanRecording, number: int, seed: int) -> pl.DataFrame:
 
 
 def _shares_shown(copy: pl.DataFrame, changed_lines: pl.Series) -> pl.Expr:
-    label, involved = pl.col("label"), pl.lit(pl.Series(near_attacks(copy)))
-    genuine, validating = label == NORMAL, pl.col("part") == "validation"
+    """For each frame of a copy, the share of those like it that are learned from and scored."""
+    label = pl.col("label")
+    involved = pl.lit(pl.Series(near_attacks(copy)))
+    validating = pl.col("part") == "validation"
     share = (
-        pl.when(genuine & (involved | pl.col("line").is_in(changed_lines.implode())))
+        pl.when((label == NORMAL) & (involved | pl.col("line").is_in(changed_lines.implode())))
         .then(1.0)
         .otherwise(label.replace_strict(SHOWN, default=1.0))
     )
@@ -120,19 +126,20 @@ def _shares_shown(copy: pl.DataFrame, changed_lines: pl.Series) -> pl.Expr:
 
 
 def _episodes(
-    original: CleanRecording, run: slice, sources: list[slice], rng: Generator
+    original: CleanRecording, rows: slice, sources: list[slice], rng: Generator
 ) -> Iterator[Episode]:
-    """Attacks and benign changes, one after another, within one run of a part."""
+    """Attacks and benign changes, one after another, within one stretch of a part."""
     clock = original.clock
+    timed = has_times(original.records)
     shares = [share for share, _ in ATTACK_MIX.values()]
-    now = clock[run.start]
+    now = clock[rows.start]
     while True:
         kind = str(rng.choice(list(ATTACK_MIX), p=shares))
         start = int(np.searchsorted(clock, now + rng.uniform(0.05, 0.3)))
-        if start + LEAST_FRAMES > run.stop:
+        if start + LEAST_FRAMES > rows.stop:
             return
         end = clock[start] + ATTACK_MIX[kind][1] * rng.uniform(0.3, 1)
-        stop = int(np.clip(np.searchsorted(clock, end), start + LEAST_FRAMES // 5, run.stop))
+        stop = int(np.clip(np.searchsorted(clock, end), start + LEAST_FRAMES // 5, rows.stop))
         if clock[stop - 1] - clock[start] > LONGEST_WINDOW:
             now = clock[stop - 1]
             continue
@@ -142,16 +149,13 @@ def _episodes(
         bus, window = original.window(slice(start, stop), overheard, rng)
         if rng.random() < 0.25:
             kind = NORMAL
-            change = list(BENIGN_CHANGES)[
-                rng.choice(len(BENIGN_CHANGES), p=[*BENIGN_CHANGES.values()])
-            ]
-            edit = change(window, rng)
+            edit = benign_change(window, rng)
         else:
             edit = ATTACKS[kind](window, rng)
         added = np.sort(edit.added, order="time")[:MOST_ADDED]
         edit = replace(edit, added=added[added["time"] < clock[stop - 1]])
         yield Episode(kind, bus, edit)
-        if len(edit.added) and has_times(original.records) and rng.random() < 0.5:
+        if len(edit.added) and timed and rng.random() < 0.5:
             yield Episode(NORMAL, bus, _crowded_out(window, edit.added))
         now = clock[stop - 1]
 
@@ -163,7 +167,7 @@ def _crowded_out(window: Window, added: np.ndarray) -> Edit:
     waits = np.empty(len(times))
     waits[order] = queued(times[order], FRAME_SECONDS) - times[order]
     frames = window.frames.copy()
-    own_waits = queued(frames["time"], FRAME_SECONDS) - frames["time"]
-    delays = np.minimum(waits[: len(frames)] - own_waits, 0.005)
+    usual_waits = queued(frames["time"], FRAME_SECONDS) - frames["time"]
+    delays = np.minimum(waits[: len(frames)] - usual_waits, 0.005)
     frames["time"] = np.minimum(np.maximum.accumulate(frames["time"] + delays), frames["time"][-1])
     return Edit(changed=frames[frames["time"] > window.frames["time"] + 1e-6])

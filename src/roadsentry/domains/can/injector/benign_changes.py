@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import Generator
 
 from roadsentry.domains.can.injector.attacks import Attack, Edit, Window, noise
-from roadsentry.domains.can.layout import Layout
 from roadsentry.domains.can.traffic import payload_mask
 
 
@@ -19,7 +18,7 @@ def switch(window: Window, rng: Generator) -> Edit:
     still = ~np.bitwise_or.reduce(data ^ data[0]) & payload_mask(length).min()
     width = int(rng.choice([1, 1, 2, 4, 8, 16]))
     bits = (int(noise(rng, 1)[0]) | 1) % (1 << width) << int(rng.integers(65 - width))
-    layout = window.layouts.get(int(changed["key"][0]), Layout())
+    layout = window.layout_of(changed)
     signals = sum(signal.mask for signal in layout.signals)
     flipped = data ^ np.uint64(bits & ~signals) & still
     changed["data"] = layout.mend(flipped)
@@ -28,8 +27,9 @@ def switch(window: Window, rng: Generator) -> Edit:
 
 def rough_road(window: Window, rng: Generator) -> Edit:
     """One message's signals grow noisier than they ever were, and calm down again."""
-    changed = window.victim(rng, lambda key: bool(window.layouts.get(key, Layout()).signals))
-    layout, data = window.layouts.get(int(changed["key"][0]), Layout()), changed["data"]
+    changed = window.victim_with_signals(rng)
+    layout = window.layout_of(changed)
+    data = changed["data"]
     swell = np.sin(np.linspace(0, np.pi, len(data))) * rng.uniform(1, 4)
     for signal in layout.signals:
         usual = np.abs(signal.steps(data[:-1], data[1:])).max(initial=1)
@@ -42,9 +42,8 @@ def lost_frames(window: Window, rng: Generator) -> Edit:
     """The logger misses frames, here and there or for a moment."""
     if rng.random() < 0.5:
         return Edit(dropped=window.frames[rng.random(len(window.frames)) < rng.uniform(0.005, 0.1)])
-    return Edit(
-        dropped=window.frames[window.frames["time"] < window.start + rng.uniform(0.002, 0.04)]
-    )
+    end = window.start + rng.uniform(0.002, 0.04)
+    return Edit(dropped=window.frames[window.frames["time"] < end])
 
 
 def stall(window: Window, rng: Generator) -> Edit:
@@ -57,4 +56,10 @@ def stall(window: Window, rng: Generator) -> Edit:
     return Edit(changed=changed[changed["time"] > times])
 
 
+# Each change, and its share of the benign episodes.
 BENIGN_CHANGES: dict[Attack, float] = {switch: 0.4, rough_road: 0.3, lost_frames: 0.15, stall: 0.15}
+
+
+def benign_change(window: Window, rng: Generator) -> Edit:
+    chosen = rng.choice(len(BENIGN_CHANGES), p=list(BENIGN_CHANGES.values()))
+    return list(BENIGN_CHANGES)[chosen](window, rng)

@@ -12,9 +12,9 @@ from roadsentry.components import Component
 from roadsentry.domains.can.layout import Field
 from roadsentry.domains.can.profiles.protocols.j1939 import GROUPS, SOURCES, group_of
 from roadsentry.domains.can.profiles.signals import (
-    FRAME_BITS,
     Page,
     bits_of,
+    name_of_bytes,
     new_signal,
     raw_ends,
     select,
@@ -41,7 +41,7 @@ class Database(Component, kind="can.database"):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        import cantools
+        import cantools  # only those who have a DBC file need it
 
         try:
             database: Any = cantools.database.load_file(path, "dbc", strict=False)
@@ -52,10 +52,11 @@ class Database(Component, kind="can.database"):
             ) from error
         messages, signals, units, left_out = [], [], [], []
         for message in database.messages:
-            key = message.frame_id | EXTENDED * message.is_extended_frame
+            key = message.frame_id | (EXTENDED if message.is_extended_frame else 0)
             messages.append([key, message.name, message.length, (message.cycle_time or 0) / 1000])
             for declared in message.signals:
-                if not (rows := list(_rows(declared, message))):
+                rows = list(_rows(declared, message))
+                if not rows:
                     left_out.append(declared.name)
                 for signal in rows:
                     signal["message"] = key
@@ -69,9 +70,12 @@ class Database(Component, kind="can.database"):
     def with_standard_signals(self, keys: list[int]) -> Self:
         """With what J1939 states of these messages, where the file does not have them."""
         messages, signals, units = list(self.messages), list(self.signals), list(self.units)
-        lacking = {group_of(k): k for k in keys if k & EXTENDED and not self.find(k, j1939=True)}
+        lacking = {
+            group_of(key): key for key in keys if key & EXTENDED and not self.find(key, j1939=True)
+        }
         for group in sorted(lacking.keys() & PARAMETERS.keys()):
-            key, (name, parameters) = lacking[group] & ~REMOTE, PARAMETERS[group]
+            key = lacking[group] & ~REMOTE
+            name, parameters = PARAMETERS[group]
             messages.append([key, name, 8, 0])
             for parameter in parameters:
                 place = locate(8 * (parameter.byte - 1), 8 * parameter.size, big_endian=False)
@@ -88,11 +92,18 @@ class Database(Component, kind="can.database"):
         return self._by_key.get(key, by_group)
 
     def cycle(self, key: int) -> float:
-        return message[3] if not key & REMOTE and (message := self.find(key, False)) else 0
+        """The seconds between a message's frames, or 0 if the file does not say."""
+        message = self.find(key, j1939=False)
+        return message[3] if message and not key & REMOTE else 0
 
     def rows_of(self, key: int, j1939: bool) -> np.ndarray:
         message = self.find(key, j1939)
         return np.flatnonzero(self.signals["message"] == (message[0] if message else -1))
+
+    def rows_named(self, name: str, key: int, j1939: bool) -> list[int]:
+        """The rows of a message's signal, whose name may be in any case."""
+        rows = self.rows_of(key, j1939).tolist()
+        return [row for row in rows if self.units[row][0].casefold() == name.casefold()]
 
     def signals_of(self, key: int, j1939: bool) -> np.ndarray:
         return self.signals[self.rows_of(key, j1939)]
@@ -102,7 +113,8 @@ class Database(Component, kind="can.database"):
         about = [message[1]] if message else []
         if (j1939 or self.j1939) and key & EXTENDED:
             group, source = group_of(key), key & 0xFF
-            about += [GROUPS[group]] if not message and group in GROUPS else []
+            if not message and group in GROUPS:
+                about.append(GROUPS[group])
             unit = f", {SOURCES[source]}" if source in SOURCES else ""
             about.append(f"PGN {group} from 0x{source:02X}{unit}")
         described = f"{name_of(key)} ({', '.join(about)})" if about else name_of(key)
@@ -116,8 +128,7 @@ class Database(Component, kind="can.database"):
         }
         if most := max(shared.values(), default=0):
             return ", ".join([name for name, count in shared.items() if count * 2 > most][:3])
-        places = [str(i) for i, byte in enumerate(bits.to_bytes(FRAME_BITS // 8)) if byte]
-        return f"byte{'s' * (len(places) > 1)} {', '.join(places)}" if places else "its payload"
+        return name_of_bytes(bits) if bits else "its payload"
 
     @cached_property
     def _by_key(self) -> dict[int, list[Any]]:
@@ -125,10 +136,10 @@ class Database(Component, kind="can.database"):
 
     @cached_property
     def _by_group(self) -> dict[int, list[Any]]:
-        return {group_of(key): own for key, own in self._by_key.items() if key & EXTENDED}
+        return {group_of(key): message for key, message in self._by_key.items() if key & EXTENDED}
 
 
-def locate(start: int, length: int, big_endian: bool) -> tuple[int, Field]:
+def locate(start: int, length: int, *, big_endian: bool) -> tuple[int, Field]:
     """A DBC counts bits from each byte's low end, and starts a big-endian signal at its top bit."""
     if big_endian:
         return start // 8, Field(57 + start % 8 - length, length)
@@ -136,7 +147,7 @@ def locate(start: int, length: int, big_endian: bool) -> tuple[int, Field]:
 
 
 def raw_range(low: float, high: float, scale: float, offset: float) -> list[float]:
-    """A millionth of a step wider, so that no rounding shuts out an end."""
+    """A range in raw values, a millionth of a step wider so that no rounding shuts out an end."""
     low, high = sorted((limit - offset) / (scale or 1) for limit in (low, high))
     return [low - 1e-6, high + 1e-6]
 
@@ -173,13 +184,15 @@ def _pages(declared: Any, message: Any, seen: tuple[str, ...]) -> Iterator[list[
 
 
 def _place(declared: Any) -> tuple[int, Field]:
-    """Of a whole number that is too wide, that of its low bits."""
-    is_big, start, length = declared.byte_order == "big_endian", declared.start, declared.length
-    if (excess := length - MOST_SIGNAL_BITS) > 0 and not declared.is_float:
+    """Where a signal stands. A whole number that is too wide is followed by its low bits."""
+    start, length = declared.start, declared.length
+    is_big = declared.byte_order == "big_endian"
+    excess = length - MOST_SIGNAL_BITS
+    if excess > 0 and not declared.is_float:
         length -= excess
         if is_big:  # its bits run down each byte, and on into the next
             start = (start ^ 7) + excess ^ 7
-    return locate(start, length, is_big)
+    return locate(start, length, big_endian=is_big)
 
 
 def _scale(declared: Any) -> float:

@@ -1,4 +1,4 @@
-"""A signal's values as people read them: under its DBC name and unit, where it has those."""
+"""Decoding a signal for people to read: under its name and unit, if a DBC file gives those."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,11 +6,13 @@ from typing import Self
 import numpy as np
 
 from roadsentry.domains.can.layout import Field
-from roadsentry.domains.can.profiles.dbc import Database
+from roadsentry.domains.can.profiles.dbc import Database, locate
 from roadsentry.domains.can.profiles.signals import (
     FRAME_BITS,
     as_sent,
     bits_of,
+    byte_masks,
+    name_of_bytes,
     new_signal,
     short_way,
     values_of,
@@ -41,14 +43,23 @@ class Decoder:
             share = (bits_of(other) & bits).bit_count() / (bits_of(other) | bits).bit_count()
             return share, other["mux_bits"] == signal["mux_bits"]
 
-        rows = database.rows_of(key, j1939).tolist()
-        decoder = cls(name_of_bits(bits), signal)
-        if rows and likeness(best := max(rows, key=likeness))[0] > 0.5:
+        best = max(database.rows_of(key, j1939).tolist(), key=likeness, default=None)
+        if best is not None and likeness(best)[0] > 0.5:
             decoder = cls.declared(database, best)
+        else:
+            decoder = cls(name_of_bits(bits), signal)
         # Values that went round zero in training are signed, even if a DBC file omits that.
-        own = decoder.signal.copy()
-        own["signed"] |= signal["wraps"] and not decoder.offset
-        return replace(decoder, signal=own)
+        shown = decoder.signal.copy()
+        if signal["wraps"] and not decoder.offset:
+            shown["signed"] = True
+        return replace(decoder, signal=shown)
+
+    @classmethod
+    def raw(cls, start: int, length: int, *, big_endian: bool, signed: bool) -> Self:
+        """Bits that a user has counted as a DBC file does."""
+        signal = new_signal(*locate(start, length, big_endian=big_endian))
+        signal["signed"] = signed
+        return cls(name_of_bits(bits_of(signal)), signal)
 
     @classmethod
     def byte(cls, place: int) -> Self:
@@ -76,7 +87,7 @@ class Decoder:
         return float(np.diff(self._convert(signal, np.array([0, 4])))[0] / 4)
 
     def _convert(self, signal: np.void, raw: np.ndarray) -> np.ndarray:
-        """The two may differ in their bits, so the values go through payloads."""
+        """Physical values from a signal's raw ones, by way of payloads, as its bits may differ."""
         window = as_sent(signal, raw).astype(">u8")
         frames = np.zeros((len(raw), FRAME_BITS // 8), np.uint8)
         frames[:, signal["offset"] : signal["offset"] + 8] = window.view(np.uint8).reshape(-1, 8)
@@ -91,9 +102,10 @@ class Decoder:
 
 def name_of_bits(bits: int) -> str:
     """Such as "bytes 2, 3", with the mask where they are not whole."""
-    masks = {place: byte for place, byte in enumerate(bits.to_bytes(FRAME_BITS // 8)) if byte}
-    name = f"byte{'s' * (len(masks) > 1)} {', '.join(map(str, masks))}"
-    return name + f" (mask {bytes(masks.values()).hex(' ').upper()})" * (min(masks.values()) < 0xFF)
+    masks = bytes(byte_masks(bits).values())
+    if min(masks) == 0xFF:
+        return name_of_bytes(bits)
+    return f"{name_of_bytes(bits)} (mask {masks.hex(' ').upper()})"
 
 
 def as_words(payload: bytes) -> np.ndarray:

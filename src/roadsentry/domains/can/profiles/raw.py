@@ -1,4 +1,4 @@
-"""The papers' features: a frame's id and its eight bytes, with no context."""
+"""The profile that the papers use: its features are a frame's id and bytes, and no more."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -32,7 +32,7 @@ class RawProfile(Profile, kind="can-raw"):
 
     def subject(self, text: str | int) -> str:
         """The mute of one check stays as it is, and means nothing here."""
-        return text if isinstance(text, str) and ":" in text else spell_id(text, set())
+        return text if isinstance(text, str) and ":" in text else spell_id(text, known=set())
 
 
 class RawTracker(Tracker):

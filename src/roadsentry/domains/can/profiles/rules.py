@@ -1,7 +1,5 @@
 """What a user states about a vehicle, under `datasets.NAME.rules`."""
 
-# ruff: noqa: RUF012 - pydantic copies mutable defaults
-
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -9,9 +7,9 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from roadsentry.domains.can.profiles.checks.table import BY_NAME
-from roadsentry.domains.can.profiles.dbc import Database, locate, raw_range
-from roadsentry.domains.can.profiles.learning.bus import lay_out
-from roadsentry.domains.can.profiles.signals import new_signal
+from roadsentry.domains.can.profiles.dbc import Database, raw_range
+from roadsentry.domains.can.profiles.decoding import Decoder
+from roadsentry.domains.can.profiles.signals import lay_out
 from roadsentry.domains.can.profiles.tables import MOST_SIGNAL_BITS, BusProfile, Role
 from roadsentry.domains.can.traffic import key_of, name_of
 from roadsentry.domains.options import Options
@@ -26,6 +24,10 @@ def _hexadecimal(value: Any) -> str:
     return value
 
 
+def _number(value: Any) -> Any:
+    return int(value, 16) if str(value).startswith("0x") else value
+
+
 def _check_name(name: str) -> str:
     if name not in BY_NAME:
         raise ValueError(f"there is no such check. Choose from: {', '.join(BY_NAME)}")
@@ -33,7 +35,7 @@ def _check_name(name: str) -> str:
 
 
 Hex = Annotated[str, BeforeValidator(_hexadecimal)]
-Number = Annotated[float, BeforeValidator(lambda n: int(n, 16) if str(n)[:2] == "0x" else n)]
+Number = Annotated[float, BeforeValidator(_number)]
 CheckName = Annotated[str, AfterValidator(_check_name)]
 
 
@@ -84,15 +86,15 @@ class Rules(Options):
         Weak checks that open an incident all the same, as in `[rare_id, flag]`.
     """
 
-    allow_ids: list[Hex] = []
-    forbid_ids: list[Hex] = []
-    diagnostic_ids: list[Hex] = []
-    allow_services: list[Hex] = []
-    forbid_services: list[Hex] = []
-    signals: list[SignalRule] = []
+    allow_ids: list[Hex] = Field(default=[])
+    forbid_ids: list[Hex] = Field(default=[])
+    diagnostic_ids: list[Hex] = Field(default=[])
+    allow_services: list[Hex] = Field(default=[])
+    forbid_services: list[Hex] = Field(default=[])
+    signals: list[SignalRule] = Field(default=[])
     incident_frames: Annotated[int, Field(ge=1)] | None = None
-    limits: dict[CheckName, NonNegativeFloat] = {}
-    incidents: list[CheckName] = []
+    limits: dict[CheckName, NonNegativeFloat] = Field(default={})
+    incidents: list[CheckName] = Field(default=[])
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -113,7 +115,9 @@ def check_rules(buses: list[BusProfile], rules: Rules, database: Database) -> No
     for number, rule in enumerate(rules.signals):
         if not any(_rule_rows(rule, bus, database) for bus in buses):
             ranges = [rule, rule.when] if rule.when else [rule]
-            names = " and ".join(own.signal or name_of(key_of(str(own.id))) for own in ranges)
+            names = " and ".join(
+                stated.signal or name_of(key_of(str(stated.id))) for stated in ranges
+            )
             raise SettingsError(
                 f"rules.signals.{number}: no bus of the training data carries {names}. Check the "
                 "spelling, and that `train --dbc` was given a DBC file with each named signal."
@@ -127,8 +131,9 @@ def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> li
         messages, signals = bus.messages.copy(), list(bus.signals)
         for rule in rules.signals:
             rows = _rule_rows(rule, bus, database)
-            for signal in rows[1:] if rule.when else []:
-                signal["partner"] = len(signals)
+            if rule.when:
+                for signal in rows[1:]:
+                    signal["partner"] = len(signals)
             signals += rows
         table = lay_out(signals, messages)
         ruled.append(replace(bus, messages=messages, signals=table))
@@ -136,31 +141,32 @@ def apply_rules(buses: list[BusProfile], rules: Rules, database: Database) -> li
 
 
 def _rule_rows(rule: SignalRule, bus: BusProfile, database: Database) -> list[np.void]:
-    """That of its condition, if it has one, and those that it guards. None if any is lacking."""
+    """The row of its condition, if it has one, then those that it guards. Both must be there."""
     guarded = _rows(rule, Role.RULE, bus, database)
-    conditions = _rows(rule.when, Role.CONDITION, bus, database)[:1] if rule.when else []
-    return conditions + guarded if guarded and (conditions or not rule.when) else []
+    if not rule.when:
+        return guarded
+    conditions = _rows(rule.when, Role.CONDITION, bus, database)
+    return [conditions[0], *guarded] if guarded and conditions else []
 
 
 def _rows(rule: Range, role: Role, bus: BusProfile, database: Database) -> list[np.void]:
-    """One for each message of the bus that carries the signal."""
-    wanted = bus.numbers(np.array([key_of(rule.id)], np.uint32)) if rule.id else None
+    """A row of the table of signals for each message of the bus that carries the signal."""
+    wanted = bus.number_of(key_of(rule.id)) if rule.id else None
     rows = []
     for number, key in enumerate(bus.messages["key"].tolist()):
-        if wanted is not None and number != wanted[0]:
+        if wanted not in (None, number):
             continue
-        if rule.start is not None:
-            signal = new_signal(*locate(rule.start, rule.length, rule.order == "big"))
-            signal["signed"] = rule.signed
-            found = [(signal, 1, 0)]
-        else:
-            found = [
-                (database.signals[row].copy(), *database.units[row][1:3])
-                for row in database.rows_of(key, bus.j1939)
-                if database.units[row][0].casefold() == str(rule.signal).casefold()
-            ]
-        for signal, scale, offset in found:
+        for decoder in _decoders(rule, key, bus, database):
+            signal = decoder.signal.copy()
             signal["role"], signal["message"] = role, number
-            signal["low"], signal["high"] = raw_range(*rule.range, scale, offset)
+            signal["low"], signal["high"] = raw_range(*rule.range, decoder.scale, decoder.offset)
             rows.append(signal)
     return rows
+
+
+def _decoders(rule: Range, key: int, bus: BusProfile, database: Database) -> list[Decoder]:
+    if rule.start is not None:
+        is_big = rule.order == "big"
+        return [Decoder.raw(rule.start, rule.length, big_endian=is_big, signed=rule.signed)]
+    rows = database.rows_named(str(rule.signal), key, bus.j1939)
+    return [Decoder.declared(database, row) for row in rows]

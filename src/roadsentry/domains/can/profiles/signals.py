@@ -1,4 +1,7 @@
-"""Rows of the table of signals, outside the compiled passes: making and reading them."""
+"""Where a signal stands in a payload, and reading its raw values from payloads.
+
+A signal is a row of `tables.SIGNAL`, whether it was learned or comes from a DBC file or a rule.
+"""
 
 from collections.abc import Sequence
 
@@ -14,9 +17,30 @@ Page = tuple[int, Field, int]  # a multiplexer's offset and bits, and one of its
 
 def new_signal(offset: int, field: Field, role: Role = Role.QUANTITY) -> np.void:
     signal = np.zeros(1, SIGNAL)[0]
-    signal["role"], signal["offset"], signal["partner"], signal["second"] = role, offset, -1, -1
+    signal["role"] = role
+    signal["partner"] = signal["second"] = -1
+    signal["offset"] = offset
     signal["shift"], signal["width"], signal["swapped"] = field
     return signal
+
+
+def lay_out(rows: list[np.void], messages: np.ndarray) -> np.ndarray:
+    """The table of these signals, in the order of `messages`, which is told where its signals are.
+
+    A flag stays only if it has a partner, or is one.
+    """
+    signals = np.array(rows, SIGNAL)
+    kept = (signals["role"] != Role.FLAG) | (signals["partner"] >= 0)
+    kept[signals["partner"][signals["partner"] >= 0]] = True
+    order = np.flatnonzero(kept)[signals["message"][kept].argsort(kind="stable")]
+    places = np.full(len(signals) + 1, -1)
+    places[order] = np.arange(len(order))
+    signals = signals[order]
+    for name in "partner", "second":
+        signals[name] = places[signals[name]]
+    messages["signals"] = np.bincount(signals["message"], minlength=len(messages))
+    messages["first_signal"] = messages["signals"].cumsum() - messages["signals"]
+    return signals
 
 
 def field_of(signal: np.void) -> Field:
@@ -51,6 +75,18 @@ def in_frame(mask: int, offset: int) -> int:
     return mask % 2**64 << FRAME_BITS - 64 - 8 * offset
 
 
+def byte_masks(bits: int) -> dict[int, int]:
+    """For each byte of a frame that holds some of these bits, which of them it holds."""
+    return {place: mask for place, mask in enumerate(bits.to_bytes(FRAME_BITS // 8)) if mask}
+
+
+def name_of_bytes(bits: int) -> str:
+    """The bytes that hold these bits of a frame, counted from 0, as in "bytes 2, 3"."""
+    places = byte_masks(bits)
+    noun = "bytes" if len(places) > 1 else "byte"
+    return f"{noun} {', '.join(map(str, places))}"
+
+
 def values_of(signal: np.void, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which of these payloads carry the signal, and its raw value in each of those."""
     pages = _window(words, signal["mux_offset"]).view(np.int64)
@@ -58,7 +94,8 @@ def values_of(signal: np.void, words: np.ndarray) -> tuple[np.ndarray, np.ndarra
     bits = field_of(signal).read(_window(words, signal["offset"]))[sent]
     if not signal["float_bits"]:
         return sent, bits
-    size, top = signal["float_bits"] // 8, 2.0 ** (MOST_SIGNAL_BITS - 2)
+    size = signal["float_bits"] // 8
+    top = 2.0 ** (MOST_SIGNAL_BITS - 2)
     with np.errstate(all="ignore"):
         steps = bits.astype(f"i{size}").view(f"f{size}").astype(float) / FLOAT_STEP
     steps = np.where(np.abs(steps) < top, steps, top)
@@ -91,9 +128,12 @@ def is_inside(signal: np.void, values: np.ndarray) -> np.ndarray:
 
 
 def _window(words: np.ndarray, offset: int) -> np.ndarray:
-    first, into = int(offset) // 8, 8 * (int(offset) % 8)
-    own, after = (
+    """The eight bytes from `offset` of each payload, with zeros past its end."""
+    first, bytes_into = divmod(int(offset), 8)
+    word, next_word = (
         words[:, place] if place < words.shape[1] else np.zeros(len(words), np.uint64)
         for place in (first, first + 1)
     )
-    return own << into | after >> 64 - into if into else own
+    if not bytes_into:
+        return word
+    return (word << 8 * bytes_into) | (next_word >> 64 - 8 * bytes_into)

@@ -1,4 +1,4 @@
-"""Where SAE J1939-71 puts the quantities that say how a truck or a tractor moves."""
+"""The main signals of a truck or a tractor as SAE J1939-71 has them, in place of a DBC file."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What is learned about one bus, as NumPy records.
+"""The tables that are learned of one bus, as NumPy records.
 
 Compiled loops read them by name, and a bundle holds them as plain arrays.
 """
@@ -32,7 +32,7 @@ TIMING = record(
     floats="period jitter"
     " edge"  # the jitter on the early side
     " pace"  # the mean gap in its fastest burst
-    " sustained"  # and in its fastest long run
+    " sustained"  # and in its fastest long stretch
     " interval"  # the gap that it seldom exceeds
     " crowded"  # the share of its frames that a logger's jitter put three to a period
     " lead"  # the usual gap on the bus before it
@@ -64,10 +64,8 @@ WORD = record(
 def store_layout(word: np.void, layout: Layout) -> None:
     counter, checksum = layout.counter, layout.checksum
     word["content"] = (~np.uint64(layout.reserved)).view(np.int64)
-    word["counter_shift"], word["counter_mask"] = (
-        counter.field.shift,
-        (1 << counter.field.width) - 1,
-    )
+    word["counter_shift"] = counter.field.shift
+    word["counter_mask"] = (1 << counter.field.width) - 1
     word["counter_step"], word["counter_values"] = counter.step, counter.values
     # Another byte that counts along may be the counter, and this one its checksum.
     steady_bits = np.uint64(~(layout.reserved | counter.rivals) % 2**64).view(np.int64)
@@ -79,7 +77,7 @@ def store_layout(word: np.void, layout: Layout) -> None:
 
 
 def layout_of(word: np.void) -> Layout:
-    """Without its signals."""
+    """The counter and the checksum of a word. Its signals are in a table of their own."""
     field = Field(int(word["counter_shift"]), int(word["counter_mask"]).bit_length())
     counter = Counter(field, int(word["counter_step"]), int(word["counter_values"]))
     checksum = Checksum(
@@ -128,9 +126,10 @@ SIGNAL = record(
 class BusProfile(Component, kind="can.bus"):
     """`timing` and `hole` have a row for each clock.
 
-    `order` holds surprises, as [id, id before]. `outlived` has the most seconds for which training
-    had the first id silent while the second was sent. `limits` has each check's limits that
-    calibration has raised: by id, and under `BUS_WIDE` for the bus and its unknown ids.
+    `order` holds surprises, as [id, id before]. `outlived` is the silent-while table: the most
+    seconds for which training had the first id silent while the second was sent. `limits` has each
+    check's limits that calibration has raised: by id, and under `BUS_WIDE` for the bus and its
+    unknown ids.
     """
 
     name: str
@@ -158,7 +157,8 @@ class BusProfile(Component, kind="can.bus"):
             (self.order, np.uint8, (count, count)),
             (self.outlived, np.float32, (count, count)),
         ]
-        if len(self.hole) != 2 or any((a.dtype, a.shape) != tuple(form) for a, *form in expected):
+        fit = all(table.dtype == dtype and table.shape == shape for table, dtype, shape in expected)
+        if not fit or len(self.hole) != 2:
             raise ValueError("the arrays of a CAN profile do not fit each other")
         bounds = [
             (messages["words"], 1, 8),

@@ -6,9 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.options import CanOptions
-from roadsentry.domains.can.profiles.protocols.j1939 import is_j1939
-from roadsentry.domains.can.splitter import blocks, combining
-from roadsentry.domains.can.traffic import keys_of
+from roadsentry.domains.can.splitter import blocks, combining, dbc_fit
 from roadsentry.domains.contracts.splitter import Splitter
 
 
@@ -24,9 +22,7 @@ class CanSplitter(Splitter):
     ) -> tuple[pl.DataFrame, list[str]]:
         records, notes = combining.combine(recordings)
         if options.dbc:
-            notes += combining.disagreements(
-                options.database(), records, is_j1939(keys_of(records))
-            )
+            notes += dbc_fit.disagreements(options.database(), records)
         return records, notes
 
     def attachments(self, options: CanOptions) -> list[Path]:

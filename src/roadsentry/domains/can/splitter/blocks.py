@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.options import Unit
-from roadsentry.domains.can.traffic import groups, keys_of, runs
+from roadsentry.domains.can.traffic import groups, keys_of, stretch_edges
 from roadsentry.domains.datasets import recordings_of
 from roadsentry.domains.hashing import split_mix
 from roadsentry.reading.recordings import NORMAL
@@ -29,7 +29,7 @@ def units(records: pl.DataFrame, unit: Unit) -> np.ndarray:
     recordings = [recording for _, recording in recordings_of(records)]
     blocks = [_blocks(recording) for recording in recordings]
     drives = [ids.min() for ids in blocks]
-    if unit == "drives" or (unit == "auto" and _enough(recordings, drives)):
+    if unit == "drives" or (unit == "auto" and _has_enough_drives(recordings, drives)):
         return np.repeat(drives, list(map(len, blocks)))
     return np.concatenate(blocks)
 
@@ -46,19 +46,20 @@ def context_only(records: pl.DataFrame) -> np.ndarray:
     if len(recordings) == 1:
         return guards
     originals = _originals(recordings)
-    telling = np.concatenate([near_attacks(recording) for recording in recordings])
-    return guards | (originals >= 0) & ~(telling & (parts[originals] == parts))
+    follows_attack = np.concatenate([near_attacks(recording) for recording in recordings])
+    is_kept_repeat = follows_attack & (parts[originals] == parts)
+    return guards | ((originals >= 0) & ~is_kept_repeat)
 
 
 def near_attacks(recording: pl.DataFrame) -> np.ndarray:
-    """Frames that closely follow an attack's, on the bus or among those of their own id."""
+    """Frames that closely follow an attack's, on the bus or among those of the same id."""
     attack = pl.col("label").ne(NORMAL).fill_null(False).cast(pl.UInt8)
     on_bus = attack.rolling_max(WAKE_FRAMES + 1, min_samples=1)
     of_id = pl.max_horizontal(attack.shift(lag, fill_value=0) for lag in (1, 2, 3)).over("id")
     return recording.select((on_bus | of_id) > 0).to_series().to_numpy()
 
 
-def _enough(recordings: list[pl.DataFrame], drives: list[np.uint64]) -> bool:
+def _has_enough_drives(recordings: list[pl.DataFrame], drives: list[np.uint64]) -> bool:
     holders: dict[str | None, set[np.uint64]] = {}
     for recording, drive in zip(recordings, drives, strict=True):
         for label in recording["label"].unique():
@@ -67,6 +68,7 @@ def _enough(recordings: list[pl.DataFrame], drives: list[np.uint64]) -> bool:
 
 
 def _blocks(recording: pl.DataFrame) -> np.ndarray:
+    """The id of each frame's block. Those that hold a scarce class are cut ever finer."""
     rows = _genuine_rows(recording)
     hashes = _hashes(recording)[rows]
     landmarks = pl.Series(np.where(_stands_out(hashes), hashes, np.iinfo(np.uint64).max))
@@ -106,7 +108,8 @@ def _stands_out(hashes: np.ndarray) -> np.ndarray:
 
 
 def _guards(recording: pl.DataFrame) -> np.ndarray:
-    edges = runs(recording["unit"].to_numpy())
+    """The first frames of each block that follows one of another part."""
+    edges = stretch_edges(recording["unit"].to_numpy())
     starts, lengths = edges[:-1], np.diff(edges)
     sides = recording["part"].gather(starts)
     crossing = (sides != sides.shift()).fill_null(False).to_numpy()
@@ -117,43 +120,42 @@ def _guards(recording: pl.DataFrame) -> np.ndarray:
 def _originals(recordings: list[pl.DataFrame]) -> np.ndarray:
     """For each genuine frame that repeats an earlier recording, a row there beside it; or -1."""
     offsets = np.cumsum([0, *map(len, recordings)])
-    marks = pl.concat(
-        _marks(recording).with_columns(pl.col("row") + offsets[number], number=number)
+    shingles = pl.concat(
+        _shingles(recording).with_columns(pl.col("row") + offsets[number], number=number)
         for number, recording in enumerate(recordings)
     )
-    earlier = pl.col("number").first().over("mark") < pl.col("number")
-    back = pl.col("row") - pl.col("row").first().over("mark")
-    marks = marks.with_columns(back=pl.when(earlier).then(back))
-    # Two drives of an idle vehicle share a few marks by chance; a shared stretch shares most,
+    earlier = pl.col("number").first().over("shingle") < pl.col("number")
+    # How many rows before it the same shingle first stood.
+    back = pl.col("row") - pl.col("row").first().over("shingle")
+    shingles = shingles.with_columns(back=pl.when(earlier).then(back))
+    # Two drives of an idle vehicle share a few shingles by chance; a shared stretch shares most,
     # except where an attack has changed or dropped frames.
     share = (
         pl.col("back").is_not_null().cast(pl.Float32).rolling_mean(33, min_samples=1, center=True)
     )
     bridged = pl.when(share > 0.3).then("back").forward_fill(32).backward_fill(32)
     originals = np.full(offsets[-1], -1)
-    for (number,), own in marks.group_by("number"):
+    for (number,), of_recording in shingles.group_by("number"):
         rows = _genuine_rows(recordings[number]) + offsets[number]
-        places, backs = (
-            own["row"].to_numpy(),
-            own.select(bridged.fill_null(0)).to_series().to_numpy(),
-        )
-        nearest = np.searchsorted(places, rows).clip(max=len(own) - 1)
+        places = of_recording["row"].to_numpy()
+        backs = of_recording.select(bridged.fill_null(0)).to_series().to_numpy()
+        nearest = np.searchsorted(places, rows).clip(max=len(places) - 1)
         repeats = (backs[nearest] > 0) & (np.abs(places[nearest] - rows) < 2 * REACHES[0])
         originals[rows] = np.where(repeats, np.maximum(rows - backs[nearest], 0), -1)
     return originals
 
 
-def _marks(recording: pl.DataFrame) -> pl.DataFrame:
-    """Hashes of short runs of genuine frames: an eighth of them, chosen by value."""
+def _shingles(recording: pl.DataFrame) -> pl.DataFrame:
+    """Hashes of a few genuine frames in a row: an eighth of them, chosen by value."""
     rows = _genuine_rows(recording)
     hashes = _hashes(recording)[rows]
-    marks = hashes
+    shingles = hashes
     for lag in range(1, SHINGLE_FRAMES):
-        marks = marks * np.uint64(31) + np.roll(hashes, lag)
-    chosen = marks < 2**61
-    found = pl.DataFrame({"mark": marks[chosen], "row": rows[chosen]})
-    # One that recurs within the recording is the vehicle's habit, and marks no place.
-    return found.filter(pl.col("mark").is_unique())
+        shingles = shingles * np.uint64(31) + np.roll(hashes, lag)
+    chosen = shingles < 2**61
+    table = pl.DataFrame({"shingle": shingles[chosen], "row": rows[chosen]})
+    # One that recurs within the recording is the vehicle's habit, and identifies no place.
+    return table.filter(pl.col("shingle").is_unique())
 
 
 def _genuine_rows(recording: pl.DataFrame) -> np.ndarray:

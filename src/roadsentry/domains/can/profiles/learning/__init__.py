@@ -1,1 +1,4 @@
-"""From the normal frames of a bus to its profile. The frames may have holes anywhere."""
+"""How a vehicle's profile is learned from normal frames, which may have holes anywhere.
+
+`vehicle.py` lists the steps.
+"""

@@ -14,18 +14,25 @@ def learning_curve(genuine: pl.DataFrame, timed: bool) -> list[dict[str, Any]]:
     """After each step: the `recordings`, `frames`, `seconds`, `ids` and changing `bits` so far."""
     gap = pl.col("time").diff().over("recording", "bus")
     frames = genuine.filter(~IS_MARKED).select(
-        *("recording", "bus", "id", "extended", "data"),
+        "recording",
+        "bus",
+        "id",
+        "extended",
+        "data",
         step=pl.int_range(pl.len()) * STEPS // pl.len(),
         seconds=pl.when(gap.is_between(0, LONGEST_GAP)).then(gap),
     )
-    ones, zeros = pl.col("data").bitwise_or(), pl.col("data").bitwise_and()
     steps = frames.group_by("step", "bus", "id", "extended").agg(
-        pl.len(), pl.sum("seconds"), ones=ones, zeros=zeros, files=pl.col("recording").unique()
+        pl.len(),
+        pl.sum("seconds"),
+        ever_set=pl.col("data").bitwise_or(),
+        always_set=pl.col("data").bitwise_and(),
+        files=pl.col("recording").unique(),
     )
     curve = []
     for step in sorted(steps["step"].unique()):
         so_far = steps.filter(pl.col("step") <= step)
-        changing = pl.col("ones").bitwise_or() ^ pl.col("zeros").bitwise_and()
+        changing = pl.col("ever_set").bitwise_or() ^ pl.col("always_set").bitwise_and()
         ids = so_far.group_by("bus", "id", "extended").agg(bits=changing.bitwise_count_ones())
         seconds = so_far.group_by("bus").agg(pl.sum("seconds")).select(pl.max("seconds")).item()
         curve.append(

@@ -21,8 +21,9 @@ def with_signal_limits(profile: BusProfile, recordings: Iterable[Frames]) -> Bus
     is_known = signals["far_step"] > 0
     signals["far_drift"] = signals["far_lag"] = np.where(is_known, np.inf, 0)
     signals["largest_change"] = np.inf
-    trial, policy = replace(profile, signals=signals), Policy({}, {}, Rules())
-    context = Context(profile.name, trial, policy, Database(), Database(), profile.timed)
+    unlimited = replace(profile, signals=signals)
+    policy = Policy({}, {}, Rules())
+    context = Context(profile.name, unlimited, policy, Database(), Database(), profile.timed)
     traces = []
     for frames in recordings:
         watch = BusWatch(context)
@@ -38,6 +39,7 @@ def with_signal_limits(profile: BusProfile, recordings: Iterable[Frames]) -> Bus
 
     lone_steps = TOLERANCES["step_margin"] * peak("longest_jump")
     signals["far_step"] = np.maximum(signals["far_step"], lone_steps)
-    signals["far_drift"], signals["far_lag"] = limit("largest_drift"), limit("largest_lag")
+    signals["far_drift"] = limit("largest_drift")
+    signals["far_lag"] = limit("largest_lag")
     signals["largest_change"] = np.maximum(peak("largest_change"), 2 * signals["largest_step"])
     return replace(profile, signals=signals)

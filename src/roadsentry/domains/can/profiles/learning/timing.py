@@ -7,7 +7,7 @@ import numpy as np
 from roadsentry.domains.can.profiles.observing.phase import clock_errors
 from roadsentry.domains.can.profiles.observing.state import TRUSTED, new_bus
 from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
-from roadsentry.domains.can.traffic import runs
+from roadsentry.domains.can.traffic import stretch_edges
 
 LEAST_SILENCE = TOLERANCES["least_silence"]
 MISSED_FRAMES = TOLERANCES["missed_frames"]
@@ -15,86 +15,89 @@ SWEEP_SECONDS = TOLERANCES["sweep"]
 BETWEEN_RECORDINGS = 100.0  # seconds, so that no gap from one to the next looks like a period
 LEAST_FRAMES = 20
 MOST_BURST_SHARE = 0.25  # of the time; an id that comes each second has half, by its jitter
-RUN_FRAMES = 64  # over which jitter averages out of a rate
+RATE_FRAMES = 64  # over which jitter averages out of a rate
 # Seconds. A short recording shows less than the most that a sender of events can do.
 LONGEST_EVENT_GAP = 0.05
 
 
 def learn_timing(
-    timings: np.ndarray, clock: np.ndarray, members: list[np.ndarray], marked: np.ndarray
+    timings: np.ndarray, clock: np.ndarray, message_rows: list[np.ndarray], is_marked: np.ndarray
 ) -> float:
     """Fill in each message's timing from its rows, and return the silence that means a hole."""
     leads = np.diff(clock, prepend=clock[0])
-    for timing, rows in zip(timings, members, strict=True):
+    for timing, rows in zip(timings, message_rows, strict=True):
         _learn_period(timing, np.diff(clock[rows]))
         timing["lead"] = max(np.median(leads[rows]), 1e-6)
     periodic = timings["period"][timings["jitter"] > 0]
     hole = float(max(4 * periodic.min(), 0.04)) if len(periodic) else 1.0
-    stretch, heard = np.cumsum(leads > hole), without_holes(clock, hole)
+    stretch = np.cumsum(leads > hole)
+    heard = without_holes(clock, hole)
     bus = new_bus(TOLERANCES)[0]
-    for timing, rows in zip(timings, members, strict=True):
-        fresh = np.diff(stretch[rows], prepend=-1) > 0
+    for timing, rows in zip(timings, message_rows, strict=True):
+        times = clock[rows]
+        follows_hole = np.diff(stretch[rows], prepend=-1) > 0
         timing["edge"] = timing["jitter"] / 2
-        errors = clock_errors(bus, timing, np.zeros(1, TRUSTED)[0], clock[rows], fresh)
+        errors = clock_errors(bus, timing, np.zeros(1, TRUSTED)[0], times, follows_hole)
         least = timing["jitter"] * min(0.2 + 20 / len(rows), 1)
         timing["edge"] = max(np.quantile(errors, 0.999) / 2, least)
         gaps = np.diff(heard[rows])
         timing["interval"] = max(np.quantile(gaps, 0.9) if len(gaps) else 0, timing["period"])
-        spans = clock[rows[2:]] - clock[rows[:-2]]
+        spans = times[2:] - times[:-2]
         timing["crowded"] = np.count_nonzero(spans < 1.5 * timing["period"]) / len(rows)
-        timing["sustained"] = _sustained_gap(timing, clock[rows])
-        if marked[rows].sum() >= LEAST_FRAMES:  # or else their rate would pass for an outlier
-            timing["sustained"] = min(
-                timing["sustained"], _sustained_gap(timing, clock[rows[marked[rows]]])
-            )
+        timing["sustained"] = _sustained_gap(timing, times)
+        # Among all the frames, the rate of those that were marked false would pass for an outlier.
+        marked_times = times[is_marked[rows]]
+        if len(marked_times) >= LEAST_FRAMES:
+            timing["sustained"] = min(timing["sustained"], _sustained_gap(timing, marked_times))
     return hole
 
 
 def without_holes(clock: np.ndarray, hole: float) -> np.ndarray:
+    """The time for which the bus has been heard at each frame."""
     gaps = np.diff(clock, prepend=clock[0])
     return np.cumsum(gaps * (gaps <= hole))
 
 
 def is_steady(timing: np.void, heard: np.ndarray, rows: np.ndarray) -> bool:
-    """Sent regularly, for at least half of the time."""
+    """Whether an id is sent regularly, for at least half of the time."""
     covered = np.minimum(np.diff(heard[rows]), MISSED_FRAMES * timing["interval"]).sum()
     usual = max(timing["period"], timing["sustained"])
     regular = timing["interval"] < 3 * usual + SWEEP_SECONDS
     return bool(regular and len(rows) >= min(LEAST_FRAMES, heard[-1]) and covered > heard[-1] / 2)
 
 
-def learn_outlived(
+def learn_silent_while(
     timings: np.ndarray,
-    is_steady: np.ndarray,
+    messages: np.ndarray,
     clock: np.ndarray,
     hole: float,
-    members: list[np.ndarray],
+    message_rows: list[np.ndarray],
 ) -> np.ndarray:
     """For each steady id, the most seconds that each other id was sent in one of its silences."""
     gaps = np.diff(clock, prepend=clock[0])
     heard = np.cumsum(np.minimum(gaps, hole) * (gaps <= max(TOLERANCES["stall"], hole)))
-    outlived = np.zeros((len(members),) * 2, np.float32)
+    silent_while = np.zeros((len(messages), len(messages)), np.float32)
     patience = np.maximum(LEAST_SILENCE, (MISSED_FRAMES + 1) * timings["interval"])
-    edges = runs(np.cumsum(gaps >= BETWEEN_RECORDINGS))
+    edges = stretch_edges(np.cumsum(gaps >= BETWEEN_RECORDINGS))
     for first, end in pairwise(edges.tolist()):
         start, stop = heard[first], heard[end - 1]
         moments = np.arange(start + SWEEP_SECONDS, stop, 2 * SWEEP_SECONDS)
-        silent = np.zeros((len(members), len(moments)), bool)
-        for number, rows in enumerate(members):
-            own = rows[rows.searchsorted(first) : rows.searchsorted(end)]
-            times = np.concatenate([[start], heard[own], [stop]])
+        silent = np.zeros((len(message_rows), len(moments)), bool)
+        for number, rows in enumerate(message_rows):
+            in_recording = rows[rows.searchsorted(first) : rows.searchsorted(end)]
+            times = np.concatenate([[start], heard[in_recording], [stop]])
             silent[number] = np.diff(times)[times.searchsorted(moments) - 1] > patience[number]
         sent = np.pad(np.cumsum(~silent, axis=1, dtype=np.int32), ((0, 0), (1, 0)))
-        for number in np.flatnonzero(is_steady & silent.any(axis=1)).tolist():
+        for number in np.flatnonzero((messages["steady"] > 0) & silent.any(axis=1)).tolist():
             changes = np.flatnonzero(np.diff(silent[number], prepend=False, append=False))
             longest = (sent[:, changes[1::2]] - sent[:, changes[::2]]).max(axis=1)
-            outlived[number] = np.maximum(outlived[number], longest * 2 * SWEEP_SECONDS)
-    return outlived
+            silent_while[number] = np.maximum(silent_while[number], longest * 2 * SWEEP_SECONDS)
+    return silent_while
 
 
 def longest_burst(times: np.ndarray, seconds: float) -> float:
-    """Of an id that only came for moments in these `seconds`. For any other, 0."""
-    starts = runs(np.cumsum(np.diff(times, prepend=times[0]) > LEAST_SILENCE))
+    """The longest burst of an id that only came for moments in these `seconds`, or else 0."""
+    starts = stretch_edges(np.cumsum(np.diff(times, prepend=times[0]) > LEAST_SILENCE))
     lengths = times[starts[1:] - 1] - times[starts[:-1]]
     is_brief = lengths.max() < TOLERANCES["key_off"] and lengths.sum() < MOST_BURST_SHARE * seconds
     return max(lengths.max(), LEAST_SILENCE) if is_brief else 0.0
@@ -122,8 +125,9 @@ def _sustained_gap(timing: np.void, times: np.ndarray) -> float:
     longest = timing["period"] if timing["jitter"] else LONGEST_EVENT_GAP
     if len(times) < LEAST_FRAMES:
         return min(longest, LONGEST_EVENT_GAP)
-    run = min(RUN_FRAMES, len(times) // 4)
-    return float(np.clip(np.quantile(times[run:] - times[:-run], 0.01) / run, 1e-5, longest))
+    count = min(RATE_FRAMES, len(times) // 4)
+    fastest = np.quantile(times[count:] - times[:-count], 0.01) / count
+    return float(np.clip(fastest, 1e-5, longest))
 
 
 def is_settled(timing: np.void, times: np.ndarray) -> np.ndarray:

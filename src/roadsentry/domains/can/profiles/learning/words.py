@@ -1,13 +1,34 @@
-"""Eight bytes of a message: how its bytes step, and its counter and checksum."""
+"""Each word of eight bytes in a message: how its bytes step, and its counter and checksum."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from roadsentry.domains.can.layout import Layout, find_layout
-from roadsentry.domains.can.profiles.tables import COST_UNIT, store_layout
+from roadsentry.domains.can.profiles.tables import COST_UNIT, WORD, store_layout
 from roadsentry.domains.can.traffic import bytes_of
 
 MOST_PAIRS = 20_000  # of one id's consecutive payloads; more change nothing
 MOST_BYTE_COST = 14  # bits, so that one byte weighs the same after a minute's training as a day's
+
+
+class MessageFrames(NamedTuple):
+    """A message's frames, about `interval` seconds apart.
+
+    `rows` are those of the bus's traffic, and `payloads` has a row of words for each. Frames with
+    the same `stretch` have no hole between them. The `settled` ones come after the sender's waking.
+    """
+
+    rows: np.ndarray
+    payloads: np.ndarray
+    stretch: np.ndarray
+    settled: np.ndarray
+    interval: float
+
+    @property
+    def settled_stretch(self) -> np.ndarray:
+        """The `stretch` of the settled frames alone, broken so that no pair spans a waking."""
+        return (self.stretch + np.cumsum(~self.settled))[self.settled]
 
 
 def pairs(values: np.ndarray, stretch: np.ndarray, lag: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -18,37 +39,35 @@ def pairs(values: np.ndarray, stretch: np.ndarray, lag: int = 1) -> tuple[np.nda
     return values[first], values[first + lag]
 
 
-def settled_stretches(stretch: np.ndarray, settled: np.ndarray) -> np.ndarray:
-    """Those of the `settled` frames alone, so that no pair spans a waking."""
-    return (stretch + np.cumsum(~settled))[settled]
+def learn_words(frames: MessageFrames, length: int) -> tuple[np.ndarray, list[Layout]]:
+    """The rows of the table of words for a message of `length` bytes, and each word's layout."""
+    words = np.zeros(frames.payloads.shape[1], WORD)
+    before, after = pairs(frames.payloads[frames.settled], frames.settled_stretch)
+    layouts = [find_layout(before, after, length, place) for place in range(len(words))]
+    for place, (word, layout) in enumerate(zip(words, layouts, strict=True)):
+        data = frames.payloads[:, place].copy()
+        word["length"] = min(length - 8 * place, 8)
+        word["usual"] = data[0].view(np.int64)
+        word["still_bits"] = (~np.bitwise_or.reduce(data ^ data[0])).view(np.int64)
+        word["seen"][np.arange(8), bytes_of(np.unique(data))] = True
+        _learn_step_costs(word, data, frames.stretch, layout)
+        store_layout(word, layout)
+    return words, layouts
 
 
-def learn_word(
-    word: np.void,
-    payloads: np.ndarray,
-    stretch: np.ndarray,
-    settled: np.ndarray,
-    length: int,
-    place: int,
-) -> Layout:
-    """The word at `place` of a message, from its payloads of `length` bytes."""
-    layout = find_layout(
-        *pairs(payloads[settled], settled_stretches(stretch, settled)), length, place
-    )
-    data = payloads[:, place].copy()
-    before, after = pairs(data, stretch)
-    loose = np.concatenate([pairs(data, stretch, lag) for lag in (1, 2, 2, 3, 4)], axis=1)
-    steps = bytes_of(after) - bytes_of(before)
-    word["step_costs"] = _step_costs(steps), _step_costs(bytes_of(loose[1]) - bytes_of(loose[0]))
+def _learn_step_costs(word: np.void, data: np.ndarray, stretch: np.ndarray, layout: Layout) -> None:
+    steps = {}
+    for lag in 1, 2, 3, 4:
+        before, after = pairs(data, stretch, lag)
+        steps[lag] = bytes_of(after) - bytes_of(before)
+    # One missed frame is the commonest case, so its steps count twice.
+    over_missed_frames = np.concatenate([steps[lag] for lag in (1, 2, 2, 3, 4)])
+    word["step_costs"] = _step_costs(steps[1]), _step_costs(over_missed_frames)
     # A checksum only repeats what the other bytes say.
-    word["step_costs"][:, layout.checksum.place % 8 :][:, : layout.checksum.bits // 8] = 0
-    costs = word["step_costs"][0][np.arange(8), steps]
+    first = layout.checksum.place % 8
+    word["step_costs"][:, first : first + layout.checksum.bits // 8] = 0
+    costs = word["step_costs"][0][np.arange(8), steps[1]]
     word["usual_cost"] = costs.sum() / max(len(costs), 1) / COST_UNIT
-    word["seen"][np.arange(8), bytes_of(np.unique(data))] = True
-    word["still_bits"] = (~np.bitwise_or.reduce(data ^ data[0])).view(np.int64)
-    word["usual"], word["length"] = data[0].view(np.int64), min(length - 8 * place, 8)
-    store_layout(word, layout)
-    return layout
 
 
 def _blur() -> np.ndarray:
