@@ -15,7 +15,7 @@ from typing import NamedTuple
 import polars as pl
 from ruamel.yaml import YAML
 
-from benchmarks.can_quality import detect, read, train
+from benchmarks.can_quality import Outcome, detect, read, train
 from benchmarks.measure import header, real, row, run_chosen
 from benchmarks.peers import timing_rule
 from roadsentry.detection.detector import Detector
@@ -63,23 +63,23 @@ def detector_of(vehicle: str, seed: int) -> Detector:
 
 def unseen(arguments: argparse.Namespace) -> None:
     header("Vehicle", "Seconds", "False incidents", "Notices", "The timing rule's false incidents")
-    said = []
+    alerts = []
     for vehicle in _chosen(arguments, TESTED):
-        recordings, detector = (
-            read(f"drives/{vehicle}/test/*"),
-            detector_of(vehicle, arguments.seed),
-        )
+        recordings = read(f"drives/{vehicle}/test/*")
+        detector = detector_of(vehicle, arguments.seed)
         limits = timing_rule.learn(list(read(f"drives/{vehicle}/train/*").values()))
         outcomes = {name: detect(detector, records) for name, records in recordings.items()}
         row(
             vehicle,
-            round(sum(r["time"][-1] - r["time"][0] for r in recordings.values())),
+            round(sum(records["time"][-1] - records["time"][0] for records in recordings.values())),
             sum(len(outcome.incidents) for outcome in outcomes.values()),
             sum(len(outcome.notices) for outcome in outcomes.values()),
-            sum(len(timing_rule.incidents(limits, r)) for r in recordings.values()),
+            sum(len(timing_rule.incidents(limits, records)) for records in recordings.values()),
         )
-        said += [f"{name}: {alert}" for name, outcome in outcomes.items() for alert in outcome.said]
-    print("", *said, sep="\n")
+        alerts += [
+            f"{name}: {alert}" for name, outcome in outcomes.items() for alert in outcome.alerts
+        ]
+    print("", *alerts, sep="\n")
 
 
 def attacks(arguments: argparse.Namespace) -> None:
@@ -89,17 +89,27 @@ def attacks(arguments: argparse.Namespace) -> None:
         for name, records in read(f"drives/{vehicle}/attacks/*").items():
             outcome = detect(detector_of(vehicle, arguments.seed), records)
             attack = attack_in(name, records)
-            naming = [i for i in outcome.incidents if attack.subject in (None, *i.subjects)]
-            noticing = [n for n in outcome.notices if attack.subject in (None, *n["subjects"])]
-            checks = naming[0].checks if naming else noticing[0]["checks"] if noticing else []
+            delay, checks = _first_alert(outcome, attack)
             rule = [time for time in timing_rule.incidents(limits, records) if time >= attack.start]
             row(
                 f"{vehicle}, {name.partition('.')[0]}",
-                *(len(outcome.incidents), len(outcome.notices)),
-                f"{naming[0].opened - attack.start:.2f} s" if naming else "notice" * bool(noticing),
+                len(outcome.incidents),
+                len(outcome.notices),
+                delay,
                 ", ".join(checks),
                 f"{rule[0] - attack.start:.2f} s" if rule else "",
             )
+
+
+def _first_alert(outcome: Outcome, attack: Attack) -> tuple[str, list[str]]:
+    """How soon the attack's id was named, and by which checks."""
+    for incident in outcome.incidents:
+        if attack.subject in (None, *incident.subjects):
+            return f"{incident.opened - attack.start:.2f} s", incident.checks
+    for notice in outcome.notices:
+        if attack.subject in (None, *notice["subjects"]):
+            return "notice", notice["checks"]
+    return "", []
 
 
 def rules(arguments: argparse.Namespace) -> None:
@@ -125,16 +135,21 @@ def held_out(arguments: argparse.Namespace) -> None:
         if len(recordings) == 1:
             recordings = list(recordings[0].iter_slices(len(recordings[0]) // 3 + 1))
         for third in range(min(len(recordings), 3)):
-            others = [r for i, r in enumerate(recordings) if i % 3 != third]
-            detector = train([r.with_columns(label=pl.lit(NORMAL)) for r in others], arguments.seed)
+            others = [
+                records.with_columns(label=pl.lit(NORMAL))
+                for number, records in enumerate(recordings)
+                if number % 3 != third
+            ]
+            detector = train(others, arguments.seed)
             for records in recordings[third::3]:
-                for alert in detect(detector, records).said:
+                for alert in detect(detector, records).alerts:
                     print(f"{vehicle}: {alert}")
 
 
 def ablation(arguments: argparse.Namespace) -> None:
     print("What each check fires on, and what would have no alert without it")
-    fired, lost = Counter[str](), {check.name: list[str]() for check in CHECKS}
+    fired = Counter[str]()
+    lost = {check.name: list[str]() for check in CHECKS}
     for vehicle in _chosen(arguments, ATTACKED):
         detector = detector_of(vehicle, arguments.seed)
         for name, records in read(f"drives/{vehicle}/attacks/*").items():
@@ -142,7 +157,7 @@ def ablation(arguments: argparse.Namespace) -> None:
             for check in whole.checks:
                 fired[check] += 1
                 without = detect(replace(detector, mutes=[f"*:{check}"]), records)
-                if (whole.incidents and not without.incidents) or not without.said:
+                if (whole.incidents and not without.incidents) or not without.alerts:
                     lost[check].append(name.partition(".")[0])
     header("Check", "Attacks that it fires on", "Lost without it")
     for check in fired:

@@ -10,6 +10,7 @@ attack if an incident names its id by a second after its end, and a rule if it f
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -29,7 +30,7 @@ JUDGES = "Roadsentry", "Step rule", "Timing rule"
 
 
 def _shifted(signal: Signal, data: np.ndarray, shares: np.ndarray | float) -> np.ndarray:
-    """By so many times its range, to the side that has room."""
+    """Payloads with the signal moved by so many times its range, to the side that has room."""
     top = (1 << signal.field.width) - 1
     way = signal.range if signal.high + signal.range < top else -signal.range
     return signal.field.write(data, np.clip(signal.field.read(data) + way * shares, 0, top))
@@ -71,13 +72,14 @@ def attacks(
     sizes = np.array([len(drive) for drive in drives])
     for _ in range(MOST_TRIES):
         drive = drives[rng.choice(len(drives), p=sizes / sizes.sum())]
-        signal, first = signals[rng.integers(len(signals))], rng.choice(drive["time"].to_numpy())
+        signal = signals[rng.integers(len(signals))]
+        first = rng.choice(drive["time"].to_numpy())
         piece = drive.filter(pl.col("time").is_between(first, first + LEAD + SECONDS + TAIL))
-        own = piece.filter(id=signal.id)
-        gaps = np.diff([first, *own["time"], first + LEAD + SECONDS + TAIL])
+        of_victim = piece.filter(id=signal.id)
+        gaps = np.diff([first, *of_victim["time"], first + LEAD + SECONDS + TAIL])
         if gaps.max() > step_rule.PAUSE or signal.range > 1 << signal.field.width - 1:
             continue
-        clean = CleanRecording(piece, {})
+        clean = CleanRecording(piece, layouts={})
         is_during = (clean.clock >= LEAD) & (clean.clock < LEAD + SECONDS)
         frames = clean.traffic[is_during & (piece["id"] == signal.id).to_numpy()]
         heard = drive.filter(id=signal.id)["data"].to_numpy()
@@ -87,28 +89,27 @@ def attacks(
         is_off = np.abs(signal.field.read(frames["data"]) - true) > signal.range / 4
         if is_off.mean() >= 2 / SECONDS:
             edit = OTHERS[kind](frames) if kind in OTHERS else Edit(changed=frames)
-            attacked = clean.with_episodes([Episode(kind, own["bus"][0], edit)])
-            yield attacked, CAN.grouping.subjects(own)[0], piece["time"][0] + LEAD
+            attacked = clean.with_episodes([Episode(kind, of_victim["bus"][0], edit)])
+            yield attacked, CAN.grouping.subjects(of_victim)[0], piece["time"][0] + LEAD
 
 
 def score(vehicle: str, seed: int, totals: dict[str, Counter[str]]) -> None:
-    training, drives = (
-        [*read(f"drives/{vehicle}/{part}/*").values()] for part in ("train", "test")
-    )
-    detector, rng = detector_of(vehicle, 0), np.random.default_rng(seed)
+    training = list(read(f"drives/{vehicle}/train/*").values())
+    drives = list(read(f"drives/{vehicle}/test/*").values())
+    detector = detector_of(vehicle, seed=0)
+    rng = np.random.default_rng(seed)
     signals, limits = step_rule.learn(training), timing_rule.learn(training)
 
     def alerts(records: pl.DataFrame, victim: str | None = None) -> list[list[float]]:
         incidents = detect(detector, records).incidents
-        ours = [own.opened for own in incidents if victim in (None, *own.subjects)]
+        ours = [incident.opened for incident in incidents if victim in (None, *incident.subjects)]
         return [ours, step_rule.incidents(signals, records), timing_rule.incidents(limits, records)]
 
     for drive in drives:
         totals["false"].update(dict(zip(JUDGES, map(len, alerts(drive)), strict=True)))
         totals["false"]["seconds"] += drive["time"][-1] - drive["time"][0]
     for kind in *FORGERIES, *OTHERS:
-        made = attacks(kind, drives, signals, rng)
-        for _, (records, victim, start) in zip(range(EACH_KIND), made, strict=False):
+        for records, victim, start in islice(attacks(kind, drives, signals, rng), EACH_KIND):
             found = Counter(attacks=1)
             for judge, times in zip(JUDGES, alerts(records, victim), strict=True):
                 found[judge] = int(any(start <= time < start + SECONDS + 1 for time in times))
@@ -120,7 +121,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, action="append", help="of the attacks")
     parser.add_argument("--vehicle", action="append")
-    arguments, totals = parser.parse_args(), defaultdict[str, Counter[str]](Counter)
+    arguments = parser.parse_args()
+    totals = defaultdict[str, Counter[str]](Counter)
     for seed in arguments.seed or [0]:
         totals["false"].clear()  # the clean drives are the same for each seed
         for name in arguments.vehicle or TESTED:

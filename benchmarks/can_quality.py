@@ -41,17 +41,14 @@ class Outcome:
     notices: list[dict]
 
     @property
-    def said(self) -> list[str]:
+    def alerts(self) -> list[str]:
         incidents = [f"incident: {incident.reason}" for incident in self.incidents]
         return incidents + [f"notice: {notice['reason']}" for notice in self.notices]
 
     @property
     def checks(self) -> set[str]:
-        alerts = [
-            *(incident.checks for incident in self.incidents),
-            *(n["checks"] for n in self.notices),
-        ]
-        return {check for checks in alerts for check in checks}
+        of_incidents = {check for incident in self.incidents for check in incident.checks}
+        return of_incidents | {check for notice in self.notices for check in notice["checks"]}
 
     @property
     def attack(self) -> np.ndarray:
@@ -77,8 +74,8 @@ def clean(arguments: argparse.Namespace) -> None:
 
 
 def volvo(training: str, seed: int) -> None:
-    early = [r.filter(SECONDS < VOLVO_CUT) for r in read(f"daga-volvo/{training}").values()]
-    detector = train(early, seed)
+    recordings = read(f"daga-volvo/{training}").values()
+    detector = train([records.filter(SECONDS < VOLVO_CUT) for records in recordings], seed)
     row("File", "F1", "Missed", "False frames", "Incidents")
     for name, records in read("daga-volvo/*").items():
         row(name, *detect(detector, records.filter(SECONDS >= VOLVO_CUT)).scores)
@@ -90,7 +87,9 @@ def spark(arguments: argparse.Namespace) -> None:
     detector = train([records.filter(SECONDS < SPARK_CUT)], arguments.seed)
     outcome = detect(detector, records.filter(SECONDS >= SPARK_CUT))
     began = outcome.records["time"].filter(outcome.attack)[0]
-    delays = ", ".join(f"{(i.opened - began) * 1000:.0f} ms" for i in outcome.incidents)
+    delays = ", ".join(
+        f"{(incident.opened - began) * 1000:.0f} ms" for incident in outcome.incidents
+    )
     row("F1", "Missed", "False frames", "Incidents", "Opened after")
     row(*outcome.scores, delays)
 
@@ -101,8 +100,8 @@ def masquerade(arguments: argparse.Namespace) -> None:
     row("File", "F1", "Missed", "False frames", "Incidents", "Attacked ids named", "Reason")
     road = read("road-masquerade/*")
     # A second's frames before each attack go to the test, as context.
-    cuts = {name: (r["label"] != NORMAL).arg_max() - 5000 for name, r in road.items()}
-    detector = train([r.head(cuts[name]) for name, r in road.items()], arguments.seed)
+    cuts = {name: (records["label"] != NORMAL).arg_max() - 5000 for name, records in road.items()}
+    detector = train([records.head(cuts[name]) for name, records in road.items()], arguments.seed)
     for name, records in road.items():
         masquerade_row(name, detect(detector, records.slice(cuts[name])))
     (benign,) = read("crysys/*benign.log").values()
@@ -129,7 +128,8 @@ def day(arguments: argparse.Namespace) -> None:
     print("with key cycles, diagnostics and one injected attack of each kind in each.\n")
     rng = np.random.default_rng(arguments.seed)
     detector = train([simulation.drive(300, rng, key_cycle=True) for _ in range(4)], arguments.seed)
-    found, false = Counter[str](), []
+    found = Counter[str]()
+    false = []
     drives = max(round(arguments.hours * 3600 / DRIVE_SECONDS), 1)
     for _ in range(drives):
         records = simulation.drive(DRIVE_SECONDS, rng, key_cycle=True)
@@ -139,7 +139,11 @@ def day(arguments: argparse.Namespace) -> None:
         true = []
         for episode in episodes:
             times = episode.edit.frames["time"] + records["time"][0]
-            during = [i for i in incidents if i.start <= times.max() + 1 and i.end >= times.min()]
+            during = [
+                incident
+                for incident in incidents
+                if incident.start <= times.max() + 1 and incident.end >= times.min()
+            ]
             found[episode.label] += bool(during)
             true += during
         false += [incident for incident in incidents if incident not in true]
@@ -151,8 +155,8 @@ def day(arguments: argparse.Namespace) -> None:
 
 def read(pattern: str) -> dict[str, pl.DataFrame]:
     return {
-        Path(r.name).name: r.whole().filter(pl.col("problem").is_null())
-        for r in open_recordings(sorted(real("can").glob(pattern)))
+        Path(recording.name).name: recording.whole().filter(pl.col("problem").is_null())
+        for recording in open_recordings(sorted(real("can").glob(pattern)))
     }
 
 

@@ -8,11 +8,13 @@ from roadsentry.operation.drift import Baseline
 from roadsentry.operation.retraining import profile_changes
 from tests.registry.workshop import flows
 
-OWN = {"recording": pl.lit("a"), "injected": False, "unit": 0, "context_only": False}
+DATA_SET_COLUMNS = {"recording": pl.lit("a"), "injected": False, "unit": 0, "context_only": False}
 
 
 def learn(domain, records):
-    return get_domain(domain).profiles["default"].learn(records.with_columns(**OWN), None)
+    return (
+        get_domain(domain).profiles["default"].learn(records.with_columns(**DATA_SET_COLUMNS), None)
+    )
 
 
 def updated(frames):
@@ -32,8 +34,12 @@ def test_a_firmware_update_shows_in_the_profile_and_as_drift():
     assert [change.split()[0] for change in changes if "is sent every" in change] == [slowed]
     assert profile_changes(old, old) == []
 
-    baseline = Baseline.of(old, held_out.with_columns(**OWN, part=pl.lit("validation")))
-    calm, changed = (baseline.drift(frames.with_columns(**OWN)) for frames in (again, after))
+    baseline = Baseline.of(
+        old, held_out.with_columns(**DATA_SET_COLUMNS, part=pl.lit("validation"))
+    )
+    calm, changed = (
+        baseline.drift(frames.with_columns(**DATA_SET_COLUMNS)) for frames in (again, after)
+    )
     # Each drive starts its senders anew, so the order of ids drifts between any two.
     assert {feature for feature, index in calm.items() if index > 0.25} <= {"order"}
     assert min(changed["unknown_id"], changed["recent_suspects"]) > 0.25

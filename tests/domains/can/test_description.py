@@ -6,14 +6,16 @@ import pytest
 
 import roadsentry
 from roadsentry.cli import app
-from tests.browser import browser, visit  # noqa: F401
+from tests.browser import browser, visit
 from tests.detection.samples import DOMAINS, sample
 from tests.domains.can import bench
+
+__all__ = ["browser", "visit"]  # Pytest finds fixtures among a module's names.
 
 
 def test_each_id_has_what_was_learned_and_what_may_pass(small_profile):
     facts = roadsentry.describe(bench.checks_alone(small_profile))
-    ids = {own["id"]: own for own in facts["ids"]}
+    ids = {described["id"]: described for described in facts["ids"]}
     request, switch = ids["0x100"], ids["0x130"]
     assert request["period"] == pytest.approx(0.01) and request["counter"] == "byte 7 (mask 0F)"
     assert request["signals"][0]["range"] == pytest.approx([700, 3300], abs=30)
@@ -36,7 +38,7 @@ def test_more_driving_helps_while_new_things_still_come():
 
 
 @pytest.mark.parametrize("name", DOMAINS)
-def test_text_json_and_page_agree(name, tmp_path, capsys, visit):  # noqa: F811
+def test_text_json_and_page_agree(name, tmp_path, capsys, visit):
     bundle = str(sample(name).bundle)
     app(["describe", bundle, "--json"], standalone_mode=False)
     facts = json.loads(capsys.readouterr().out)

@@ -62,7 +62,7 @@ def clean(drive, data_set, monkeypatch):
     )
 
 
-def test_a_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
+def test_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
     copies, notes = augmentation.augment(clean, np.random.default_rng(0))
     assert set(copies.filter(~pl.col("context_only"))["label"]) == {
         "normal",
@@ -72,7 +72,7 @@ def test_a_augmentation_holds_every_learnable_kind_and_warns_when_short(clean):
     assert copies.join(clean, on=["line", "unit", "part"], how="anti").is_empty()
 
 
-def test_a_augmentation_draws_nothing_from_the_test_part(clean):
+def test_augmentation_draws_nothing_from_the_test_part(clean):
     other = clean.with_columns(
         data=pl.when(part="test").then(pl.col("data") // 3).otherwise("data")
     )

@@ -31,7 +31,8 @@ def test_noise_has_no_layout():
 
 def test_a_checksum_that_counts_while_the_wheel_is_still_is_no_counter():
     """The counter spans two bytes. The field above it is minus the sum of counter and angle."""
-    count, angle = np.arange(3000) % 16, np.zeros(3000, int)
+    count = np.arange(3000) % 16
+    angle = np.zeros(3000, int)
     angle[2900:] = np.arange(100) * 3
     data = (angle << 4 | count << 23 | (-count - angle) % 256 << 27).astype(np.uint64)
     assert find_layout(data[:-1, None], data[1:, None], 8).counter == Counter(Field(23, 4), 1, 16)

@@ -47,7 +47,8 @@ def test_a_real_truck_is_attacked_under_an_id_that_training_never_held(real_data
     detector = checks_alone(learn(*read("drives/truck/train/normal*").values()))
     for name, records in read("drives/truck/attacks/*").items():
         attack = attack_in(name, records)
-        naming = [i for i in detect(detector, records).incidents if attack.subject in i.subjects]
+        incidents = detect(detector, records).incidents
+        naming = [incident for incident in incidents if attack.subject in incident.subjects]
         assert naming[0].opened - attack.start < 1, name
 
 
@@ -58,16 +59,18 @@ def test_a_real_car_is_quiet_on_other_drives_and_its_attacks_are_one_incident(re
     for name, records in read("drives/leaf/attacks/*").items():
         outcome = detect(detector, records)
         is_strong = name.startswith(("torque_ramp", "uds_reflash", "bms_off", "gear_reverse"))
-        assert len(outcome.incidents) == is_strong and outcome.said, name
+        assert len(outcome.incidents) == is_strong and outcome.alerts, name
 
 
 def test_the_checks_name_what_the_model_never_learned(detector, drive):
     reset = frames(np.arange(9, 10, 0.05), "7E0", "021101")
-    assert [i.label for i in detect(detector, added(drive, reset)).incidents] == ["diagnostic"]
+    incidents = detect(detector, added(drive, reset)).incidents
+    assert [incident.label for incident in incidents] == ["diagnostic"]
 
 
 def test_a_mute_travels_in_the_bundle_and_holds_in_the_api(detector, drive, tmp_path):
-    get_domain("can").injector.write(without(drive, [0x316], 5, 12), log := tmp_path / "drive.log")
+    log = tmp_path / "drive.log"
+    get_domain("can").injector.write(without(drive, [0x316], 5, 12), log)
     save_bundle(detector, tmp_path / "plain")
     export_bundle(tmp_path / "plain", tmp_path / "muted", ["0x316:silence"])
     for bundle, count in ("plain", 1), ("muted", 0):
@@ -80,17 +83,18 @@ def test_a_mute_travels_in_the_bundle_and_holds_in_the_api(detector, drive, tmp_
     [("0.1/h", False, "takes 10 hours to show"), ("2000/h", True, None)],
 )
 def test_a_budget_of_incidents_sets_the_checks_limits_or_says_that_it_cannot(
-    drive, tmp_path, monkeypatch, budget, is_lowered, warning
+    drive, tmp_path, monkeypatch, *, budget, is_lowered, warning
 ):
     monkeypatch.setattr(augmentation, "COPIED_FRAMES", 50_000)
-    get_domain("can").injector.write(drive, log := tmp_path / "drive.csv")
+    log = tmp_path / "drive.csv"
+    get_domain("can").injector.write(drive, log)
     settings = {
         "threshold": {"false_alarms": budget},
         "recipes": {"boosted": {"model": {"rounds": 5}}},
     }
     plan, data = load_data([log], settings=settings, clean=True)
     fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
-    said = [own for own in fitted.notes if "the checks raise" in own]
-    assert [warning in own for own in said] == [True] * bool(warning)
+    notes = [note for note in fitted.notes if "the checks raise" in note]
+    assert [warning in note for note in notes] == ([True] if warning else [])
     slower = added(drive, frames(np.arange(10, 10.14, 0.01), "123", "00"))
     assert bool(detect(fitted.detector, slower).incidents) == is_lowered

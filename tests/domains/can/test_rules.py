@@ -51,7 +51,8 @@ SLOW = frames(np.arange(5, 30, 2.5), "123", "DEAD")
 
 @pytest.fixture(scope="module")
 def dbc(tmp_path_factory):
-    (path := tmp_path_factory.mktemp("dbc") / "car.dbc").write_text(DBC)
+    path = tmp_path_factory.mktemp("dbc") / "car.dbc"
+    path.write_text(DBC)
     return path
 
 
@@ -70,7 +71,8 @@ def ruled(small_training, dbc):
 
 @given(st.integers(0, 470), st.integers(1, 32), st.booleans(), st.binary(min_size=64, max_size=64))
 def test_signals_are_read_as_cantools_reads_them(tmp_path_factory, start, length, big, payload):
-    (path := tmp_path_factory.getbasetemp() / "one.dbc").write_text(
+    path = tmp_path_factory.getbasetemp() / "one.dbc"
+    path.write_text(
         'VERSION ""\nBU_: E\nBO_ 1 M: 64 E\n'
         f' SG_ S : {start}|{length}@{int(not big)}+ (1,0) [0|0] "" E\n'
     )
@@ -93,7 +95,8 @@ def test_a_dbc_file_gives_names_ranges_and_rare_messages(ruled, small_drive):
 
 def test_multiplexed_signals_are_followed_apart(small_training, small_drive, dbc):
     def cells(seconds, stuck_from=np.inf):
-        rng, times = np.random.default_rng(0), np.arange(0, seconds, 0.02)
+        rng = np.random.default_rng(0)
+        times = np.arange(0, seconds, 0.02)
         values = [
             3000 + 20_000 * (i % 2) + int(90 * np.sin(t) + rng.normal(0, 4))
             for i, t in enumerate(times)
@@ -112,12 +115,10 @@ def test_a_dbc_file_that_does_not_fit_is_said(small_drive, drive, dbc, tmp_path)
     def notes(records, path=dbc):
         return get_domain("can").splitter.combine([data_set(records)], CanOptions(dbc=path))[1]
 
-    assert "has another cycle time for 1 of the 3 ids in the traffic: 0x130" in "".join(
-        fitting := notes(small_drive.filter(ID.is_in([0x100, 0x130, 0x200])))
-    )
-    assert (
-        "does not fit" not in "".join(fitting) and "does not fit this traffic" in notes(drive)[-1]
-    )
+    fitting = "".join(notes(small_drive.filter(ID.is_in([0x100, 0x130, 0x200]))))
+    assert "has another cycle time for 1 of the 3 ids in the traffic: 0x130" in fitting
+    assert "does not fit" not in fitting
+    assert "does not fit this traffic" in notes(drive)[-1]
     (tmp_path / "other.dbc").write_text("not a database")
     with pytest.raises(DataError, match="cannot be read as a DBC file"):
         notes(drive, tmp_path / "other.dbc")

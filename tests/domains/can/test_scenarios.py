@@ -55,10 +55,8 @@ def test_the_results_can_be_filed_with_the_false_incidents(drive, tmp_path, caps
     harmless = bench.frames(np.arange(3, 5, 0.01), "555", "00")
     get_domain("can").injector.write(bench.joined(drive, harmless), tmp_path / "drive.log")
     aim = ["--attack", "flooding", "--id", "0x0", "--start", "12", "--length", "1"]
-    app(
-        ["inject", str(tmp_path / "drive.log"), out := str(tmp_path / "out.log"), *aim],
-        standalone_mode=False,
-    )
+    out = str(tmp_path / "out.log")
+    app(["inject", str(tmp_path / "drive.log"), out, *aim], standalone_mode=False)
     for name in "test.csv", "test.html":
         capsys.readouterr()
         options = ["--json", "--report", str(tmp_path / name)]
@@ -75,14 +73,17 @@ def test_the_results_can_be_filed_with_the_false_incidents(drive, tmp_path, caps
 @pytest.mark.parametrize("attack", ["masquerade", "spoofing"])
 def test_counters_and_checksums_stay_valid(profile, drive, attack, tmp_path):
     described = roadsentry.describe(bench.checks_alone(profile))["ids"]
-    key = next(own["id"] for own in described if own["counter"] and own["checksum"])
+    key = next(facts["id"] for facts in described if facts["counter"] and facts["checksum"])
     get_domain("can").injector.write(drive, tmp_path / "drive.log")
     aim = {"attack": attack, "id": key, "bits": "8|8@1+", "value": 201, "start": 5, "length": 5}
     roadsentry.inject(tmp_path / "drive.log", tmp_path / "out.log", scenario=[aim])
     attacked = read(tmp_path / "out.log")
     assert set(attacked.filter(label=attack)["data"] // 2**48 % 256) == {201}
-    fired = {check for own in bench.watch(profile, attacked).incidents for check in own.checks}
-    assert not fired & {"checksum", *["counter"] * (attack == "masquerade")}
+    incidents = bench.watch(profile, attacked).incidents
+    fired = {check for incident in incidents for check in incident.checks}
+    assert "checksum" not in fired
+    if attack == "masquerade":
+        assert "counter" not in fired
 
 
 def test_a_long_recording_is_attacked_in_pieces_to_the_same_effect(folder, monkeypatch):
@@ -100,7 +101,7 @@ def test_a_long_recording_is_attacked_in_pieces_to_the_same_effect(folder, monke
 
 
 @pytest.mark.parametrize(
-    ("aim", "said"),
+    ("aim", "cause"),
     [
         ({"signal": "Torque", "value": 1e6}, "Torque holds 0 to 6553.5"),
         ({"signal": "Torqe", "value": 1}, "no signal Torqe"),
@@ -111,8 +112,8 @@ def test_a_long_recording_is_attacked_in_pieces_to_the_same_effect(folder, monke
         ({"id": "0x100", "data": "00", "lenght": 1}, "attacks.0.lenght"),
     ],
 )
-def test_a_bad_aim_is_refused_with_its_cause(folder, aim, said):
-    with pytest.raises(SettingsError, match=said):
+def test_a_bad_aim_is_refused_with_its_cause(folder, aim, cause):
+    with pytest.raises(SettingsError, match=cause):
         roadsentry.inject(
             "drive.log", "out.log", scenario=[{"start": 1, "length": 2} | aim], dbc="car.dbc"
         )

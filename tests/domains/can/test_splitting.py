@@ -29,7 +29,7 @@ def test_a_shared_stretch_is_never_used_on_two_sides(
     assert (sides > 1).sum() <= 20
 
 
-def test_a_copy_at_another_time_has_the_same_units_and_is_spare(training_drive, data_set):
+def test_a_copy_at_another_time_has_the_same_units_and_only_gives_context(training_drive, data_set):
     records = split(data_set(training_drive, training_drive.with_columns(pl.col("time") + 77)))
     first, second = records.partition_by("recording")
     assert first["unit"].equals(second["unit"])
