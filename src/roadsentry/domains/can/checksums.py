@@ -47,14 +47,16 @@ NAMES = {
     E2E_PROFILE_5: "E2E profile 5",
     E2E_PROFILE_6: "E2E profile 6",
 }
-SUMS = [*map(int, list(Sum)[1:])]
+SUMS = [int(kind) for kind in Sum if kind != Sum.NONE]
 COMMON_CRCS = [CRC_J1850, CRC_AUTOSAR, E2E_PROFILE_2, E2E_PROFILE_5, E2E_PROFILE_6]
 # A polynomial without its lowest term would waste a bit.
 OTHER_CRCS = list(range(CRC + 3, CRC + 256, 2))
+# The kinds in the order in which they are tried, each with how many residues the counter selects.
+SEARCHES = ((SUMS, 1), (COMMON_CRCS + OTHER_CRCS, 1), (COMMON_CRCS, 2), (COMMON_CRCS, 16))
 
 
 class Checksum(NamedTuple):
-    """It starts in byte `place` of the frame, and leaves one of `residues`, by the counter.
+    """A checksum that starts in byte `place`. The counter selects which of `residues` it leaves.
 
     `covered` has a bit for each byte that it is taken over, with byte 0 lowest. Those of them that
     are `doubtful` never changed in training, and may as well lie outside.
@@ -72,17 +74,20 @@ class Checksum(NamedTuple):
 
     @property
     def name(self) -> str:
-        return NAMES.get(self.kind) or f"CRC-8 0x{self.kind - CRC:02X}"
+        return NAMES.get(self.kind, f"CRC-8 0x{self.kind - CRC:02X}")
 
     def values(self, payloads: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """The right one for each row of words, whose own is zero, with its high byte first."""
-        found = residues(self.kind, self.place, self.covered, payloads.view(np.int64))
+        """Return the right checksum for each row of words, with its high byte first.
+
+        The checksum's own bits must be zero in `payloads`. `counts` are the counter's values.
+        """
+        left = residues(self.kind, self.place, self.covered, payloads.view(np.int64))
         wanted = np.array(self.residues)[counts % len(self.residues)]
         if self.kind == Sum.ADD:
-            return found - wanted
+            return left - wanted
         if self.kind in (Sum.NEGATED, Sum.NIBBLES):
-            return wanted - found
-        value = found ^ wanted
+            return wanted - left
+        value = left ^ wanted
         return value >> 8 | (value & 0xFF) << 8 if self.kind == E2E_PROFILE_5 else value
 
 
@@ -101,7 +106,9 @@ CRC16_TABLE = _crc_table(0x1021, 16)  # CCITT's
 def bits_of_kind(kind: int) -> int:
     if kind == Sum.NONE:
         return 0
-    return 4 if kind == Sum.NIBBLES else 16 if kind >= E2E_PROFILE_5 else 8
+    if kind == Sum.NIBBLES:
+        return 4
+    return 16 if kind >= E2E_PROFILE_5 else 8
 
 
 @inlined
@@ -111,7 +118,7 @@ def byte_at(payload: np.ndarray, index: int) -> int:
 
 @inlined
 def residue(kind: int, place: int, covered: int, payload: np.ndarray) -> int:
-    """What is left of the checksum over a payload's words, once its own value is taken away."""
+    """Return what is left of the checksum over a payload, once the value in it is taken away."""
     polynomial = CRC_AUTOSAR - CRC if kind == E2E_PROFILE_2 else kind - CRC
     total = index = 0
     while covered and index < 64:
@@ -126,29 +133,29 @@ def residue(kind: int, place: int, covered: int, payload: np.ndarray) -> int:
             else:
                 total = total << 8 & 0xFFFF ^ CRC16_TABLE[total >> 8 ^ byte]
         covered, index = covered >> 1, index + 1
-    own = byte_at(payload, place)
+    stated = byte_at(payload, place)
     if kind == Sum.NIBBLES:
-        return total + own + (own >> 4) & 0xF
+        return total + stated + (stated >> 4) & 0xF
     if kind == Sum.ADD or kind == Sum.NEGATED:
-        return total + (own if kind == Sum.NEGATED else -own) & 0xFF
+        return total + (stated if kind == Sum.NEGATED else -stated) & 0xFF
     if kind < E2E_PROFILE_5:
-        return (CRC8_TABLES[polynomial, total] if kind == E2E_PROFILE_2 else total) ^ own
+        return (CRC8_TABLES[polynomial, total] if kind == E2E_PROFILE_2 else total) ^ stated
     for _ in range(2):
         total = total << 8 & 0xFFFF ^ CRC16_TABLE[total >> 8]
     second = byte_at(payload, place + 1)
-    return total ^ (second << 8 | own if kind == E2E_PROFILE_5 else own << 8 | second)
+    return total ^ (second << 8 | stated if kind == E2E_PROFILE_5 else stated << 8 | second)
 
 
 @njit(cache=True, nogil=True)
 def residues(kind: int, place: int, covered: int, payloads: np.ndarray) -> np.ndarray:
-    found = np.empty(len(payloads), np.int64)
+    left = np.empty(len(payloads), np.int64)
     for row in range(len(payloads)):
-        found[row] = residue(kind, place, covered, payloads[row])
-    return found
+        left[row] = residue(kind, place, covered, payloads[row])
+    return left
 
 
 def find_checksum(payloads: np.ndarray, length: int, word: int, counts: np.ndarray) -> Checksum:
-    """The one that stands in this word of a message's consecutive payloads, if there is one.
+    """Find the checksum in this word of a message's consecutive payloads, if there is one.
 
     `counts` are the values of what may be its counter.
     """
@@ -159,50 +166,52 @@ def find_checksum(payloads: np.ndarray, length: int, word: int, counts: np.ndarr
     if len(rows) < LEAST_PAYLOADS:
         return Checksum()
     sample = np.ascontiguousarray(payloads[rows]).view(np.int64)
-    values = np.array([len(np.unique(column)) for column in every_byte[rows].T])
+    distinct = np.array([len(np.unique(column)) for column in every_byte[rows].T])
     # A checksum changes nearly whenever another byte does. Most stand last.
-    own = range(8 * word, min(8 * word + 8, length))
-    places = [p for p in own if values[p] >= LEAST_VALUES and changes[p] > changes.max() / 2]
-    places.sort(key=lambda place: place != own[-1])
-    for kinds, period in (
-        (SUMS, 1),
-        (COMMON_CRCS + OTHER_CRCS, 1),
-        (COMMON_CRCS, 2),
-        (COMMON_CRCS, 16),
-    ):
-        turns = counts[rows] % period
-        if len(rows) - len(np.unique(turns)) < LEAST_PAYLOADS - 1 + (period > 1) * MOST_RESIDUES:
+    in_word = range(8 * word, min(8 * word + 8, length))
+    is_lively = (distinct >= LEAST_VALUES) & (changes > changes.max(initial=0) / 2)
+    places = [place for place in in_word if is_lively[place]]
+    places.sort(key=lambda place: place != in_word[-1])
+    for kinds, period in SEARCHES:
+        phases = counts[rows] % period
+        # The first payload of each phase only gives its residue, and the others confirm that.
+        confirming = len(rows) - len(np.unique(phases))
+        if confirming < LEAST_PAYLOADS - 1 + (MOST_RESIDUES if period > 1 else 0):
             continue
         kind, place, covered = _search(
-            np.array(kinds), np.array(places, int), length, sample, turns
+            np.array(kinds), np.array(places, int), length, sample, phases
         )
         # Over bytes that never change, a table by the counter would fit the counter itself.
-        if kind and any(covered >> index & 1 for index in np.flatnonzero(values > 1).tolist()):
-            found = np.full(period, UNSEEN)
-            found[turns] = residues(kind, place, covered, sample)
-            checksum = Checksum(kind, place, tuple(found.tolist()), covered)
-            return checksum if kind >= CRC else _as_far_as_shown(checksum, values, len(rows))
+        if kind and any(covered >> index & 1 for index in np.flatnonzero(distinct > 1).tolist()):
+            by_phase = np.full(period, UNSEEN)
+            by_phase[phases] = residues(kind, place, covered, sample)
+            checksum = Checksum(kind, place, tuple(by_phase.tolist()), covered)
+            return checksum if kind >= CRC else _confirm_sum(checksum, distinct, len(rows))
     return Checksum()
 
 
-def _as_far_as_shown(checksum: Checksum, values: np.ndarray, payloads: int) -> Checksum:
-    """A sum is the same with and without a byte that never changes."""
-    covered = [index for index in range(len(values)) if checksum.covered >> index & 1]
-    varied = np.count_nonzero(values[[*covered, checksum.place]] >= LEAST_VALUES)
+def _confirm_sum(checksum: Checksum, distinct: np.ndarray, payloads: int) -> Checksum:
+    """Drop a sum that too few bytes bear out, and note the bytes that it may not cover.
+
+    A sum holds as well without a byte that never changes. `distinct` counts each byte's values.
+    """
+    covered = [index for index in range(len(distinct)) if checksum.covered >> index & 1]
+    varied = np.count_nonzero(distinct[[*covered, checksum.place]] >= LEAST_VALUES)
     if varied < LEAST_SUMMED_BYTES or payloads < LEAST_SUMMED_PAYLOADS:
         return Checksum()
-    moving = [index for index in covered if values[index] > 1]
+    moving = [index for index in covered if distinct[index] > 1]
     doubtful = sum(1 << index for index in covered if not moving[0] <= index <= moving[-1])
     return checksum._replace(doubtful=int(np.uint64(doubtful).view(np.int64)))
 
 
 @njit(cache=True, nogil=True)
 def _search(
-    kinds: np.ndarray, places: np.ndarray, length: int, payloads: np.ndarray, turns: np.ndarray
+    kinds: np.ndarray, places: np.ndarray, length: int, payloads: np.ndarray, phases: np.ndarray
 ) -> tuple[int, int, int]:
-    """The first kind, place and covered bytes that leave one residue for each turn.
+    """Return the first kind, place and covered bytes that leave one residue for each phase.
 
-    The widest stretch comes first. One starts with the frame, its word or the checksum itself.
+    The widest stretch of bytes is tried first. A stretch starts with the frame, with the checksum's
+    word or with the checksum itself.
     """
     for kind in kinds:
         size = max(bits_of_kind(kind) // 8, 1)
@@ -213,7 +222,7 @@ def _search(
                 for end in range(length, first + 1, -1):
                     stretch = (-1 if end == 64 else (1 << end) - 1) >> first << first
                     covered = stretch & ~((1 << size) - 1 << place)
-                    if covered and _holds(kind, place, covered, payloads, turns):
+                    if covered and _holds(kind, place, covered, payloads, phases):
                         return kind, place, covered
                     if kind >= CRC and end < place:
                         break
@@ -221,11 +230,11 @@ def _search(
 
 
 @njit(cache=True, nogil=True)
-def _holds(kind: int, place: int, covered: int, payloads: np.ndarray, turns: np.ndarray) -> bool:
-    left = np.full(MOST_RESIDUES, UNSEEN)
+def _holds(kind: int, place: int, covered: int, payloads: np.ndarray, phases: np.ndarray) -> bool:
+    by_phase = np.full(MOST_RESIDUES, UNSEEN)
     for row in range(len(payloads)):
-        found = residue(kind, place, covered, payloads[row])
-        if left[turns[row]] != found and left[turns[row]] != UNSEEN:
+        left = residue(kind, place, covered, payloads[row])
+        if by_phase[phases[row]] != left and by_phase[phases[row]] != UNSEEN:
             return False
-        left[turns[row]] = found
+        by_phase[phases[row]] = left
     return True

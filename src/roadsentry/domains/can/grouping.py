@@ -19,12 +19,13 @@ class CanGrouping(Grouping):
     )
 
     def subjects(self, records: pl.DataFrame) -> pl.Series:
-        distinct = np.unique(keys := keys_of(records) & ~np.uint32(REMOTE))
+        keys = keys_of(records) & ~np.uint32(REMOTE)
+        distinct = np.unique(keys)
         names = [name_of(key) for key in distinct.tolist()]
         return pl.Series(names, dtype=pl.Enum(names))[distinct.searchsorted(keys)]
 
     def group_keys(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
-        # By bus alone, since the frames of one attack resemble several classes.
+        # Frames are grouped by bus alone, since the frames of one attack resemble several classes.
         return records["bus"]
 
     def scopes(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
@@ -37,4 +38,5 @@ class CanGrouping(Grouping):
         return keys_of(records)
 
     def details(self, label: str, scope: str, records: pl.DataFrame | None) -> dict[str, Any]:
-        return {"bus": (scope if records is None else records["bus"][0]) or None}
+        bus = scope if records is None else records["bus"][0]
+        return {"bus": bus or None}
