@@ -7,16 +7,16 @@ from typing import Any
 
 from numba import njit
 
-# These allocate nothing, so they need no reference counts.
+# Functions that are compiled so allocate nothing, and need no reference counts.
 compiled: Any = njit(nogil=True, error_model="numpy", _nrt=False)  # type: ignore
-# For what every frame goes through, as a call would copy each array's description.
+# What every frame goes through is inlined, as a call would copy each array's description.
 inlined: Any = njit(nogil=True, error_model="numpy", _nrt=False, forceinline=True)  # type: ignore
 cached: Any = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @cache
 def digest() -> int:
-    """Of every file here that has compiled code or its tables.
+    """Return a checksum of the files that the compiled passes are made from. It is never 0.
 
     Numba's cache watches only a function's own file and what it closes over, so a cached function
     that calls into other files closes over this.
@@ -24,7 +24,7 @@ def digest() -> int:
     patterns = (
         "checksums.py",
         "profiles/tables.py",
-        "profiles/checks/applying.py",
+        "profiles/checks/buckets.py",
         "profiles/observing/*.py",
     )
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))

@@ -1,13 +1,11 @@
-"""Which learned bus each bus name of the input is. Loggers rename and swap them, so ids decide."""
-
-from collections import Counter
-from dataclasses import replace
+"""A channel is one bus name of the input. Loggers swap names, so its ids say which bus it is."""
 
 import numpy as np
 
 from roadsentry.domains.can.profiles.checks.checker import Checker, Context
 from roadsentry.domains.can.profiles.observing.features import NAMES
 from roadsentry.domains.can.profiles.observing.observations import Observed
+from roadsentry.domains.can.profiles.protocols.observation_log import frames_at
 from roadsentry.domains.can.profiles.protocols.routing import Protocols
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.profiles.watch import BusWatch
@@ -19,18 +17,24 @@ TRIAL_FRAMES = 1000  # after which a name is believed, if the ids have said noth
 
 
 class Channel:
-    """The frames under one name. It is `matched` once half of a bus's steady ids are heard on it.
+    """The frames under one name, which go to the `watch` of the learned bus that they belong to.
 
-    Ids count, not frames, so a flood changes nothing.
+    A channel is `matched` to a bus once half of that bus's steady ids are heard on it. Ids count,
+    not frames, so a flood changes nothing.
     """
 
     def __init__(self, context: Context, buses: list[BusProfile]) -> None:
-        self.name, self.buses, self.context = context.bus, buses, context
-        self._protocols, self._checker = Protocols(None, context.policy), Checker(context)
+        self.name = context.bus
+        self.buses = buses
+        self.context = context
+        self._protocols = Protocols(profile=None, policy=context.policy)
+        self._checker = Checker(context)
         self.matched: BusProfile | None = None
         self.watch: BusWatch | None = None
-        self.frames = self.unwatched = self.known_frames = self.heard_at = 0
+        self.frames = self.unwatched = self.known_frames = 0
+        self.heard_at = 0  # the frames of the whole input, up to this channel's latest
         self.time = np.nan
+        # For each learned bus, the frames that each of its ids has had here.
         self.counts = [np.zeros(len(bus.messages), int) for bus in buses]
 
     @property
@@ -40,70 +44,68 @@ class Channel:
     def shares(self) -> list[float]:
         """For each learned bus, the share of its steady ids that are heard here."""
         return [
-            float(np.mean(counts[_telling(bus)] >= HEARD))
+            float(np.mean(counts[_identifying_ids(bus)] >= HEARD))
             for bus, counts in zip(self.buses, self.counts, strict=True)
         ]
 
     def next_change(self, keys: np.ndarray) -> int:
-        """How many of these frames can pass before its bus may have to change."""
+        """Return how many of these frames can pass before the channel's bus may have to change."""
         if self.matched:
             return len(keys)
         change = TRIAL_FRAMES - self.frames if self.frames < TRIAL_FRAMES else len(keys)
         for bus, counts in zip(self.buses, self.counts, strict=True):
             numbers = bus.numbers(keys)
-            wanted = np.flatnonzero(np.append(_telling(bus) & (counts < HEARD), False)[numbers])
+            # The last entry is for the number -1, of an id that this bus lacks.
+            is_wanted = np.append(_identifying_ids(bus) & (counts < HEARD), False)
+            wanted = np.flatnonzero(is_wanted[numbers])
             for number, rows in groups(numbers[wanted]):
-                if len(rows) >= (lacking := HEARD - counts[number]):
+                lacking = HEARD - counts[number]
+                if len(rows) >= lacking:
                     change = min(change, wanted[rows[lacking - 1]] + 1)
         return int(min(change, len(keys)))
 
     def update(self, frames: Frames, taken: list[BusProfile]) -> tuple[np.ndarray, list[Finding]]:
-        """`taken` are the buses that are matched under any name."""
+        """Return features and findings. `taken` are the buses that any channel is matched to."""
         result = self.watch.update(frames) if self.watch else self._without_profile(frames, taken)
-        self.frames, self.time = self.frames + len(frames.keys), float(frames.times[-1])
+        self.frames += len(frames.keys)
+        self.time = float(frames.times[-1])
         if not self.matched:
             for bus, counts in zip(self.buses, self.counts, strict=True):
                 counts += np.bincount(bus.numbers(frames.keys) + 1, minlength=len(counts) + 1)[1:]
             shares = zip(self.shares(), self.buses, strict=True)
-            share, best = max(shares, key=lambda own: (own[0], own[1].name == self.name))
+            share, best = max(shares, key=lambda pair: (pair[0], pair[1].name == self.name))
             self.matched = best if share >= 0.5 else None
         return result
 
     def _without_profile(
         self, frames: Frames, taken: list[BusProfile]
     ) -> tuple[np.ndarray, list[Finding]]:
-        """Known ids are out of place here, unless this bus has traffic of its own."""
+        """Check for diagnostics, and for known ids that have strayed from their own bus.
+
+        Known ids are not out of place on a bus where most frames have other ids.
+        """
         count = len(frames.keys)
         self._protocols.observe(frames, np.full(count, -1))
         known, stray = np.zeros((2, count), bool)
         for bus, share in zip(self.buses, self.shares(), strict=True):
-            known |= (own := bus.numbers(frames.keys) >= 0)
-            # With more of them, it is a second adapter on that bus and is about to be matched.
-            stray |= own & (share < 0.25 and any(bus is other for other in taken))
-        so_far = self.known_frames + known.cumsum()
-        stray &= so_far * 2 > self.frames + np.arange(1, count + 1)
+            is_of_bus = bus.numbers(frames.keys) >= 0
+            known |= is_of_bus
+            # With a larger share, it is a second adapter on that bus and is about to be matched.
+            if share < 0.25 and any(bus is other for other in taken):
+                stray |= is_of_bus
+        known_so_far = self.known_frames + known.cumsum()
+        stray &= known_so_far * 2 > self.frames + np.arange(1, count + 1)
         where = self.name or "a bus without a name"
-        for frame in Protocols.each(frames, np.flatnonzero(stray)):
-            self._protocols.notes.add(frame, Observed.STRAY_FRAME, detail=where)
-        self.known_frames, self.unwatched = int(so_far[-1]), self.unwatched + count
+        for frame in frames_at(frames, np.flatnonzero(stray)):
+            self._protocols.log.add(frame, Observed.STRAY_FRAME, detail=where)
+        self.known_frames = int(known_so_far[-1])
+        self.unwatched += count
         features = np.zeros((count, len(NAMES)), np.float32)
-        observed, details = self._protocols.notes.take()
-        return features, self._checker.check(observed, frames, features, details)
+        observations, details = self._protocols.log.take()
+        return features, self._checker.check(observations, frames, features, details)
 
 
-def assign(channels: list[Channel]) -> None:
-    """Give each channel a watch of the bus that it is, or most likely is; or none."""
-    taken = Counter(id(channel.matched) for channel in channels)
-    for channel in channels:
-        buses, bus = channel.buses, channel.matched
-        if not bus and (len(buses) == 1 or channel.frames >= TRIAL_FRAMES):
-            likeliest = buses[int(np.argmax(channel.shares()))] if len(channels) == 1 else None
-            bus = channel.namesake or likeliest
-            bus = None if taken[id(bus)] else bus
-        if not (channel.watch and channel.watch.profile is bus):
-            channel.watch = BusWatch(replace(channel.context, profile=bus)) if bus else None
-
-
-def _telling(bus: BusProfile) -> np.ndarray:
+def _identifying_ids(bus: BusProfile) -> np.ndarray:
+    """Which ids a bus is recognised by: its steady ones, or all if it has none."""
     steady = bus.messages["steady"] > 0
     return steady if steady.any() else ~steady

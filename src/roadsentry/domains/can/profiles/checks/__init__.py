@@ -1,4 +1,6 @@
 """The named checks, which raise incidents and notices whatever a model has learned.
 
-`table` defines them, and `applying` holds what was observed against that table.
+`table` lists them, and `policy` adds a detector's own limits and rules. `checker` turns
+observations into findings: `buckets` decides which checks fire, and `measurements` and `wording`
+give the reason.
 """

@@ -15,13 +15,14 @@ Values = tuple[str, Any, Any, str]
 
 
 class Cause(NamedTuple):
-    """`seen` is the last observation, and `fired` a row of `applying.FIRING`.
+    """The evidence of a finding, which travels with it as its `cause`.
 
-    A bus that training lacked has no `profile`.
+    `seen` is the check's last observation, and `firing` a row of `buckets.FIRING`. A bus that
+    training lacked has no `profile`.
     """
 
     seen: np.void
-    fired: np.void
+    firing: np.void
     payload: bytes
     detail: str
     profile: BusProfile | None
@@ -38,7 +39,7 @@ class Cause(NamedTuple):
 
     @property
     def usual_gap(self) -> float | None:
-        """The id's period, or without one, the gap in its fastest long run."""
+        """The id's period, or if it has none, the gap in its fastest long burst."""
         if not self.profile or self.seen["number"] < 0:
             return None
         timing = self.profile.timing[SECONDS, self.seen["number"]]
@@ -46,12 +47,13 @@ class Cause(NamedTuple):
 
     @property
     def word(self) -> np.void:
+        """What training learned of the eight bytes in which the evidence lies."""
         assert self.profile
         return self.profile.words_of(self.seen["number"])[self.seen["word"]]
 
     @property
     def words(self) -> np.ndarray:
-        """The frame's payload, as one row of them."""
+        """The frame's payload, as one row of eight-byte words."""
         return as_words(self.payload)
 
     @property
@@ -61,7 +63,7 @@ class Cause(NamedTuple):
 
     @property
     def partner(self) -> np.void | None:
-        """Its first, or else its second."""
+        """The signal's first partner, or else its second."""
         if not self.profile or (signal := self.signal) is None:
             return None
         row = signal["partner"] if signal["partner"] >= 0 else signal["second"]
@@ -74,7 +76,7 @@ class Cause(NamedTuple):
 
     @property
     def bits(self) -> int:
-        """The suspect ones, as bits of a whole frame."""
+        """A mask of the suspect bits, over a whole frame."""
         if self.signal is not None:
             return bits_of(self.signal)
         bits = int(self.seen["bits"])

@@ -8,8 +8,8 @@ from roadsentry.domains.can.profiles.observing import observations as when
 class Excuse(NamedTuple):
     """Under `condition`, the checks that name it in `excused_by` pass over an observation.
 
-    One that counts frames still counts each at `discount`. An excuse that `lapses` does not hold
-    while the check that it is `bounded_by` fires.
+    A check that counts frames still counts each at `discount`. An excuse that `lapses` does not
+    hold while the check that it is `bounded_by` fires.
     """
 
     name: str
@@ -103,7 +103,7 @@ EXCUSES = (
     ),
     Excuse(
         "brisk_drive",
-        when.BRISK,
+        when.OTHERS_FAST,
         "In the last 2 s, a signal of another message changed faster than it did in training.",
         bounded_by="shared_drift",
     ),

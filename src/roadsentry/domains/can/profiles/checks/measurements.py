@@ -13,11 +13,11 @@ VALUES_LISTED = 6
 
 
 def level_of(what: str, unit: str = "") -> Callable[[Cause], Values]:
-    """The check's level, against its limit."""
+    """Measure the level of the check's bucket, against its limit."""
 
     def measure(cause: Cause) -> Values:
-        level = round(cause.fired["level"], 1 if unit else None)
-        return what, level, [None, cause.fired["limit"]], unit
+        level = round(cause.firing["level"], 1 if unit else None)
+        return what, level, [None, cause.firing["limit"]], unit
 
     return measure
 
@@ -35,8 +35,8 @@ def length(cause: Cause) -> Values:
 
 
 def frame_gap(cause: Cause) -> Values:
-    """The mean, since the evidence began."""
-    return _gap(cause, cause.fired["gap"])
+    """Measure the mean gap between the id's frames, since the evidence was last reported."""
+    return _gap(cause, cause.firing["gap"])
 
 
 def last_gap(cause: Cause) -> Values:
@@ -70,24 +70,25 @@ def silent_ids(cause: Cause) -> Values:
 
 
 def payloads(cause: Cause) -> Values:
-    """That of the frame in between, against the sender's."""
+    """Measure the payload of the frame in between, against its sender's."""
     size = int(cause.word["length"])
     between = np.array([cause.seen["before"]]).view(np.uint64)
-    spelt = (
+    observed, expected = (
         bytes_of(data)[0, :size].tobytes().hex(" ").upper() for data in (between, _data(cause))
     )
-    return "payload", next(spelt), next(spelt), ""
+    return "payload", observed, expected, ""
 
 
 def counter(cause: Cause) -> Values:
-    own = layout_of(cause.word).counter
-    due = own.advanced(np.array([cause.seen["before"]]).view(np.uint64), 1)
-    return "counter", own.field.read(_data(cause))[0], own.field.read(due)[0], ""
+    learned = layout_of(cause.word).counter
+    due = learned.advanced(np.array([cause.seen["before"]]).view(np.uint64), 1)
+    return "counter", learned.field.read(_data(cause))[0], learned.field.read(due)[0], ""
 
 
 def checksum(cause: Cause) -> Values:
-    layout, words, data = layout_of(cause.word), cause.words, _data(cause).copy()
+    layout = layout_of(cause.word)
     field = layout.checksum_field
+    words, data = cause.words, _data(cause).copy()
     words[:, cause.seen["word"]] &= ~np.uint64(field.mask)
     due = layout.checksum.values(words, layout.counter.field.read(data))
     return "checksum", field.read(data)[0], due[0] % (1 << field.width), ""
@@ -105,7 +106,7 @@ def new_value(cause: Cause) -> Values:
 
 
 def signal_value(cause: Cause) -> Values:
-    """Against its range."""
+    """Measure a signal's value, against its range."""
     decoder, signal = cause.decoder, cause.signal
     assert signal is not None
     value = next(iter(decoder.read(cause.words)[1]), None)
@@ -113,14 +114,15 @@ def signal_value(cause: Cause) -> Values:
 
 
 def jump(cause: Cause) -> Values:
-    """The value, if it has left its range, and otherwise the step."""
+    """Measure the value if it has left its range, and otherwise the step."""
     name, value, ends, unit = signal_value(cause)
     if value is None or not ends[0] <= value <= ends[1]:
         return name, value, ends, unit
     signal = cause.signal
     assert signal is not None
     raw = values_of(signal, cause.words)[1] - cause.seen["before"]
-    step, scale = short_way(raw, int(signal["width"]))[0], abs(cause.decoder.step_of(signal))
+    step = short_way(raw, int(signal["width"]))[0]
+    scale = abs(cause.decoder.step_of(signal))
     return f"jump of {name}", abs(step) * scale, [None, signal["largest_step"] * scale], unit
 
 

@@ -6,28 +6,34 @@ from math import inf
 
 import numpy as np
 
-from roadsentry.domains.can.profiles.checks import applying
-from roadsentry.domains.can.profiles.checks.applying import (
+from roadsentry.domains.can.profiles.checks.buckets import (
+    BACKING,
     BUCKET,
+    CHECK,
     CLOCK,
     MOST_BACKERS,
-    RULE,
-    Buckets,
+    STRONG,
+    WEAK,
+    CheckState,
 )
+from roadsentry.domains.can.profiles.checks.check import DELIBERATE, NUMBERS, Check
 from roadsentry.domains.can.profiles.checks.excuses import EXCUSES
-from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS, DELIBERATE, NUMBERS, Check
+from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS
 from roadsentry.domains.can.profiles.observing.observations import CONDITIONS, Observed
 from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.profiles.rules import Rules
 from roadsentry.domains.can.profiles.tables import BUS_WIDE, UNKNOWN_IDS, BusProfile
 
-STRENGTHS = {"backing": applying.BACKING, "weak": applying.WEAK, "strong": applying.STRONG}
+STRENGTHS = {"backing": BACKING, "weak": WEAK, "strong": STRONG}
 
 Numbers = dict[str, dict[str, float]]
 
 
 def default_numbers() -> Numbers:
-    """By check, and for the excuses' discounts, under `excuses`. JSON has no infinity."""
+    """Return each check's numbers by its name, and the excuses' discounts under `excuses`.
+
+    An infinite number is left out, since JSON has none.
+    """
     numbers = {
         check.name: {name: getattr(check, name) for name in NUMBERS if getattr(check, name) < inf}
         for check in CHECKS
@@ -51,17 +57,22 @@ class Policy:
 
     @cached_property
     def tolerances(self) -> dict[str, float]:
-        """Two checks' limits are also the levels from which anything is observed."""
-        tolerances, stated = TOLERANCES | self.stored_tolerances, self.rules.limits
+        """The bundle's tolerances, three of which follow a limit that a rule states.
+
+        Nothing below `jump` or `apart` is observed, so a lower limit must lower those too.
+        """
+        tolerances = TOLERANCES | self.stored_tolerances
+        stated = self.rules.limits
         for check, name in ("jump", "jump"), ("disagreement", "apart"):
             tolerances[name] = min(tolerances[name], stated.get(check, inf))
         return tolerances | {"key_off_share": stated.get("power_down", tolerances["key_off_share"])}
 
     @cached_property
     def checks(self) -> list[Check]:
-        return [self._as_ruled(c._replace(**self.numbers.get(c.name, {}))) for c in CHECKS]  # type: ignore[arg-type]
+        stored = (check._replace(**self.numbers.get(check.name, {})) for check in CHECKS)  # type: ignore[arg-type]
+        return [self._with_rules(check) for check in stored]
 
-    def _as_ruled(self, check: Check) -> Check:
+    def _with_rules(self, check: Check) -> Check:
         """A limit that a rule states has no ceiling above it, so nothing raises it."""
         limit = None if check.name == "power_down" else self.rules.limits.get(check.name)
         if limit is None and check.counts_frames and self.rules.incident_frames:
@@ -73,7 +84,7 @@ class Policy:
         return check
 
     def limits(self, bus: BusProfile | None) -> np.ndarray:
-        """Each check's, in a row for the bus and then one for each of its ids."""
+        """Return a column of limits for each check, with a row for the bus and one for each id."""
         if id(bus) not in self._limits:
             self._limits[id(bus)] = bus, self._lay_out_limits(bus)
         return self._limits[id(bus)][1]
@@ -89,11 +100,11 @@ class Policy:
                 limits[:, column] = moved.clip(max=check.ceiling)
         return limits
 
-    def buckets(self, limits: np.ndarray) -> Buckets:
-        """Empty ones, for one stream of observations."""
+    def new_state(self, limits: np.ndarray) -> CheckState:
+        """Return empty buckets for one stream of observations."""
         owners = len(limits) + UNKNOWN_IDS
-        return Buckets(
-            rules=self._rules,
+        return CheckState(
+            checks=self._check_records,
             by_kind=self._by_kind,
             limits=limits,
             clock=self._clock.copy(),
@@ -102,10 +113,15 @@ class Policy:
         )
 
     @cached_property
-    def _rules(self) -> np.ndarray:
-        rules, places = np.zeros(len(self.checks), RULE), list(BY_NAME)
-        bounds = {e.bounded_by: e.condition.bit_length() - 1 for e in EXCUSES if e.lapses}
-        for rule, check in zip(rules, self.checks, strict=True):
+    def _check_records(self) -> np.ndarray:
+        records = np.zeros(len(self.checks), CHECK)
+        places = list(BY_NAME)
+        bounds = {
+            excuse.bounded_by: excuse.condition.bit_length() - 1
+            for excuse in EXCUSES
+            if excuse.lapses
+        }
+        for check_record, check in zip(records, self.checks, strict=True):
             backers = [places.index(name) for name in check.backed_by]
             values = check._asdict() | {
                 "strength": STRENGTHS[check.strength],
@@ -113,13 +129,13 @@ class Policy:
                 "yields_to": places.index(check.yields_to) if check.yields_to else -1,
                 "bounds": bounds.get(check.name, -1),
             }
-            for name in RULE.names or ():
-                rule[name] = values[name]
-        return rules
+            for name in CHECK.names or ():
+                check_record[name] = values[name]
+        return records
 
     @cached_property
     def _by_kind(self) -> np.ndarray:
-        observes = self._rules["observes"]
+        observes = self._check_records["observes"]
         by_kind = np.full((len(Observed), np.bincount(observes).max()), -1)
         for kind, row in enumerate(by_kind):
             checks = np.flatnonzero(observes == kind)
@@ -128,7 +144,8 @@ class Policy:
 
     @cached_property
     def _clock(self) -> np.ndarray:
-        clock, discounts = np.zeros(1, CLOCK), self.numbers.get("excuses", {})
+        clock = np.zeros(1, CLOCK)
+        discounts = self.numbers.get("excuses", {})
         for excuse in EXCUSES:
             discount = discounts.get(excuse.name, excuse.discount)
             clock["discounts"][0, excuse.condition.bit_length() - 1] = discount

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from roadsentry.domains.can.profiles.checks.causes import Cause
-from roadsentry.domains.can.profiles.checks.table import Check
+from roadsentry.domains.can.profiles.checks.check import Check
 from roadsentry.domains.can.profiles.signals import bits_of
 from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.evidence import Explanation, Measurement, measurement, spell_value
 
 
 def explain(causes: Sequence[tuple[Check, Cause]]) -> Explanation:
-    """Of one check, or of two that back each other up on one frame."""
+    """Word the finding of one check, or of two that back each other up on one frame."""
     first = causes[0][1]
     subject = name_of(first.key) if first.key >= 0 else ""
     measured = [measurement(check.name, subject, *check.measure(cause)) for check, cause in causes]
     text = ", and ".join(
-        check.reason.format_map(_words(cause, values))
+        check.reason.format_map(_placeholders(cause, values))
         for (check, cause), values in zip(causes, measured, strict=True)
     )
     if not subject:
@@ -24,17 +24,17 @@ def explain(causes: Sequence[tuple[Check, Cause]]) -> Explanation:
     return Explanation(f"{first.database.describe(first.key, first.j1939)} {text}", measured)
 
 
-def _words(cause: Cause, measured: Measurement) -> dict[str, str]:
+def _placeholders(cause: Cause, measured: Measurement) -> dict[str, str]:
     database, j1939 = cause.database, cause.j1939
-    words = {key: _spell(measured[key], measured["unit"]) for key in ("observed", "expected")}
-    words["detail"] = cause.detail
+    texts = {key: _spell(measured[key], measured["unit"]) for key in ("observed", "expected")}
+    texts["detail"] = cause.detail
     if cause.profile and cause.seen["number"] >= 0:
-        words["place"] = database.place(cause.key, cause.bits, j1939)
+        texts["place"] = database.place(cause.key, cause.bits, j1939)
     if (partner := cause.partner) is not None:
         key = cause.key_of(partner)
         place = database.place(key, bits_of(partner), j1939)
-        words["partner"] = f"{place} of {database.describe(key, j1939)}"
-    return words
+        texts["partner"] = f"{place} of {database.describe(key, j1939)}"
+    return texts
 
 
 def _spell(value: Any, unit: str) -> str:

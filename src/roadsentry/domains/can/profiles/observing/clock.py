@@ -8,27 +8,28 @@ from roadsentry.domains.can.profiles.observing.state import Record, Tables, obse
 
 
 @inlined
-def advance(on: Tables, time: float) -> float:
+def advance(tables: Tables, time: float) -> float:
     """Move the bus's clock to a frame, and return the gap before it."""
-    bus = on.bus[0]
+    bus = tables.bus[0]
     bus.frames += 1
     if not np.isfinite(time):
         bus.odd_times += 1
         return 0.0
     if bus.frames == bus.odd_times + 1:
         bus.time = bus.first_time = time
-    gap, bus.time = time - bus.time, time
+    gap = time - bus.time
+    bus.time = time
     _follow_batches(bus, gap)
     if -bus.reordering < gap < bus.hole + 2 * bus.resolution * bus.coarse:
         bus.clock += max(gap, 0.0)
         return max(gap, 0.0)
-    _skip(on, bus, gap)
+    _skip(tables, bus, gap)
     return 0.0
 
 
 @inlined
 def _follow_batches(bus: Record, gap: float) -> None:
-    """Frames that share a time were sent at any moment since the batch before."""
+    """Estimate the times' resolution. Frames that share one were sent since the batch before."""
     if abs(gap) < bus.same_moment:
         bus.batch += 1
     else:
@@ -43,8 +44,8 @@ def _follow_batches(bus: Record, gap: float) -> None:
 
 
 @compiled
-def _skip(on: Tables, bus: Record, gap: float) -> None:
-    """Frames may be missing, so the next of each id has no slot to keep to."""
+def _skip(tables: Tables, bus: Record, gap: float) -> None:
+    """Pass a hole or a step back. Frames may be missing, so no id has a slot to keep to."""
     bus.epoch += 1
     bus.previous = -1
     bus.suspicion = bus.suspects = 0.0
@@ -56,8 +57,8 @@ def _skip(on: Tables, bus: Record, gap: float) -> None:
         bus.clock += passed
         bus.missing_seconds += gap - passed
     if bus.timed and bus.awake:
-        observe(on, Observed.BUS_GAP, -1, 1.0 if gap < 0 else min(gap, 1.0))
+        observe(tables, Observed.BUS_GAP, -1, 1.0 if gap < 0 else min(gap, 1.0))
         if gap > bus.stall:
-            observe(on, Observed.BUS_SILENCE, -1, gap).since = bus.time - gap
+            observe(tables, Observed.BUS_SILENCE, -1, gap).since = bus.time - gap
     elif gap > bus.least_silence:
         bus.asleep = True

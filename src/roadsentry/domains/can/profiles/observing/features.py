@@ -86,10 +86,11 @@ NAMES = [feature.name.lower() for feature in F]
 # a model can tell neither ids by their noise nor an attacked file by what is left of an alarm.
 FLOORS = np.full(len(F), 0.1, np.float32)
 FLOORS[[F.PHASE_ERROR, F.BUS_GAP, F.ANOMALY_SCORE]] = 0.2
-FLOORS[F.STEP_SIZE], FLOORS[F.SLOT_CONFLICT] = 0.4, 0.01
+FLOORS[F.STEP_SIZE] = 0.4
+FLOORS[F.SLOT_CONFLICT] = 0.01
 
 
 @compiled
 def squash(value: float, half: float) -> float:
-    """Into -1 to 1, with `half` at 0.5. Far cheaper than a logarithm, and as good for a model."""
+    """Map a value into -1 to 1, with `half` at 0.5. A logarithm would be slower and no better."""
     return value / (abs(value) + half)

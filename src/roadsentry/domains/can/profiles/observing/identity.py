@@ -22,20 +22,23 @@ UNKNOWN_GAP = 0.1  # seconds: an id sent more often than this would have been he
 
 
 @compiled
-def slot_of(key: int) -> int:
-    """A hash under which no two 11-bit ids meet."""
+def unknown_id_place(key: int) -> int:
+    """Return an unknown id's place in a table, by a hash under which no two 11-bit ids meet."""
     return key + (key >> 11) * 0x9E3779B1 + (key >> 22) * 0x85EBCA6B & UNKNOWN_IDS - 1
 
 
 @inlined
-def describe_unknown(on: Tables, key: int, features: np.ndarray) -> Record:
+def describe_unknown(tables: Tables, key: int, features: np.ndarray) -> Record:
     """Write the features of a frame that nothing is known of. Return what is kept of its id."""
-    time, entry = on.bus[0].time, on.unknown[slot_of(key)]
+    time, entry = tables.bus[0].time, tables.unknown[unknown_id_place(key)]
     if not entry.heard or entry.key != key:
-        entry.key, entry.heard, entry.time, entry.hits, entry.hit_at = key, 0, -np.inf, 0.0, -np.inf
+        entry.key = key
+        entry.heard = entry.hits = 0
+        entry.time = entry.hit_at = -np.inf
     gap = np.inf if time < entry.time - 1 else max(time - entry.time, 0.0)
     entry.surplus = max(phase.surplus(entry.surplus, gap, 3 * UNKNOWN_GAP), 0.0)
-    entry.time, entry.heard = time, entry.heard + 1
+    entry.time = time
+    entry.heard += 1
     features[F.ANOMALY_SCORE] = features[F.UNKNOWN_ID] = 1.0
     if gap < UNKNOWN_GAP:
         features[F.INTER_ARRIVAL] = (UNKNOWN_GAP - gap) / (UNKNOWN_GAP + gap)
@@ -44,9 +47,9 @@ def describe_unknown(on: Tables, key: int, features: np.ndarray) -> Record:
 
 
 @inlined
-def observe_unknown(on: Tables, key: int, kind: int, features: np.ndarray) -> None:
-    bus, unknown = on.bus[0], on.spreads[UNKNOWN_SPREAD]
-    entry = describe_unknown(on, key, features)
+def observe_unknown(tables: Tables, key: int, kind: int, features: np.ndarray) -> None:
+    bus, unknown = tables.bus[0], tables.spreads[UNKNOWN_SPREAD]
+    entry = describe_unknown(tables, key, features)
     conditions = POWER_CHANGE if bus.clock < bus.power_change_until else 0
     if bus.clock < bus.settle:  # a recording often begins with the frame that woke the bus
         conditions |= WAKING
@@ -57,28 +60,30 @@ def observe_unknown(on: Tables, key: int, kind: int, features: np.ndarray) -> No
     else:
         bus.unknown_frames += 1
         spread.note_hit(bus, unknown, entry, 1.0)
-        if spread.is_one_of_many(on, entry.hits, False):
+        if spread.is_one_of_many(tables, entry.hits, is_known=False):
             conditions |= SCATTERED
             features[F.SCATTERED] = 1.0
         if unknown.ids > bus.together and (conditions & SCATTERED or entry.hits < bus.standing_out):
-            many = observe(on, Observed.UNKNOWN_IDS, -1, unknown.ids, conditions | SCATTERED)
+            many = observe(tables, Observed.UNKNOWN_IDS, -1, unknown.ids, conditions | SCATTERED)
             many.key, many.since = key, unknown.since
-    seen = observe(on, Observed.UNKNOWN_FRAME, -1, 1.0, conditions)
-    seen.key, seen.frame = key, entry.heard
+    observation = observe(tables, Observed.UNKNOWN_FRAME, -1, 1.0, conditions)
+    observation.key, observation.frame = key, entry.heard
     if conditions & (ALLOWED | DECLARED | POWER_CHANGE):
         features[F.FAILED_CHECK] = -1.0
 
 
 @inlined
-def observe_length(on: Tables, number: int, length: int, conditions: int) -> bool:
-    """Return whether the id never had this length."""
-    message, sender = on.messages[number], on.senders[number]
+def observe_length(tables: Tables, number: int, length: int, conditions: int) -> bool:
+    """Observe a length that the id never had in training, and return whether this is one."""
+    message, sender = tables.messages[number], tables.senders[number]
     if message.lengths >> min(length, 62) & 1:
         sender.odd_lengths = 0
         return False
     if not sender.odd_lengths:
-        sender.odd_since = on.bus[0].time
+        sender.odd_since = tables.bus[0].time
     sender.odd_lengths += 1
-    seen = observe(on, Observed.ODD_LENGTH, number, sender.odd_lengths, conditions)
-    seen.since, seen.observed, seen.expected = sender.odd_since, length, message.length
+    observation = observe(tables, Observed.ODD_LENGTH, number, sender.odd_lengths, conditions)
+    observation.since = sender.odd_since
+    observation.observed = length
+    observation.expected = message.length
     return True

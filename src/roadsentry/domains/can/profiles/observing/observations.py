@@ -9,21 +9,21 @@ class Observed(IntEnum):
     """The kinds of observation. Each has an `amount`, which is 1 unless it is given here."""
 
     UNKNOWN_FRAME = 0
-    UNKNOWN_IDS = auto()  # how many came of late
+    UNKNOWN_IDS = auto()  # how many different ones came of late
     FORBIDDEN_FRAME = auto()
     STRAY_FRAME = auto()  # of a known id, on another bus
     ODD_LENGTH = auto()  # such frames in a row
 
     EXTRA_FRAME = auto()
     CONTRADICTION = auto()  # the frames that broke a payload off
-    LATE_FRAMES = auto()  # of the last ten or so
+    LATE_FRAMES = auto()  # how many of the last ten or so were late
     COARSE_TIMES = auto()  # their resolution
 
     SILENCE = auto()  # the periods that were missed
-    ABSENCE = auto()  # the same, of an id that has not come at all
+    ABSENCE = auto()  # the periods for which an id has not come at all
     STARVATION = auto()  # the share of the time in which frames were missing
     DROPOUT = auto()
-    LONG_BURST = auto()  # in the id's longest
+    LONG_BURST = auto()  # its length, in multiples of the id's longest
     POWER_CHANGE = auto()
     BUS_SILENCE = auto()  # seconds
     BUS_GAP = auto()  # seconds, up to 1
@@ -31,17 +31,17 @@ class Observed(IntEnum):
     BROKEN_COUNTER = auto()
     BROKEN_CHECKSUM = auto()
     BLANK_FRAME = auto()  # the seconds that it stands for
-    PARKED_COUNTER = auto()  # the same
-    NEW_VALUE = auto()  # the still bits that flipped with it
+    PARKED_COUNTER = auto()  # the seconds that it stands for
+    NEW_VALUE = auto()  # the constant bits that flipped with it
 
-    JUMP = auto()  # in the signal's largest steps, for as long as it stays away
+    JUMP = auto()  # in multiples of the signal's largest step, for as long as it stays away
     STEP = auto()  # each jump by itself
     OUTLIER = auto()  # frames with a far value, between those with the usual one
-    DRIFT = auto()  # a change beyond its partners', or short of both, in the signal's limit
-    FAST_CHANGE = auto()  # the same of a signal that has no partner
-    STANDSTILL = auto()  # in the signal's longest
-    DIVERGENCE = auto()  # from its partner, in what training showed
-    LONE_FLAG = auto()  # seconds
+    DRIFT = auto()  # a change beyond its partners', or short of both, in multiples of its limit
+    FAST_CHANGE = auto()  # a change of a signal without partners, in multiples of its limit
+    STANDSTILL = auto()  # in multiples of the signal's longest
+    DIVERGENCE = auto()  # from its partner, in multiples of what training showed
+    LONE_FLAG = auto()  # the seconds since a bit switched without its partner
     NEW_STATE = auto()
     OUTSIDE_DBC_RANGE = auto()
     OUTSIDE_RULE = auto()
@@ -82,7 +82,7 @@ PARKED = 1 << 15  # its counter rests at an end
 OVERSTAYED = 1 << 16  # its silence is as in training, but for its length
 FAR = 1 << 17  # the signal never jumped so far alone on clean time
 SHARED_STEP = 1 << 18  # another message has stepped with it, or several change faster than usual
-BRISK = 1 << 19  # another message changes faster than it did in training
+OTHERS_FAST = 1 << 19  # another message changes faster than it did in training
 CONDITIONS = 20
 
 # `number` is the id's row in the profile, or -1. It is the id's `frame`-th, and `frames` of those

@@ -11,7 +11,7 @@ from roadsentry.domains.can.profiles.tables import COST_UNIT
 
 @compiled
 def surprise(word: Record, before: int, data: int, slots: int) -> float:
-    """Bits of surprise in the bytes' steps, beyond the word's usual."""
+    """Return the bits of surprise in the bytes' steps, beyond what is usual for the word."""
     costs = word.step_costs
     table = int(slots > 1)
     total = 0
@@ -23,6 +23,7 @@ def surprise(word: Record, before: int, data: int, slots: int) -> float:
 
 @compiled
 def surprising_bytes(bus: Record, word: Record, before: int, data: int) -> int:
+    """Return a mask of the bytes whose step training seldom or never showed."""
     bits = 0
     for place in range(8):
         shift = 56 - 8 * place
@@ -34,18 +35,21 @@ def surprising_bytes(bus: Record, word: Record, before: int, data: int) -> int:
 
 @compiled
 def counts_on(word: Record, before: int, data: int, slots: int) -> bool:
-    """By one frame, or by as many as the time allows. Jitter may put a longer gap off by one."""
-    was = before >> word.counter_shift & word.counter_mask
+    """Whether the counter has advanced by one frame, or by as many as the time allows.
+
+    Jitter may put the count of a longer gap off by one.
+    """
+    previous = before >> word.counter_shift & word.counter_mask
     value = data >> word.counter_shift & word.counter_mask
-    if value == was + word.counter_step:
+    if value == previous + word.counter_step:
         return True
-    steps = (value - was) * word.counter_step % word.counter_values
+    steps = (value - previous) * word.counter_step % word.counter_values
     return steps == 1 or (slots > 1 and (steps - slots + 1) % word.counter_values <= 2)
 
 
 @compiled
 def counter_is_parked(word: Record, before: int, data: int) -> bool:
-    """Senders leave it at either end when they have nothing to say."""
+    """Whether the counter rests at an end, where senders leave it with nothing to say."""
     value = data >> word.counter_shift & word.counter_mask
     if value != before >> word.counter_shift & word.counter_mask:
         return False
@@ -61,39 +65,38 @@ def counter_is_broken(word: Record, before: int, data: int, slots: int) -> bool:
 
 @compiled
 def is_filled(word: Record, data: int) -> bool:
-    """With zeros or with ones."""
+    """Whether a word is all zeros or all ones."""
     return data == 0 or data == -1 << 64 - 8 * word.length
 
 
 @inlined
-def checksum_is_broken(on: Tables, message: Record, place: int) -> bool:
-    word, data = on.words[message.first_word + place], on.payload[place]
+def checksum_is_broken(tables: Tables, message: Record, place: int) -> bool:
+    word, data = tables.words[message.first_word + place], tables.payload[place]
     wanted = word.sum_residues[data >> word.counter_shift & word.sum_period - 1]
-    found = residue(word.sum_kind, word.sum_place, word.sum_covered, on.payload)
-    if found == wanted or wanted == UNSEEN:
+    actual = residue(word.sum_kind, word.sum_place, word.sum_covered, tables.payload)
+    if actual == wanted or wanted == UNSEEN:
         return False
-    return not (word.sum_doubtful and _holds_over_fewer_bytes(on, message, word, wanted))
+    return not (word.sum_doubtful and _holds_over_fewer_bytes(tables, message, word, wanted))
 
 
 @compiled
-def _holds_over_fewer_bytes(on: Tables, message: Record, word: Record, wanted: int) -> bool:
-    """Whether it holds with the doubtful bytes at either end taken as they were in training."""
+def _holds_over_fewer_bytes(tables: Tables, message: Record, word: Record, wanted: int) -> bool:
+    """Whether the checksum holds with the doubtful bytes at either end as they were in training."""
     for backwards in (False, True):
         for place in range(message.words):
-            on.trial[place] = on.payload[place]
+            tables.trial[place] = tables.payload[place]
         for step in range(message.length):
             index = message.length - 1 - step if backwards else step
             if not word.sum_covered >> index & 1:
                 continue
             if not word.sum_doubtful >> index & 1:
                 break
-            usual = on.words[message.first_word + (index >> 3)].usual
-            changed = (on.trial[index >> 3] ^ usual) & 0xFF << 56 - 8 * (index & 7)
-            on.trial[index >> 3] ^= changed
-            if (
-                changed
-                and residue(word.sum_kind, word.sum_place, word.sum_covered, on.trial) == wanted
-            ):
+            usual = tables.words[message.first_word + (index >> 3)].usual
+            changed = (tables.trial[index >> 3] ^ usual) & 0xFF << 56 - 8 * (index & 7)
+            tables.trial[index >> 3] ^= changed
+            if not changed:
+                continue
+            if residue(word.sum_kind, word.sum_place, word.sum_covered, tables.trial) == wanted:
                 return True
     return False
 

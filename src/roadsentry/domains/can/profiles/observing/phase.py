@@ -13,16 +13,19 @@ MOST_CREDIT = 2  # frames that a sender may catch up on after it was held up
 
 
 @compiled
-def start(bus: Record, timing: Record, trusted: Record, time: float) -> None:
-    trusted.slot_time, trusted.lateness, trusted.doubt = time, 0.0, bus.first_doubt * timing.jitter
+def start(bus: Record, timing: Record, trusted: Record) -> None:
+    """Set the sender's clock by the present frame."""
+    trusted.slot_time = bus.time
+    trusted.lateness = 0.0
+    trusted.doubt = bus.first_doubt * timing.jitter
 
 
 @compiled
-def place(bus: Record, timing: Record, trusted: Record, time: float) -> tuple[int, float]:
-    """How many slots after the trusted frame's a frame comes, and how late it is for that one."""
+def find_slot(bus: Record, timing: Record, trusted: Record) -> tuple[int, float]:
+    """Return how many slots after the trusted frame this one comes, and how late it is there."""
     if timing.jitter == 0:
         return 1, 0.0
-    elapsed = time - trusted.slot_time
+    elapsed = bus.time - trusted.slot_time
     slots = 1
     if elapsed > bus.late * timing.period:
         leeway = min(bus.jitters * (timing.edge + trusted.doubt), timing.period / 2)
@@ -39,7 +42,7 @@ def has_slipped(bus: Record, timing: Record, trusted: Record, lateness: float) -
 
 @compiled
 def phase_error(bus: Record, timing: Record, trusted: Record, lateness: float) -> float:
-    """In units of what is usual; negative for a late frame."""
+    """Return how early a frame is, in multiples of the usual error. A late one is negative."""
     if timing.jitter == 0 or has_slipped(bus, timing, trusted, lateness):
         return 0.0
     if lateness < 0:
@@ -49,7 +52,7 @@ def phase_error(bus: Record, timing: Record, trusted: Record, lateness: float) -
 
 @compiled
 def timing_cost(bus: Record, early: float) -> float:
-    """Roughly in bits."""
+    """Return what a phase error costs a frame in a conflict, roughly in bits of surprise."""
     square = early * early
     if early > 0:
         return bus.early_cost * square / (square + bus.far_early**2)
@@ -57,17 +60,15 @@ def timing_cost(bus: Record, early: float) -> float:
 
 
 @compiled
-def keep_time(
-    bus: Record, timing: Record, old: Record, new: Record, time: float, lateness: float
-) -> None:
+def advance_clock(bus: Record, timing: Record, old: Record, new: Record, lateness: float) -> None:
+    """Move the sender's clock from the frame `old` to the present one, `new`."""
     if timing.jitter == 0 or has_slipped(bus, timing, old, lateness):
-        start(bus, timing, new, time)
+        start(bus, timing, new)
         return
-    error = min(
-        max(lateness, -bus.jitters * (timing.edge + old.doubt)), bus.jitters * timing.jitter
-    )
+    earliest = -bus.jitters * (timing.edge + old.doubt)
+    error = min(max(lateness, earliest), bus.jitters * timing.jitter)
     pull = error * (bus.early_gain if error < 0 else bus.late_gain)
-    new.slot_time, new.lateness = time - lateness + pull, lateness - pull
+    new.slot_time, new.lateness = bus.time - lateness + pull, lateness - pull
     # Early frames that go unchallenged widen the margin, as another logger may be less exact.
     doubt = bus.doubt_memory * old.doubt + bus.doubt_gain * max(-error, 0.0)
     new.doubt = min(doubt, timing.period)
@@ -77,19 +78,23 @@ def keep_time(
 def clock_errors(
     bus: Record, timing: Record, trusted: Record, times: np.ndarray, fresh: np.ndarray
 ) -> np.ndarray:
-    """How early each genuine frame is, beyond the doubt. `fresh` marks those after a hole."""
+    """Return how early each genuine frame is, beyond the doubt about its sender's clock.
+
+    `fresh` is true for the frames that follow a hole. `bus` and `trusted` are overwritten.
+    """
     errors = np.zeros(len(times))
-    for i, time in enumerate(times):
-        if fresh[i]:
-            start(bus, timing, trusted, time)
+    for row, time in enumerate(times):
+        bus.time = time
+        if fresh[row]:
+            start(bus, timing, trusted)
         else:
-            lateness = place(bus, timing, trusted, time)[1]
-            errors[i] = -lateness - 2 * trusted.doubt
-            keep_time(bus, timing, trusted, trusted, time, lateness)
+            lateness = find_slot(bus, timing, trusted)[1]
+            errors[row] = -lateness - 2 * trusted.doubt
+            advance_clock(bus, timing, trusted, trusted, lateness)
     return errors
 
 
 @compiled
 def surplus(before: float, gap: float, pace: float) -> float:
-    """Frames beyond one for each `pace`. It fades, so that neither drift nor an attack lingers."""
+    """Count frames beyond one for each `pace`. It fades, so that no drift or attack lingers."""
     return min(max(0.85 * before + 1 - gap / pace, -MOST_CREDIT), 8.0)

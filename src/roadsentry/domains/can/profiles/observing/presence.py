@@ -15,20 +15,21 @@ from roadsentry.domains.can.profiles.observing.state import Record, Tables, obse
 
 
 @inlined
-def hear(on: Tables, number: int) -> None:
-    """A known id is there."""
-    bus, sender, timing = on.bus[0], on.senders[number], on.timings[number]
-    if on.messages[number].steady:
+def hear(tables: Tables, number: int) -> None:
+    """Note that a known id is there, and observe how long it was away."""
+    bus, sender, timing = tables.bus[0], tables.senders[number], tables.timings[number]
+    if tables.messages[number].steady:
         if bus.asleep:  # the clock has stood still, so no id seems to have been away
-            bus.asleep, bus.power_change_until = False, bus.clock + bus.settle
-            observe(on, Observed.POWER_CHANGE, -1)
+            bus.asleep = False
+            bus.power_change_until = bus.clock + bus.settle
+            observe(tables, Observed.POWER_CHANGE, -1)
         waited = bus.clock - sender.clock
         if sender.overdue or _is_overdue(bus, timing, waited):
-            _resume(on, number, waited)
+            _resume(tables, number, waited)
         if sender.starved or waited > bus.late * timing.interval:
-            _observe_starvation(on, number, waited)
-    elif on.messages[number].longest_burst:
-        _observe_burst(on, number)
+            _observe_starvation(tables, number, waited)
+    elif tables.messages[number].longest_burst:
+        _observe_burst(tables, number)
     sender.heard += 1
     sender.clock, sender.present_time = bus.clock, bus.time
 
@@ -40,42 +41,50 @@ def power_conditions(bus: Record, sender: Record) -> int:
 
 
 @compiled
-def sweep(on: Tables) -> None:
-    """Count the ids in each state, and observe those that are missing."""
-    bus = on.bus[0]
+def sweep(tables: Tables) -> None:
+    """Look over all steady ids, and observe those that are missing."""
+    bus = tables.bus[0]
     bus.next_sweep = bus.clock + bus.sweep
+    absent = _count_states(tables)
+    bus.awake = absent < bus.key_off_share * (bus.steady + absent) and not bus.overdue
+    if bus.awake:
+        bus.stops = 0
+    if bus.coarse:
+        observe(tables, Observed.COARSE_TIMES, -1, bus.resolution).expected = bus.usual_resolution
+    if not (bus.timed and (bus.overdue or absent)):
+        return
+    for number in range(len(tables.senders)):
+        waited = bus.clock - tables.senders[number].clock
+        if tables.messages[number].steady and waited > _silent_after(bus, tables.timings[number]):
+            _observe_silence(tables, number, conditions=0)
+
+
+@inlined
+def _count_states(tables: Tables) -> int:
+    """Count the steady ids in each state, and return how many have not come at all."""
+    bus = tables.bus[0]
     bus.steady = bus.overdue = bus.starved = bus.irregular = bus.frozen = absent = 0
-    for number in range(len(on.senders)):
-        sender = on.senders[number]
-        if not on.messages[number].steady:
+    for number in range(len(tables.senders)):
+        sender, timing = tables.senders[number], tables.timings[number]
+        if not tables.messages[number].steady:
             continue
         if not sender.heard:
             absent += 1
             continue
-        if not sender.overdue and _is_overdue(bus, on.timings[number], bus.clock - sender.clock):
-            _stop(on, number)
+        if not sender.overdue and _is_overdue(bus, timing, bus.clock - sender.clock):
+            _stop(tables, number)
         bus.steady += 1
         bus.overdue += sender.overdue
         if not sender.overdue:
             bus.starved += sender.starved > bus.least_starved
             bus.irregular += sender.irregular > 1
             bus.frozen += sender.frozen
-    bus.awake = absent < bus.key_off_share * (bus.steady + absent) and not bus.overdue
-    if bus.awake:
-        bus.stops = 0
-    if bus.coarse:
-        observe(on, Observed.COARSE_TIMES, -1, bus.resolution).expected = bus.usual_resolution
-    if not (bus.timed and (bus.overdue or absent)):
-        return
-    for number in range(len(on.senders)):
-        waited = bus.clock - on.senders[number].clock
-        if on.messages[number].steady and waited > _patience(bus, on.timings[number]):
-            _observe_silence(on, number, 0)
+    return absent
 
 
 @compiled
-def _patience(bus: Record, timing: Record) -> float:
-    """After how long an id is silent."""
+def _silent_after(bus: Record, timing: Record) -> float:
+    """Return the seconds without a frame after which an id counts as silent."""
     return max(bus.least_silence, (bus.missed_frames + 1) * timing.interval)
 
 
@@ -85,73 +94,83 @@ def _is_overdue(bus: Record, timing: Record, waited: float) -> bool:
 
 
 @compiled
-def _stop(on: Tables, number: int) -> None:
-    bus, sender = on.bus[0], on.senders[number]
+def _stop(tables: Tables, number: int) -> None:
+    bus, sender = tables.bus[0], tables.senders[number]
     sender.overdue = True
     since_last_stop = sender.clock - bus.stopped_at
-    if _note_change(on, number) and since_last_stop > bus.confirm:
+    if _note_start_or_stop(tables, number) and since_last_stop > bus.confirm:
         bus.stops = bus.stops + 1 if since_last_stop < bus.key_off else 1
         bus.stopped_at = sender.clock
 
 
 @compiled
-def _resume(on: Tables, number: int, waited: float) -> None:
-    """A steady id is back, or is there at last. A short silence is only known for one now."""
-    bus, sender = on.bus[0], on.senders[number]
-    _note_change(on, number)
+def _resume(tables: Tables, number: int, waited: float) -> None:
+    """A steady id is back, or is there at last. Only now is a short gap known to be short."""
+    bus, sender = tables.bus[0], tables.senders[number]
+    _note_start_or_stop(tables, number)
     if sender.heard and bus.timed:
-        if waited > _patience(bus, on.timings[number]) + bus.sweep:
-            _observe_silence(on, number, ENDED)
+        if waited > _silent_after(bus, tables.timings[number]) + bus.sweep:
+            _observe_silence(tables, number, ENDED)
         else:
-            seen = observe(on, Observed.DROPOUT, number, 1.0, _loss_conditions(bus))
-            seen.since, seen.observed = sender.present_time, waited
-    sender.overdue, sender.silence_conditions, sender.woke_at = False, 0, bus.clock
+            observation = observe(tables, Observed.DROPOUT, number, 1.0, _loss_conditions(bus))
+            observation.since, observation.observed = sender.present_time, waited
+    sender.overdue = False
+    sender.silence_conditions = 0
+    sender.woke_at = bus.clock
 
 
 @compiled
-def _note_change(on: Tables, number: int) -> bool:
-    """Return whether the id is a quick one. A slow one only echoes what those showed before."""
-    bus, sender = on.bus[0], on.senders[number]
-    if bus.missed_frames * on.timings[number].interval >= bus.settle:
+def _note_start_or_stop(tables: Tables, number: int) -> bool:
+    """Count the ids that start or stop together, and return whether this one counts.
+
+    Only quick ids do, since a slow one merely echoes what those showed before.
+    """
+    bus, sender = tables.bus[0], tables.senders[number]
+    if bus.missed_frames * tables.timings[number].interval >= bus.settle:
         return False
     if bus.clock - bus.changed_at > bus.settle:
         bus.changes, bus.changed_at = 0.0, bus.clock
     if sender.switched_at >= bus.changed_at:  # one id that flickers is not many
         return True
-    bus.changes, sender.switched_at = bus.changes + 1, bus.clock
+    bus.changes += 1
+    sender.switched_at = bus.clock
     if bus.changes == bus.together:
-        observe(on, Observed.POWER_CHANGE, -1)
+        observe(tables, Observed.POWER_CHANGE, -1)
     if bus.changes >= bus.together:
         bus.power_change_until = bus.clock + bus.settle
     return True
 
 
 @compiled
-def _observe_silence(on: Tables, number: int, conditions: int) -> None:
-    bus, sender = on.bus[0], on.senders[number]
-    waited, before = bus.clock - sender.clock, sender.silence_conditions
-    usual = _conditions_of_training(on, number)
+def _observe_silence(tables: Tables, number: int, conditions: int) -> None:
+    """Find what explains an id's silence, and observe it once that is known."""
+    bus, sender = tables.bus[0], tables.senders[number]
+    waited = bus.clock - sender.clock
+    before = sender.silence_conditions
+    usual = _conditions_of_training(tables, number)
     if usual & OVERSTAYED and not sender.heard:
         usual = 0
-    bus.usual_stops += sender.heard > 0 and usual & ~before & AS_IN_TRAINING > 0
+    if sender.heard and usual & AS_IN_TRAINING and not before & AS_IN_TRAINING:
+        bus.usual_stops += 1
     if _is_key_off(bus):
-        sender.silence_conditions, sender.explained_at = before | usual | KEY_OFF, bus.clock
+        sender.silence_conditions = before | usual | KEY_OFF
+        sender.explained_at = bus.clock
     elif before & KEY_OFF and bus.clock - sender.explained_at <= 2 * bus.key_off:
         sender.silence_conditions = before | usual  # the others may wake before it does
     else:
         sender.silence_conditions = usual
     # Units stop one after another, so it takes a while to know what explains a silence.
-    if waited < _patience(bus, on.timings[number]) + bus.key_off and not conditions & ENDED:
+    if waited < _silent_after(bus, tables.timings[number]) + bus.key_off and not conditions & ENDED:
         return
     if not sender.heard:
         if sender.is_missed and sender.silence_conditions == before:
             return
         sender.is_missed = True
     kind = Observed.SILENCE if sender.heard else Observed.ABSENCE
-    periods = waited / on.timings[number].interval
-    seen = observe(on, kind, number, periods, conditions | sender.silence_conditions)
-    seen.since = sender.present_time if sender.heard else bus.first_time
-    seen.observed, seen.expected = waited, bus.overdue
+    periods = waited / tables.timings[number].interval
+    observation = observe(tables, kind, number, periods, conditions | sender.silence_conditions)
+    observation.since = sender.present_time if sender.heard else bus.first_time
+    observation.observed, observation.expected = waited, bus.overdue
 
 
 @compiled
@@ -162,17 +181,19 @@ def _is_key_off(bus: Record) -> bool:
 
 
 @compiled
-def _conditions_of_training(on: Tables, number: int) -> int:
-    """Whether training had this id silent for as long, while each of those that go on was sent.
+def _conditions_of_training(tables: Tables, number: int) -> int:
+    """Return AS_IN_TRAINING if training had this id silent beside each of those that go on.
 
-    It may last longer now, unless one of those always stopped together with it.
+    The silence may last longer than it did then, which adds OVERSTAYED, unless one of those ids
+    always stopped together with it.
     """
-    bus, conditions = on.bus[0], AS_IN_TRAINING
-    for other in range(len(on.senders)):
-        sender, longest = on.senders[other], on.outlived[number, other]
-        if not on.messages[other].steady or sender.overdue:
+    bus = tables.bus[0]
+    conditions = AS_IN_TRAINING
+    for other in range(len(tables.senders)):
+        sender, longest = tables.senders[other], tables.silent_while[number, other]
+        if not tables.messages[other].steady or sender.overdue:
             continue
-        seconds = sender.clock - max(on.senders[number].clock, sender.woke_at)
+        seconds = sender.clock - max(tables.senders[number].clock, sender.woke_at)
         if seconds > bus.margin * longest + bus.least_silence / 2:
             if longest <= bus.least_silence:
                 return 0
@@ -181,22 +202,26 @@ def _conditions_of_training(on: Tables, number: int) -> int:
 
 
 @compiled
-def _observe_burst(on: Tables, number: int) -> None:
-    """An id that only ever came for moments, as a command does, and now goes on."""
-    bus, sender, longest = on.bus[0], on.senders[number], on.messages[number].longest_burst
+def _observe_burst(tables: Tables, number: int) -> None:
+    """Observe an id that only ever came for moments, as a command does, and now goes on."""
+    bus = tables.bus[0]
+    sender = tables.senders[number]
+    longest = tables.messages[number].longest_burst
     if not sender.heard or bus.clock - sender.clock > bus.least_silence:
         sender.burst_clock, sender.burst_time = bus.clock, bus.time
     seconds = bus.clock - sender.burst_clock
     if seconds > longest and bus.timed:
-        seen = observe(on, Observed.LONG_BURST, number, seconds / longest)
-        seen.since, seen.observed, seen.expected = sender.burst_time, seconds, longest
+        observation = observe(tables, Observed.LONG_BURST, number, seconds / longest)
+        observation.since = sender.burst_time
+        observation.observed = seconds
+        observation.expected = longest
 
 
 @compiled
-def _observe_starvation(on: Tables, number: int, waited: float) -> None:
+def _observe_starvation(tables: Tables, number: int, waited: float) -> None:
     """A sender that loses arbitration, or is knocked off the bus again and again, thins out."""
-    bus, sender, timing = on.bus[0], on.senders[number], on.timings[number]
-    if not (bus.timed and sender.heard) or waited > _patience(bus, timing) + bus.sweep:
+    bus, sender, timing = tables.bus[0], tables.senders[number], tables.timings[number]
+    if not (bus.timed and sender.heard) or waited > _silent_after(bus, timing) + bus.sweep:
         sender.starved = 0.0
         return
     if sender.starved < bus.least_starved:
@@ -206,13 +231,15 @@ def _observe_starvation(on: Tables, number: int, waited: float) -> None:
     memory = max(bus.memory, bus.starved_frames * timing.interval)
     sender.starved = max((sender.starved * memory + missing) / (memory + waited), 0.0)
     if waited > bus.late * timing.interval and sender.starved > bus.least_starved:
-        seen = observe(on, Observed.STARVATION, number, sender.starved, _loss_conditions(bus))
-        seen.since, seen.observed = sender.starved_since, waited
+        conditions = _loss_conditions(bus)
+        observation = observe(tables, Observed.STARVATION, number, sender.starved, conditions)
+        observation.since, observation.observed = sender.starved_since, waited
     elif sender.starved < timing.interval / memory / bus.starved_frames:
         sender.starved = 0.0
 
 
 @compiled
 def _loss_conditions(bus: Record) -> int:
+    """Return LOSSY if many ids lack frames, which points to the logger and not to an attack."""
     is_lossy = bus.starved + bus.overdue > max(bus.key_off_share * bus.steady, 1)
     return LOSSY if is_lossy or bus.clock < bus.power_change_until else 0

@@ -12,179 +12,222 @@ from roadsentry.domains.can.profiles.observing.observations import (
 )
 from roadsentry.domains.can.profiles.observing.partners import is_blamed
 from roadsentry.domains.can.profiles.observing.state import (
+    Record,
     Tables,
     faded,
+    forget_signal,
     observe,
     observe_signal,
-    restart,
 )
 from roadsentry.domains.can.profiles.observing.values import (
-    is_far_out,
+    Step,
+    distance_from_middle,
+    is_far_out_of_range,
+    is_jump,
     is_stuck,
-    off_middle,
     signed_step,
 )
 from roadsentry.domains.can.profiles.tables import Role
 
 
 @inlined
-def observe_signals(on: Tables, number: int, conditions: int, is_trusted: bool) -> None:
-    """Ranges hold for every frame. Signals move from one trusted frame to the next.
+def observe_signals(tables: Tables, number: int, conditions: int, is_trusted: bool) -> None:
+    """Follow each signal of the present frame, and observe the one that deviates in most ways.
 
-    Of the signals that deviate, the one that does so in most ways is observed.
+    Declared ranges hold for every frame, but signals only move from one trusted frame to the next.
     """
-    bus, message, sender = on.bus[0], on.messages[number], on.senders[number]
-    worst, most, jumped = -1, 0, -1
+    message, sender = tables.messages[number], tables.senders[number]
+    jumped = worst = -1
+    most_deviations = 0
     sender.frozen = False
     for row in range(message.first_signal, message.first_signal + message.signals):
-        signal, trace = on.signals[row], on.traces[row]
-        if not values.is_sent(signal, on.payload):
+        signal, trace = tables.signals[row], tables.traces[row]
+        if not values.is_sent(signal, tables.payload):
             continue
-        value = values.read(signal, on.payload)
+        value = values.read(signal, tables.payload)
         if signal.role >= Role.DECLARED:
-            _observe_range(on, row, value, conditions)
+            _observe_range(tables, row, value, conditions)
             continue
         if is_trusted:
-            jumped = row if _follow(on, row, value, conditions) else jumped
+            if _follow(tables, row, value, conditions):
+                jumped = row
         elif not trace.known or value != trace.value:
             if trace.known and signal.far_step:
-                jumps.observe_untrusted(on, row, value)
+                jumps.observe_untrusted(tables, row, value)
             continue
-        is_still = trace.still > signal.longest_hold
-        sender.frozen |= is_still
-        if trace.jump or is_still or trace.apart_since < np.inf:
-            ways = int(trace.jump > 0) + is_stuck(signal, trace) + is_blamed(signal, trace)
-            if trace.far_length and trace.lone:  # which needs no other
-                ways += 3
-            if ways > most:
-                worst, most = row, ways
-    # While two senders contest its slots, a step may be from one to the other.
-    if (jumped >= 0 or sender.stirred > bus.scrambled_bits) and not sender.contested:
-        _observe_step(on, number, jumped, conditions)
-    if worst >= 0:
-        _observe_deviations(on, worst, conditions)
-    # Whatever else a signal does mostly ends on a new value, which then says no more.
-    elif sender.new_bits:
-        seen = observe(on, Observed.NEW_VALUE, number, sender.new_count + 1.0, conditions)
-        seen.since, seen.word, seen.bits = sender.new_since, sender.new_word, sender.new_bits
+        sender.frozen |= trace.unchanged_frames > signal.longest_hold
+        deviations = _count_deviations(signal, trace)
+        if deviations > most_deviations:
+            worst, most_deviations = row, deviations
+    _observe_message(tables, number, jumped, worst, conditions)
 
 
 @inlined
-def largest_step(on: Tables, number: int, before: int) -> float:
-    """Of the signals in the first word since that payload, each in its largest of training."""
-    message, largest = on.messages[number], 0.0
+def _count_deviations(signal: Record, trace: Record) -> int:
+    """Count a jump, a standstill and a divergence. A far jump from calm outweighs them all."""
+    stands_still = trace.unchanged_frames > signal.longest_hold
+    if not (trace.jump or stands_still or trace.diverged_since < np.inf):
+        return 0
+    deviations = int(trace.jump > 0) + is_stuck(signal, trace) + is_blamed(signal, trace)
+    return deviations + 3 if trace.far_jump and trace.from_calm else deviations
+
+
+@inlined
+def _observe_message(tables: Tables, number: int, jumped: int, worst: int, conditions: int) -> None:
+    """`jumped` is a signal that has just jumped, and `worst` the one that deviates most, or -1."""
+    sender = tables.senders[number]
+    is_scrambled = sender.flipped_constant_bits > tables.bus[0].scrambled_bits
+    # While two senders contest the id's slots, a step may be from one to the other.
+    if (jumped >= 0 or is_scrambled) and not sender.contested:
+        _observe_step(tables, number, jumped, is_scrambled, conditions)
+    if worst >= 0:
+        _observe_deviations(tables, worst, conditions)
+    # Whatever else a signal does mostly ends on a new value, which then says no more.
+    elif sender.new_bits:
+        amount = sender.new_constant_bits + 1.0
+        observation = observe(tables, Observed.NEW_VALUE, number, amount, conditions)
+        observation.since = sender.new_since
+        observation.word, observation.bits = sender.new_word, sender.new_bits
+
+
+@inlined
+def largest_step(tables: Tables, number: int, before: int) -> float:
+    """Return the largest step of a signal in the first word since the payload `before`.
+
+    Each step is measured in multiples of its signal's largest in training.
+    """
+    message = tables.messages[number]
+    largest = 0.0
     for row in range(message.first_signal, message.first_signal + message.signals):
-        signal = on.signals[row]
-        if signal.role == Role.QUANTITY and not (
-            signal.offset or signal.mux_mask or signal.float_bits
-        ):
+        signal = tables.signals[row]
+        is_plain = not (signal.offset or signal.mux_mask or signal.float_bits)
+        if signal.role == Role.QUANTITY and is_plain:
             start = values.extract(before, signal.shift, signal.width, signal.swapped)
-            step = signed_step(signal, start, values.read(signal, on.payload))
+            step = signed_step(signal, start, values.read(signal, tables.payload))
             largest = max(largest, abs(step) / signal.largest_step)
     return largest
 
 
 @inlined
-def _follow(on: Tables, row: int, value: int, conditions: int) -> bool:
-    """Return whether it has jumped in this frame."""
-    bus, trace, has_jumped = on.bus[0], on.traces[row], False
+def _follow(tables: Tables, row: int, value: int, conditions: int) -> bool:
+    """Follow a signal to its value in a trusted frame, and return whether it has jumped."""
+    bus, trace = tables.bus[0], tables.traces[row]
+    has_jumped = False
     if not trace.known:
-        restart(bus, trace)
-    elif on.signals[row].role == Role.FLAG:
-        partners.follow_flag(on, row, value, conditions)
+        forget_signal(bus, trace)
+    elif tables.signals[row].role == Role.FLAG:
+        partners.follow_flag(tables, row, value, conditions)
     else:
-        has_jumped = _follow_quantity(on, row, value, conditions)
-    trace.known, trace.value, trace.time = True, value, bus.time
+        has_jumped = _follow_quantity(tables, row, value, conditions)
+    trace.known = True
+    trace.value = value
+    trace.time = bus.time
     return has_jumped
 
 
 @inlined
-def _follow_quantity(on: Tables, row: int, value: int, conditions: int) -> bool:
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
-    step, size, is_far = 0, 0.0, False
+def _follow_quantity(tables: Tables, row: int, value: int, conditions: int) -> bool:
+    bus, signal, trace = tables.bus[0], tables.signals[row], tables.traces[row]
     if value == trace.value:
-        trace.still += 1
+        step = Step(value, change=0, size=0.0, is_far=False)
+        trace.unchanged_frames += 1
         trace.stride *= bus.stride_memory
     else:
-        step, size, is_far = jumps.take_step(on, row, value)
-        trace.still, trace.moved_at = 0.0, bus.time
-    _follow_validity(on, row, value, size)
-    has_jumped, before = is_far or size > bus.jump, trace.divergence
+        step = jumps.take_step(tables, row, value)
+        trace.unchanged_frames, trace.moved_at = 0.0, bus.time
+    _follow_validity(tables, row, value, step.size)
+    divergence_before = trace.divergence
     if signal.partner >= 0:
-        partners.follow_partner(on, row, value, step, has_jumped, conditions)
-    if has_jumped or trace.jump:
-        jumps.follow_jump(on, row, value, size, is_far, trace.divergence < before, conditions)
-    if trace.conditions and bus.time - min(trace.jumped_at, trace.apart_since) > bus.settle:
-        restart(bus, trace)  # what it did while units woke must not hide what it does next
-    trace.recent_step = max(
-        abs(step), faded(trace.recent_step, abs(bus.time - trace.time), bus.sharing)
-    )
-    drift.follow_drift(on, row, step, conditions)
-    return size > bus.jump
+        partners.follow_partner(tables, row, step, conditions)
+    if is_jump(bus, step) or trace.jump:
+        converges = trace.divergence < divergence_before
+        jumps.follow_jump(tables, row, step, converges, conditions)
+    if trace.conditions and bus.time - min(trace.jumped_at, trace.diverged_since) > bus.settle:
+        forget_signal(bus, trace)  # what it did while units woke must not hide what it does next
+    earlier_step = faded(trace.recent_step, abs(bus.time - trace.time), bus.sharing)
+    trace.recent_step = max(abs(step.change), earlier_step)
+    drift.follow_drift(tables, row, step.change, conditions)
+    return step.size > bus.jump
 
 
 @inlined
-def _follow_validity(on: Tables, row: int, value: int, size: float) -> None:
-    """After a pause, a unit may send a stand-in until its sensor has a value."""
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
+def _follow_validity(tables: Tables, row: int, value: int, size: float) -> None:
+    """Keep track of since when a signal is valid.
+
+    After a pause, a unit may send a placeholder until its sensor has a value.
+    """
+    bus, signal, trace = tables.bus[0], tables.signals[row], tables.traces[row]
     if not -bus.reordering <= bus.time - trace.time <= bus.least_silence:
         trace.valid_since = np.inf
     elif trace.valid_since == np.inf:
-        is_in_range = off_middle(signal, value) <= signal.reach + signal.largest_step
+        is_in_range = distance_from_middle(signal, value) <= signal.reach + signal.largest_step
         if is_in_range or 0 < size <= 1:
             trace.valid_since = bus.time
 
 
 @compiled
-def _observe_deviations(on: Tables, row: int, conditions: int) -> None:
-    """What may back up a jump comes before it."""
-    bus, signal, trace = on.bus[0], on.signals[row], on.traces[row]
+def _observe_deviations(tables: Tables, row: int, conditions: int) -> None:
+    """Observe all that a signal does. The jump comes last, since the rest may back it up."""
+    bus, signal, trace = tables.bus[0], tables.signals[row], tables.traces[row]
     is_to_blame = is_blamed(signal, trace)
     if signal.role == Role.FLAG:
-        seconds = bus.time - trace.apart_since
-        observe_signal(on, Observed.LONE_FLAG, row, seconds, trace.conditions, trace.apart_since)
+        seconds = bus.time - trace.diverged_since
+        observation = observe_signal(tables, Observed.LONE_FLAG, row, seconds, trace.conditions)
+        observation.since = trace.diverged_since
         return
     if is_stuck(signal, trace):
         conditions |= trace.conditions
         if bus.frozen >= bus.together and not is_to_blame:
             conditions |= STANDING
-        if signal.noisy and trace.still * signal.interval > bus.memory:
+        if signal.noisy and trace.unchanged_frames * signal.interval > bus.memory:
             conditions |= CERTAIN
-        holds = trace.still / signal.longest_hold
-        seen = observe_signal(on, Observed.STANDSTILL, row, holds, conditions, trace.moved_at)
-        seen.observed, seen.expected = trace.still, signal.longest_hold
-    # Any jump parts a signal from its partner, so that says more only of one far out of range.
-    if is_to_blame and (signal.tight or not trace.jump or is_far_out(bus, signal, trace.value)):
-        apart = trace.divergence / signal.slack
+        amount = trace.unchanged_frames / signal.longest_hold
+        observation = observe_signal(tables, Observed.STANDSTILL, row, amount, conditions)
+        observation.since = trace.moved_at
+        observation.observed, observation.expected = trace.unchanged_frames, signal.longest_hold
+    # Any jump makes a signal diverge, so that says more only of one far out of range.
+    is_telling = signal.tight or not trace.jump or is_far_out_of_range(bus, signal, trace.value)
+    if is_to_blame and is_telling:
+        amount = trace.divergence / signal.slack
         conditions = trace.conditions | (CERTAIN if signal.tight else 0)
-        seen = observe_signal(on, Observed.DIVERGENCE, row, apart, conditions, trace.apart_since)
-        seen.observed, seen.expected = trace.travel, trace.implied
+        observation = observe_signal(tables, Observed.DIVERGENCE, row, amount, conditions)
+        observation.since = trace.diverged_since
+        observation.observed, observation.expected = trace.movement, trace.implied_movement
     if trace.jump:
-        jumps.observe_jump(on, row)
+        jumps.observe_jump(tables, row)
 
 
 @compiled
-def _observe_step(on: Tables, number: int, jumped: int, conditions: int) -> None:
-    """A signal whose bits were misjudged keeps jumping too, but its still bits stay still."""
-    sender = on.senders[number]
-    if sender.stirred > on.bus[0].scrambled_bits or on.signals[jumped].tight:
+def _observe_step(
+    tables: Tables, number: int, jumped: int, is_scrambled: bool, conditions: int
+) -> None:
+    """A signal whose bits were misjudged keeps jumping too, but its constant bits do not flip."""
+    sender = tables.senders[number]
+    if is_scrambled or tables.signals[jumped].tight:
         conditions |= CERTAIN
-    seen = observe(on, Observed.STEP, number, 1.0, conditions)
-    seen.signal, seen.word, seen.bits = jumped, sender.new_word, sender.new_bits
+    observation = observe(tables, Observed.STEP, number, 1.0, conditions)
+    observation.signal = jumped
+    observation.word = sender.new_word
+    observation.bits = sender.new_bits
 
 
 @compiled
-def _observe_range(on: Tables, row: int, value: int, conditions: int) -> None:
-    signal, trace, now = on.signals[row], on.traces[row], on.bus[0].time
-    was_outside = trace.known and not trace.inside
-    trace.known, trace.inside = True, values.is_inside(signal, value)
-    if trace.inside or signal.role == Role.CONDITION:
+def _observe_range(tables: Tables, row: int, value: int, conditions: int) -> None:
+    """Observe a value outside the range that the DBC file or a rule gives its signal."""
+    signal, trace = tables.signals[row], tables.traces[row]
+    was_outside = trace.known and not trace.in_range
+    trace.known = True
+    trace.in_range = values.is_in_declared_range(signal, value)
+    if trace.in_range or signal.role == Role.CONDITION:
         return
-    trace.moved_at = trace.moved_at if was_outside else now
+    if not was_outside:
+        trace.moved_at = tables.bus[0].time
     if signal.role == Role.STATE:
-        observe_signal(on, Observed.NEW_STATE, row, 1.0, conditions, trace.moved_at)
+        observation = observe_signal(tables, Observed.NEW_STATE, row, 1.0, conditions)
+        observation.since = trace.moved_at
     elif signal.role == Role.DECLARED:
         conditions |= UNAVAILABLE if values.is_unavailable(signal, value) else 0
-        observe_signal(on, Observed.OUTSIDE_DBC_RANGE, row, 1.0, conditions, trace.moved_at)
-    elif signal.partner < 0 or on.traces[signal.partner].inside:
-        observe_signal(on, Observed.OUTSIDE_RULE, row, 1.0, 0, now)
+        observation = observe_signal(tables, Observed.OUTSIDE_DBC_RANGE, row, 1.0, conditions)
+        observation.since = trace.moved_at
+    elif signal.partner < 0 or tables.traces[signal.partner].in_range:
+        observe_signal(tables, Observed.OUTSIDE_RULE, row, 1.0, conditions=0)

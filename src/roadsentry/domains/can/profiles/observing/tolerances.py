@@ -79,12 +79,12 @@ TOLERANCES = {
     "sharing": 0.3,  # within which another message's step belongs to the same event
     "change_memory": 4.0,  # over which a signal's steps add up to a drift
     "blank_bits": 8,  # that were always set, and that no state of a sender therefore clears
-    "stride_memory": 0.995,  # of a signal's brisker steps that it keeps from frame to frame
+    "stride_memory": 0.995,  # of a signal's larger steps that it keeps from frame to frame
     "stride_growth": 1.5,  # the most by which one step raises that
-    "flag_bits": 2,  # still bits at a signal's top that switch, and may be a flag of their own
+    "flag_bits": 2,  # constant bits at a signal's top that switch, and may be a flag of their own
     "far_out": 3,  # half ranges of training from their middle, from which a value is far out
     "partner_ratio": 2,  # by which a gear may change the ratio of two partners' moves
-    "apart": 3,  # times the difference that training showed, from which partners have parted
+    "apart": 3,  # times the difference that training showed, from which partners diverge
     "scrambled_bits": 16,  # that never changed and flip at once
     "longest": 120.0,  # after which any value is the new normal
     # Protocols

@@ -1,10 +1,30 @@
 """A signal's raw values: reading them, how far apart two are, and how usual one is."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from roadsentry.domains.can.compiling import compiled, inlined
 from roadsentry.domains.can.profiles.observing.state import Record
 from roadsentry.domains.can.profiles.tables import FLOAT_STEP
+
+
+class Step(NamedTuple):
+    """A signal's move to its `value` in the present frame.
+
+    `change` is in raw units, and `size` in multiples of the largest step that is usual. The step
+    `is_far` if clean time never had one like it.
+    """
+
+    value: int
+    change: int
+    size: float
+    is_far: bool
+
+
+@inlined
+def is_jump(bus: Record, step: Step) -> bool:
+    return step.is_far or step.size > bus.jump
 
 
 @inlined
@@ -17,7 +37,7 @@ def read(signal: Record, payload: np.ndarray) -> int:
 
 @compiled
 def _read_float(signal: Record, window: int) -> int:
-    """One that is too large, or no number, becomes the largest."""
+    """Read a float as a whole number of steps. One that is too large, or NaN, is the largest."""
     bits = extract(window, signal.shift, signal.float_bits, signal.swapped)
     if signal.float_bits == 32:
         steps = np.float64(np.uint32(bits).view(np.float32)) / FLOAT_STEP
@@ -45,7 +65,7 @@ def extract(data: int, shift: int, width: int, swapped: int) -> int:
 
 @inlined
 def _window(payload: np.ndarray, offset: int) -> int:
-    """The eight bytes from `offset`."""
+    """Return the eight bytes from `offset` on."""
     data, into = payload[offset >> 3], 8 * (offset & 7)
     if into:
         data = data << into | payload[(offset >> 3) + 1] >> 64 - into & (1 << into) - 1
@@ -53,8 +73,7 @@ def _window(payload: np.ndarray, offset: int) -> int:
 
 
 @compiled
-def is_inside(signal: Record, value: int) -> bool:
-    """Its declared range."""
+def is_in_declared_range(signal: Record, value: int) -> bool:
     return signal.low <= (distance(signal, 0, value) if signal.signed else value) <= signal.high
 
 
@@ -65,34 +84,41 @@ def is_unavailable(signal: Record, value: int) -> bool:
 
 
 @compiled
-def off_middle(signal: Record, value: int) -> int:
-    """How far a value is from the middle of the range that training showed."""
+def distance_from_middle(signal: Record, value: int) -> int:
+    """Return how far a value is from the middle of the range that training showed."""
     return abs(signed_step(signal, signal.middle, value))
 
 
 @compiled
 def distance(signal: Record, start: int, end: int) -> int:
-    """From one value to another, the short way round."""
+    """Return the step from one value to another, the short way round the signal's width."""
     half = 1 << signal.width >> 1
     return (end - start + half & 2 * half - 1) - half
 
 
 @compiled
 def signed_step(signal: Record, start: int, end: int) -> int:
-    """A signal that never was negative may creep past zero, but its top is no step back from it."""
+    """Return the step between two values, which wraps round only where that is plausible.
+
+    A signal that never was negative may creep past zero, but a jump to its top is no small step
+    back.
+    """
     short = distance(signal, start, end)
     return short if signal.wraps or abs(short) <= 3 * signal.largest_step else end - start
 
 
 @compiled
 def is_stuck(signal: Record, trace: Record) -> bool:
-    """Any signal may rest at zero, at its usual value, or where its sensor saturates."""
+    """Whether a signal has stood still for longer than in training, at a value that is no rest.
+
+    Any signal may rest at zero, at its usual value, or where its sensor saturates.
+    """
     value = trace.value
-    saturates = off_middle(signal, value) > signal.reach - 1 and not trace.jump
+    saturates = distance_from_middle(signal, value) > signal.reach - 1 and not trace.jump
     may_rest = value == 0 or value == signal.rest or is_unavailable(signal, value)
-    return trace.still > signal.longest_hold and not (may_rest or saturates)
+    return trace.unchanged_frames > signal.longest_hold and not (may_rest or saturates)
 
 
 @compiled
-def is_far_out(bus: Record, signal: Record, value: int) -> bool:
-    return off_middle(signal, value) > bus.far_out * signal.reach + signal.largest_step
+def is_far_out_of_range(bus: Record, signal: Record, value: int) -> bool:
+    return distance_from_middle(signal, value) > bus.far_out * signal.reach + signal.largest_step

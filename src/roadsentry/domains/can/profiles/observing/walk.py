@@ -1,6 +1,7 @@
 """The pass itself: each frame of one bus, in turn."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from roadsentry.domains.can.profiles.observing.observations import (
 )
 from roadsentry.domains.can.profiles.observing.state import (
     MOST_OBSERVATIONS,
+    Record,
     Tables,
     faded,
     observe,
@@ -35,145 +37,170 @@ from roadsentry.domains.can.traffic import Frames
 SUSPECT_SECONDS = 0.1  # for which suspect frames are remembered
 
 
-@compiled
-def _walk(
-    frames: Frames, numbers: np.ndarray, kinds: np.ndarray, start: int, on: Tables, out: np.ndarray
-) -> int:
-    """Fill `out`, which starts as zeros, with features. Return where it stopped for lack of room.
+class Chunk(NamedTuple):
+    """Frames of one bus, with a row for each in the other arrays.
 
-    `numbers` are the ids' rows in the profile, and `kinds` are what the protocols made of them.
+    `numbers` are their ids' rows in the profile, or -1, and `kinds` are what the protocols made of
+    them. `features` starts as zeros, and the pass fills it.
     """
-    bus = on.bus[0]
-    for row in range(start, len(numbers)):
+
+    frames: Frames
+    numbers: np.ndarray
+    kinds: np.ndarray
+    features: np.ndarray
+
+
+@compiled
+def _walk(tables: Tables, chunk: Chunk, start: int) -> int:
+    """Observe frames from `start` on, while there is room for observations. Return the next row."""
+    bus, frames = tables.bus[0], chunk.frames
+    for row in range(start, len(chunk.numbers)):
         if bus.observed > MOST_OBSERVATIONS // 2:
             return row
-        bus.row, number, kind, features = row, np.int64(numbers[row]), kinds[row], out[row]
-        lead = clock.advance(on, frames.times[row])
-        if bus.suspects:
-            bus.suspects = faded(bus.suspects, lead, SUSPECT_SECONDS) * (bus.suspects > 1e-3)
-        if bus.clock >= bus.next_sweep:
-            presence.sweep(on)
-        if _is_the_protocols(on, number, kind):
-            features[F.FAILED_CHECK] = -1.0
-            features[F.SCATTERED] = kind == LIKE_PROTOCOL and spread.is_fuzzed(on)
-            if number >= 0:
-                _hear_in_protocol(on, number, kind)
+        bus.row = row
+        number, kind, features = np.int64(chunk.numbers[row]), chunk.kinds[row], chunk.features[row]
+        _pass_time(tables, frames.times[row])
+        if _belongs_to_protocol(tables, number, kind):
+            _observe_protocol_frame(tables, number, kind, features)
             continue
         if number < 0:
-            identity.observe_unknown(on, np.int64(frames.keys[row]), kind, features)
-            if features[F.FAILED_CHECK] < 0:
+            identity.observe_unknown(tables, np.int64(frames.keys[row]), kind, features)
+            if features[F.FAILED_CHECK] < 0:  # the frame is excused
                 continue
             suspicion = 1.0
         else:
-            on.payload[0] = frames.data[row]
-            for place in range(1, on.messages[number].words):
-                on.payload[place] = frames.tails[row, place - 1] if len(frames.tails) else 0
+            tables.payload[0] = frames.data[row]
+            for place in range(1, tables.messages[number].words):
+                tables.payload[place] = frames.tails[row, place - 1] if len(frames.tails) else 0
             length = np.int64(frames.lengths[row])
-            suspicion = _observe_known(on, number, length, kind == ANSWER, lead, features)
-        features[F.AFTER_SUSPECT] = bus.suspicion
-        features[F.RECENT_SUSPECTS] = squash(bus.suspects, 4)
-        for column in range(len(FLOORS)):
-            features[column] = features[column] if abs(features[column]) >= FLOORS[column] else 0
-        bus.suspicion = suspicion
-        bus.suspects += suspicion == 1
-    return len(numbers)
+            suspicion = _observe_known(tables, number, length, kind == ANSWER, features)
+        _finish_features(bus, suspicion, features)
+    return len(chunk.numbers)
 
 
 @inlined
-def _is_the_protocols(on: Tables, number: int, kind: int) -> bool:
+def _pass_time(tables: Tables, time: float) -> None:
+    bus = tables.bus[0]
+    bus.lead = clock.advance(tables, time)
+    if bus.suspects:
+        bus.suspects = faded(bus.suspects, bus.lead, SUSPECT_SECONDS) if bus.suspects > 1e-3 else 0
+    if bus.clock >= bus.next_sweep:
+        presence.sweep(tables)
+
+
+@inlined
+def _belongs_to_protocol(tables: Tables, number: int, kind: int) -> bool:
     if kind == LIKE_PROTOCOL:
-        return number >= 0 or not spread.is_fuzzed(on)
+        return number >= 0 or not spread.is_fuzzed(tables)
     return number < 0 if kind == ANSWER else kind in (PROTOCOL, MOVED)
 
 
+@inlined
+def _observe_protocol_frame(tables: Tables, number: int, kind: int, features: np.ndarray) -> None:
+    """The protocols have observed the frame, so here it is excused and only shows its id alive."""
+    features[F.FAILED_CHECK] = -1.0
+    features[F.SCATTERED] = kind == LIKE_PROTOCOL and spread.is_fuzzed(tables)
+    if number >= 0:
+        _hear_in_protocol(tables, number, kind)
+
+
 @compiled
-def _hear_in_protocol(on: Tables, number: int, kind: int) -> None:
-    unseen = on.bus[0].time - on.senders[number].time
-    if kind == MOVED and unseen > 2 * on.timings[number].interval:
-        observe(on, Observed.MOVED_MESSAGE, number)
-    presence.hear(on, number)
+def _hear_in_protocol(tables: Tables, number: int, kind: int) -> None:
+    since_last_frame = tables.bus[0].time - tables.senders[number].time
+    if kind == MOVED and since_last_frame > 2 * tables.timings[number].interval:
+        observe(tables, Observed.MOVED_MESSAGE, number)
+    presence.hear(tables, number)
 
 
 @inlined
 def _observe_known(
-    on: Tables, number: int, length: int, is_answer: bool, lead: float, features: np.ndarray
+    tables: Tables, number: int, length: int, is_answer: bool, features: np.ndarray
 ) -> float:
-    """Return how suspect the frame is."""
-    bus, message, sender = on.bus[0], on.messages[number], on.senders[number]
-    usual = on.timings[number]
-    presence.hear(on, number)
+    """Observe a frame of an id that training held, and return how suspect it is, from 0 to 1."""
+    bus, message, sender = tables.bus[0], tables.messages[number], tables.senders[number]
+    usual = tables.timings[number]
+    presence.hear(tables, number)
     conditions = presence.power_conditions(bus, sender)
     bus.unsettled_frames += conditions > 0
     gap = max(bus.time - sender.time, 0.0)
-    is_odd = identity.observe_length(on, number, length, conditions)
-    if sender.epoch:
+    has_odd_length = identity.observe_length(tables, number, length, conditions)
+    if sender.epoch:  # which is 0 until the id's first frame
         if not is_answer:
-            timing.observe_rate(on, number, gap)
-        timing.observe_lateness(on, number, gap, lead if sender.epoch == bus.epoch else gap)
-        spacing = gap + bus.resolution
-        sender.fitting += not is_odd and usual.sustained / 3 < spacing and gap < 3 * usual.interval
+            timing.observe_rate(tables, number, gap)
+        timing.observe_lateness(tables, number, gap, bus.lead if sender.epoch == bus.epoch else gap)
+        has_usual_gap = usual.sustained / 3 < gap + bus.resolution and gap < 3 * usual.interval
+        sender.usual_frames += has_usual_gap and not has_odd_length
 
-    suspicion = _judge(on, number, gap, lead, features)
-    features[F.ODD_LENGTH] = is_odd
-    integrity.observe_integrity(on, number, gap, conditions, features)
+    suspicion = _judge(tables, number, gap, features)
+    features[F.ODD_LENGTH] = has_odd_length
+    integrity.observe_integrity(tables, number, gap, conditions, features)
     if sender.epoch and message.frames >= bus.rare_frames:
-        integrity.follow_new_values(on, number)
-    if message.signals or sender.new_bits or sender.stirred:
-        is_fuzzers = suspicion > bus.fuzzed_suspicion and spread.is_fuzzed(on)
-        signals.observe_signals(on, number, conditions, suspicion < slots.LOST and not is_fuzzers)
+        integrity.follow_new_values(tables, number)
+    if message.signals or sender.new_bits or sender.flipped_constant_bits:
+        is_from_fuzzer = suspicion > bus.fuzzed_suspicion and spread.is_fuzzed(tables)
+        is_trusted = suspicion < slots.LOST and not is_from_fuzzer
+        signals.observe_signals(tables, number, conditions, is_trusted)
 
     sender.epoch = bus.epoch
     sender.earlier_time, sender.time = sender.time, bus.time
-    sender.payload[0] = on.payload[0]
+    sender.payload[0] = tables.payload[0]
     for place in range(1, message.words):
-        sender.payload[place] = on.payload[place]
+        sender.payload[place] = tables.payload[place]
     return suspicion
 
 
 @inlined
-def _judge(on: Tables, number: int, gap: float, lead: float, features: np.ndarray) -> float:
+def _judge(tables: Tables, number: int, gap: float, features: np.ndarray) -> float:
     """Write the features of how the frame fits in, and return how suspect it is."""
-    bus, usual = on.bus[0], on.timings[number]
-    is_first = on.senders[number].epoch != bus.epoch
+    bus, usual = tables.bus[0], tables.timings[number]
+    is_first = tables.senders[number].epoch != bus.epoch
     if is_first:
-        slots.trust_first(on, number)
-    if _is_unlike_its_few(on, number):
-        identity.describe_unknown(on, on.messages[number].key, features)
-        features[F.SCATTERED] = spread.is_fuzzed(on)
+        slots.trust_first(tables, number)
+    if _is_rare_id_with_new_payload(tables, number):
+        identity.describe_unknown(tables, tables.messages[number].key, features)
+        features[F.SCATTERED] = spread.is_fuzzed(tables)
         return 1.0
-    disorder = on.order[number, bus.previous] / COST_UNIT if bus.previous >= 0 else 0.0
-    suspicion = 0.0 if is_first else slots.judge_next(on, number, gap, disorder, features)
+    order_surprise = tables.order[number, bus.previous] / COST_UNIT if bus.previous >= 0 else 0.0
+    suspicion = 0.0 if is_first else slots.judge_next(tables, number, gap, order_surprise, features)
     if bus.previous >= 0:
-        features[F.ORDER] = squash(disorder, 4)
+        features[F.ORDER] = squash(order_surprise, 4)
         if not bus.coarse:
-            features[F.BUS_GAP] = (usual.lead - lead) / (usual.lead + lead)
+            features[F.BUS_GAP] = (usual.lead - bus.lead) / (usual.lead + bus.lead)
     if suspicion < 1:
         bus.previous = number
     return suspicion
 
 
 @inlined
-def _is_unlike_its_few(on: Tables, number: int) -> bool:
-    message = on.messages[number]
-    if message.frames >= on.bus[0].rare_frames:
+def _is_rare_id_with_new_payload(tables: Tables, number: int) -> bool:
+    """Of an id with only a few frames in training, nothing is known but their payloads."""
+    message = tables.messages[number]
+    if message.frames >= tables.bus[0].rare_frames:
         return False
-    seen, unseen = on.words[message.first_word].seen, 0
+    seen = tables.words[message.first_word].seen
+    new_bytes = 0
     for place in range(8):
-        unseen += not seen[place, on.payload[0] >> 56 - 8 * place & 0xFF]
-    return unseen > 3
+        new_bytes += not seen[place, tables.payload[0] >> 56 - 8 * place & 0xFF]
+    return new_bytes > 3
 
 
-def _compile(sources: int) -> Callable[..., int]:
+@inlined
+def _finish_features(bus: Record, suspicion: float, features: np.ndarray) -> None:
+    """Add how suspect the frames before were, and round what is below its floor to zero."""
+    features[F.AFTER_SUSPECT] = bus.suspicion
+    features[F.RECENT_SUSPECTS] = squash(bus.suspects, 4)
+    for column in range(len(FLOORS)):
+        features[column] = features[column] if abs(features[column]) >= FLOORS[column] else 0
+    bus.suspicion = suspicion
+    bus.suspects += suspicion == 1
+
+
+def _compile(sources: int) -> Callable[[Tables, Chunk, int], int]:
+    """`walk` closes over `sources`, so that Numba's cache notices an edit to any of them."""
+
     @cached
-    def walk(
-        frames: Frames,
-        numbers: np.ndarray,
-        kinds: np.ndarray,
-        start: int,
-        on: Tables,
-        out: np.ndarray,
-    ) -> int:
-        return _walk(frames, numbers, kinds, start, on, out) if sources else 0
+    def walk(tables: Tables, chunk: Chunk, start: int) -> int:
+        return _walk(tables, chunk, start) if sources else 0
 
     return walk
 

@@ -4,7 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from roadsentry.domains.can.profiles.observing.observations import Observed
-from roadsentry.domains.can.profiles.protocols.notes import Frame, Notes, remember
+from roadsentry.domains.can.profiles.protocols.observation_log import (
+    Frame,
+    ObservationLog,
+    remember,
+)
 
 RESPONSE = 0x40  # this bit of a service id is set in every answer
 OBD_CONTROL, SESSION, READ_DATA, READ_MEMORY = 0x08, 0x10, 0x22, 0x23
@@ -41,8 +45,9 @@ INTRUSIVE = {
 
 
 def is_intrusive(request: bytes) -> bool:
-    """Some of their sub-functions only list, read or restore."""
-    service, option = request[0], request[1] & 0x7F if len(request) > 1 else None
+    """Whether a request is for an intrusive service, and does more than list, read or restore."""
+    service = request[0]
+    option = request[1] & 0x7F if len(request) > 1 else None
     if service == SESSION:
         return option in PROGRAMMING_SESSIONS
     if service == OBD_CONTROL:  # every 32nd test id asks which of the next are supported
@@ -60,49 +65,49 @@ def is_intrusive(request: bytes) -> bool:
 class Diagnostics:
     """`usual` has each id and service that training held. `asked` collects those of this input."""
 
-    notes: Notes
+    log: ObservationLog
     tolerances: Mapping[str, float]
     usual: Collection[tuple[int, int]]
     allowed: Collection[int]
     forbidden: Collection[int]
     asked: dict[tuple[int, int], None] = field(default_factory=dict)
     _tried: dict[tuple[str, int], float] = field(default_factory=dict)
-    _identifier: int = -2
+    _identifier: int = -2  # the last that was read; none follows on from -2
     # By the kind of observation, the latest request whose answer would speak for it.
     _unanswered: dict[Observed, tuple[Frame, bytes]] = field(default_factory=dict)
 
     def observe(self, frame: Frame, message: bytes) -> None:
-        """`message` is as much of one as its first frame holds."""
+        """Observe a request or an answer. `message` is as much of it as its first frame holds."""
         service = message[0]
         if service & RESPONSE:
-            return self._observe_answer(frame, message)
-        self.notes.add(frame, Observed.REQUEST, self.tolerances["diagnostic_weight"])
+            self._observe_answer(frame, message)
+            return
+        self.log.add(frame, Observed.REQUEST, self.tolerances["diagnostic_weight"])
         if service in self.allowed:
-            return None
-        if intrusive := is_intrusive(message):
+            return
+        intrusive = is_intrusive(message)
+        if intrusive:
             remember(self.asked, (frame.key, service), None)
         if service in self.forbidden or (intrusive and (frame.key, service) not in self.usual):
             what = f"{INTRUSIVE.get(service, 'what a rule forbids')} (service 0x{service:02X})"
-            self.notes.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
+            self.log.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
         elif service == READ_MEMORY or message.startswith(DEFINE_BY_ADDRESS):
-            self.notes.add(frame, Observed.MEMORY_READ)
+            self.log.add(frame, Observed.MEMORY_READ)
         elif service in CLEARING:
-            self.notes.add(frame, Observed.CLEARED_CODES)
+            self.log.add(frame, Observed.CLEARED_CODES)
         elif service in (SECURITY_ACCESS, AUTHENTICATION) and len(message) > 1:
             self._observe_unlocking(frame, message)
-        return self._observe_probes(frame, message)
+        self._observe_probes(frame, message)
 
     def _observe_unlocking(self, frame: Frame, request: bytes) -> None:
         """Even levels of security access send a key, and odd ones ask for its seed."""
         option = request[1] & 0x7F
         is_key = option % 2 == 0 if request[0] == SECURITY_ACCESS else option in PROOFS
         weight = 1.0 if is_key else self.tolerances["seed_weight"]
-        self.notes.add(frame, Observed.UNLOCK_ATTEMPT, weight)
+        self.log.add(frame, Observed.UNLOCK_ATTEMPT, weight)
         if is_key:
-            self._unanswered[Observed.UNLOCK_ATTEMPT] = (
-                frame,
-                bytes([request[0] | RESPONSE, option]),
-            )
+            acceptance = bytes([request[0] | RESPONSE, option])
+            self._unanswered[Observed.UNLOCK_ATTEMPT] = frame, acceptance
 
     def _observe_answer(self, frame: Frame, answer: bytes) -> None:
         """An attacker can forge an answer too, so it takes back only a part of its request."""
@@ -110,7 +115,7 @@ class Diagnostics:
             is_in_time = abs(frame.time - request.time) < self.tolerances["answer"]
             if is_in_time and frame.key != request.key and answer.startswith(start):
                 refund = -self.tolerances["accepted_refund"]
-                self.notes.add(frame._replace(key=request.key), kind, refund)
+                self.log.add(frame._replace(key=request.key), kind, refund)
                 del self._unanswered[kind]
 
     def _observe_probes(self, frame: Frame, request: bytes) -> None:
@@ -127,6 +132,6 @@ class Diagnostics:
             last = self._tried.get((what, value))
             remember(self._tried, (what, value), frame.time)
             if last is None or abs(frame.time - last) > self.tolerances["tried_memory"]:
-                self.notes.add(frame, Observed.PROBE, weight, what)
+                self.log.add(frame, Observed.PROBE, weight, what)
                 if what == "addresses":
                     self._unanswered[Observed.PROBE] = frame, b""

@@ -1,12 +1,13 @@
 """ISO-TP (ISO 15765-2), which carries diagnostic messages."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from roadsentry.domains.can.profiles.observing.observations import Observed
-from roadsentry.domains.can.profiles.protocols.notes import Frame, Notes
+from roadsentry.domains.can.profiles.protocols.observation_log import Frame, ObservationLog
 from roadsentry.domains.can.profiles.protocols.transport import Transfers
 from roadsentry.domains.can.profiles.tables import PRIORITY
 from roadsentry.domains.can.traffic import EXTENDED
@@ -17,26 +18,26 @@ LOWEST_ID = 0x700
 
 
 def has_diagnostic_id(keys: np.ndarray) -> np.ndarray:
-    """0x700 to 0x7FF, where makers put UDS, or the 29-bit addresses of ISO 15765-4."""
+    """Which ids are 0x700 to 0x7FF, where makers put UDS, or ISO 15765-4's 29-bit addresses."""
     return (keys >> 8 == LOWEST_ID >> 8) | (
         (keys & ~np.uint32(PRIORITY)) >> 17 == (EXTENDED | 0xDA0000) >> 17
     )
 
 
 def has_obd_id(keys: np.ndarray) -> np.ndarray:
-    """Those that the law reserves for diagnostics, however regularly they are sent."""
+    """Which ids the law reserves for diagnostics, however regularly they are sent."""
     return has_diagnostic_id(keys) & ((keys > 0x7FF) | ((keys >= 0x7DF) & (keys <= 0x7EF)))
 
 
 def may_be_segment(data: np.ndarray) -> np.ndarray:
-    """Its kind is in the first byte, or in the second. Most of a fuzzer's frames have none."""
+    """Which payloads name a kind of segment in byte 0 or 1. Most of a fuzzer's do not."""
     return np.minimum(data >> 60 & 0xF, data >> 52 & 0xF) <= FLOW_CONTROL
 
 
 class Segment(NamedTuple):
-    """One frame's part of a message. With extended addressing, the first byte is an `address`.
+    """One frame's piece of a message. With extended addressing, the first byte is an `address`.
 
-    `number` is a consecutive frame's, or how many of those a first frame announces.
+    `number` is a consecutive frame's sequence number, or how many of those a first frame announces.
     """
 
     kind: int
@@ -56,7 +57,7 @@ class Segment(NamedTuple):
 
 
 def read_segment(data: bytes, address: int | None = None) -> Segment | None:
-    """`data` starts after any address."""
+    """Read a payload as a segment, if it is one. `data` starts after any address."""
     if len(data) < 2:
         return None
     kind, low = data[0] >> 4, data[0] & 0xF
@@ -71,39 +72,44 @@ def read_segment(data: bytes, address: int | None = None) -> Segment | None:
             return Segment(kind, address, data[start : start + size], padding=data[start + size :])
     if kind == FIRST and len(data) >= shortest:
         size = int.from_bytes(data[:2]) & 0xFFF
-        size, content = (size, data[2:]) if size else (int.from_bytes(data[2:6]), data[6:])
+        content = data[2:]
+        if not size:  # a message of over 4,095 bytes has its size in the next four
+            size, content = int.from_bytes(data[2:6]), data[6:]
         if size > len(content):
-            return Segment(kind, address, content, -((len(content) - size) // (len(data) - 1)))
+            frames_to_come = ceil((size - len(content)) / (len(data) - 1))
+            return Segment(kind, address, content, frames_to_come)
     return None
 
 
 class IsoTp:
-    def __init__(self, notes: Notes, tolerances: Mapping[str, float]) -> None:
-        self.notes = notes
-        self._transfers = Transfers(notes, tolerances, 16, LONGEST_CLASSIC_TRANSFER)
+    def __init__(self, log: ObservationLog, tolerances: Mapping[str, float]) -> None:
+        self.log = log
+        self._transfers = Transfers(log, tolerances, numbers=16, longest=LONGEST_CLASSIC_TRANSFER)
         self._addresses: dict[int, int | None] = {}
 
     def read(self, frame: Frame, is_obd: bool) -> list[Segment]:
-        """Each way in which the frame begins a message, or else the one in which it goes on.
+        """Return each way in which the frame begins a message, or the one in which it goes on.
 
         Nothing in a frame says whether its first byte is an address, which only OBD's ids rule out.
         A unit reads it its own way, so a whole request counts in either.
         """
         key, data = frame.key, frame.data
         extended = read_segment(data[1:], data[0]) if data and not is_obd else None
-        readings = [own for own in (read_segment(data), extended) if own]
+        readings = [segment for segment in (read_segment(data), extended) if segment]
         if not readings:
             return []
         chosen = max(readings, key=lambda segment: self._likelihood(frame, segment))
         if chosen.kind == CONSECUTIVE:
             self._transfers.take((key, chosen.address), frame, chosen.number)
         else:
-            self.notes.add(frame, Observed.PROTOCOL_FRAME)
+            self.log.add(frame, Observed.PROTOCOL_FRAME)
         if chosen.kind == FIRST:
             self._transfers.announce((key, chosen.address), chosen.number, frame.time)
         if chosen.kind in (SINGLE, FIRST):
             self._addresses[key] = chosen.address
-        return [own for own in readings if own is chosen or _may_be_meant(own, chosen)]
+        return [
+            segment for segment in readings if segment is chosen or _may_be_meant(segment, chosen)
+        ]
 
     def _likelihood(self, frame: Frame, segment: Segment) -> tuple[bool, ...]:
         goes_on = segment.kind == CONSECUTIVE

@@ -12,7 +12,11 @@ from roadsentry.domains.can.profiles.observing.observations import (
     PROTOCOL,
     Observed,
 )
-from roadsentry.domains.can.profiles.protocols.notes import Frame, Notes, remember
+from roadsentry.domains.can.profiles.protocols.observation_log import (
+    Frame,
+    ObservationLog,
+    remember,
+)
 from roadsentry.domains.can.profiles.protocols.transport import Transfers
 from roadsentry.domains.can.profiles.standard_signals import PARAMETERS
 from roadsentry.domains.can.traffic import EXTENDED, REMOTE
@@ -50,7 +54,7 @@ SOURCES = {0x00: "the engine", 0x03: "the transmission", 0x0B: "the brakes", 0xF
 
 
 def group_of(key: int) -> int:
-    """The PGN. Below PDU format 240, the low byte is a destination and no part of it."""
+    """Return the PGN. Below PDU format 240, the low byte is a destination, and is left out."""
     number = key >> 8 & 0x3FFFF
     return number if number >> 8 & 0xFF >= 0xF0 else number & 0x3FF00
 
@@ -80,18 +84,19 @@ class Request:
 
 @dataclass
 class J1939:
-    """`units` are the addresses that send throughout training, and `names` what claimed them.
+    """Observes the services of one bus. `usual` has each id and service that training held.
 
-    `controls` are the groups that any of them sends often. `moved` has, by row, the key of the
-    message that a transfer has just carried.
+    `units` are the addresses that send throughout training, and `names` the NAMEs that claimed
+    them. `controls` are the groups that any of them sends often. `moved` has, by row, the key of
+    the message that a transfer has just carried.
     """
 
-    notes: Notes
+    log: ObservationLog
     tolerances: Mapping[str, float]
-    units: Collection[int]
-    names: dict[int, int]
-    controls: Collection[int]
     usual: Collection[tuple[int, int]]
+    units: Collection[int] = ()
+    names: dict[int, int] = field(default_factory=dict)
+    controls: Collection[int] = ()
     asked: dict[tuple[int, int], None] = field(default_factory=dict)
     requests: dict[int, Request] = field(default_factory=dict)
     moved: dict[int, int] = field(default_factory=dict)
@@ -99,31 +104,31 @@ class J1939:
     _claim: Frame | None = None
 
     def __post_init__(self) -> None:
-        self._transfers = Transfers(self.notes, self.tolerances, 256, MOST_PACKETS)
+        self._transfers = Transfers(self.log, self.tolerances, numbers=256, longest=MOST_PACKETS)
 
     def observe(self, frame: Frame) -> int:
-        """Of a frame with a service's id. Return what kind of frame it is."""
-        form, target, source = frame.key >> 16 & 0xFF, frame.key >> 8 & 0xFF, frame.key & 0xFF
-        if len(frame.data) < (3 if form == REQUEST else 8):
+        """Observe a frame with a service's id, and return what kind of frame it is."""
+        pdu_format, target, source = frame.key >> 16 & 0xFF, frame.key >> 8 & 0xFF, frame.key & 0xFF
+        if len(frame.data) < (3 if pdu_format == REQUEST else 8):
             return ORDINARY
-        if form in (DATA, EXTENDED_DATA):
-            is_whole = self._transfers.take((form, source, target), frame, frame.data[0])
-            return self._carry(frame) if is_whole and form == DATA else PROTOCOL
-        self.notes.add(frame, Observed.PROTOCOL_FRAME)
-        if form in (REQUEST, SECOND_REQUEST):
-            self._request(frame, target)
-        elif form == ACKNOWLEDGEMENT:
-            self.notes.add(frame, Observed.ANSWER)
-        elif form == CLEAR_ONE:
-            self.notes.add(frame, Observed.CLEARED_CODES)
-        elif form == CLAIM:
-            self._claim_address(frame)
-        elif form == CONNECTION:
-            self._connect(frame, source, target)
-        elif form == EXTENDED_CONNECTION and frame.data[0] == PACKET_OFFSET:
+        if pdu_format in (DATA, EXTENDED_DATA):
+            is_whole = self._transfers.take((pdu_format, source, target), frame, frame.data[0])
+            return self._complete_transfer(frame) if is_whole and pdu_format == DATA else PROTOCOL
+        self.log.add(frame, Observed.PROTOCOL_FRAME)
+        if pdu_format in (REQUEST, SECOND_REQUEST):
+            self._observe_request(frame, target)
+        elif pdu_format == ACKNOWLEDGEMENT:
+            self.log.add(frame, Observed.ANSWER)
+        elif pdu_format == CLEAR_ONE:
+            self.log.add(frame, Observed.CLEARED_CODES)
+        elif pdu_format == CLAIM:
+            self._observe_claim(frame)
+        elif pdu_format == CONNECTION:
+            self._observe_connection(frame, source, target)
+        elif pdu_format == EXTENDED_CONNECTION and frame.data[0] == PACKET_OFFSET:
             self._transfers.announce((EXTENDED_DATA, source, target), frame.data[1], frame.time)
-        elif form in INTRUSIVE:
-            self._intrude(frame, form, INTRUSIVE[form])
+        elif pdu_format in INTRUSIVE:
+            self._observe_intrusive(frame, pdu_format, INTRUSIVE[pdu_format])
         return PROTOCOL
 
     def observe_answer(self, frame: Frame) -> int:
@@ -135,24 +140,25 @@ class J1939:
         if request.target not in (source, EVERYONE) or not goes_on:
             return ORDINARY
         request.answered[source], request.time = frame.data[0], frame.time
-        self.notes.add(frame, Observed.ANSWER)
-        self.notes.add(frame, Observed.PROTOCOL_FRAME)
+        self.log.add(frame, Observed.ANSWER)
+        self.log.add(frame, Observed.PROTOCOL_FRAME)
         return ANSWER
 
-    def _request(self, frame: Frame, target: int) -> None:
+    def _observe_request(self, frame: Frame, target: int) -> None:
         group = int.from_bytes(frame.data[:3], "little")
-        self.notes.add(frame, Observed.REQUEST)
+        self.log.add(frame, Observed.REQUEST)
         if group in CLEARING:
-            self.notes.add(frame, Observed.CLEARED_CODES)
+            self.log.add(frame, Observed.CLEARED_CODES)
         if group not in COMMANDS and group not in self.controls:
             remember(self.requests, group, Request(target, frame.time))
 
-    def _connect(self, frame: Frame, source: int, target: int) -> None:
-        data, fault = frame.data, ""
+    def _observe_connection(self, frame: Frame, source: int, target: int) -> None:
+        data = frame.data
+        fault = ""
         group = int.from_bytes(data[5:8], "little")
         if data[0] in (READY_TO_SEND, BROADCAST):
             size, packets = int.from_bytes(data[1:3], "little"), data[3]
-            self.notes.add(frame, Observed.REQUEST)
+            self.log.add(frame, Observed.REQUEST)
             if size <= 8 or packets != (size + 6) // 7:
                 fault = f"{size} bytes are announced in {packets} packets"
             else:
@@ -160,7 +166,7 @@ class J1939:
                 remember(self._announced, (source, target), (packets, group))
             self._observe_content(frame, group)
         elif data[0] == CLEAR_TO_SEND and not data[1]:
-            self.notes.add(frame, Observed.TRANSPORT_FAULT, detail="a transfer is held open")
+            self.log.add(frame, Observed.TRANSPORT_FAULT, detail="a transfer is held open")
         elif data[0] == CLEAR_TO_SEND:
             wanted, first = data[1], data[2]
             packets, _ = self._announced.get((target, source), (MOST_PACKETS, group))
@@ -170,19 +176,19 @@ class J1939:
                 left = packets - first + 1
                 self._transfers.announce((DATA, target, source), left, frame.time, first)
         if fault:
-            self.notes.add(frame, Observed.TRANSPORT_FAULT, detail=fault)
-            self.notes.add(frame, Observed.ODD_TRANSFER, detail=fault)
+            self.log.add(frame, Observed.TRANSPORT_FAULT, detail=fault)
+            self.log.add(frame, Observed.ODD_TRANSFER, detail=fault)
 
     def _observe_content(self, frame: Frame, group: int) -> None:
-        """Of a transfer that is announced. It must not hide what would alert in one frame."""
+        """A transfer that is announced must not hide what would alert in one frame."""
         if group == COMMANDED_ADDRESS:
-            self._intrude(frame, CONNECTION, "a unit to change its address")
+            self._observe_intrusive(frame, CONNECTION, "a unit to change its address")
         elif group >> 8 in INTRUSIVE:
-            self._intrude(frame, group >> 8, INTRUSIVE[group >> 8])
+            self._observe_intrusive(frame, group >> 8, INTRUSIVE[group >> 8])
         elif group in (*COMMANDS, *DIAGNOSTICS, ADDRESS_CLAIMED) or group in self.controls:
-            self.notes.add(frame, Observed.ODD_TRANSFER, detail=f"PGN {group} fits one frame")
+            self.log.add(frame, Observed.ODD_TRANSFER, detail=f"PGN {group} fits one frame")
 
-    def _carry(self, frame: Frame) -> int:
+    def _complete_transfer(self, frame: Frame) -> int:
         """A broadcast that outgrows one frame, as DM1 does with a second fault, is still sent."""
         source = frame.key & 0xFF
         announced = self._announced.get((source, EVERYONE))
@@ -191,34 +197,36 @@ class J1939:
         self.moved[frame.row] = EXTENDED | (announced[1] & 0x3FFFF) << 8 | source
         return PROTOCOL if announced[1] == ACTIVE_FAULTS else MOVED
 
-    def _intrude(self, frame: Frame, form: int, what: str) -> None:
-        service = frame.key, form
+    def _observe_intrusive(self, frame: Frame, pdu_format: int, what: str) -> None:
+        service = frame.key, pdu_format
         remember(self.asked, service, None)
         if service not in self.usual:
-            self.notes.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
+            self.log.add(frame, Observed.INTRUSIVE_REQUEST, detail=what)
 
-    def _claim_address(self, frame: Frame) -> None:
+    def _observe_claim(self, frame: Frame) -> None:
         """A unit claims its own address whenever it is asked to. Only a rival makes it give up."""
         source, name = frame.key & 0xFF, int.from_bytes(frame.data[:8], "little")
         if source == NO_ADDRESS:
-            if (rival := self._claim) and self._is_in_time(frame, rival.time):
+            rival = self._claim
+            if rival and self._is_in_time(frame, rival.time):
                 gave_up = f"the unit named 0x{name:016X} gave it up"
-                self.notes.add(frame._replace(key=rival.key), Observed.RIVAL_CLAIM, detail=gave_up)
+                self.log.add(frame._replace(key=rival.key), Observed.RIVAL_CLAIM, detail=gave_up)
             return
-        detail, known = f"0x{source:02X}, under the NAME 0x{name:016X}", self.names.get(source)
+        detail = f"0x{source:02X}, under the NAME 0x{name:016X}"
+        known = self.names.get(source)
         request = self.requests.get(ADDRESS_CLAIMED)
         is_asked = request is not None and self._is_in_time(frame, request.time)
         if source not in self.units:
             if name != known and name in self.names.values():
-                self.notes.add(frame, Observed.RIVAL_CLAIM, detail=detail)
+                self.log.add(frame, Observed.RIVAL_CLAIM, detail=detail)
             elif not is_asked:
                 weight = 1 - self.tolerances["accepted_refund"]
-                self.notes.add(frame, Observed.PROBE, weight, "free addresses")
+                self.log.add(frame, Observed.PROBE, weight, "free addresses")
             return
         if not name or (known is not None and (known ^ name) & ~IDENTITY):
-            self.notes.add(frame, Observed.RIVAL_CLAIM, detail=detail)
+            self.log.add(frame, Observed.RIVAL_CLAIM, detail=detail)
         elif known is None and not is_asked:
-            self.notes.add(frame, Observed.NEW_CLAIM, detail=detail)
+            self.log.add(frame, Observed.NEW_CLAIM, detail=detail)
         if name:
             self.names.setdefault(source, name)
         if not is_asked:

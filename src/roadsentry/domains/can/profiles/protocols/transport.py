@@ -4,7 +4,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from roadsentry.domains.can.profiles.observing.observations import Observed
-from roadsentry.domains.can.profiles.protocols.notes import Frame, Notes, remember
+from roadsentry.domains.can.profiles.protocols.observation_log import (
+    Frame,
+    ObservationLog,
+    remember,
+)
 
 
 @dataclass
@@ -31,9 +35,12 @@ class Transfer:
 
 @dataclass
 class Transfers:
-    """Those of one protocol, whose sequence has so many `numbers`, and at most `longest` frames."""
+    """The open transfers of one protocol.
 
-    notes: Notes
+    Its sequence numbers wrap round at `numbers`, and a transfer has at most `longest` frames.
+    """
+
+    log: ObservationLog
     tolerances: Mapping[str, float]
     numbers: int
     longest: int
@@ -58,10 +65,10 @@ class Transfers:
             fault = "frames come that were not announced"
         transfer.time = frame.time
         if fault:
-            self.notes.add(frame, Observed.TRANSPORT_FAULT, detail=fault)
+            self.log.add(frame, Observed.TRANSPORT_FAULT, detail=fault)
         is_due = transfer.is_announced and not fault
         weight = self.tolerances["announced_weight"] if is_due else 1.0
-        self.notes.add(frame, Observed.PROTOCOL_FRAME, weight)
+        self.log.add(frame, Observed.PROTOCOL_FRAME, weight)
         return is_due and not transfer.left
 
     def _goes_on(self, transfer: Transfer, time: float) -> bool:

@@ -8,6 +8,7 @@ from roadsentry.domains.can.profiles.observing.state import Record
 
 @compiled
 def is_forged(sender: Record, data: int) -> bool:
+    """Whether a payload has the bytes that the losers have in common."""
     return sender.forged_bits != 0 and (data ^ sender.forged) & sender.forged_bits == 0
 
 
@@ -15,7 +16,7 @@ def is_forged(sender: Record, data: int) -> bool:
 def similarity(
     bus: Record, word: Record, sender: Record, data: int, surprise: float
 ) -> tuple[float, float]:
-    """How much a payload is like the losers' and not the sender's, and what that costs it."""
+    """Return how much more a payload is like the losers' than the sender's, and its cost."""
     if is_forged(sender, data):
         return 1.0, bus.forged_cost
     as_loser = payloads.surprise(word, sender.loser, data, 2)
@@ -29,20 +30,21 @@ def note_loser(bus: Record, word: Record, sender: Record, loser: int, genuine: i
 
     So a flood is told from its victim even if it had begun before the recording did.
     """
-    sender.loser, sender.contested = loser, min(sender.contested + 1, bus.most_contests)
-    sender.votes = min(
-        sender.votes + (1 if is_forged(sender, loser) else -1), int(bus.most_contests)
-    )
+    sender.loser = loser
+    sender.contested = min(sender.contested + 1, bus.most_contests)
+    vote = 1 if is_forged(sender, loser) else -1
+    sender.votes = min(sender.votes + vote, int(bus.most_contests))
     if sender.votes <= 0:
-        odd = payloads.surprising_bytes(bus, word, genuine, loser)
+        odd_bytes = payloads.surprising_bytes(bus, word, genuine, loser)
         # A loser that looks genuine means that the trusted frame has been taken over by its like.
-        taken_over = not odd and (loser ^ genuine) & sender.forged_bits == 0
-        sender.forged_bits = sender.forged_bits if taken_over else odd
+        taken_over = not odd_bytes and (loser ^ genuine) & sender.forged_bits == 0
+        sender.forged_bits = sender.forged_bits if taken_over else odd_bytes
         sender.forged, sender.votes = loser, 1
 
 
 @compiled
-def calm_down(bus: Record, sender: Record) -> None:
+def fade(bus: Record, sender: Record) -> None:
+    """Let the count of conflicts fade after a frame that had none."""
     sender.contested *= bus.contest_memory
     if sender.contested < bus.calm:
         sender.forged_bits = sender.votes = sender.contested = 0

@@ -1,4 +1,4 @@
-"""The observations that the protocols make of one chunk of frames."""
+"""Observations that are made in plain Python, and collected until the checks take them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.domains.can.profiles.observing.observations import OBSERVATION, Observed
+from roadsentry.domains.can.traffic import Frames
 
 MOST_REMEMBERED = 4096  # ids, connections or the like; more means a flood, which is found anyway
 FIELDS = ["row", "kind", "key", "detail", "time", "amount"]
@@ -18,8 +19,16 @@ class Frame(NamedTuple):
     data: bytes
 
 
+def frames_at(frames: Frames, rows: np.ndarray) -> list[Frame]:
+    if not len(rows):
+        return []
+    keys = frames.keys[rows].tolist()
+    times = np.nan_to_num(frames.times[rows], nan=0, posinf=0, neginf=0).tolist()
+    return list(map(Frame, rows.tolist(), keys, times, frames.payloads(rows)))
+
+
 @dataclass
-class Notes:
+class ObservationLog:
     rows: list[tuple[int, int, int, int, float, float]] = field(default_factory=list)
     details: dict[str, int] = field(default_factory=dict)
 
@@ -28,7 +37,7 @@ class Notes:
         self.rows.append((frame.row, kind, frame.key, number, frame.time, amount))
 
     def take(self) -> tuple[np.ndarray, list[str]]:
-        """The observations in the order of their frames, and the texts that they refer to."""
+        """Empty the log. Return its observations in their frames' order, and their texts."""
         observations = np.zeros(len(self.rows), OBSERVATION)
         if self.rows:
             for name, column in zip(FIELDS, np.array(self.rows).T, strict=True):
@@ -36,11 +45,14 @@ class Notes:
             observations["since"] = observations["time"]
             observations["number"] = observations["signal"] = -1
             observations = observations[observations["row"].argsort(kind="stable")]
-        details, self.rows, self.details = list(self.details), [], {}
+        details = list(self.details)
+        self.rows.clear()
+        self.details.clear()
         return observations, details
 
 
 def remember(memory: dict, key: object, value: object) -> None:
+    """Set a key, and drop the oldest if the dictionary is full."""
     if len(memory) >= MOST_REMEMBERED and key not in memory:
         del memory[next(iter(memory))]
     memory[key] = value

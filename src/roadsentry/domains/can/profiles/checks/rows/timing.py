@@ -1,0 +1,93 @@
+"""The checks on when a known id's frames come."""
+
+from roadsentry.domains.can.profiles.checks import measurements as measure
+from roadsentry.domains.can.profiles.checks.check import INJECTION, MASQUERADE, Check
+from roadsentry.domains.can.profiles.observing.observations import COARSE, SCATTERED, Observed
+from roadsentry.reading.recordings import UNKNOWN
+
+TIMING = (
+    Check(
+        "extra_frames",
+        Observed.EXTRA_FRAME,
+        about="Frames beyond the id's learned rate, less 0.1 s of them for the logger's delay.",
+        reason="arrives every {observed}; normally every {expected}",
+        measure=measure.frame_gap,
+        strength="strong",
+        classes=INJECTION,
+        limit=4,
+        ceiling=200,
+        leak=0.1,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "conflict",
+        Observed.CONTRADICTION,
+        about="Frames that come between two of the sender's, and differ from both. They add up "
+        "for about a minute.",
+        reason="has frames between those of its sender that contradict them in {place}",
+        measure=measure.payloads,
+        strength="strong",
+        classes=INJECTION,
+        limit=5,
+        ceiling=200,
+        leak=0.05,
+        excused_by=COARSE | SCATTERED,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "many_conflicts",
+        Observed.CONTRADICTION,
+        about="The same where it is spread over many ids, as in a replay.",
+        reason="is one of many ids with frames that contradict their sender's",
+        measure=measure.payloads,
+        strength="strong",
+        classes=("replay", "payload-fuzzing", "id-fuzzing"),
+        per_bus=True,
+        limit=4,
+        ceiling=200,
+        leak=0.05,
+        only_if=SCATTERED,
+        excused_by=COARSE,
+        counts_frames=True,
+        blames_frame=False,
+    ),
+    Check(
+        "long_burst",
+        Observed.LONG_BURST,
+        about="How long an id goes on that only came for moments, in multiples of its longest.",
+        reason="has gone on for {observed}; normally it comes for {expected}",
+        measure=measure.burst,
+        strength="weak",
+        classes=("spoofing",),
+        limit=4,
+        ceiling=60,
+        blames_frame=False,
+    ),
+    Check(
+        "irregular",
+        Observed.LATE_FRAMES,
+        about="Late frames of one id, while the others keep time.",
+        reason="no longer keeps its sender's time",
+        measure=measure.last_gap,
+        strength="backing",
+        classes=MASQUERADE,
+        limit=1.5,
+        ceiling=10,
+    ),
+    Check(
+        "coarse_times",
+        Observed.COARSE_TIMES,
+        about="Times that come in batches, where training's did not.",
+        reason="the times come in batches of {observed}, so frames are counted and not timed",
+        measure=measure.resolution,
+        strength="weak",
+        classes=(UNKNOWN,),
+        per_bus=True,
+        limit=20,  # sweeps, of which there are ten a second
+        leak=1,
+        each=1,
+        blames_frame=False,
+    ),
+)
