@@ -14,6 +14,7 @@ from roadsentry.domains.can.reader.frames import from_table
 from roadsentry.scoring.contract import Scorer
 
 ID, TIME, DATA = pl.col("id"), pl.col("time"), pl.col("data")
+TWO_BUSES = pl.when(ID < 0x300).then(pl.lit("can0")).otherwise(pl.lit("can1")).cast(pl.Categorical)
 
 
 class Blind(Scorer):

@@ -27,6 +27,11 @@ def profile(training_drive):
 
 
 @pytest.fixture(scope="session")
+def two_bus_profile(training_drive):
+    return bench.learn(training_drive.with_columns(bus=bench.TWO_BUSES))
+
+
+@pytest.fixture(scope="session")
 def small_training():
     return bench.small_car(0, 100)
 

@@ -7,19 +7,13 @@ import pytest
 from roadsentry.domains import get_domain
 from roadsentry.domains.can.injector.injection import inject
 from roadsentry.domains.can.options import CanOptions
-from tests.domains.can.bench import ID, TIME, added, data_set, frames, learn, watch, without
+from tests.domains.can.bench import ID, TIME, TWO_BUSES, added, data_set, frames, watch, without
 
-TWO_BUSES = pl.when(ID < 0x300).then(pl.lit("can0")).otherwise(pl.lit("can1")).cast(pl.Categorical)
 BUS = pl.col("bus")
 
 
 def renamed(records, **names):
     return records.with_columns(BUS.cast(pl.String).replace(names).cast(pl.Categorical))
-
-
-@pytest.fixture(scope="module")
-def two_bus_profile(training_drive):
-    return learn(training_drive.with_columns(bus=TWO_BUSES))
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +60,7 @@ def test_each_bus_has_its_own_clock(two_bus_profile, two_buses, chunk):
     flood = frames(np.arange(5, 6, 0.01), "123", "00" * 8, "can0")
     records = without(added(two_buses, flood), [0x316], 2, 8).filter(TIME < 9)
     seen = watch(two_bus_profile, records.with_columns(TIME + 60 * (BUS == "can1")), chunk=chunk)
-    assert sorted((i.subjects, round(i.opened)) for i in seen.incidents) == [
+    assert sorted((incident.subjects, round(incident.opened)) for incident in seen.incidents) == [
         (["0x123"], 5),
         (["0x316"], 67),
     ]

@@ -10,7 +10,7 @@ import pytest
 
 from roadsentry.components import pack, unpack
 from roadsentry.domains.can import simulation
-from roadsentry.domains.can.profiles.checks.table import BY_NAME, CHECKS
+from roadsentry.domains.can.profiles.checks.table import BY_NAME
 from roadsentry.domains.can.profiles.tables import BUS_WIDE
 from tests.domains.can.bench import (
     DATA,
@@ -34,9 +34,7 @@ PAYLOAD = "DEADBEEF00112233"
 def test_every_check_has_a_test_and_is_in_the_manual():
     tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
     manual = (Path(__file__).parents[3] / "docs" / "can-checks.md").read_text()
-    assert [
-        c.name for c in CHECKS if f'"{c.name}"' not in tests or f"`{c.name}`" not in manual
-    ] == []
+    assert [name for name in BY_NAME if f'"{name}"' not in tests or f"`{name}`" not in manual] == []
 
 
 def test_another_drive_is_quiet(small_profile, small_drive, profile, drive):
@@ -120,7 +118,9 @@ def test_a_bundle_holds_every_number_by_name_and_outlives_a_new_check(small_prof
     packed = pack(small_profile, arrays)
     assert small_profile.numbers.keys() == {*BY_NAME, "excuses"}
     assert '"unknown_id": {"fields": {"limit": 16' in json.dumps(packed)
-    older = {name: own for name, own in small_profile.numbers.items() if name != "unknown_id"}
+    older = {
+        name: numbers for name, numbers in small_profile.numbers.items() if name != "unknown_id"
+    }
     flood = added(small_drive, frames(np.arange(10, 12, 0.01), "123", PAYLOAD))
     watch(replace(unpack(packed, arrays), numbers=older, tolerances={}), flood).only("unknown_id")
     with pytest.raises(ValueError, match="knows no telepathy"):
@@ -189,15 +189,15 @@ def test_a_dead_bus_is_a_notice_and_unwatched_time(small_profile, small_drive):
 
 
 @pytest.mark.parametrize(
-    ("times", "said"),
+    ("times", "phrase"),
     [
         (TIME * 1000, "of the time, in which the bus was silent or the logger missed it"),
         (-TIME * 10, "whose times are missing or step back"),
     ],
 )
-def test_times_that_make_no_sense_are_a_warning(small_profile, small_drive, times, said):
+def test_times_that_make_no_sense_are_a_warning(small_profile, small_drive, times, phrase):
     summary = watch(small_profile, small_drive.with_columns(time=times)).summary
-    assert any(said in warning for warning in summary.warnings)
+    assert any(phrase in warning for warning in summary.warnings)
 
 
 def test_a_stuck_counter_and_a_wrong_checksum_are_incidents(

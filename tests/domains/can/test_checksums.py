@@ -64,8 +64,13 @@ def crc_with_a_polynomial_of_its_own(body, number):
 
 
 PROTECTIONS = [
-    *(e2e_profile_1, e2e_profile_2, e2e_profile_5, crc_over_16_bytes),
-    *(xor_over_16_bytes, sum_over_6_bytes, crc_with_a_polynomial_of_its_own),
+    e2e_profile_1,
+    e2e_profile_2,
+    e2e_profile_5,
+    crc_over_16_bytes,
+    xor_over_16_bytes,
+    sum_over_6_bytes,
+    crc_with_a_polynomial_of_its_own,
 ]
 
 
@@ -96,7 +101,7 @@ def test_an_injected_masquerade_keeps_the_checksum_that_the_detector_knows(prote
     rng = np.random.default_rng(0)
     attacked = get_domain("can").injector.inject(records, ["masquerade"], rng, profile)
     assert attacked.filter(ID == 0x123, pl.col("label") != "normal").height > 50
-    assert not any("checksum" in i.checks for i in watch(profile, attacked).incidents)
+    assert not any("checksum" in incident.checks for incident in watch(profile, attacked).incidents)
 
 
 def test_the_crc_is_j1850s():

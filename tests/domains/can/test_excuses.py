@@ -231,7 +231,8 @@ def test_a_clock_that_is_two_percent_off_is_quiet(small_profile, long_drive, pac
 
 @pytest.fixture(scope="module")
 def dbc(tmp_path_factory):
-    (path := tmp_path_factory.mktemp("database") / "car.dbc").write_text(
+    path = tmp_path_factory.mktemp("database") / "car.dbc"
+    path.write_text(
         'VERSION ""\nBU_: ECU\nBO_ 512 Cabin: 8 ECU\n'
         ' SG_ Warmth : 0|8@1+ (1,0) [0|60] "" ECU\nBO_ 1110 Trailer: 8 ECU\n'
     )
@@ -272,7 +273,8 @@ def test_standstill_of_many_signals_is_a_notice_after_a_minute(small_profile, lo
 )
 def test_a_class_fits_the_rate(small_profile, small_drive, key, rate, label):
     extra = frames(np.arange(10, 15, 1 / rate), key, "0000FFFF00000000")
-    assert [i.label for i in watch(small_profile, added(small_drive, extra)).incidents] == [label]
+    incidents = watch(small_profile, added(small_drive, extra)).incidents
+    assert [incident.label for incident in incidents] == [label]
 
 
 def test_shared_step_leaves_a_notice():

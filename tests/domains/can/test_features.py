@@ -16,16 +16,9 @@ from roadsentry.domains.can.profiles.vehicle import VehicleProfile
 from roadsentry.domains.can.simulation import RPM_ID
 from tests.domains.can.bench import ID, TIME, added, attack, data_set, forged, learn
 
-TWO_BUSES = pl.when(ID < 0x300).then(pl.lit("can0")).otherwise(pl.lit("can1")).cast(pl.Categorical)
-
 
 def features_of(profile, records):
     return profile.tracker().update(records)
-
-
-@pytest.fixture(scope="module")
-def two_bus_profile(training_drive):
-    return learn(training_drive.with_columns(bus=TWO_BUSES))
 
 
 @given(
@@ -35,21 +28,23 @@ def two_bus_profile(training_drive):
     names=st.sampled_from([["can0"], ["x", "y"], ["can1", "can0", "z"]]),
 )
 def test_any_chunking_gives_the_same_rows_and_findings(
-    two_bus_profile, drive, cuts, seed, timed, names
+    two_bus_profile, drive, *, cuts, seed, timed, names
 ):
     records = inject(drive.head(4000), [], np.random.default_rng(seed))
     buses = pl.Series(names, dtype=pl.Categorical).gather(records["id"] // 0x300 % len(names))
     records = records.with_columns(bus=buses, time=pl.when(timed).then(TIME))
 
-    def run(cuts):
-        tracker, rows, found = two_bus_profile.tracker(), [], []
+    def track(cuts):
+        tracker = two_bus_profile.tracker()
+        rows, findings = [], []
         for start, stop in pairwise([0, *sorted(cuts), None]):
             rows.append(tracker.update(records[start:stop]))
-            found += [(start + finding.row, finding.explain()) for finding in tracker.findings()]
-        return np.vstack(rows), sorted(map(repr, found))
+            findings += [(start + finding.row, finding.explain()) for finding in tracker.findings()]
+        return np.vstack(rows), sorted(map(repr, findings))
 
-    (rows, found), (whole, all_found) = run(cuts), run([])
-    assert np.array_equal(rows, whole) and found == all_found
+    rows, findings = track(cuts)
+    whole, all_findings = track([])
+    assert np.array_equal(rows, whole) and findings == all_findings
 
 
 @given(st.lists(st.tuples(st.integers(0, 999), st.none() | st.floats()), max_size=30), st.randoms())
@@ -125,9 +120,9 @@ def test_training_rows_are_judged_by_a_profile_that_did_not_see_them(training_dr
     records = records.with_columns(label=pl.lit("normal"))
     every = np.ones(len(records), bool)
     profile, features = VehicleProfile.learn_and_extract(records, every, every, None)
-    own = (records["id"] == 0x2C0).to_numpy()
-    assert features[own, F.STILL_BITS].any()
-    assert not profile.extract(records, every)[own, F.STILL_BITS].any()
+    of_victim = (records["id"] == 0x2C0).to_numpy()
+    assert features[of_victim, F.STILL_BITS].any()
+    assert not profile.extract(records, every)[of_victim, F.STILL_BITS].any()
 
 
 def test_a_profile_survives_a_bundle_and_a_damaged_one_is_refused(profile, drive):

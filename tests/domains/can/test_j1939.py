@@ -143,7 +143,8 @@ def test_j1939_floods_and_abuses_are_incidents(on_truck):
 
 
 def test_a_j1939_database_names_a_group_from_any_source(tmp_path):
-    (dbc := tmp_path / "j1939.dbc").write_text(
+    dbc = tmp_path / "j1939.dbc"
+    dbc.write_text(
         f'VERSION ""\nBU_: ECU\nBO_ {0x8C0000FE} TSC1: 8 ECU\nBO_ {0x8CF004FE} EEC1: 8 ECU\n'
     )
     records = added(truck(20), sent(["00" * 8] * 100, "0C00030B", gap=0.01)).filter(TIME < 15)

@@ -221,7 +221,8 @@ def test_a_storm_of_error_frames_is_an_incident(small_profile, small_drive, chun
 @pytest.mark.parametrize("size", [1, 100])
 def test_error_frames_in_a_log_keep_their_time(small_profile, tmp_path, size):
     lines = ["(5.0) can0 100#00", *(f"({6 + i / 100}) can0 20000004#{'00' * 8}" for i in range(40))]
-    (log := tmp_path / "drive.log").write_text("\n".join(lines) + "\n")
+    log = tmp_path / "drive.log"
+    log.write_text("\n".join(lines) + "\n")
     (recording,) = open_recordings([log])
     assert watch(small_profile, recording.whole(), chunk=size).only("error_frames").start == 6
 
@@ -231,11 +232,14 @@ def test_lost_arbitration_and_an_overflow_are_no_errors_on_the_wire(
     small_profile, tmp_path, report
 ):
     lines = ["(5.0) can0 100#00", *(f"({6 + i / 100}) can0 {report}" for i in range(80))]
-    (log := tmp_path / "drive.log").write_text("\n".join(lines) + "\n")
+    log = tmp_path / "drive.log"
+    log.write_text("\n".join(lines) + "\n")
     (recording,) = open_recordings([log])
     assert not watch(small_profile, recording.whole()).incidents
 
 
 def test_memory_that_is_read_through_defined_identifiers_is_a_dump(seen):
-    requests = [own for page in range(40) for own in (f"072C02F20011{page:02X}08", "0322F200")]
+    requests = [
+        request for page in range(40) for request in (f"072C02F20011{page:02X}08", "0322F200")
+    ]
     seen(sent(requests)).only("memory_dump", "0x7E0")

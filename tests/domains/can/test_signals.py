@@ -47,7 +47,7 @@ def car(seed, seconds=40, **changes):
     levels = np.stack([sent[f"level{n}"] for n in range(8)], axis=1)
     payloads[0x106] = [bytes(row.tolist()).hex() for row in levels]
     return joined(
-        *(frames(times + key % 16 / 1000, f"{key:X}", own) for key, own in payloads.items())
+        *(frames(times + key % 16 / 1000, f"{key:X}", data) for key, data in payloads.items())
     )
 
 
@@ -96,8 +96,9 @@ def test_a_signal_that_training_barely_moved_does_not_stand_alone():
 
     profile = learn(car(0, 60, pedal=dithering))
     forged = car(5, pedal=lambda times, true: offset(800)(times, dithering(times, true)))
-    assert "far_jump" not in [check for i in watch(profile, forged).incidents for check in i.checks]
-    (pedal,) = (own for own in profile.describe().facts["ids"] if own["id"] == "0x101")
+    incidents = watch(profile, forged).incidents
+    assert "far_jump" not in [check for incident in incidents for check in incident.checks]
+    (pedal,) = (entry for entry in profile.describe().facts["ids"] if entry["id"] == "0x101")
     assert "a jump of a signal that training moved too little" in pedal["unprotected"]
 
 
@@ -153,7 +154,8 @@ def test_zeros_in_place_of_bits_that_were_always_set_are_an_incident(profile):
 
 def dbc_file(folder, *signals, more=""):
     lines = "".join(f' SG_ {signal} "" E\n' for signal in signals)
-    (path := folder / "car.dbc").write_text(f'VERSION ""\nBU_: E\nBO_ 1024 M: 16 E\n{lines}{more}')
+    path = folder / "car.dbc"
+    path.write_text(f'VERSION ""\nBU_: E\nBO_ 1024 M: 16 E\n{lines}{more}')
     return path
 
 
@@ -161,7 +163,7 @@ def decoded(path, payload):
     """By name, the signals that this payload carries."""
     database, words = Database.load(path), as_words(payload)
     decoders = [Decoder.declared(database, row) for row in range(len(database.signals))]
-    return {own.name: value for own in decoders for value in own.read(words)[1]}
+    return {decoder.name: value for decoder in decoders for value in decoder.read(words)[1]}
 
 
 @given(st.floats(-1e6, 1e6, width=32), st.sampled_from(["<f", ">f", "<d", ">d"]))
@@ -226,7 +228,7 @@ def test_a_float_is_followed_and_a_flag_that_never_moved_is_a_notice(tmp_path, f
             struct.pack(form, v).ljust(8, b"\0") + bytes([int(flag)] + [0] * 7)
             for v, flag in values
         ]
-        return joined(car(seed, seconds), frames(times, "400", [own.hex() for own in payloads]))
+        return joined(car(seed, seconds), frames(times, "400", [data.hex() for data in payloads]))
 
     profile = learn(drive(0, 80), dbc=path)
     assert watch(profile, drive(5, 40)).is_quiet
