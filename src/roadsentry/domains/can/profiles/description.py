@@ -14,6 +14,7 @@ from roadsentry.domains.can.profiles.checks.table import Check
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.decoding import Decoder, name_of_bits
 from roadsentry.domains.can.profiles.learning.signals import NEVER
+from roadsentry.domains.can.profiles.observing.drift import has_enough_partners
 from roadsentry.domains.can.profiles.observing.observations import FAR, Observed
 from roadsentry.domains.can.profiles.signals import bits_of, in_frame, name_of_bytes
 from roadsentry.domains.can.profiles.tables import SECONDS, BusProfile, Role, layout_of
@@ -129,8 +130,7 @@ class LearnedId:
     @cached_property
     def _has_partner(self) -> np.ndarray:
         """For each quantity, whether other signals can tell its drift from a true change."""
-        has_two = (self.quantities["partner"] >= 0) & (self.quantities["second"] >= 0)
-        return has_two | (self.quantities["tight"] > 0)
+        return has_enough_partners(self.quantities)
 
     @cached_property
     def _observable(self) -> set[Observed]:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.profiles.checks.causes import Cause
-from roadsentry.domains.can.profiles.checks.table import FLOODING
+from roadsentry.domains.can.profiles.checks.check import FLOODING
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.decoding import Decoder
 from roadsentry.domains.can.profiles.observing.features import F

@@ -18,7 +18,7 @@ from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.demultiplexer import Demultiplexer
 from roadsentry.domains.can.profiles.error_frames import ErrorFrames
-from roadsentry.domains.can.profiles.evidence import BusCase, explain_verdicts
+from roadsentry.domains.can.profiles.evidence import IncidentFigures, explain_verdicts
 from roadsentry.domains.can.profiles.observing.features import NAMES, F
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.traffic import NOMINAL_SPACING, Frames, counted_clock, has_times
@@ -106,7 +106,7 @@ class BusTracker(Tracker):
             case = replace(case, records=records, flagged=case.flagged[on_bus], x=case.x[on_bus])
         channel = self._channels.get(name)
         profile = channel.watch.profile if channel and channel.watch else None
-        return list(BusCase(case, profile, self._context.glossary).show())
+        return list(IncidentFigures(case, profile, self._context.glossary).show())
 
     def without_context(self) -> str | None:
         is_matched = any(channel.matched for channel in self._channels.values())

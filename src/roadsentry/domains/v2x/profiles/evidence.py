@@ -31,7 +31,7 @@ def measure(failure: checks.Failure, subject: str) -> Measurement:
     if not check.unit:
         return measurement(check.name, subject, check.topic, "failed", "passed")
     expected = [None, check.limit]
-    return measurement(check.name, subject, check.topic, failure.value, expected, check.unit)
+    return measurement(check.name, subject, check.topic, failure.value, expected, unit=check.unit)
 
 
 def describe(roads: RoadMap, interval: float, top_speed: float) -> Description:

@@ -5,15 +5,12 @@ name. So a change to a row retunes no detector that is already trained, and a ne
 them one more check.
 """
 
-from roadsentry.domains.can.profiles.checks.check import FLOODING
 from roadsentry.domains.can.profiles.checks.rows.identity import IDENTITY
 from roadsentry.domains.can.profiles.checks.rows.integrity import INTEGRITY
 from roadsentry.domains.can.profiles.checks.rows.presence import PRESENCE
 from roadsentry.domains.can.profiles.checks.rows.protocols import PROTOCOLS
 from roadsentry.domains.can.profiles.checks.rows.signals import SIGNALS
 from roadsentry.domains.can.profiles.checks.rows.timing import TIMING
-
-__all__ = ["BY_NAME", "CHECKS", "FLOODING"]
 
 # The order counts, since a check can only yield to one that comes before it.
 CHECKS = (*IDENTITY, *TIMING, *PRESENCE, *INTEGRITY, *SIGNALS, *PROTOCOLS)

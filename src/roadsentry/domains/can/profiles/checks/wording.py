@@ -14,7 +14,10 @@ def explain(causes: Sequence[tuple[Check, Cause]]) -> Explanation:
     """Word the finding of one check, or of two that back each other up on one frame."""
     first = causes[0][1]
     subject = name_of(first.key) if first.key >= 0 else ""
-    measured = [measurement(check.name, subject, *check.measure(cause)) for check, cause in causes]
+    measured = []
+    for check, cause in causes:
+        what, observed, expected, unit = check.measure(cause)
+        measured.append(measurement(check.name, subject, what, observed, expected, unit=unit))
     text = ", and ".join(
         check.reason.format_map(_placeholders(cause, values))
         for (check, cause), values in zip(causes, measured, strict=True)
