@@ -82,13 +82,13 @@ def write_veremi(path: Path, lines: int) -> None:
         for log in sorted(real("v2x/logs/DoS_8").iterdir()):
             shifts = dict.fromkeys(("sender", "senderPseudo", "messageID"), copy * 10**8)
             shifts |= dict.fromkeys(("rcvTime", "sendTime"), copy * 300)
-            found = [json.loads(line) for line in log.read_text().splitlines()[:lines]]
-            for own in found:
-                own |= {key: own[key] + shift for key, shift in shifts.items() if key in own}
+            entries = [json.loads(line) for line in log.read_text().splitlines()[:lines]]
+            for entry in entries:
+                entry |= {key: entry[key] + shift for key, shift in shifts.items() if key in entry}
             _, vehicle, rest = log.name.split("-", 2)
-            text = "".join(json.dumps(own, separators=(",", ":")) + "\n" for own in found)
+            text = "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
             (path / f"traceJSON-{int(vehicle) + copy * 10**8}-{rest}").write_text(text)
-            if not (lines := lines - len(found)):
+            if not (lines := lines - len(entries)):
                 return
 
 
@@ -100,7 +100,8 @@ def python(source: Path, *arguments: object) -> Run:
 def compare(baseline: Path, name: str, write: Callable[[Path, int], None], records: int) -> None:
     paths = {}
     for size in (2000, records, 10 * records):
-        if not (folder := WORK / "formats" / f"{name}-{size}").exists():
+        folder = WORK / "formats" / f"{name}-{size}"
+        if not folder.exists():
             with replacing(folder) as draft:
                 draft.mkdir()
                 write(draft / name, size)
@@ -112,7 +113,7 @@ def compare(baseline: Path, name: str, write: Callable[[Path, int], None], recor
         runs = [python(source, "-c", READ, small, path) for source in (baseline, ROOT / "src")]
         reading, hashing, digests = zip(*(done.output.split() for done in runs), strict=True)
         before, after = (size / float(seconds) for seconds in reading)
-        whole = [done.cpu_seconds - float(own) for done, own in zip(runs, hashing, strict=True)]
+        whole = [done.cpu_seconds - float(spent) for done, spent in zip(runs, hashing, strict=True)]
         speeds = f"{before:,.0f}", f"{after:,.0f}", f"{after / before:.1f}"
         memory = " and ".join(f"{done.megabytes:.0f}" for done in runs)
         same = "yes" if len(set(digests)) == 1 else "NO"
@@ -122,8 +123,8 @@ def compare(baseline: Path, name: str, write: Callable[[Path, int], None], recor
 def table(baseline: Path, *inputs: tuple[str, Callable[[Path, int], None], int]) -> None:
     speeds = "Earlier, a CPU second", "Now", "Times as fast", "With start-up"
     header("Input", "Records", *speeds, "Peak MB, earlier and now", "Same records")
-    for own in inputs:
-        compare(baseline.resolve(), *own)
+    for name, write, records in inputs:
+        compare(baseline.resolve(), name, write, records)
 
 
 def binary(arguments: argparse.Namespace) -> None:
@@ -143,12 +144,14 @@ def gateway(arguments: argparse.Namespace) -> None:
     """The first `detect` of a new install, from its start to the end of 1,000 lines in a pipe."""
     header("Detector", "Earlier", "`compile MODEL`", "Then the first `detect`")
     for domain in "can", "flow", "v2x":
-        kept, runs = ROOT / "tests/kept/format-1" / domain, []
+        kept = ROOT / "tests/kept/format-1" / domain
+        runs = []
         with tempfile.TemporaryDirectory() as scratch, gzip.open(*kept.glob("simul*")) as sample:
-            (lines := Path(scratch, "lines")).write_bytes(b"".join(islice(sample, 1000)))
+            lines = Path(scratch, "lines")
+            lines.write_bytes(b"".join(islice(sample, 1000)))
             for name, source in ("earlier", arguments.baseline), ("now", ROOT / "src"):
-                install, ignore = Path(scratch, name), shutil.ignore_patterns("__pycache__")
-                shutil.copytree(source, install, ignore=ignore)
+                install = Path(scratch, name)
+                shutil.copytree(source, install, ignore=shutil.ignore_patterns("__pycache__"))
                 python(install, "-m", "compileall", "-q", install)  # as pip does
                 if name == "now":
                     runs.append(python(install, "-c", COMMAND, "compile", kept / "boosted"))

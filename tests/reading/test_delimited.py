@@ -76,6 +76,19 @@ def test_a_bad_row_spoils_no_other():
     ]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("blank", ["", " ", "\t", "\xa0", "\ufeff", "\r"])
+def test_texts_lose_their_padding(blank, end):
+    schema = dict.fromkeys(SCHEMA, pl.String)
+    for row in f"{blank}a b,c,", f"a b{blank},c,", f"a b,{blank}c,", f"a b,c,{blank}":
+        rows = parse(f"{row}{end}x,y,z{end}{row}".encode(), schema)
+        assert rows.select(*schema).rows() == [
+            ("a b", "c", None),
+            ("x", "y", "z"),
+            ("a b", "c", None),
+        ]
+
+
 def test_two_stray_quotes_swallow_no_row():
     rows = read(CLEAN + '"open,1,2\nbetween,3,4\nclose",5,6\n')
     assert rows["size"].to_list()[2:] == [1, 3, 5]
@@ -92,7 +105,7 @@ def test_a_number_with_two_readings_is_not_guessed():
     source = Source("table.csv", lambda: io.BytesIO(b'name,size,time\na,"1,234",1\n'))
     [rows] = read_rows(source, layout := find_layout(source), SCHEMA)
     assert read_numbers(rows["size"])[0].to_list() == [None]
-    assert "1,234 have two readings, and are not read" in layout.guess
+    assert "1,234 have two readings, and are not read" in layout.warning
 
 
 @pytest.mark.parametrize(

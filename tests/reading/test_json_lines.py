@@ -37,7 +37,7 @@ def test_a_line_is_read_alike_whatever_stands_near_it(texts):
         patch.setattr(json_lines, "NEAR_LINES", 2)
         rows = json_lines.read_objects(blocks, SCHEMA)
     values = zip(rows["name"], numbers(rows["size"]), map(numbers, rows["way"]), strict=True)
-    found = [None if bad else own for own, bad in zip(values, rows["problem"], strict=True)]
+    found = [None if bad else value for value, bad in zip(values, rows["problem"], strict=True)]
     assert list(zip(rows["block"], rows["line"], found, strict=True)) == [
         (block, number, LINES[line])
         for block, lines in enumerate(texts)

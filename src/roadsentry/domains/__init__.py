@@ -1,174 +1,22 @@
 """The domains, and how a file finds its own."""
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
+from roadsentry.domains.catalogue import DOMAINS, get_domain
+from roadsentry.domains.recognition import (
+    check_options,
+    companions,
+    open_recordings,
+    open_source,
+    recognise,
+    taken_for,
+)
 
-from roadsentry.domains.contracts.domain import Domain
-from roadsentry.errors import DataError, SettingsError
-from roadsentry.reading.delimited import plain_name
-from roadsentry.reading.options import LAYOUT, ReadOptions
-from roadsentry.reading.recordings import INJECTED, Format, Recording
-from roadsentry.reading.sources import Source, find_sources
-
-# Flows come last, since any table is a table of flows.
-DOMAINS: dict[Any, str] = {
-    "can": "roadsentry.domains.can:CAN",
-    "v2x": "roadsentry.domains.v2x:V2X",
-    "flow": "roadsentry.domains.flow:FLOW",
-}
-
-# Files that users bring and no format reads, by their first bytes.
-_UNREAD = {
-    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": (
-        "is packed, but not as zip, tar or gzip. Unpack it first."
-    ),
-    rb"(?s)PK\x03\x04.*\[Content_Types\]|PK\x03\x04.{26}(xl|docProps)/": (
-        "is an Office file. Save its sheet as CSV."
-    ),
-    rb'\s*\[\s*\{\s*"': "is a JSON array. Save it as CSV, or with one object on each line.",
-}
-
-
-@cache
-def get_domain(name: str) -> Domain:
-    return resolve_name(DOMAINS[name])
-
-
-def open_source(source: Source, options: ReadOptions) -> Recording:
-    """A source as a recording, in the format that its content or the `options` give it."""
-    if options.taken_for and not _is_like_training(source, options):
-        options = options.without_layout()
-    domain, format = _chosen_format(source, options) if options.layout else recognise(source)
-    name = format.group(source) if format.group else source.name
-    recording = Recording(name, domain, format, [source], options)
-    if options.taken_for:
-        said = (LAYOUT[key] for key in options.layout)
-        recording.warn(f"{name} is read as the training files were, with their {', '.join(said)}.")
-    return recording
-
-
-def taken_for(source: Source) -> str:
-    """The name of the format that its content suggests, or "" if there is none."""
-    try:
-        return recognise(source)[1].name
-    except DataError:
-        return ""
-
-
-def check_options(recordings: list[Recording], options: ReadOptions) -> None:
-    """An option that no recording's format heeds would pass for one that worked."""
-    heeded = {"format", "domain", *(key for own in recordings for key in own.format.takes)}
-    if idle := [key for key in options.given if key not in heeded]:
-        raise SettingsError(
-            f"{LAYOUT.get(idle[0], '--label')} has no effect on {recordings[0].name}, since its "
-            f"format ({recordings[0].format.name}) settles that. Leave it out."
-        )
-
-
-def recognise(source: Source) -> tuple[str, Format]:
-    """The domain and the format of a source, by its content."""
-    if not source.head.strip():
-        raise DataError(f"{source.name} is empty. Give a recording that holds records.")
-    for name, format in _formats():
-        if format.recognises(source):
-            return name, format
-    for start_bytes, cause in _UNREAD.items():
-        if re.match(start_bytes, source.head):
-            raise DataError(f"{source.name} {cause}")
-    if b"\0" in source.head:
-        line = source.head.partition(b"\0")[0].count(b"\n") + 1
-        raise DataError(
-            f"{source.name} is UTF-16 text, or a binary format that Roadsentry does not read: "
-            f"line {line} has a NUL byte. Save it as UTF-8 text, such as CSV or a candump log."
-        )
-    start = next(line for line in source.head_lines if line.strip())[:60]
-    raise DataError(
-        f"{source.name} is in no known format: it starts with {start!r}. "
-        "Give a CAN log, VeReMi messages, Parquet, or CSV with a header and two columns or more. "
-        "For another logger's frames, name the columns by their numbers, as in: "
-        "--column time=1 --column id=2 --column data=3 --time-unit ms. "
-        "For flows without a header, give --domain flow."
-    )
-
-
-def open_recordings(
-    paths: Iterable[Path | str], options: ReadOptions | None = None
-) -> list[Recording]:
-    """The recordings at `paths`. Other files in a folder or an archive are named in a warning."""
-    paths, options = list(paths), options or ReadOptions()
-    recordings: dict[str, Recording] = {}
-    passed_over: dict[Source, DataError] = {}
-    for source in find_sources(paths):
-        try:
-            recording = open_source(source, options)
-        except DataError as error:
-            if error.__cause__:
-                raise
-            passed_over[source] = error
-            continue
-        if recordings.setdefault(recording.name, recording) is not recording:
-            recordings[recording.name].sources.append(source)
-            source.forget_head()
-    labels = {path for recording in recordings.values() for path in recording.label_files}
-    passed_over = {s: error for s, error in passed_over.items() if s.path not in labels}
-    for source in filter(lambda source: source.named, passed_over):
-        raise passed_over[source]
-    if not recordings:
-        raise DataError(
-            f"{', '.join(map(str, paths))} holds no recording in a known format. "
-            "Run `roadsentry inspect` on one of its files to see why."
-        )
-    found = [recording for recording in recordings.values() if recording.source.path not in labels]
-    check_options(found, options)
-    if names := [source.name for source in passed_over if not source.consulted]:
-        found[0].warn(f"Passed over, as in no known format: {', '.join(names[:10])}")
-    return found
-
-
-def companions() -> set[str]:
-    """The names of files that are no recordings, and belong with those beside them."""
-    return {format.companion for _, format in _formats() if format.companion}
-
-
-def _is_like_training(source: Source, options: ReadOptions) -> bool:
-    """Whether remembered options are about this file. What `inject` wrote needs none."""
-    head = f"_{plain_name(' '.join(source.head_lines))}_"
-    named = (name for name in options.columns.values() if not re.fullmatch(r"[\d-]+", name))
-    has_columns = all(f"_{plain_name(end)}_" in head for name in named for end in name.split("-"))
-    return (
-        has_columns
-        and INJECTED.encode() not in source.head
-        and taken_for(source) in options.taken_for
-    )
-
-
-def _chosen_format(source: Source, options: ReadOptions) -> tuple[str, Format]:
-    """The format that is named. Otherwise the recognised one if it fits, or a domain's table."""
-    formats = [own for own in _formats() if options.domain in (None, own[0])]
-    if options.format:
-        if named := [own for own in formats if own[1].name == options.format.casefold()]:
-            return named[0]
-        names = ", ".join(format.name for _, format in formats)
-        raise SettingsError(f"--format: there is no {options.format!r}. Choose from: {names}.")
-    fields = options.columns.keys()
-    domain = options.domain or next(
-        (d for d in DOMAINS if fields & get_domain(d).reader.exclusive_fields), None
-    )
-    if not domain:
-        return recognise(source)
-    for format in get_domain(domain).reader.formats:
-        with suppress(DataError):
-            if ("columns" in format.takes or not fields) and format.recognises(source):
-                return domain, format
-    return domain, get_domain(domain).reader.table_format
-
-
-def _formats() -> Iterator[tuple[str, Format]]:
-    for name in DOMAINS:
-        for format in get_domain(name).reader.formats:
-            yield name, format
+__all__ = [
+    "DOMAINS",
+    "check_options",
+    "companions",
+    "get_domain",
+    "open_recordings",
+    "open_source",
+    "recognise",
+    "taken_for",
+]

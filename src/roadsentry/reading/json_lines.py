@@ -37,38 +37,45 @@ def read_objects(blocks: Sequence[Block], schema: Mapping[str, Any]) -> pl.DataF
     # Polars would read true as 1.
     keys = "|".join(re.escape(key) for key, dtype in schema.items() if dtype != pl.String)
     truth = rf'"({keys})"\s*:\s*(\[[^\]]*)?(true|false)'
-    parts, places = [pl.Series(dtype=typed)], [np.empty((2, 0), np.int64)]
+    pieces = [pl.Series(dtype=typed)]
+    places = [np.empty((2, 0), np.int64)]
     for number, block in enumerate(blocks):
-        for line_numbers, lines in _pieces(block):
+        for line_numbers, lines in _filled_lines(block):
             is_odd = lines.str.contains("true|false").any() and lines.str.contains(truth).any()
-            parts += _parsed(lines, [text] if is_odd else [typed, text])
+            pieces += _parsed(lines, [text] if is_odd else [typed, text])
             places.append(np.stack([np.full(len(lines), number), line_numbers]))
     try:
-        objects = pl.concat(parts, rechunk=True)
+        objects = pl.concat(pieces, rechunk=True)
     except pl.exceptions.PolarsError:
-        objects = pl.concat([part.cast(text) for part in parts], rechunk=True)
+        objects = pl.concat([piece.cast(text) for piece in pieces], rechunk=True)
     in_block, line = np.hstack(places)
     problem = pl.when(objects.is_null()).then(pl.lit(NOT_JSON))
     return objects.struct.unnest().with_columns(block=in_block, line=line, problem=problem)
 
 
-def _pieces(block: Block) -> Iterator[tuple[np.ndarray, pl.Series]]:
-    """The numbers and texts of filled lines. One that cannot end an object is null."""
-    (line, text), start = block, 0
+def _filled_lines(block: Block) -> Iterator[tuple[np.ndarray, pl.Series]]:
+    """Their numbers and texts, a piece at a time. A line that cannot end an object is null."""
+    first_line, text = block
+    start = 0
     while start < len(text):
-        end = text.find(b"\n", start + PIECE_BYTES) + 1 or len(text)
+        newline = text.find(b"\n", start + PIECE_BYTES)
+        end = newline + 1 if newline >= 0 else len(text)
         piece = np.frombuffer(text, np.uint8)[start:end]
         ends = np.flatnonzero(piece == ord("\n"))
         lines = str(piece.data, errors="replace").split("\n")
         if not lines[-1] and (piece[ends - 1] == ord("}")).all():
-            yield np.arange(len(ends)) + line, pl.Series(lines[:-1], dtype=pl.String)
-        elif filled := {n: own for n, raw in enumerate(lines, line) if (own := raw.strip(_AROUND))}:
-            closed = [own if own[-1] == "}" else None for own in filled.values()]
-            yield np.array([*filled]), pl.Series(closed, dtype=pl.String)
-        line, start = line + len(ends), end
+            yield np.arange(len(ends)) + first_line, pl.Series(lines[:-1], dtype=pl.String)
+        else:
+            stripped = enumerate((line.strip(_AROUND) for line in lines), first_line)
+            if filled := {number: line for number, line in stripped if line}:
+                closed = [line if line[-1] == "}" else None for line in filled.values()]
+                yield np.array(list(filled)), pl.Series(closed, dtype=pl.String)
+        first_line += len(ends)
+        start = end
 
 
 def _parsed(lines: pl.Series, types: list[pl.Struct]) -> list[pl.Series]:
+    """The lines' objects, in the first of the `types` that Polars can read them as."""
     for dtype in types:
         with suppress(pl.exceptions.PolarsError):
             # It joins the lines with commas, so two objects on a line would come as two rows.
@@ -76,8 +83,8 @@ def _parsed(lines: pl.Series, types: list[pl.Struct]) -> list[pl.Series]:
                 return [objects]
     if len(lines) > NEAR_LINES:
         starts = range(0, len(lines), NEAR_LINES)
-        return [part for at in starts for part in _parsed(lines.slice(at, NEAR_LINES), types)]
-    mended = [line and _mended(line, types[-1]) for line in lines]
+        return [piece for at in starts for piece in _parsed(lines.slice(at, NEAR_LINES), types)]
+    mended = [_mended(line, types[-1]) if line else None for line in lines]
     return [pl.Series(mended, dtype=pl.String).str.json_decode(types[-1])]
 
 
@@ -90,10 +97,12 @@ def _mended(line: str, dtype: pl.Struct) -> str | None:
 
 
 def _fitted(value: Any, dtype: Any) -> Any:
+    """The value in the shape of `dtype`, with None for what has another shape."""
     if type(dtype) is pl.Struct:
         if not isinstance(value, dict):
             return None
-        return {f.name: _fitted(value[f.name], f.dtype) for f in dtype.fields if f.name in value}
+        present = (field for field in dtype.fields if field.name in value)
+        return {field.name: _fitted(value[field.name], field.dtype) for field in present}
     if type(dtype) is pl.List:
         return [_fitted(item, dtype.inner) for item in value] if isinstance(value, list) else None
     return json.dumps(value) if isinstance(value, list | dict) else value
@@ -101,20 +110,5 @@ def _fitted(value: Any, dtype: Any) -> Any:
 
 def _as_text(dtype: Any) -> Any:
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({own.name: _as_text(own.dtype) for own in dtype.fields})
+        return pl.Struct({field.name: _as_text(field.dtype) for field in dtype.fields})
     return pl.List(pl.String) if isinstance(dtype, pl.List) else pl.String
-
-
-def as_table(
-    rows: list[tuple[int, list[Any] | None]], names: Sequence[str], problem: str
-) -> pl.DataFrame:
-    """Lines' values as columns of text, then `line`, and the `problem` of those that have none."""
-    blank = [None] * len(names)
-    cells = list(zip(*(values or blank for _, values in rows), strict=True)) or [()] * len(names)
-    return pl.DataFrame(
-        [
-            *(pl.Series(*column, pl.String) for column in zip(names, cells, strict=True)),
-            pl.Series("line", [line for line, _ in rows], pl.Int64),
-            pl.Series("problem", [None if values else problem for _, values in rows], pl.String),
-        ]
-    )

@@ -7,14 +7,14 @@ from functools import lru_cache
 
 import polars as pl
 
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
 from roadsentry.reading.numbers import ABSENT
 from roadsentry.reading.recordings import NORMAL
 
 _NORMAL_WORDS = {
-    *("normal", "benign", "benigntraffic", "benign_traffic", "normal_traffic", "legitimate"),
-    *("legit", "clean", "attack_free", "no_attack", "non_attack", "0", "false", "no"),
-}
+    "normal", "benign", "benigntraffic", "benign_traffic", "normal_traffic", "legitimate",
+    "legit", "clean", "attack_free", "no_attack", "non_attack", "0", "false", "no",
+}  # fmt: skip
 # CICFlowMeter writes the last two where nobody has labelled its output.
 _UNLABELLED = {*ABSENT, "unlabelled", "unlabeled", "no label", "needmanuallabel"}
 # Columns that name the kind of attack, beside one that says whether there is any. Finest first.

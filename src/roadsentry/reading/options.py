@@ -47,20 +47,26 @@ class ReadOptions:
 
     @classmethod
     def of(cls, label: str | None = None, reading: Mapping[str, Any] | None = None) -> Self:
-        """As a user gives them now."""
+        """The options that a user gives with this command or call."""
         given = {key: value for key, value in {"label": label, **(reading or {})}.items() if value}
         return cls._checked(given | {"given": tuple(given)})
 
     @classmethod
     def remembered(cls, facts: Mapping[str, Any]) -> Self:
         """From a data set's `data` in params.yaml, or from a detector's `about`."""
-        meter = {k: v for k, v in facts.get("options", {}).items() if k.endswith("_timeout")}
+        options = facts.get("options", {})
+        meter = {key: value for key, value in options.items() if key.endswith("_timeout")}
         known = cls._checked({"label": facts.get("label"), **facts.get("reading", {})})
         return replace(known, meter=meter)
 
     @property
     def layout(self) -> dict[str, Any]:
         return {key: value for key in LAYOUT if (value := getattr(self, key))}
+
+    @property
+    def chosen_columns(self) -> dict[str, str]:
+        """The column of each field that the user has named, by --column or by --label."""
+        return self.columns | ({"label": self.label} if self.label else {})
 
     def over(self, remembered: Self) -> Self:
         """A layout that is given now takes the place of the whole remembered one."""
@@ -74,7 +80,8 @@ class ReadOptions:
     @classmethod
     def _checked(cls, fields: dict[str, Any]) -> Self:
         if not any(value for key, value in fields.items() if key not in ("label", "given")):
-            return cls(fields.get("label"), given=fields.get("given", ()))  # spares 20 ms
+            # There is nothing to check, and building Pydantic's validator takes 20 ms.
+            return cls(fields.get("label"), given=fields.get("given", ()))
         try:
             return TypeAdapter(cls).validate_python(fields)
         except ValidationError as error:

@@ -85,12 +85,12 @@ class Recording:
 
     @property
     def named_attacks(self) -> list[tuple[str, float, float]]:
-        """The name, start and end of each that `injection_note` lists."""
-        notes = (
-            [line for line in self.source.head_lines if INJECTED in line] if self.injected else []
-        )
-        found = re.findall(r"\[([^][]+) from (\S+) to (\S+) s]", "".join(notes[:1]))
-        return [(name, float(start), float(end)) for name, start, end in found]
+        """The name, start and end of each attack that `injection_note` lists."""
+        if not self.injected:
+            return []
+        note = next((line for line in self.source.head_lines if INJECTED in line), "")
+        attacks = re.findall(r"\[([^][]+) from (\S+) to (\S+) s]", note)
+        return [(name, float(start), float(end)) for name, start, end in attacks]
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -113,9 +113,10 @@ def list_problems(source: str, records: pl.DataFrame, most: int) -> list[str]:
 
 
 def injection_note(simulated: bool, named: Sequence[tuple[str, float, float]]) -> str:
-    """A name loses the marks that a reader could take for the end of a cell."""
+    """An attack's name loses the signs that a reader could take for the end of a cell."""
     attacks = (
-        f" [{re.sub(r'[^A-Za-z0-9 ._+-]', '_', n)} from {a:.3f} to {b:.3f} s]" for n, a, b in named
+        f" [{re.sub(r'[^A-Za-z0-9 ._+-]', '_', name)} from {start:.3f} to {end:.3f} s]"
+        for name, start, end in named
     )
     return f"{INJECTED} {'simulated' if simulated else 'recorded'} traffic{''.join(attacks)}"
 
@@ -126,7 +127,7 @@ def is_simulated(name: str) -> bool:
 
 
 def caveat(facts: Mapping[str, Any]) -> str:
-    """What must be said beside every figure that comes from such data."""
+    """What must be caveats beside every figure that comes from such data."""
     injected = facts.get("injected") or facts.get("from_inject")
-    said = {"simulated traffic": facts.get("simulated"), "injected attacks": injected}
-    return ", ".join(words for words, applies in said.items() if applies)
+    caveats = {"simulated traffic": facts.get("simulated"), "injected attacks": injected}
+    return ", ".join(words for words, applies in caveats.items() if applies)

@@ -11,7 +11,7 @@ import polars as pl
 
 from roadsentry.reading.waiting import SPAN_ROWS, Waiting
 
-SAMPLED = 100  # one time in so many places the spans' edges
+SAMPLED = 100  # the spans' edges are chosen from one time in this many
 # Times that are equal at so many decimals stay in one span.
 DECIMALS = 2
 
@@ -19,7 +19,7 @@ DECIMALS = 2
 def sort_by_time(
     chunks: Iterable[pl.DataFrame], times: Iterable[pl.Series], column: str = "time"
 ) -> Iterator[pl.DataFrame]:
-    """`times` are the `column` of `chunks`, read apart. Unreadable records have no set place."""
+    """`times` are the `column` of `chunks`, read ahead. Unreadable records have no set place."""
     edges, counts, earliest = _survey(times)
     time = pl.when(pl.col("problem").is_null()).then(column).forward_fill()
     seen = done = 0

@@ -23,6 +23,8 @@ from roadsentry.errors import DataError
 HEAD_BYTES = 1 << 18
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 20
+# NumPy's results for a slice of this size stay in the processor's cache, and need no new pages.
+SLICE_BYTES = 1 << 18
 MAX_UNPACKED_BYTES = 1 << 37
 # Logs shrink 5 to 50 times. Past this factor, only a small file is unpacked.
 MAX_PACKING, SMALL_BYTES = 200, 1 << 28
@@ -60,12 +62,12 @@ class Source:
     def beside(self, name: str) -> "Source | None":
         """The file of this name in the same folder, on disk or in an archive."""
         wanted = self.path.parent / name
-        found = [source for source in self.neighbours if source.path == wanted]
-        if not found and Path(self.name).is_file() and Path(wanted).is_file():
-            found = find_sources([Path(wanted)])
-        for source in found:
+        matches = [source for source in self.neighbours if source.path == wanted]
+        if not matches and Path(self.name).is_file() and Path(wanted).is_file():
+            matches = find_sources([Path(wanted)])
+        for source in matches:
             source.consulted = True
-        return found[0] if found else None
+        return matches[0] if matches else None
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -84,7 +86,7 @@ class Source:
         return [line.rstrip(b"\r").decode(errors="replace") for line in lines if self.head]
 
     def forget_head(self) -> None:
-        """For one of the thousands of files of a recording, whose heads would fill the memory."""
+        """A recording may have thousands of files, whose heads would fill the memory."""
         for name in "head", "head_lines":
             vars(self).pop(name, None)
 
@@ -99,15 +101,17 @@ class Source:
             yield from iter(partial(stream.read, BLOCK_BYTES), b"")
 
     def blocks(self, skip_lines: int = 0, most_lines: int = BLOCK_BYTES) -> Iterator[Block]:
+        """The lines after the first `skip_lines`, with no more than `most_lines` in a block."""
         line = 1
         for text in self._whole_lines():
             text = text.removeprefix(BOM_UTF8) if line == 1 else text
             while line <= skip_lines and text:
                 line, text = line + 1, text.partition(b"\n")[2]
-            newlines = np.frombuffer(text, np.uint8) == ord("\n")
-            count, cuts = int(np.count_nonzero(newlines)), []
+            count = count_sign(text, "\n")
+            cuts = []
             if count > most_lines:
-                cuts = (np.flatnonzero(newlines)[most_lines - 1 :: most_lines] + 1).tolist()
+                newlines = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+                cuts = (newlines[most_lines - 1 :: most_lines] + 1).tolist()
             for index, (start, end) in enumerate(pairwise([0, *cuts, len(text)])):
                 if end > start:
                     yield Block(line + index * most_lines, text[start:end])
@@ -131,6 +135,13 @@ class Source:
         yield rest
 
 
+def count_sign(text: bytes, sign: str) -> int:
+    """How often an ASCII sign occurs. `bytes.count` takes several times as long."""
+    characters = np.frombuffer(text, np.uint8)
+    slices = (characters[at : at + SLICE_BYTES] for at in range(0, len(text), SLICE_BYTES))
+    return sum(int(np.count_nonzero(piece == ord(sign))) for piece in slices)
+
+
 def find_sources(paths: Iterable[Path | str]) -> list[Source]:
     """Every file at or under `paths`, archives opened, in the order given and then by name."""
     sources: list[Source] = []
@@ -139,10 +150,10 @@ def find_sources(paths: Iterable[Path | str]) -> list[Source]:
             raise DataError(f"{path} does not exist. Check the path.")
         if not path.is_file() and not path.is_dir():
             raise DataError(f"{path} is a pipe or a device. Save what it gives to a file first.")
-        files = sorted(f for f in path.rglob("*") if f.is_file()) if path.is_dir() else [path]
+        files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
         for file in files:
             if file == path or not _is_hidden(file.relative_to(path).as_posix()):
-                source = Source(_name_of(file), partial(_open, file), file == path)
+                source = Source(_name_of(file), partial(_open, file), named=file == path)
                 sources += _unpack(source, _Contents(source.name, file.stat().st_size))
     for source in sources:
         source.neighbours = sources
@@ -157,7 +168,7 @@ def _name_of(file: Path) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
+    return any(step.startswith((".", "__MACOSX")) for step in PurePosixPath(name).parts)
 
 
 @dataclass
@@ -170,7 +181,8 @@ class _Contents:
     size: int = 0
 
     def add(self, size: int) -> None:
-        self.files, self.size = self.files + 1, self.size + size
+        self.files += 1
+        self.size += size
         if self.files > MAX_PACKED_FILES:
             raise DataError(
                 f"{self.name} unpacks to over {MAX_PACKED_FILES:,} files. Give a part of it."
@@ -178,7 +190,8 @@ class _Contents:
         self.check(self.size)
 
     def check(self, size: int) -> None:
-        if size > (most := min(max(MAX_PACKING * self.packed, SMALL_BYTES), MAX_UNPACKED_BYTES)):
+        most = min(max(MAX_PACKING * self.packed, SMALL_BYTES), MAX_UNPACKED_BYTES)
+        if size > most:
             raise DataError(
                 f"{self.name} unpacks to over {most >> 20:,} MB, the limit for its size. "
                 "If it is a real recording, unpack it first."
@@ -216,11 +229,12 @@ def _unpack(source: Source, contents: _Contents, depth: int = 0) -> list[Source]
     names = sorted(name for name in openers if not _is_hidden(name))
     named = source.named and len(names) == 1
     members = [Source(f"{source.name}/{name}", openers[name], named) for name in names]
-    return [found for member in members for found in _unpack(member, contents, depth + 1)]
+    return [file for member in members for file in _unpack(member, contents, depth + 1)]
 
 
 def _zip_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO[bytes]]]:
-    entries = [e for e in _archive(source, zipfile.ZipFile).infolist() if not e.is_dir()]
+    archive = _archive(source, zipfile.ZipFile)
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
     for entry in entries:
         if entry.flag_bits & 1:
             raise DataError(f"{source.name} needs a password. Unpack it first.")
@@ -230,7 +244,8 @@ def _zip_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO
 
 def _tar_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO[bytes]]]:
     """Links are left out, as each repeats a file or points out of the archive."""
-    archive, openers = _archive(source, _open_tar), {}
+    archive = _archive(source, _open_tar)
+    openers: dict[str, Callable[[], IO[bytes]]] = {}
     for entry in archive:
         contents.add(max(entry.size, 0))
         if entry.isfile():
@@ -239,7 +254,7 @@ def _tar_files(source: Source, contents: _Contents) -> dict[str, Callable[[], IO
     archive.fileobj.seek(archive.offset)
     if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
         raise EOFError("its list of files breaks off")
-    return dict(openers)
+    return openers
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Rows that came before their turn."""
+"""A buffer for rows that came before their turn, which spills to a temporary file."""
 
 import tempfile
 from collections import Counter, defaultdict
@@ -34,7 +34,7 @@ class Waiting(ExitStack):
                 self._store(*self._held.popitem())
 
     def take(self, before: float = inf) -> Iterator[pl.DataFrame]:
-        """The spans in turn, each with its rows as they came."""
+        """Removes the spans below `before` in turn, each with its rows as they came."""
         for span in sorted(span for span in self.sizes if span < before):
             rows = self._rows(span)
             del self.sizes[span], self._stored[span]
@@ -42,7 +42,7 @@ class Waiting(ExitStack):
             yield rows
 
     def look(self) -> Iterator[pl.DataFrame]:
-        """As `take`, but they go on waiting."""
+        """All spans in turn, whose rows go on waiting."""
         return map(self._rows, sorted(self.sizes))
 
     def _rows(self, span: int) -> pl.DataFrame:

@@ -194,7 +194,7 @@ CELLS = ["1.250", "1,250", "0,5", "0.5", "word", '"', '"a', "", "benign", "none"
     label=st.sampled_from(["label", "attack_type", "type"]),
     data=st.data(),
 )
-def test_under_fixed_options_no_line_changes_another(read, combine, rows, other, label, data):
+def test_under_fixed_options_no_line_changes_another(read, combine, *, rows, other, label, data):
     profile = ColumnProfile.learn(combine("size,kind,label\n1,word,0\n2,0.5,1\n")[0], None)
     place = data.draw(st.integers(0, len(rows) - 1))
 

@@ -193,12 +193,12 @@ def test_the_first_veremi(tmp_path, with_truth):
 
     classes = {19: 0, 25: 1, 31: 16}
     logs = {
-        f"JSONlog-{n}-{own}-A{classes[own]}": [
+        f"JSONlog-{n}-{receiver}-A{classes[receiver]}": [
             old(sender, second, type=3, rcvTime=second + 0.01, sendTime=second)
             for second in range(3)
-            for sender in classes.keys() - {own}
+            for sender in classes.keys() - {receiver}
         ]
-        for n, own in enumerate(list(classes)[: 2 if with_truth else 3])
+        for n, receiver in enumerate(list(classes)[: 2 if with_truth else 3])
     }
     truth = [old(sender, 0, type=4, time=0, attackerType=kind) for sender, kind in classes.items()]
     write_logs(tmp_path, logs | ({"GroundTruthJSONlog": truth} if with_truth else {}))
@@ -284,11 +284,16 @@ def test_logs_of_all_hours_are_one_recording_labelled_by_file_names(tmp_path, zi
 def test_logs_that_wait_on_disk_give_the_same_beacons(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     logs = {
-        f"traceJSON-{own}-0-A{own % 2}-1-7": [
-            line(n % 5, 1 + n / 10 + own / 1e6, f"m{n}" if n % 7 else n, kind=3 + (own == 4))
+        f"traceJSON-{receiver}-0-A{receiver % 2}-1-7": [
+            line(
+                n % 5,
+                1 + n / 10 + receiver / 1e6,
+                f"m{n}" if n % 7 else n,
+                kind=3 + (receiver == 4),
+            )
             for n in np.flatnonzero(rng.random(600) < 0.5).tolist()
         ]
-        for own in range(5)
+        for receiver in range(5)
     }
     write_logs(tmp_path, logs)
     whole, said = read(tmp_path)
@@ -296,7 +301,7 @@ def test_logs_that_wait_on_disk_give_the_same_beacons(tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "SPAN_ROWS", 100)
     monkeypatch.setattr(waiting, "MOST_IN_MEMORY", 50)
     spilt, warnings = read(tmp_path)
-    heard = {json.loads(text)["messageID"] for own in [*logs.values()][:4] for text in own}
+    heard = {json.loads(text)["messageID"] for log in [*logs.values()][:4] for text in log}
     assert (len(spilt), warnings) == (len(heard), said)
     assert_frame_equal(spilt, whole)
 

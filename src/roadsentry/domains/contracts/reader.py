@@ -26,11 +26,12 @@ class Reader(ABC):
         """Records from a caller's table in memory, with a `problem` on rows that are unsound."""
 
     def cell_as_text(self, column: str, value: Any) -> str:
-        """For a caller's column that mixes numbers and text."""
+        """A cell of a caller's column that mixes numbers and text, as the reader expects it."""
         return str(value)
 
-    def compile_readers(self) -> None:  # noqa: B027
-        """Call each compiled loop of its formats once."""
+    def compile_readers(self) -> None:
+        """Call each compiled loop of its formats once. Most domains have none."""
+        return
 
     def family(self, label: str) -> str:
         """The family of an attack's raw label."""

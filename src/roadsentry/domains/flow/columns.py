@@ -4,12 +4,13 @@ A record keeps a column that must not be learned from under its name with `ASIDE
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
 from roadsentry.domains.flow.editions import CICIDS_HEADER
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
+from roadsentry.reading.columns import translate as translate
 from roadsentry.reading.recordings import COMMON, RECORD
 
 ASIDE = "@"
@@ -30,29 +31,37 @@ RESERVED = frozenset(
 
 # The words that CICFlowMeter's editions shorten or swap.
 _SYNONYMS = {
-    **dict.fromkeys(["packets", "pkts", "pkt"], "packet"),
-    **{"tot": "total", "totlen": "total length", "len": "length", "byts": "bytes", "of": ""},
-    **{"forward": "fwd", "backward": "bwd", "average": "avg", "cnt": "count", "var": "variance"},
-    **{"seg": "segment", "b": "bulk", "blk": "bulk", "cwr": "cwe", "pt": "port"},
-    **{"source": "src", "destination": "dst", "dest": "dst", "address": "", "addr": ""},
-}
+    "packets": "packet", "pkts": "packet", "pkt": "packet", "byts": "bytes",
+    "tot": "total", "totlen": "total length", "len": "length", "of": "",
+    "forward": "fwd", "backward": "bwd", "average": "avg", "cnt": "count", "var": "variance",
+    "seg": "segment", "b": "bulk", "blk": "bulk", "cwr": "cwe", "pt": "port",
+    "source": "src", "destination": "dst", "dest": "dst", "address": "", "addr": "",
+}  # fmt: skip
 _ALIASES = {
-    **{"id_orig_h": "src_ip", "id_orig_p": "src_port", "id_resp_h": "dst_ip"},
-    **{"id_resp_p": "dst_port", "orig_bytes": "src_bytes", "resp_bytes": "dst_bytes"},
-    **{"orig_pkts": "src_pkts", "resp_pkts": "dst_pkts"},
-    **{"orig_ip_bytes": "src_ip_bytes", "resp_ip_bytes": "dst_ip_bytes"},
-    **dict.fromkeys(["srcip", "srcaddr", "saddr", "ipv4_src_addr", "ip_src"], "src_ip"),
-    "ip_src_host": "src_ip",
+    # Zeek's names, as ToN-IoT has them.
+    "id_orig_h": "src_ip",
+    "id_orig_p": "src_port",
+    "id_resp_h": "dst_ip",
+    "id_resp_p": "dst_port",
+    "orig_bytes": "src_bytes",
+    "resp_bytes": "dst_bytes",
+    "orig_pkts": "src_pkts",
+    "resp_pkts": "dst_pkts",
+    "orig_ip_bytes": "src_ip_bytes",
+    "resp_ip_bytes": "dst_ip_bytes",
+    **dict.fromkeys(
+        ["srcip", "srcaddr", "saddr", "ipv4_src_addr", "ip_src", "ip_src_host"], "src_ip"
+    ),
     # What pandas and Polars call CICIDS2017's repeated column.
     **dict.fromkeys(["fwd_header_length_1", "fwd_header_length_duplicated_0"], "fwd_header_length"),
 }
 
 # The columns that may give a flow its time, the likeliest first.
 TIMES = (
-    *("ts", "timestamp", "time_stamp", "time", "datetime", "date_time", "start_time", "stime"),
-    *("starttime", "flow_start", "flow_start_milliseconds", "flow_start_seconds", "first_seen"),
-    *("bidirectional_first_seen_ms", "date_first_seen", "frame_time_epoch", "frame_time"),
-)
+    "ts", "timestamp", "time_stamp", "time", "datetime", "date_time", "start_time", "stime",
+    "starttime", "flow_start", "flow_start_milliseconds", "flow_start_seconds", "first_seen",
+    "bidirectional_first_seen_ms", "date_first_seen", "frame_time_epoch", "frame_time",
+)  # fmt: skip
 _IDENTIFIER = re.compile(
     r"""
     (.*_)?(ip|ipv[46]|mac|oui|addr|address|uid|uuid|guid|timestamp|date|datetime|pseudonym|hostname)
@@ -72,16 +81,12 @@ _IDENTIFIER = re.compile(
 
 
 def _words(name: str) -> tuple[str, ...]:
-    return tuple(sorted(" ".join(_SYNONYMS.get(w, w) for w in name.split("_")).split()))
+    words = " ".join(_SYNONYMS.get(word, word) for word in name.split("_"))
+    return tuple(sorted(words.split()))
 
 
-_BY_WORDS = {
-    _words(name): name
-    for name in [
-        *map(plain_name, CICIDS_HEADER.split(",")),
-        *("src_ip", "dst_ip", "src_port", "dst_port"),
-    ]
-}
+_KNOWN = [*map(plain_name, CICIDS_HEADER.split(",")), "src_ip", "dst_ip", "src_port", "dst_port"]
+_BY_WORDS = {_words(name): name for name in _KNOWN}
 _BY_LETTERS = {name.replace("_", ""): _BY_WORDS[_words(name)] for name in _BY_WORDS.values()}
 
 
@@ -102,24 +107,12 @@ def is_identifier(name: str) -> bool:
 
 
 def find_clock(names: Collection[str]) -> str | None:
+    """The column that gives the flows their times."""
     return next((ASIDE + name for name in TIMES if ASIDE + name in names), None)
 
 
 def feature_columns(records: pl.DataFrame) -> list[str]:
-    return [n for n in records.columns if n not in RESERVED and not n.startswith(ASIDE)]
-
-
-def translate(
-    column: pl.Series, meaning: Callable[[str], object], dtype: type[pl.DataType]
-) -> pl.Series:
-    """The meaning of each cell's text, which is "" for null, worked out once for each text."""
-    texts = column if column.dtype == pl.String else column.cast(pl.String)
-    # A query costs more than a few look-ups by hand.
-    if len(texts) <= 64:
-        return pl.Series(column.name, [meaning(text or "") for text in texts.to_list()], dtype)
-    texts = texts.fill_null("")
-    found = {text: meaning(text) for text in texts.unique().to_list()}
-    return texts.replace_strict(found, return_dtype=dtype)
+    return [name for name in records.columns if name not in RESERVED and not name.startswith(ASIDE)]
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

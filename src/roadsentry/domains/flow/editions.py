@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
 
 # As CICIDS2017's MachineLearningCVE files have it, stray spaces and the repeated column included.
 CICIDS_HEADER = (
@@ -49,27 +49,30 @@ UNSW_HEADER = (
 # The features of ToN-IoT that Zeek's conn.log also has.
 CONN_TEXTS = ("proto", "service", "conn_state")
 CONN_NUMBERS = (
-    *("dst_port", "duration", "src_bytes", "dst_bytes", "missed_bytes"),
-    *("src_pkts", "src_ip_bytes", "dst_pkts", "dst_ip_bytes"),
-)
+    "dst_port", "duration", "src_bytes", "dst_bytes", "missed_bytes",
+    "src_pkts", "src_ip_bytes", "dst_pkts", "dst_ip_bytes",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Edition:
-    """A table is of an edition if it has most of its `marks`. Other columns' types are inferred."""
+    """A table is of an edition if it has most of the columns of its `signature`.
+
+    The types of the columns that are neither `numbers` nor `texts` are inferred.
+    """
 
     name: str
-    marks: Collection[str] = ()
+    signature: Collection[str] = ()
     numbers: Collection[str] = ()
     texts: Collection[str] = ()
-    label: str | None = None  # the one to use where the table has two
+    label: str | None = None  # the column to use where the table has two labels
     identifiers: Collection[str] = ()
-    day_first: bool | None = None  # in its dates, where none of a file's tells
+    day_first: bool | None = None  # whether its dates start with the day, if a file does not show
     headers: Sequence[Sequence[str]] = ()  # for a file without one, the usual one first
     shape: str = ""  # of such a file's first row, with n for each number and w for each word
 
     def matches(self, names: Collection[str]) -> bool:
-        return sum(mark in names for mark in self.marks) > len(self.marks) / 2
+        return sum(column in names for column in self.signature) > len(self.signature) / 2
 
 
 _NSL_KDD = NSL_KDD_HEADER.split(",")[:41]
@@ -81,7 +84,7 @@ _UNSW = UNSW_HEADER.split(",")
 
 CICIDS = Edition(
     "cicids2017",
-    marks=_CICIDS,
+    signature=_CICIDS,
     numbers=_CICIDS,
     day_first=True,
     headers=[[*dict.fromkeys(_METER)], _METER],
@@ -89,7 +92,7 @@ CICIDS = Edition(
 )
 NSL_KDD = Edition(
     "nsl-kdd",
-    marks=_NSL_KDD,
+    signature=_NSL_KDD,
     numbers=[_NSL_KDD[0], *_NSL_KDD[4:]],
     texts=_NSL_KDD[1:4],
     identifiers=["level", "score", "last_flag", "success_pred"],  # copies' names for the difficulty
@@ -98,25 +101,25 @@ NSL_KDD = Edition(
     shape="nww(n*w){0,5}n*$",
 )
 _TON_NUMBERS = (
-    *("dns_qclass", "dns_qtype", "dns_rcode", "http_status_code"),
-    *("http_request_body_len", "http_response_body_len"),
-)
+    "dns_qclass", "dns_qtype", "dns_rcode", "http_status_code",
+    "http_request_body_len", "http_response_body_len",
+)  # fmt: skip
 _TON_TEXTS = (
-    *("dns_query", "dns_aa", "dns_rd", "dns_ra", "dns_rejected", "ssl_version", "ssl_cipher"),
-    *("ssl_resumed", "ssl_established", "ssl_subject", "ssl_issuer", "http_trans_depth"),
-    *("http_method", "http_uri", "http_version", "http_user_agent", "http_orig_mime_types"),
-    *("http_resp_mime_types", "weird_name", "weird_addl", "weird_notice"),
-)
+    "dns_query", "dns_aa", "dns_rd", "dns_ra", "dns_rejected", "ssl_version", "ssl_cipher",
+    "ssl_resumed", "ssl_established", "ssl_subject", "ssl_issuer", "http_trans_depth",
+    "http_method", "http_uri", "http_version", "http_user_agent", "http_orig_mime_types",
+    "http_resp_mime_types", "weird_name", "weird_addl", "weird_notice",
+)  # fmt: skip
 TON_IOT = Edition(
     "ton-iot",
-    marks=(*CONN_NUMBERS, *CONN_TEXTS, *_TON_NUMBERS, *_TON_TEXTS),
+    signature=(*CONN_NUMBERS, *CONN_TEXTS, *_TON_NUMBERS, *_TON_TEXTS),
     numbers=(*CONN_NUMBERS, *_TON_NUMBERS),
     texts=(*CONN_TEXTS, *_TON_TEXTS),
     label="type",
 )
 ZEEK = Edition(
     "zeek",
-    marks=("conn_state", "missed_bytes", "src_ip_bytes"),
+    signature=("conn_state", "missed_bytes", "src_ip_bytes"),
     numbers=CONN_NUMBERS,
     texts=(*CONN_TEXTS, "history", "local_orig", "local_resp"),
     label="type",
@@ -124,18 +127,18 @@ ZEEK = Edition(
 )
 UNSW = Edition(
     "unsw-nb15",
-    marks=_UNSW[6:47],
+    signature=_UNSW[6:47],
     numbers=[_UNSW[3], *_UNSW[6:13], *_UNSW[14:47]],
     texts=("proto", "state", "service"),
     headers=[_UNSW],
     shape="[nw]{5}wn{7}wn{20}",
 )
-ARGUS = Edition("argus", marks=("totpkts", "totbytes", "srcbytes", "stos", "dtos"))
+ARGUS = Edition("argus", signature=("totpkts", "totbytes", "srcbytes", "stos", "dtos"))
 _COUNTS = ("pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient")
-SURICATA = Edition("suricata", marks=_COUNTS, numbers=("dst_port", *_COUNTS, "age"))
+SURICATA = Edition("suricata", signature=_COUNTS, numbers=("dst_port", *_COUNTS, "age"))
 TABLE = Edition("table")
 EDITIONS = (CICIDS, NSL_KDD, TON_IOT, ZEEK, UNSW, ARGUS, SURICATA)
 
 
 def find_edition(names: Collection[str]) -> Edition:
-    return next((e for e in EDITIONS if e.matches(names)), TABLE)
+    return next((edition for edition in EDITIONS if edition.matches(names)), TABLE)

@@ -113,9 +113,12 @@ def test_the_scanner_reads_asc_as_the_patterns_do():
         ["", "\r", " Length = 1 BitCount = 2 ID = 416", "Z", " 7", " (x)"],
     ]
     rng = random.Random(0)
-    lines = (" ".join(rng.choice(own[:2] * 2 + own) for own in words) for _ in range(5000))
+    lines = (
+        " ".join(rng.choice(choices[:2] * 2 + choices) for choices in words) for _ in range(5000)
+    )
     block, log = Block(1, "\n".join(lines).encode()), LOGS["asc"]
-    scanned, matched = (own._parse(block, lambda _: None) for own in (log, replace(log, steps="")))
+    scanned = log._parse(block, lambda _: None)
+    matched = replace(log, steps="")._parse(block, lambda _: None)
     assert 1000 < scanned["problem"].null_count() < 4000
     assert_frame_equal(scanned, matched)
 

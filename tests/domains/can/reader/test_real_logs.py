@@ -27,7 +27,7 @@ from roadsentry.reading.sources import find_sources
         ("formats/17BD1DB7_00000006_00000170.MF4", "mf4", 2010, 0),
     ],
 )
-def test_counts(read_file, real_data, name, format, frames, attacks):
+def test_counts(read_file, real_data, *, name, format, frames, attacks):
     found = read_file(real_data / "can" / name)
     assert (found.format, len(found.frames), found.bad_lines) == (format, frames, [])
     assert (found.frames["label"] != "normal").sum() == attacks

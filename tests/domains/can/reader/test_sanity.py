@@ -13,7 +13,7 @@ IDS = [0x0B4, 0x1C2, 0x2D8, 0x3EF]
 GVRET = "Time Stamp,ID,Extended,Bus,LEN,D1,D2,D3,D4,D5,D6,D7,D8\n"
 
 
-def log(line, step, count=8, start=7000, ids=IDS, header=""):
+def log(line, step, count=8, *, start=7000, ids=IDS, header=""):
     return header + "".join(
         line.format(time=start + n * step, id=ids[n % len(ids)]) + "\n" for n in range(count)
     )

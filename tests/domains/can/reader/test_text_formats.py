@@ -332,7 +332,9 @@ def test_the_scanner_and_the_patterns_agree_on_damaged_lines(read, name, monkeyp
     scan = scanner.scan
 
     def refuse(text, steps, *rest):
-        return scan(text, np.array([(scanner.KINDS.index("id"), 1)] * 2), *rest)
+        ids = np.zeros(2, scanner.STEP)
+        ids["kind"], ids["end"], ids["scale"] = scanner.KINDS.index("id"), 1, 16
+        return scan(text, ids, *rest)
 
     monkeypatch.setattr(scanner, "scan", refuse)
     alone = read(text, format=name, fixed=True).frames.filter(pl.col("problem").is_null())

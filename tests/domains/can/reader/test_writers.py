@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from roadsentry.domains.can.reader import writing
 from roadsentry.domains.can.reader.frames import FRAME, TABLE_COLUMNS, from_messages, from_table
@@ -86,3 +87,20 @@ def test_each_row_of_a_table_is_one_frame():
 def test_an_unusable_table_is_refused(columns, cause):
     with pytest.raises(DataError, match=cause):
         from_table(pl.DataFrame(columns))
+
+
+@pytest.mark.parametrize(
+    "ids", [["1A0", "0x7FF", "800", "000001A0", "0x1FFFFFFF"], [416, 2047, 2048, 10**7, 2**29 - 1]]
+)
+def test_a_plain_table_reads_as_it_does_above_an_odd_row(ids):
+    """The scanner reads a table only if all its rows are plain."""
+    table = pl.DataFrame(
+        {
+            "time": [0.1, None, 1.7e9 + 1 / 3, 4.0, 5.0],
+            "id": ids,
+            "data": ["05 21 68 ", "", None, "0a" * 12, "FF" * 8],
+            "bus": ["can0", "-", None, " a", "can0"],
+        }
+    )
+    with_remote = pl.concat([table, table[:1].with_columns(data=pl.lit("R"))])
+    assert_frame_equal(from_table(table), from_table(with_remote)[:-1])

@@ -7,14 +7,15 @@ import polars as pl
 
 from roadsentry.domains.can.reader import blf, mf4, pcap
 from roadsentry.domains.can.reader.fields import Spelling
+from roadsentry.domains.can.reader.frame_sanity import checked
 from roadsentry.domains.can.reader.frames import FRAME, from_messages
-from roadsentry.domains.can.reader.sanity import Clock, checked
+from roadsentry.domains.can.reader.time_sanity import Clock
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Format, Recording
 
 CHUNK_MESSAGES = 20_000
 
-Reader = Callable[[Recording], Iterator[pl.DataFrame]]
+ReadFrames = Callable[[Recording], Iterator[pl.DataFrame]]
 
 
 def _captured(recording: Recording) -> Iterator[pl.DataFrame]:
@@ -31,11 +32,11 @@ def _captured(recording: Recording) -> Iterator[pl.DataFrame]:
     yield from_messages(messages)
 
 
-def _read(reader: Reader, recording: Recording) -> Iterator[pl.DataFrame]:
+def _read(reader: ReadFrames, recording: Recording) -> Iterator[pl.DataFrame]:
     return checked(recording, _until_damage(reader, recording), Clock(), Spelling(padded=True))
 
 
-def _until_damage(reader: Reader, recording: Recording) -> Iterator[pl.DataFrame]:
+def _until_damage(reader: ReadFrames, recording: Recording) -> Iterator[pl.DataFrame]:
     count = 0
     try:
         for chunk in filter(len, reader(recording)):

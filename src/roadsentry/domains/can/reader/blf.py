@@ -15,7 +15,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from roadsentry.domains.can.compiling import cached
-from roadsentry.domains.can.reader.frames import ID_BITS, from_arrays
+from roadsentry.domains.can.reader.frames import ID_BITS, Payloads, from_arrays
 from roadsentry.reading.recordings import Recording
 from roadsentry.reading.sources import BLOCK_BYTES
 
@@ -56,15 +56,14 @@ def frames(recording: Recording) -> Iterator[pl.DataFrame]:
             padded = np.frombuffer(content + bytes(256), np.uint8)  # to read past the last object
             starts = np.empty(len(content) // 16, np.int64)
             count, end, is_damaged = find_objects(padded, len(content), starts)
-            yield _frames(padded, starts[:count], _seconds(*date))
+            yield _frames(padded, starts[:count], _start_time(date))
             if is_damaged:
                 raise ValueError("the next object cannot be found")
             rest = content[end:]
 
 
-def _seconds(
-    year: int, month: int, day: int, hour: int, minute: int, second: int, ms: int
-) -> float:
+def _start_time(date: list[int]) -> float:
+    year, month, day, hour, minute, second, ms = date
     try:
         return datetime(year, month, day, hour, minute, second, 1000 * ms, UTC).timestamp()
     except ValueError:  # a logger without a clock writes zeros
@@ -134,9 +133,11 @@ def _frames(content: np.ndarray, starts: np.ndarray, start_time: float) -> pl.Da
     headers = read(starts, _HEADER)
     is_frame = np.isin(headers["kind"], list(_BODIES)) & np.isin(headers["version"], (1, 2))
     headers, starts = headers[is_frame], starts[is_frame]
-    bodies, is_64 = starts + _BODY_AT[headers["version"]], headers["kind"] == _FD_64
+    bodies = starts + _BODY_AT[headers["version"]]
+    is_64 = headers["kind"] == _FD_64
     id_at, length_at, data_at, room, remote_at, remote_bit = _PLACES[headers["kind"]].T
-    ids, lengths = read(bodies + id_at, "<u4"), np.minimum(content[bodies + length_at], room)
+    ids = read(bodies + id_at, "<u4")
+    lengths = np.minimum(content[bodies + length_at], room)
     payloads = sliding_window_view(content, lengths.max(initial=8))[bodies + data_at]
     if is_64.any():  # it may state more bytes than it holds, and CANoe shows zeros for those
         extension = content[bodies + _EXTENSION_AT]
@@ -149,6 +150,5 @@ def _frames(content: np.ndarray, starts: np.ndarray, start_time: float) -> pl.Da
         extended=ids >> 31 > 0,
         remote=content[bodies + remote_at] & remote_bit > 0,
         error=headers["kind"] == _ERROR,
-        lengths=lengths,
-        payloads=payloads,
+        payloads=Payloads(payloads, lengths),
     )

@@ -1,7 +1,7 @@
 """Frames from columns of fields, through Polars. The name of a column says how it is written.
 
 time            a number, a date or a time of day
-stamp           a time of day with or without its marks, as 093000250
+stamp           a time of day with or without its colons, as 093000250
 id, number      the id in the format's base, perhaps with an h or an x after it; or in decimal
 length          the number of bytes, or a DLC
 data            pairs of hex digits, or R for a remote frame
@@ -19,8 +19,8 @@ import polars as pl
 
 from roadsentry.domains.can.reader.scanner import FD_LENGTHS
 from roadsentry.reading.options import TimeUnit
+from roadsentry.reading.time_units import PER_SECOND
 
-POWERS: dict[TimeUnit, int] = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 NO_BUS = "-"  # for text that cannot leave the bus out
 NO_FRAME = "the line is not a frame of this format"
 NO_TIME = "the time is not a number or a date"
@@ -56,6 +56,8 @@ _FRAME = {
 
 @dataclass(frozen=True)
 class Spelling:
+    """How a format writes the fields that their names leave open."""
+
     unit: TimeUnit = "s"  # of a time that is a number
     id_base: int = 16
     padded: bool = False  # if not, eight hex digits mean a 29-bit id, as in candump
@@ -69,34 +71,31 @@ def from_fields(fields: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     """A frame for each row. `line` and `label` are passed on."""
     if fields.schema.get("time") == pl.String:
         fields = fields.with_columns(_seconds(fields["time"], spelling.unit))
-    values, problem, kept = _expressions(tuple(fields.columns), spelling)
-    query = fields.lazy().select(**values).with_columns(problem=problem)
-    query = query.with_columns(sound=_IS_SOUND, data=kept).select(**_FRAME)
-    # Planning would take longer than the work on the few rows of a request.
+    names = tuple(fields.columns)
+    query = fields.lazy().select(**_values(names, spelling)).with_columns(problem=_problem(names))
+    return run_unplanned(
+        query.with_columns(sound=_IS_SOUND, data=_kept_bytes(names)).select(**_FRAME)
+    )
+
+
+def run_unplanned(query: pl.LazyFrame) -> pl.DataFrame:
+    """Planning would take longer than the work on the few rows of a request."""
     return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
 
 
 @lru_cache(maxsize=64)
-def _expressions(
-    names: tuple[str, ...], spelling: Spelling
-) -> tuple[dict[str, pl.Expr], pl.Expr, pl.Expr]:
-    """What the fields say, what is wrong with that, and the bytes to keep."""
-    id_, data, stated, time = (pl.col(name) for name in ("id", "data", "stated", "time"))
-    size, remote, bus = data.bin.size(), pl.col("remote"), pl.col("bus").cast(pl.String)
+def _values(names: tuple[str, ...], spelling: Spelling) -> dict[str, pl.Expr]:
+    """What the fields of these names say, whether or not it makes a frame."""
+    id_, bus = pl.col("id"), pl.col("bus").cast(pl.String)
     flags = ("extended", "remote", "error", "event")
     values = {
         name: pl.col(name).is_not_null() if name in names else pl.lit(False) for name in flags
     }
     values["line"] = pl.col("line")
     values["label"] = pl.col("label") if "label" in names else pl.lit(None, pl.String)
-    values["time"] = time if "time" in names else pl.lit(None, pl.Float64)
+    values["time"] = pl.col("time") if "time" in names else pl.lit(None, pl.Float64)
     values["bus"] = pl.when(bus != NO_BUS).then(bus) if "bus" in names else pl.lit(spelling.bus)
-    values["id"] = pl.col("number").cast(pl.Int64, strict=False)
-    faults = {
-        OVERFLOW: (id_ == _ERROR_BIT + CONTROLLER) & data.bin.slice(1, 1).is_in(OVERFLOWS),
-        EVENT: pl.col("event") | (id_ == _ERROR_BIT + LOST_ARBITRATION),
-        ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1),
-    }
+    values["data"] = _payload(names, spelling)
     if "stamp" in names:
         digits = pl.col("stamp").str.replace_all(r"\D", "")
         clock = digits.str.zfill(9).str.tail(9).str.replace("(..)(..)(..)", "$1:$2:$3.")
@@ -105,28 +104,51 @@ def _expressions(
     if "id" in names:
         values["id"] = _integer(id_.str.replace("(..|[^0])[hHxX]$", "$1"), spelling.id_base)
         values["spoilt"] = id_.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")
-        faults[SPREADSHEET] = pl.col("spoilt")
         wide = "[xX]$" if spelling.padded else "[xX]$|^(0[xX])?[[:xdigit:]]{8}[hH]?$"
         values["extended"] |= id_.str.contains(wide)
-    elif "number" not in names:
+    elif "number" in names:
+        values["id"] = pl.col("number").cast(pl.Int64, strict=False)
+    else:
         values["id"] = pl.lit(None, pl.Int64)
-    faults[NO_TIME] = ~time.is_finite()
-    faults["the id is not a CAN id"] = ~id_.is_between(0, _ERROR_BIT - 1).fill_null(False)
-    values["data"] = _payload(names, spelling)
     if "data" in names:
-        values["remote"] |= data.str.contains(r"^[rR][[:xdigit:]]?$").fill_null(False)
-    faults["the data is not up to 64 whole bytes"] = ~remote & (size > 64).fill_null(True)
-    kept = pl.when(remote).then(pl.lit(b"")).otherwise(data)
+        values["remote"] |= _DATA.str.contains(r"^[rR][[:xdigit:]]?$").fill_null(False)
     if "length" in names:
         values["stated"] = _integer(pl.col("length"), 10) / spelling.length_unit
+    return values
+
+
+@lru_cache(maxsize=64)
+def _problem(names: tuple[str, ...]) -> pl.Expr:
+    """The first thing that is wrong with a row of `_values`."""
+    id_, remote, stated = pl.col("id"), pl.col("remote"), pl.col("stated")
+    size = _DATA.bin.size()
+    faults = {
+        OVERFLOW: (id_ == _ERROR_BIT + CONTROLLER) & _DATA.bin.slice(1, 1).is_in(OVERFLOWS),
+        EVENT: pl.col("event") | (id_ == _ERROR_BIT + LOST_ARBITRATION),
+        ERROR_FRAME: pl.col("error") | (id_ // _ERROR_BIT == 1),
+    }
+    if "id" in names:
+        faults[SPREADSHEET] = pl.col("spoilt")
+    faults[NO_TIME] = ~pl.col("time").is_finite()
+    faults["the id is not a CAN id"] = ~id_.is_between(0, _ERROR_BIT - 1).fill_null(False)
+    faults["the data is not up to 64 whole bytes"] = ~remote & (size > 64).fill_null(True)
+    if "length" in names:
         by_dlc = stated.replace(dict(enumerate(FD_LENGTHS.tolist())))
         misfit = ~(remote | (stated == size) | (by_dlc == size) | ((stated < 8) & (size == 8)))
         faults["the length is not a number of bytes"] = (stated % 1 > 0).fill_null(True)
         faults[FIRST_EIGHT] = misfit & (size == 8) & by_dlc.is_in(FD_LENGTHS.astype(float).tolist())
         faults["the data does not match its stated length"] = misfit
+    return pl.coalesce(pl.when(fault).then(pl.lit(text)) for text, fault in faults.items())
+
+
+@lru_cache(maxsize=64)
+def _kept_bytes(names: tuple[str, ...]) -> pl.Expr:
+    """A sound frame's data, without the bytes that only pad it to eight."""
+    kept = pl.when("remote").then(pl.lit(b"")).otherwise(_DATA)
+    if "length" in names:
+        stated = pl.col("stated")
         kept = pl.when(stated < 8).then(kept.bin.head(stated.cast(pl.Int64))).otherwise(kept)
-    problem = pl.coalesce(pl.when(fault).then(pl.lit(text)) for text, fault in faults.items())
-    return values, problem, pl.when(_IS_SOUND).then(kept).otherwise(pl.lit(b""))
+    return pl.when(_IS_SOUND).then(kept).otherwise(pl.lit(b""))
 
 
 def _integer(text: pl.Expr, base: int) -> pl.Expr:
@@ -138,7 +160,8 @@ def _integer(text: pl.Expr, base: int) -> pl.Expr:
 
 def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
     """Null where the text is not bytes."""
-    name = next((n for n in ("data", "bytes", "decimal", "bits", "base64") if n in names), None)
+    codings = ("data", "bytes", "decimal", "bits", "base64")
+    name = next((coding for coding in codings if coding in names), None)
     if name is None:
         return pl.lit(b"")
     text = pl.col(name).fill_null("")
@@ -166,7 +189,7 @@ def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
 
 def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
     """Null for an empty field, and NaN for a bad one. A date without a zone is taken as UTC."""
-    numbers = text.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
+    numbers = text.cast(pl.Float64, strict=False) / PER_SECOND[unit]
     if not numbers.has_nulls():
         return numbers
     time = pl.col("time").str.replace(",", ".", literal=True)
@@ -175,7 +198,7 @@ def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
         date.str.to_datetime(f"%Y-%m-%d %H:%M:%S%.f{zone}", strict=False).dt.epoch("us") / 1e6
         for zone in ("", "%#z")
     )
-    number = time.cast(pl.Float64, strict=False) / 10 ** POWERS[unit]
+    number = time.cast(pl.Float64, strict=False) / PER_SECOND[unit]
     # Day and month cannot be told apart in 05/03/2024, and the time of day is enough.
     clock = time.str.replace(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4} ", "")
     # Minutes and seconds alone, but not a spreadsheet's 12:34.5, which has lost the timing.
@@ -189,10 +212,10 @@ def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
 
 def _time_of_day(text: pl.Expr) -> pl.Expr:
     """After a third colon come milliseconds, or in four digits tenths of them."""
-    parts = text.str.extract_groups(_CLOCK).struct
+    groups = text.str.extract_groups(_CLOCK).struct
     hours, minutes, seconds, ticks, micros = (
-        parts[n].cast(pl.Float64, strict=False) for n in range(5)
+        groups[place].cast(pl.Float64, strict=False) for place in range(5)
     )
-    per_second = pl.when(parts[3].str.len_bytes() == 4).then(1e4).otherwise(1e3)
+    per_second = pl.when(groups[3].str.len_bytes() == 4).then(1e4).otherwise(1e3)
     fraction = (ticks / per_second).fill_null(0) + micros.fill_null(0) / 1e6
     return hours * 3600 + minutes * 60 + seconds + fraction

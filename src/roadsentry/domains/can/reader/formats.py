@@ -4,13 +4,10 @@ import numpy as np
 
 from roadsentry.domains.can.reader import binary_logs, blf, road
 from roadsentry.domains.can.reader.fields import Spelling
-from roadsentry.domains.can.reader.frames import from_text
 from roadsentry.domains.can.reader.loggers import BARE_LOGS, LOGS
+from roadsentry.domains.can.reader.plain_lines import scan_block
 from roadsentry.domains.can.reader.tables import TABLES
-from roadsentry.domains.can.reader.writing import write, write_car_hacking
 from roadsentry.reading.sources import Block
-
-__all__ = ["FORMATS", "compile_readers", "write", "write_car_hacking"]
 
 _TABLES = [table.format(name) for name, table in TABLES.items()]
 # Tried in order, so a general layout stands below its special cases.
@@ -27,5 +24,5 @@ FORMATS = [
 
 
 def compile_readers() -> None:
-    from_text(Block(1, b"1\n"), "{id},", Spelling(), lambda word: None)
+    scan_block(Block(1, b"1\n"), "{id},", Spelling(), lambda word: None)
     blf.find_objects(np.frombuffer(bytes(1), np.uint8), 0, np.empty(0, np.int64))

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.can.reader.frames import ID_BITS, from_arrays
+from roadsentry.domains.can.reader.frames import ID_BITS, Payloads, from_arrays
 from roadsentry.reading.recordings import Recording
 
 CHUNK_FRAMES, SMALLEST_CHUNK = 50_000, 1000
@@ -35,11 +35,14 @@ def frames(recording: Recording) -> Iterator[pl.DataFrame]:
         with recording.source.open() as stream, copy.open("wb") as target:
             shutil.copyfileobj(stream, target)
         with _open(copy) as log:
-            kinds = {n: kind for n, group in enumerate(log.groups) if (kind := _kind(group))}
-            counts = {n: log.groups[n].channel_group.cycles_nr for n in kinds}
+            kinds = dict(enumerate(map(_kind, log.groups)))
+            groups = {group: kind for group, kind in kinds.items() if kind}
+            counts = {group: log.groups[group].channel_group.cycles_nr for group in groups}
             # A group's chunks go by its share of the frames, so that hundreds of groups fit too.
             share = CHUNK_FRAMES / max(sum(counts.values()), 1)
-            yield from _merged([_chunks(log, n, kinds[n], int(share * counts[n])) for n in kinds])
+            yield from _merged(
+                [_chunks(log, group, groups[group], int(share * counts[group])) for group in groups]
+            )
 
 
 def _open(path: Path) -> Any:
@@ -58,16 +61,19 @@ def _open(path: Path) -> Any:
 def _kind(group: Any) -> str | None:
     from asammdf.blocks.v4_constants import BUS_TYPE_CAN, FLAG_CG_BUS_EVENT
 
-    own, names = group.channel_group, {channel.name for channel in group.channels}
-    is_can = own.acq_source is not None and own.acq_source.bus_type == BUS_TYPE_CAN
-    if not (is_can and own.flags & FLAG_CG_BUS_EVENT and own.cycles_nr):
+    block = group.channel_group
+    names = {channel.name for channel in group.channels}
+    is_can = block.acq_source is not None and block.acq_source.bus_type == BUS_TYPE_CAN
+    if not (is_can and block.flags & FLAG_CG_BUS_EVENT and block.cycles_nr):
         return None
     return next((kind for kind in _KINDS if kind in names), None)
 
 
 def _chunks(log: Any, group: int, kind: str, size: int) -> Iterator[pl.DataFrame]:
     """A frame's `turn` is its group's latest time so far, so that the group keeps its order."""
-    start, latest, done = log.header.start_time.timestamp(), -np.inf, 0
+    start = log.header.start_time.timestamp()
+    latest = -np.inf
+    done = 0
     while done < log.groups[group].channel_group.cycles_nr:
         try:
             count = max(size, SMALLEST_CHUNK)
@@ -103,8 +109,7 @@ def _frames(samples: np.ndarray, times: np.ndarray, kind: str) -> pl.DataFrame:
         extended=field("IDE", 1) > 0,
         remote=field("RTR", 0) > 0 if kind == _ERROR else np.full(len(times), kind == _REMOTE),
         error=np.full(len(times), kind == _ERROR),
-        lengths=field("DataLength", 0).clip(0, payloads.shape[1]),
-        payloads=payloads,
+        payloads=Payloads(payloads, field("DataLength", 0).clip(0, payloads.shape[1])),
     )
 
 
@@ -123,14 +128,18 @@ def _merged(groups: list[Iterator[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
     try:
         for chunk in heapq.merge(*groups, key=place):
             if added >= CHUNK_FRAMES:
-                (turn, group), waiting = place(chunk), in_turn(held)
+                turn, group = place(chunk)
+                waiting = in_turn(held)
                 is_tie = (waiting["turn"] == turn) & (waiting["group"] <= group)
                 ready = int(((waiting["turn"] < turn) | is_tie).sum())
                 yield waiting[:ready]
-                held, added = [waiting[ready:]], 0
+                held = [waiting[ready:]]
+                added = 0
             held.append(chunk)
             added += len(chunk)
     except Exception:
-        yield from [in_turn(held)] if held else []
+        if held:
+            yield in_turn(held)
         raise
-    yield from [in_turn(held)] if held else []
+    if held:
+        yield in_turn(held)

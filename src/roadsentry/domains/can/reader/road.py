@@ -67,7 +67,7 @@ def _injected(capture: Capture, start: float) -> pl.Expr:
 
 
 def _read_capture(recording: Recording) -> Iterator[pl.DataFrame]:
-    capture, attack = _capture(recording.source), attack_in_name(recording.source)
+    capture = _capture(recording.source)
     if capture is None:
         raise DataError(
             f"{recording.name} is not named in a {METADATA} beside it. "
@@ -83,6 +83,7 @@ def _read_capture(recording: Recording) -> Iterator[pl.DataFrame]:
         recording.warn(f"{METADATA} gives no interval for {recording.name}, so it has no labels.")
         yield from LOGS["candump"].read(recording)
         return
+    attack = attack_in_name(recording.source)
     start = None
     for frames in LOGS["candump"].read(recording):
         start = frames["time"].drop_nulls().first() if start is None else start

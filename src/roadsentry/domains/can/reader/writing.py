@@ -15,7 +15,10 @@ _PAIRS = pl.Series([f"{byte:02X}" for byte in range(256)])
 
 def write(records: pl.DataFrame | pl.LazyFrame, path: Path, note: str = "") -> None:
     """Write labelled frames: a candump log if the name ends in .log, and otherwise a CSV table."""
-    (_write_candump if path.suffix.lower() == ".log" else _write_csv)(records.lazy(), path, note)
+    if path.suffix.lower() == ".log":
+        _write_candump(records.lazy(), path, note)
+    else:
+        _write_csv(records.lazy(), path, note)
 
 
 def write_car_hacking(records: pl.DataFrame, path: Path) -> None:
@@ -37,9 +40,9 @@ def _write_candump(records: pl.LazyFrame, path: Path, note: str) -> None:
 
 def spell_candump() -> pl.Expr:
     bus = pl.col("bus").cast(pl.String).str.replace_all(r"\s", "_").replace("", NO_BUS)
-    mark = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
+    hashes = pl.when(pl.col("length") > 8).then(pl.lit("##0")).otherwise(pl.lit("#"))
     data = pl.when("remote").then(pl.lit("R")).otherwise(spell_data(""))
-    return pl.format("({}) {} {}{}{}", _spell_time(), bus, spell_id(), mark, data)
+    return pl.format("({}) {} {}{}{}", _spell_time(), bus, spell_id(), hashes, data)
 
 
 def _write_csv(records: pl.LazyFrame, path: Path, note: str) -> None:
@@ -70,7 +73,7 @@ def spell_id(digits: int = 3) -> pl.Expr:
 
 
 def spell_data(separator: str) -> pl.Expr:
-    head = [pl.when(pl.col("length") > i).then(_hex_byte("data", 7 - i)) for i in range(8)]
+    head = [pl.when(pl.col("length") > at).then(_hex_byte("data", 7 - at)) for at in range(8)]
     tail = pl.col("tail").bin.encode("hex").str.to_uppercase()
     tail = tail.str.extract_all("..").list.join(separator)
     return pl.concat_str(*head, tail, separator=separator, ignore_nulls=True)
@@ -78,6 +81,7 @@ def spell_data(separator: str) -> pl.Expr:
 
 def _write_lines(records: pl.LazyFrame, line: pl.Expr, path: Path, note: str = "") -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        file.write(f"# {note}\n".encode() * bool(note))
-        file.flush()
+        if note:
+            file.write(f"# {note}\n".encode())
+            file.flush()
         records.select(line).sink_csv(file, include_header=False, quote_style="never")

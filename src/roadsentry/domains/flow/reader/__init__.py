@@ -29,14 +29,17 @@ class FlowReader(Reader):
         return with_normal(labels, options.normal)
 
     def identifiers(self, records: pl.DataFrame) -> dict[str, str]:
-        return {n: n.removeprefix(ASIDE) for n in records.columns if n.startswith(ASIDE)}
+        return {
+            name: name.removeprefix(ASIDE) for name in records.columns if name.startswith(ASIDE)
+        }
 
     def describe(self, records: pl.DataFrame, recording: Recording) -> dict[str, Any]:
         """How a recording's columns are taken, by its first sound records."""
         is_capture = recording.format is CAPTURE
         names = records.columns if is_capture else open_table(recording).header.names
-        label = next((n for n in names if n not in records and not n.startswith(REPEAT)), None)
-        label = label and label.removeprefix(ASIDE)
+        # The records keep every column but the repeats and the one that gave their labels.
+        dropped = [name for name in names if name not in records and not name.startswith(REPEAT)]
+        label = dropped[0].removeprefix(ASIDE) if dropped else None
         aside = {
             name: "is a second label" if labels.LABEL_COLUMN.fullmatch(name) else "is an identifier"
             for name in self.identifiers(records).values()
@@ -51,6 +54,5 @@ class FlowReader(Reader):
 
     def preview(self, records: pl.DataFrame) -> pl.DataFrame:
         records = records.drop("problem", REPEAT, strict=False)
-        return records.rename(
-            {n: own for n, own in self.identifiers(records).items() if own not in records}
-        )
+        names = self.identifiers(records).items()
+        return records.rename({name: in_file for name, in_file in names if in_file not in records})

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 
 import polars as pl
 
-from roadsentry.domains.flow.columns import ASIDE, listed, translate
-from roadsentry.reading.delimited import plain_name
+from roadsentry.domains.flow.columns import ASIDE, listed
+from roadsentry.reading.columns import plain_name, translate
 from roadsentry.reading.labels import class_name, is_kind_column, join_labels, kind_and_flag
 from roadsentry.reading.recordings import NORMAL
 
@@ -41,7 +41,8 @@ _CICIDS = {
     "Botnet": r"bot|botnet",
     "Infiltration": r"infilte?ration.*",
 }
-_FAMILIES = [*((f, names.replace(" ", "|")) for f, names in _NSL_KDD.items()), *_CICIDS.items()]
+_FAMILIES = [(name, attacks.replace(" ", "|")) for name, attacks in _NSL_KDD.items()]
+_FAMILIES += _CICIDS.items()
 
 
 class Labeller:
@@ -56,17 +57,15 @@ class Labeller:
     ) -> None:
         if not chosen and f"{ASIDE}{usual}" in sample.columns:
             chosen = f"{ASIDE}{usual}"
-        names = [chosen] if chosen else label_columns(sample.columns)
-        names = names or [
-            name
-            for name in filter(MAYBE_LABEL_COLUMN.fullmatch, sample.columns)
-            if NORMAL in class_names(sample[name]) and sample[name].n_unique() <= GUESSED_CLASSES
-        ]
-        own = {name.removeprefix(ASIDE): name for name in names}
-        kind, flag = kind_and_flag(list(own)) or ("", None)
+        names = [chosen] if chosen else _candidates(sample)
+        columns = {name.removeprefix(ASIDE): name for name in names}
+        kind, flag = kind_and_flag(list(columns)) or ("", None)
         if not chosen and kind == "attack" and {"category", "subcategory"} <= {*sample.columns}:
-            kind, flag, own["category"] = "category", kind, "category"  # as in Bot-IoT
-        self.column, self.flag, self.warn = own.get(kind), own.get(flag or ""), warn
+            kind, flag = "category", "attack"  # as in Bot-IoT
+            columns["category"] = "category"
+        self.column = columns.get(kind)
+        self.flag = columns.get(flag or "")
+        self.warn = warn
         if flag:
             message = f"The classes come from {kind}, and {flag} says which rows are normal."
             warn("label", f"{message} To use one column alone, give --label.")
@@ -74,7 +73,7 @@ class Labeller:
             warn("label", ambiguous_labels("The table", names))
         # A column that names attacks leaves normal rows empty, unless it has a word for them.
         self.blank_is_normal = is_kind_column(flag or kind) and (
-            NORMAL not in class_names(sample[own[flag or kind]])
+            NORMAL not in class_names(sample[columns[flag or kind]])
         )
 
     def labels(self, rows: pl.DataFrame) -> pl.Series:
@@ -95,9 +94,18 @@ class Labeller:
         return class_name(text)
 
 
+def _candidates(sample: pl.DataFrame) -> list[str]:
+    """The columns whose names say that they are labels, or else those whose values do."""
+    return label_columns(sample.columns) or [
+        name
+        for name in filter(MAYBE_LABEL_COLUMN.fullmatch, sample.columns)
+        if NORMAL in class_names(sample[name]) and sample[name].n_unique() <= GUESSED_CLASSES
+    ]
+
+
 def label_columns(names: Collection[str]) -> list[str]:
-    found = [name for name in names if name[0] == ASIDE and LABEL_COLUMN.fullmatch(name[1:])]
-    return [name for name in found if name != f"{ASIDE}attempted_category"]
+    labels = [name for name in names if name[0] == ASIDE and LABEL_COLUMN.fullmatch(name[1:])]
+    return [name for name in labels if name != f"{ASIDE}attempted_category"]
 
 
 def ambiguous_labels(name: str, candidates: list[str]) -> str:
@@ -116,4 +124,4 @@ def family(label: str) -> str:
     if label == "ddos":
         return label
     name = plain_name(label).removesuffix("_attempted")
-    return next((f for f, pattern in _FAMILIES if re.fullmatch(pattern, name)), label)
+    return next((group for group, pattern in _FAMILIES if re.fullmatch(pattern, name)), label)

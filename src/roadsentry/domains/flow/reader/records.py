@@ -32,8 +32,8 @@ from roadsentry.domains.flow.editions import (
 from roadsentry.domains.flow.reader import times
 from roadsentry.domains.flow.reader.labels import LABEL_COLUMN, Labeller
 from roadsentry.errors import DataError
-from roadsentry.reading.delimited import find_place, fold
-from roadsentry.reading.numbers import ABSENT, PLAIN, Marks, read_numbers
+from roadsentry.reading.columns import constant, find_chosen, fold
+from roadsentry.reading.numbers import ABSENT, PLAIN, Notation, read_numbers
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 
@@ -42,6 +42,7 @@ MAX_COLUMNS = 2_000
 REPEAT = f"{ASIDE}repeat"
 # What --column may name, beside the features of the public tables.
 FIELDS = ("time", "label", "src_ip", "src_port", "dst_ip", "dst_port")
+_PUBLIC_FEATURES = {name for edition in EDITIONS for name in (*edition.numbers, *edition.texts)}
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,16 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Table:
-    """`chunks` yields the header's columns, `line` and `problem`, from the start at each call."""
+class RawTable:
+    """A table as its file has it, before its rows become records.
+
+    `chunks` yields the header's columns, `line` and `problem`, from the start at each call.
+    """
 
     header: Header
     chunks: Callable[[], Iterator[pl.DataFrame]]
     numbers: Collection[str] = ()  # columns that hold numbers, beside those of its edition
-    marks: Marks = PLAIN
+    notation: Notation = PLAIN
 
 
 @lru_cache(maxsize=64)
@@ -78,7 +82,8 @@ def read_header(cells: tuple[str, ...], chosen: tuple[tuple[int, str], ...] = ()
     plain |= {place: column_name(cell) for place, cell in enumerate(cells) if place not in plain}
     edition = find_edition(set(plain.values()))
     aside = {edition.label, *edition.identifiers}
-    names, seen = {}, Counter[str]()
+    names = {}
+    seen = Counter[str]()
     for place, name in plain.items():
         seen[name] += 1
         if name in aside or is_identifier(name) or LABEL_COLUMN.fullmatch(name):
@@ -99,68 +104,69 @@ def header_of(cells: Sequence[str], file: str, options: ReadOptions | None = Non
             f"{file} has more columns than the limit of {MAX_COLUMNS:,}. "
             "Save it with one flow in each row, and only the columns that matter."
         )
-    wanted = (
-        options.columns | ({"label": options.label} if options.label else {}) if options else {}
-    )
+    options = options or ReadOptions()
     places = {}
-    for field, column in wanted.items():
-        if field not in FIELDS and not any(field in (*e.numbers, *e.texts) for e in EDITIONS):
+    for field, column in options.chosen_columns.items():
+        if field not in FIELDS and field not in _PUBLIC_FEATURES:
             raise DataError(
                 f"A flow of {file} has no field {field!r}. Give --column FIELD=COLUMN with one of "
                 f"{', '.join(FIELDS)}, or with a feature of a public table, such as src_bytes."
             )
-        if (place := find_place(cells, column, column_name)) is None:
+        if (place := find_chosen(cells, column, column_name)) is None:
             option = "--label" if field == "label" else f"--column {field}=COLUMN"
             names = listed(map(column_name, reversed(cells)), 40)
             raise DataError(f"{file} has no column {column!r}. Give {option} one of: {names}.")
         places[TIMES[0] if field == "time" else field] = place
     label = places.pop("label", None)
     header = read_header(tuple(cells), tuple((place, field) for field, place in places.items()))
-    if options and options.time_unit and not header.clock:
+    if options.time_unit and not header.clock:
         raise DataError(f"{file} has no times for --time-unit. Name them: --column time=COLUMN.")
     return header if label is None else replace(header, label=header.names[label])
 
 
-def read_records(table: Table, recording: Recording) -> Iterator[pl.DataFrame]:
-    reader = _Reader(table, recording)
-    return map(reader.records, filter(len, table.chunks()))
+def read_records(table: RawTable, recording: Recording) -> Iterator[pl.DataFrame]:
+    maker = _RecordMaker(table, recording)
+    return map(maker.records, filter(len, table.chunks()))
 
 
 def from_table(table: pl.DataFrame) -> pl.DataFrame:
     """Numbers keep their type, as casting costs more than scoring."""
     header = header_of(table.columns, "The table")
     rows = plain_rows(table, header, 1)
-    return _Reader(Table(header, lambda: iter([rows])), None).records(rows)
+    return _RecordMaker(RawTable(header, lambda: iter([rows])), None).records(rows)
 
 
 def plain_rows(table: pl.DataFrame, header: Header, first_line: int) -> pl.DataFrame:
-    """A typed table as a chunk of `Table`."""
+    """A typed table as a chunk of `RawTable`."""
     rows = table.clone()
     rows.columns = list(header.names)
     for place, dtype in enumerate(rows.dtypes):
         if not dtype.is_numeric() and dtype != pl.String:
             rows.replace_column(place, _plain(rows.to_series(place)))
     lines = pl.Series("line", np.arange(first_line, first_line + len(rows)))
-    return rows.hstack([lines, _nulls(len(rows), pl.String).alias("problem")])
+    return rows.hstack([lines, constant(None, pl.String, len(rows)).alias("problem")])
 
 
-class _Reader:
+class _RecordMaker:
     """Holds what a table's first chunks have settled. A table in memory has no recording."""
 
-    def __init__(self, table: Table, recording: Recording | None) -> None:
-        self.table, self.header, self.recording = table, table.header, recording
+    def __init__(self, table: RawTable, recording: Recording | None) -> None:
+        self.table = table
+        self.header = table.header
+        self.recording = recording
         self.options = recording.options if recording else ReadOptions()
         self.numbers = self.header.numbers.union(table.numbers)
         self.labeller: Labeller | None = None
         self.day_first: bool | None = None
-        self.searched = (
-            not recording or recording.source.live or bool(self.header.edition.day_first)
+        # Whether the rest of the file may yet be searched for a date that has one reading.
+        self.may_look_ahead = bool(
+            recording and not recording.source.live and not self.header.edition.day_first
         )
-        self.said: set[str] = set()
+        self.warned_of: set[str] = set()
 
     def warn(self, topic: str, message: str) -> None:
-        if self.recording and topic not in self.said:
-            self.said.add(topic)
+        if self.recording and topic not in self.warned_of:
+            self.warned_of.add(topic)
             self.recording.warn(message)
 
     def records(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -181,7 +187,8 @@ class _Reader:
 
     def _with_numbers(self, rows: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
         """A word among numbers costs no row, unless the row is not a flow at all."""
-        numbers, words = {c.name: c for c in rows.get_columns() if c.name in self.numbers}, {}
+        numbers = {name: cells for name, cells in rows.to_dict().items() if name in self.numbers}
+        words = {}
         for name in [name for name, column in numbers.items() if column.dtype == pl.String]:
             numbers[name], words[name] = read_numbers(numbers[name])
         if self.recording and rows.to_series().dtype == pl.String:
@@ -192,41 +199,48 @@ class _Reader:
             # A row of units has no class, and a header in other words has a name in its place.
             classless = labels.str.contains("(?i)label|^class$|type$").fill_null(True)
             rows = _with_problem(rows, blank & classless, "the row has none of its numbers")
-        for name, found in words.items():
+        for name, strays in words.items():
             known = name in self.header.numbers or name in CONN_NUMBERS
-            if len(places := (found.is_not_null() & rows["problem"].is_null()).arg_true()):
+            places = (strays.is_not_null() & rows["problem"].is_null()).arg_true()
+            if len(places):
                 fate = "counts as a missing number" if known else "is kept"
-                place = f"Line {rows['line'][places[0]]}: {name} holds {found[places[0]][:40]!r}"
+                place = f"Line {rows['line'][places[0]]}: {name} holds {strays[places[0]][:40]!r}"
                 self.warn(name, f"{place} among numbers. Such a word {fate}.")
-            if known or not found.count():
-                # NaN, since Zeek's nulls are zeros.
-                rows = rows.with_columns(numbers[name].set(found.is_not_null(), np.nan))
+            if known or not strays.count():
+                # A word becomes NaN and not null, since Zeek's nulls are zeros.
+                rows = rows.with_columns(numbers[name].set(strays.is_not_null(), np.nan))
         return rows
 
     def _times(self, rows: pl.DataFrame) -> pl.Series:
         if not (clock := self.header.clock):
-            return _nulls(len(rows), pl.Float64)
+            return constant(None, pl.Float64, len(rows))
         cells = rows[clock]
         if self.day_first is None and not self.options.fixed:
-            self.day_first = times.is_day_first(cells)
-            if self.day_first is None and not self.searched and times.has_two_readings(cells):
-                orders = (times.is_day_first(chunk[clock]) for chunk in self.table.chunks())
-                self.day_first = next((order for order in orders if order is not None), None)
-                self.searched = True
+            self.day_first = self._find_date_order(cells)
         if self.day_first is False and self.header.edition.day_first:
             self.warn("order", times.MONTH_FIRST.format(rows["line"][0]))
-        order = self.header.edition.day_first if self.day_first is None else self.day_first
-        found = times.seconds(cells, order, self.options.time_unit, self.table.marks)
-        if found.null_count() > cells.null_count():
-            lost = rows.filter(found.is_null(), cells.is_not_null(), pl.col("problem").is_null())
+        day_first = self.header.edition.day_first if self.day_first is None else self.day_first
+        seconds = times.seconds(cells, day_first, self.options.time_unit, self.table.notation)
+        if seconds.null_count() > cells.null_count():
+            lost = rows.filter(seconds.is_null(), cells.is_not_null(), pl.col("problem").is_null())
             for line, cell in lost.select("line", clock).head(1).rows():
                 self.warn(clock, times.NO_TIME.format(line, listed([clock]), str(cell)[:40]))
-        return found
+        return seconds
+
+    def _find_date_order(self, cells: pl.Series) -> bool | None:
+        """Whether the day comes first, by these dates or else by any in the file."""
+        day_first = times.is_day_first(cells)
+        if day_first is None and self.may_look_ahead and times.has_two_readings(cells):
+            self.may_look_ahead = False
+            orders = (times.is_day_first(chunk[cells.name]) for chunk in self.table.chunks())
+            return next((order for order in orders if order is not None), None)
+        return day_first
 
 
 def _with_problem(rows: pl.DataFrame, where: pl.Series, problem: str) -> pl.DataFrame:
-    own = pl.when(where).then(pl.lit(problem))
-    return rows.with_columns(pl.col("problem").fill_null(own)) if where.any() else rows
+    if not where.any():
+        return rows
+    return rows.with_columns(pl.col("problem").fill_null(pl.when(where).then(pl.lit(problem))))
 
 
 @lru_cache(maxsize=4096)
@@ -239,11 +253,6 @@ def category(value: str | float | None) -> str:
         return f"{float.fromhex(text) if text.startswith('0x') else float(text):.7g}"
     except (ValueError, OverflowError):
         return text
-
-
-@lru_cache(maxsize=4)
-def _nulls(length: int, dtype: type[pl.DataType]) -> pl.Series:
-    return pl.Series(dtype=dtype).clear(length)
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ from roadsentry.reading.recordings import NORMAL
 LEAST_ROWS = 30
 # The share of rows that may disagree. Mistyped labels and unset times are rarer than this.
 FEW = 0.02
-# Of normal rows, and of attacks. More would take long on a wide table, and tell no more.
+# This many normal rows are judged, and as many attacks. More would take long, and tell no more.
 JUDGED_ROWS = 10_000
 MOST_VALUES = 100
 ADDRESS_OR_DATE = (
@@ -22,21 +22,22 @@ ADDRESS_OR_DATE = (
 
 
 def screen(records: pl.DataFrame, learn: np.ndarray) -> tuple[dict[str, str], list[str]]:
-    """By the `learn` rows: columns to set aside with why, and features that tell the label."""
+    """The columns to set aside, each with its reason, and the features that give the label away.
+
+    Only the `learn` rows are looked at.
+    """
     edition, labels = find_edition(records.columns), records["label"]
-    normal, attacks = (
-        (rows := np.flatnonzero(learn & side.fill_null(False).to_numpy()))[
-            :: len(rows) // JUDGED_ROWS + 1
-        ]
-        for side in (labels == NORMAL, labels != NORMAL)
-    )
+    normal = _judged_rows(labels == NORMAL, learn)
+    attacks = _judged_rows(labels != NORMAL, learn)
     files = records.get_column("recording", default=labels.clear(len(labels))).rle_id().to_numpy()
     largest = np.flatnonzero(learn & (files == np.bincount(files[learn], minlength=1).argmax()))
-    classes, reasons, telling = labels[attacks].n_unique(), {}, []
+    classes = labels[attacks].n_unique()
+    reasons = {}
+    telling = []
     for name in feature_columns(records):
-        column, known = records[name], name in edition.numbers or name in edition.texts
-        known |= METER in records
-        tells = bool(len(normal) and len(attacks)) and _parts(column[normal], column[attacks])
+        column = records[name]
+        known = name in edition.numbers or name in edition.texts or METER in records
+        tells = bool(len(normal) and len(attacks)) and _separates(column[normal], column[attacks])
         if not known and tells and _reads_as_label(column[normal], column[attacks], classes):
             reasons[name] = "is a second label"
         elif not known and (reason := _identifies(column.filter(learn), column[largest])):
@@ -46,13 +47,17 @@ def screen(records: pl.DataFrame, learn: np.ndarray) -> tuple[dict[str, str], li
     return reasons, telling
 
 
-def _parts(normal: pl.Series, attacks: pl.Series) -> bool:
+def _judged_rows(where: pl.Series, learn: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(learn & where.fill_null(False).to_numpy())
+    return rows[:: len(rows) // JUDGED_ROWS + 1]
+
+
+def _separates(normal: pl.Series, attacks: pl.Series) -> bool:
     """Whether all but a few normal rows and attacks differ, in their values or by a threshold."""
     if normal.dtype != pl.String and not (normal.has_nulls() or attacks.has_nulls()):
-        (a, b), (c, d) = (
-            np.quantile(s, [FEW, 1 - FEW], method="nearest") for s in (normal, attacks)
-        )
-        if b < c or d < a:
+        normal_low, normal_high = np.quantile(normal, [FEW, 1 - FEW], method="nearest")
+        attack_low, attack_high = np.quantile(attacks, [FEW, 1 - FEW], method="nearest")
+        if normal_high < attack_low or attack_high < normal_low:
             return True
     codes = pl.concat([normal, attacks]).rank("dense").fill_null(0).to_numpy()
     # With nearly as many values as rows, any column would seem to.
@@ -76,7 +81,9 @@ def _reads_as_label(normal: pl.Series, attacks: pl.Series, classes: int) -> bool
 
 
 def _identifies(column: pl.Series, in_one_file: pl.Series) -> str | None:
-    if len(values := column.drop_nulls()) < LEAST_ROWS:
+    """Why a column identifies its rows, if it does."""
+    values = column.drop_nulls()
+    if len(values) < LEAST_ROWS:
         return None
     if values.dtype != pl.String:
         if _holds_times(values.to_numpy()):
@@ -98,7 +105,8 @@ def _holds_times(numbers: np.ndarray) -> bool:
 
 
 def _numbers_rows(numbers: np.ndarray) -> bool:
-    if len(numbers := numbers[np.isfinite(numbers)]) < LEAST_ROWS:
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) < LEAST_ROWS:
         return False
     distinct = len(np.unique(numbers))
     if distinct > 0.9 * len(numbers) and (np.diff(numbers) < 0).mean() <= FEW:

@@ -2,13 +2,14 @@
 
 import polars as pl
 
-from roadsentry.reading.numbers import PER_SECOND, PLAIN, Marks, read_numbers
+from roadsentry.reading.numbers import PLAIN, Notation, read_numbers
+from roadsentry.reading.time_units import PER_SECOND
 
 # From 1973 to 2286, as seconds. Smaller numbers may be in any unit.
 EPOCH_SECONDS = (1e8, 1e10)
 _DATE = (
-    r"(?i)^(?<a>\d{1,4})(?<mark>[-/.])(?<b>\d\d?)[-/.](?<c>\d{1,4}),?[ T]+(?<hour>\d\d?)"
-    r":(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[AP]M)? ?"
+    r"(?i)^(?<left>\d{1,4})(?<sign>[-/.])(?<middle>\d\d?)[-/.](?<right>\d{1,4}),?[ T]+"
+    r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[AP]M)? ?"
     r"(?:Z|UTC|(?<zone>[-+]\d\d(?::?\d\d)?))?$"
 )
 _TWO_READINGS = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
@@ -27,40 +28,44 @@ def is_day_first(cells: pl.Series) -> bool | None:
     """What the dates that have one reading say, such as 16/02/2018. None if there are none."""
     if not has_two_readings(cells):
         return None
-    parts = cells.unique().str.extract_groups(_TWO_READINGS).struct.unnest()
-    days, months = ((part.cast(pl.Int8, strict=False) > 12).sum() for part in parts)
+    fields = cells.unique().str.extract_groups(_TWO_READINGS).struct.unnest()
+    days, months = ((field.cast(pl.Int8, strict=False) > 12).sum() for field in fields)
     return None if days == months else days > months
 
 
 def seconds(
-    cells: pl.Series, day_first: bool | None, unit: str | None = None, marks: Marks = PLAIN
+    cells: pl.Series, day_first: bool | None, unit: str | None = None, notation: Notation = PLAIN
 ) -> pl.Series:
     """Each cell's time, or null. Without a unit, a number counts only as a Unix time."""
     if cells.dtype == pl.String and (dated := cells.str.contains(":", literal=True)).any():
         texts = cells.filter(dated).unique()
         dates = cells.replace_strict(texts, _dates(texts, day_first), default=None)
-        return dates.fill_null(seconds(cells.set(dated, None), day_first, unit, marks))
-    numbers = read_numbers(cells, pl.Float64, marks)[0].to_numpy()
+        return dates.fill_null(seconds(cells.set(dated, None), day_first, unit, notation))
+    numbers = read_numbers(cells, pl.Float64, notation)[0].to_numpy()
     times = pl.Series([None], dtype=pl.Float64).new_from_index(0, len(cells))
     low, high = (-EPOCH_SECONDS[1], EPOCH_SECONDS[1]) if unit else EPOCH_SECONDS
-    for scaled in (numbers / PER_SECOND[each] for each in ([unit] if unit else PER_SECOND)):
-        if (fits := (scaled >= low) & (scaled < high)).any():
+    for per_second in [PER_SECOND[unit]] if unit else PER_SECOND.values():
+        scaled = numbers / per_second
+        fits = (scaled >= low) & (scaled < high)
+        if fits.any():
             times = pl.Series(scaled).zip_with(pl.Series(fits), times)
     return times
 
 
 def _dates(texts: pl.Series, day_first: bool | None) -> pl.Series:
-    a, b, c, hour = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("hour").cast(int, strict=False)
-    year = pl.when(c.str.len_chars() == 2).then("20" + c).when(c.str.len_chars() == 4).then(c)
-    order = pl.lit(day_first, pl.Boolean)
+    left, middle, right = pl.col("left"), pl.col("middle"), pl.col("right")
+    digits = right.str.len_chars()
+    year = pl.when(digits == 2).then("20" + right).when(digits == 4).then(right)
+    starts_with_day = pl.lit(day_first, pl.Boolean)
     date = (
-        pl.when(a.str.len_chars() == 4)
-        .then(pl.format("{}-{}-{}", a, b, c))
-        .when(order | (pl.col("mark") == "."))
-        .then(pl.format("{}-{}-{}", year, b, a))
-        .when(~order)
-        .then(pl.format("{}-{}-{}", year, a, b))
+        pl.when(left.str.len_chars() == 4)
+        .then(pl.format("{}-{}-{}", left, middle, right))
+        .when(starts_with_day | (pl.col("sign") == "."))
+        .then(pl.format("{}-{}-{}", year, middle, left))
+        .when(~starts_with_day)
+        .then(pl.format("{}-{}-{}", year, left, middle))
     )
+    hour = pl.col("hour").cast(int, strict=False)
     afternoon = pl.col("half").str.to_uppercase() == "PM"
     hour = (hour % 12 + 12 * afternoon).fill_null(hour)
     second = pl.col("second").str.replace(",", ".").fill_null("00")

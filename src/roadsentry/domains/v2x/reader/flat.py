@@ -5,7 +5,7 @@ sendTime,sender,senderPseudo,messageID,class,posx,posy,spdx,spdy,aclx,acly,hedx,
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,22 +16,23 @@ from roadsentry.domains.v2x.beacons import CLAIMS, absent_claims, checked, stand
 from roadsentry.domains.v2x.classes import CLASSES, CLASSES_2018, class_named
 from roadsentry.domains.v2x.profiles.shift import NEARLY_ALL
 from roadsentry.domains.v2x.reader import order
-from roadsentry.domains.v2x.reader.clock import Clock, named_unit
+from roadsentry.domains.v2x.reader.time_unit import TimeScale, named_unit
 from roadsentry.errors import DataError
+from roadsentry.reading.columns import bare_name, constant, find_chosen, find_column, translate
 from roadsentry.reading.delimited import (
     Layout,
     Schema,
+    find_fixed_layout,
     find_layout,
-    find_place,
     head_rows,
-    plain_name,
     read_rows,
 )
 from roadsentry.reading.labels import class_name, join_labels, kind_and_flag
-from roadsentry.reading.numbers import PER_SECOND, read_numbers
+from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
+from roadsentry.reading.time_units import PER_SECOND
 from roadsentry.reading.writing import write_table
 
 _VECTORS = {
@@ -40,7 +41,7 @@ _VECTORS = {
     "acl": "acl|acc|accel|acceleration|a",
     "hed": "hed|heading",
 }
-# For each field, the names of its column as `_bare` gives them, in order of preference.
+# For each field, the names of its column as `bare_name` gives them, in order of preference.
 SPELLINGS = {
     "time": ("sendtime", "rcvtime", "time(stamp)?([mun]?s)?"),
     "sender": ("sender(id)?", "(vehicle|station)id"),
@@ -56,48 +57,43 @@ SPELLINGS = {
 }
 LABELS = r"class|label|(is)?attack(er)?(type|name|class)?|misbehaviou?r(type)?"
 NUMBERS = ("time", *CLAIMS)
+WORDS = ("sender", "pseudonym", "message", "type", "label", "flag")
 NEEDED = ("time", "pseudonym", *CLAIMS[:4])
-Columns = dict[str, int]
-
-
-def _bare(name: str) -> str:
-    return plain_name(name).replace("_", "")
+Columns = dict[str, int]  # the place of each field's column, from 0
 
 
 def _known_columns(names: Sequence[str]) -> Columns:
-    bare = [_bare(name) for name in names]
-    found = {
-        field: place
-        for field, choices in SPELLINGS.items()
-        for choice in reversed(choices)
-        for place in reversed(range(len(bare)))
-        if re.fullmatch(choice, bare[place])
-    }
-    labels = [name for name in bare if re.fullmatch(LABELS, name)]
-    kind, flag = ("class", None) if "class" in labels else kind_and_flag(labels) or (None, None)
-    roles = {"label": kind or next(iter(labels), None), "flag": flag}
-    return found | {role: bare.index(name) for role, name in roles.items() if name}
+    bare = [bare_name(name) for name in names]
+    places = {field: find_column(bare, patterns) for field, patterns in SPELLINGS.items()}
+    columns = {field: place for field, place in places.items() if place is not None}
+    if labels := [name for name in bare if re.fullmatch(LABELS, name)]:
+        kind, flag = (
+            ("class", None) if "class" in labels else kind_and_flag(labels) or (labels[0], None)
+        )
+        columns["label"] = bare.index(kind)
+        if flag:
+            columns["flag"] = bare.index(flag)
+    return columns
 
 
 def _find_columns(names: Sequence[str], file: str, options: ReadOptions) -> Columns:
-    found = _known_columns(names)
-    chosen = options.columns | ({"label": options.label} if options.label else {})
-    for field, column in chosen.items():
+    columns = _known_columns(names)
+    for field, column in options.chosen_columns.items():
         if field not in SPELLINGS and field != "label":
             raise DataError(
                 f"A beacon of {file} has no field {field!r}. "
                 f"Give --column FIELD=COLUMN with one of: {', '.join(SPELLINGS)}, label."
             )
-        if (place := find_place(names, column, _bare)) is None:
+        if (place := find_chosen(names, column, bare_name)) is None:
             raise DataError(f"{file} has no column {column}. Give one of: {', '.join(names)}.")
-        found[field] = place
-    if "label" in chosen:
-        found.pop("flag", None)
-    if "sender" in found:
-        found.setdefault("pseudonym", found["sender"])
+        columns[field] = place
+    if "label" in options.chosen_columns:
+        columns.pop("flag", None)
+    if "sender" in columns:
+        columns.setdefault("pseudonym", columns["sender"])
     # An acceleration or a heading may be absent, but not half of one.
-    halves = [n for n in CLAIMS[4:] if f"{n[:3]}x" in found or f"{n[:3]}y" in found]
-    missing = [field for field in (*NEEDED, *halves) if field not in found]
+    halves = [name for name in CLAIMS[4:] if {f"{name[:3]}x", f"{name[:3]}y"} & columns.keys()]
+    missing = [field for field in (*NEEDED, *halves) if field not in columns]
     if missing == ["pseudonym"]:
         raise DataError(
             f"{file} holds beacons without a sender, and a beacon is judged by its sender's track. "
@@ -110,39 +106,47 @@ def _find_columns(names: Sequence[str], file: str, options: ReadOptions) -> Colu
             f"--domain v2x {' '.join(f'--column {field}=COLUMN' for field in missing)}, with "
             "positions in metres and velocities in m/s. For any other table, give --domain flow."
         )
-    return found
+    return columns
 
 
 def _fields(table: pl.DataFrame, columns: Columns, numbering: dict[str, str]) -> pl.DataFrame:
     """The table's columns under the names of their fields, each of its own type."""
-    fields, problem, nulls = {}, table["problem"], table["problem"].clear(len(table))
-    for name in (*SPELLINGS, "label", "flag"):
-        cells = table.to_series(columns[name]) if name in columns else nulls
-        if (
-            name in CLAIMS
-            and name in columns
-            and columns[f"{name[:3]}x"] == columns[f"{name[:3]}y"]
-        ):
-            if not cells.dtype.is_nested():
-                cells = cells.cast(pl.String).str.extract_all(r"[^\s,\[\]()]+")
-            cells = cells.list.get(int(name[3] == "y"), null_on_oob=True)
-        if name in NUMBERS:
-            fields[name], words = read_numbers(cells, pl.Float64)
-            if words.count():
-                problem = problem.fill_null(f"{name} is not a number: " + words.str.head(40))
-        elif name in columns:
-            text = cells.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
-            fields[name] = text.replace("", None)
-        else:
-            fields[name] = nulls
-    for name, meaning in (("label", class_named), ("flag", class_name)):
-        texts = fields[name].drop_nulls().unique()
-        if classes := {text: numbering.get(text) or meaning(text) for text in texts}:
-            fields[name] = fields[name].replace(classes)
+    fields = {"line": table["line"], "problem": table["problem"]}
+    for name in [name for name in NUMBERS if name in columns]:
+        fields[name], words = read_numbers(_number_cells(table, columns, name), pl.Float64)
+        if words.count():
+            problems = f"{name} is not a number: " + words.str.head(40)
+            fields["problem"] = fields["problem"].fill_null(problems)
+    fields |= dict.fromkeys(WORDS, constant(None, pl.String, len(table)))
+    cells = pl.DataFrame(
+        {name: table.to_series(columns[name]) for name in WORDS if name in columns}
+    )
+    tidy = pl.all().cast(pl.String).str.strip_chars().str.strip_suffix(".0").replace("", None)
+    fields |= cells.select(tidy).to_dict()
+    for name, meaning in ("label", class_named), ("flag", class_name):
+        if name in columns:
+            fields[name] = _classes(fields[name], numbering, meaning)
     if "flag" in columns:
         fields["label"] = join_labels(fields["label"], fields["flag"].replace("1", ATTACK))
     absent = stand_ins([name for name in CLAIMS if name not in columns])
-    return pl.DataFrame(fields).with_columns(table["line"], problem=problem, **absent)
+    return pl.DataFrame(fields).with_columns(**absent) if absent else pl.DataFrame(fields)
+
+
+def _number_cells(table: pl.DataFrame, columns: Columns, name: str) -> pl.Series:
+    """A field's column, or its half of a column that holds whole vectors."""
+    cells = table.to_series(columns[name])
+    vector, axis = name[:3], name[3]
+    if name not in CLAIMS or columns[f"{vector}x"] != columns[f"{vector}y"]:
+        return cells
+    if not cells.dtype.is_nested():
+        cells = cells.cast(pl.String).str.extract_all(r"[^\s,\[\]()]+")
+    return cells.list.get("xy".index(axis), null_on_oob=True)
+
+
+def _classes(
+    cells: pl.Series, numbering: dict[str, str], meaning: Callable[[str], str | None]
+) -> pl.Series:
+    return translate(cells, lambda text: numbering.get(text) or meaning(text), pl.String)
 
 
 def from_table(table: pl.DataFrame) -> pl.DataFrame:
@@ -158,16 +162,18 @@ def recognises(source: Source) -> bool:
     """Also a table of beacons that `read` will refuse, since it would pass for one of flows."""
     if not (layout := find_layout(source)):
         return False
-    names, found = set(map(_bare, layout.cells)), _known_columns(layout.cells)
-    placed = {"posx", "posy"} <= set(found) or bool(names & {"lat", "latitude"})
-    moving = "spdx" in found or bool(names & {"speed", "velocity"})
-    sent = "pseudonym" in found or "sender" in found
-    return (placed and "spdx" in found) or (placed and moving and sent) or "senderpseudo" in names
+    names = set(map(bare_name, layout.cells))
+    columns = _known_columns(layout.cells)
+    placed = {"posx", "posy"} <= set(columns) or bool(names & {"lat", "latitude"})
+    moving = "spdx" in columns or bool(names & {"speed", "velocity"})
+    sent = "pseudonym" in columns or "sender" in columns
+    return (placed and "spdx" in columns) or (placed and moving and sent) or "senderpseudo" in names
 
 
 def read(recording: Recording) -> Iterator[pl.DataFrame]:
     source, options = recording.source, recording.options
-    if not (layout := find_layout(source, options.fixed)):
+    layout = find_fixed_layout(source) if options.fixed else find_layout(source)
+    if not layout:
         raise DataError(f"{source.name} is not a table. Give CSV with one beacon in each row.")
     if read_numbers(pl.Series(layout.cells))[0].count() > len(layout.cells) / 2:
         numbers = [str(place + 1) for place in range(len(layout.cells))]
@@ -176,21 +182,21 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     schema = _schema(layout, columns)
     sample = pl.DataFrame() if options.fixed else head_rows(source, layout, schema)
     numbering = _numbering(sample, columns, recording)
-    clock = Clock(recording, layout.cells[columns["time"]])
+    scale = TimeScale(recording, layout.cells[columns["time"]])
     if len(sample):
-        clock.settle(_fields(sample, columns, numbering))
-    for warning in filter(None, [layout.guess, absent_claims(columns)]):
+        scale.settle(_fields(sample, columns, numbering))
+    for warning in filter(None, [layout.warning, absent_claims(columns)]):
         recording.warn(warning)
-    chunks = _chunks(read_rows(source, layout, schema), columns, numbering, clock, recording)
+    chunks = _chunks(read_rows(source, layout, schema), columns, numbering, scale, recording)
     if source.live:
         return order.as_they_arrive(chunks, recording)
     times = (
-        read_numbers(rows.to_series(columns["time"]), pl.Float64)[0] / clock.per_second
+        read_numbers(rows.to_series(columns["time"]), pl.Float64)[0] / scale.per_second
         for rows in read_rows(source, layout, _schema(layout, {"time": columns["time"]}))
     )
     if options.fixed:
         spans = order.in_time_order(chunks, times, recording)
-    elif any(re.match("receiver|rcvid", _bare(cell)) for cell in layout.cells):
+    elif any(re.match("receiver|rcvid", bare_name(cell)) for cell in layout.cells):
         recording.warn("A broadcast that several receivers heard counts once, in time order.")
         spans = map(order.each_once, order.in_time_order(chunks, times, recording, numbered=False))
     else:
@@ -201,7 +207,9 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
 
 
 def _schema(layout: Layout, columns: Columns) -> Schema:
-    types = {i: pl.Float64 if field in NUMBERS else pl.String for field, i in columns.items()}
+    types = {
+        place: pl.Float64 if field in NUMBERS else pl.String for field, place in columns.items()
+    }
     return {str(place): types.get(place, pl.Null) for place in range(layout.width)}
 
 
@@ -219,20 +227,28 @@ def _chunks(
     tables: Iterator[pl.DataFrame],
     columns: Columns,
     numbering: dict[str, str],
-    clock: Clock,
+    scale: TimeScale,
     recording: Recording,
 ) -> Iterator[pl.DataFrame]:
     # Under fixed options, no row may decide what the label of another means.
-    one = CLASSES[1] if recording.options.fixed or "flag" in columns else None
+    class_of_one = CLASSES[1] if recording.options.fixed or "flag" in columns else None
     for table in tables:
         rows = _fields(table, columns, numbering)
-        if "label" in columns and (one := one or _meaning_of_one(table[:, columns["label"]], rows)):
-            rows = rows.with_columns(pl.col("label").replace(CLASSES[1], one))
-        own = rows["type"].eq_missing("2")
-        if own.any() and (own := own & rows["pseudonym"].fill_null("0").is_in(["0", "-1"])).any():
-            recording.warn("Rows of type 2 are a receiver's own readings, and are passed over.")
-            rows = rows.filter(~own)
-        yield checked(clock.in_seconds(rows)).with_columns(rows["message"])
+        if "label" in columns and not class_of_one:
+            class_of_one = _meaning_of_one(table[:, columns["label"]], rows)
+        if class_of_one == ATTACK:
+            rows = rows.with_columns(pl.col("label").replace(CLASSES[1], ATTACK))
+        if "type" in columns:
+            rows = _without_own_readings(rows, recording)
+        yield checked(scale.in_seconds(rows)).with_columns(rows["message"])
+
+
+def _without_own_readings(rows: pl.DataFrame, recording: Recording) -> pl.DataFrame:
+    is_reading = rows["type"].eq_missing("2") & rows["pseudonym"].fill_null("0").is_in(["0", "-1"])
+    if not is_reading.any():
+        return rows
+    recording.warn("Rows of type 2 are a receiver's own readings, and are passed over.")
+    return rows.filter(~is_reading)
 
 
 def _meaning_of_one(cells: pl.Series, rows: pl.DataFrame) -> str | None:
@@ -240,7 +256,8 @@ def _meaning_of_one(cells: pl.Series, rows: pl.DataFrame) -> str | None:
 
     In such a file, it is ConstPos only if those vehicles do keep their position.
     """
-    if (ones := rows.filter(label=CLASSES[1])).is_empty():
+    ones = rows.filter(label=CLASSES[1])
+    if ones.is_empty():
         return None
     if not cells.drop_nulls().str.contains(r"^[01](\.0)?$").all():
         return CLASSES[1]

@@ -17,7 +17,7 @@ import polars as pl
 from roadsentry.domains.v2x.beacons import BEACON, CLAIMS, absent_claims, checked, stand_ins
 from roadsentry.domains.v2x.classes import CLASSES_2018, class_named
 from roadsentry.domains.v2x.reader import order
-from roadsentry.domains.v2x.reader.clock import Clock
+from roadsentry.domains.v2x.reader.time_unit import TimeScale
 from roadsentry.reading.json_lines import read_objects
 from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
@@ -28,10 +28,17 @@ from roadsentry.reading.waiting import Waiting
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
 LOG_NAME_2018 = re.compile(r"JSONlog-\d+-(\d+)-A(\d+)\b", re.IGNORECASE)
 HOUR_FOLDER = re.compile(r"VeReMi_\d+_\d+", re.IGNORECASE)
-OWN_READING, GROUND_TRUTH = ("2", "2.0"), "4"
+# Types of line: what a receiver measured of itself, and what a sender truly did.
+OWN_READING = ("2", "2.0")
+GROUND_TRUTH = "4"
 VECTORS = ("pos", "spd", "acl", "hed")
-IDS = {"type": "type", "sender": "sender", "pseudonym": "senderPseudo", "message": "messageID"}
-IDS |= {"label": "attackerType"}
+IDS = {
+    "type": "type",
+    "sender": "sender",
+    "pseudonym": "senderPseudo",
+    "message": "messageID",
+    "label": "attackerType",
+}
 KEYS = {
     **dict.fromkeys(IDS.values(), pl.String),
     **dict.fromkeys(("sendTime", "time"), pl.Float64),
@@ -96,34 +103,35 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
 
 def _add_named_classes(classes: dict[str, str | None], recording: Recording) -> None:
     for source in recording.source.neighbours or recording.sources:
-        if (match := LOG_NAME.match(source.path.name)) and scenario(source) == recording.name:
+        name = source.path.name
+        if (match := LOG_NAME.match(name)) and scenario(source) == recording.name:
             classes[match[1]] = class_named(match[2])
-        elif (match := LOG_NAME_2018.match(source.path.name)) and scenario(
-            source
-        ) == recording.name:
+        elif (match := LOG_NAME_2018.match(name)) and scenario(source) == recording.name:
             classes.setdefault(match[1], CLASSES_2018.get(match[2]))
 
 
 def _chunks(recording: Recording) -> Iterator[pl.DataFrame]:
-    clock = Clock(recording)
+    scale = TimeScale(recording)
     for number, batch in enumerate(_batches(recording.sources)):
         rows = _parse(batch, recording)
         if not number:
-            clock.settle(rows)
+            scale.settle(rows)
         truth = rows["type"].eq_missing(GROUND_TRUTH)
-        yield checked(clock.in_seconds(rows)).with_columns(*rows["file", "message"], truth=truth)
+        yield checked(scale.in_seconds(rows)).with_columns(*rows["file", "message"], truth=truth)
 
 
 def _batches(sources: list[Source]) -> Iterator[list[tuple[str, Block]]]:
     """Logs are small, so each batch joins many."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for source in sources:
         for block in source.blocks():
             batch.append((source.path.name, block))
             size += len(block.text)
             if size > 4 * BLOCK_BYTES or source.live:
                 yield batch
-                batch, size = [], 0
+                batch = []
+                size = 0
         if source is not sources[0]:
             source.forget_head()
     if batch:
@@ -151,11 +159,15 @@ def _parse(batch: list[tuple[str, Block]], recording: Recording) -> pl.DataFrame
     rows = rows.with_columns(
         pl.col("label").replace_strict(classes, default=None, return_dtype=pl.String)
     )
-    first = pl.all_horizontal(pl.col("pseudonym", "aclx", "hedx").is_null(), pl.col("sender") != "")
-    if rows.select(first.any()).item():
+    lacks_fields = pl.col("pseudonym", "aclx", "hedx").is_null()
+    is_of_2018 = pl.all_horizontal(lacks_fields, pl.col("sender") != "")
+    if rows.select(is_of_2018.any()).item():
         recording.warn(absent_claims(()) or "")
-        own = stand_ins(CLAIMS[4:]) | {"pseudonym": pl.col("sender")}
-        rows = rows.with_columns(pl.when(first).then(own[n]).otherwise(n).alias(n) for n in own)
+        substitutes = stand_ins(CLAIMS[4:]) | {"pseudonym": pl.col("sender")}
+        rows = rows.with_columns(
+            pl.when(is_of_2018).then(value).otherwise(name).alias(name)
+            for name, value in substitutes.items()
+        )
     return rows
 
 
@@ -163,7 +175,9 @@ def _counts(beacons: pl.DataFrame) -> dict[str, int]:
     truth = beacons.filter("truth", order.SOUND)
     heard = beacons.filter(~pl.col("truth"), order.SOUND)
     pairs = heard.join(truth, on=("sender", "message"))
-    differs = pl.any_horizontal((pl.col(c) - pl.col(f"{c}_right")).abs() > 1e-6 for c in CLAIMS)
+    differs = pl.any_horizontal(
+        (pl.col(claim) - pl.col(f"{claim}_right")).abs() > 1e-6 for claim in CLAIMS
+    )
     return {
         "labelled": beacons["label"].count(),
         "truth": len(truth),

@@ -28,7 +28,7 @@ def refuse_repeats(beacons: pl.DataFrame) -> pl.DataFrame:
 
 
 def each_once(beacons: pl.DataFrame) -> pl.DataFrame:
-    """For what several receivers heard, in which a repeat is no fault."""
+    """Drops repeats, which are no fault in what several receivers heard."""
     # Not by time where there is an id: each receiver stamps a broadcast microseconds apart.
     broadcast = pl.coalesce("message", pl.col("time").round(DECIMALS).cast(pl.String))
     truth = pl.selectors.by_name("truth", require_all=False)
@@ -52,7 +52,7 @@ def refuse_steps_back(beacons: pl.DataFrame, recording: Recording, *within: str)
 
 
 def refuse_in_turn(chunks: Iterable[pl.DataFrame], recording: Recording) -> Iterator[pl.DataFrame]:
-    """Repeats and steps back, with each chunk checked against each pseudonym's latest beacon."""
+    """Refuses repeats and steps back, checking each chunk against the latest beacons before it."""
     recent = (pl.col("time") - pl.col("time").last()).abs() < MEMORY_SECONDS
     latest = pl.DataFrame()
     for chunk in filter(len, chunks):
@@ -75,16 +75,19 @@ def in_time_order(
     chunks: Iterable[pl.DataFrame],
     times: Iterable[pl.Series],
     recording: Recording,
+    *,
     numbered: bool = True,
 ) -> Iterator[pl.DataFrame]:
     """A whole recording, sorted, since published files list one vehicle after another."""
     # The logs of many receivers have no order but that of time.
     chunks = _numbered(chunks) if numbered and len(recording.sources) == 1 else chunks
-    labelled, unlabelled, senders = 0, 0, set[str]()
+    labelled = unlabelled = 0
+    senders: set[str] = set()
     for beacons in sort_by_time(chunks, times):
         yield beacons
         unknown = beacons.filter(SOUND, pl.col("label").is_null())["sender"]
-        labelled, unlabelled = labelled + beacons["label"].count(), unlabelled + len(unknown)
+        labelled += beacons["label"].count()
+        unlabelled += len(unknown)
         senders.update(unknown.unique())
     if labelled and unlabelled:
         recording.warn(

@@ -18,10 +18,9 @@ from roadsentry.domains.v2x.beacons import CLAIMS, checked, claims_of
 from roadsentry.domains.v2x.noise import add_noise
 from roadsentry.domains.v2x.reader.order import SOUND, in_time_order, refuse_steps_back
 from roadsentry.errors import DataError
-from roadsentry.reading.json_lines import as_table
 from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
-from roadsentry.reading.sources import Source
+from roadsentry.reading.sources import Block, Source
 
 NUMBERS = ("time", "x", "y", "angle", "speed", "acceleration")
 
@@ -49,51 +48,70 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
     yield from in_time_order([beacons], [beacons["time"]], recording)
 
 
-def _vehicles(recording: Recording) -> Iterator[pl.DataFrame]:
-    """Each vehicle element, with its step's time. The parser starts anew after a damaged line."""
-    rows: list[tuple[int, list[str | None] | None]] = []
-    time: str | None = None
-    above = number = 0
+class _VehicleParser:
+    """Collects each vehicle element with its step's time, and starts anew after a damaged line."""
 
-    def start(name: str, attributes: dict[str, str]) -> None:
-        nonlocal time
-        if name == "timestep":
-            time = attributes.get("time")
-        elif name == "vehicle":
-            values = [attributes.get("id"), time, *map(attributes.get, NUMBERS[1:])]
-            rows.append((above + parser.CurrentLineNumber, values))
+    def __init__(self) -> None:
+        self.rows: list[tuple[int, list[str | None] | None]] = []  # a damaged line has no values
+        self.time: str | None = None
+        self._restart(within="", lines_above=0)
 
-    def new_parser(within: str) -> expat.XMLParserType:
-        parser = expat.ParserCreate("utf-8")
-        parser.Parse(within)
-        parser.StartElementHandler = start
-        return parser
-
-    parser = new_parser("")
-    for block in recording.source.blocks():
-        for number, line in enumerate(block.text.splitlines(True), block.first_line):
+    def feed(self, block: Block) -> None:
+        for number, line in enumerate(block.text.splitlines(keepends=True), block.first_line):
             try:
-                parser.Parse(line)
+                self.parser.Parse(line)
             except expat.ExpatError:
                 if not line.lstrip().startswith(b"</"):
-                    rows.append((number, None))
+                    self.rows.append((number, None))
                 # The line may have begun a step, whose vehicles must not get the last one's time.
-                time = time if line.lstrip().startswith(b"<vehicle") else None
-                parser, above = new_parser("<fcd-export><timestep>"), number
-        yield _typed(rows)
-        rows.clear()
-    try:
-        parser.Parse(b"", True)
-    except expat.ExpatError as error:
-        recording.warn(f"The XML is damaged or cut short ({expat.ErrorString(error.code)}).")
-        if expat.ErrorString(error.code) == expat.errors.XML_ERROR_UNCLOSED_TOKEN:
-            rows.append((above + error.lineno, None))
-    yield _typed(rows)
+                if not line.lstrip().startswith(b"<vehicle"):
+                    self.time = None
+                self._restart(within="<fcd-export><timestep>", lines_above=number)
+
+    def finish(self, recording: Recording) -> None:
+        try:
+            self.parser.Parse(b"", True)
+        except expat.ExpatError as error:
+            cause = expat.ErrorString(error.code)
+            recording.warn(f"The XML is damaged or cut short ({cause}).")
+            if cause == expat.errors.XML_ERROR_UNCLOSED_TOKEN:
+                self.rows.append((self.lines_above + error.lineno, None))
+
+    def take(self) -> pl.DataFrame:
+        """The elements since the last call."""
+        rows, self.rows = self.rows, []
+        names = ["id", *NUMBERS]
+        blank = [None] * len(names)
+        columns = list(zip(*(values or blank for _, values in rows), strict=True))
+        table = pl.DataFrame(columns, dict.fromkeys(names, pl.String), orient="col")
+        problems = [None if values else "the line is not whole XML" for _, values in rows]
+        return table.with_columns(
+            *(read_numbers(table[name], pl.Float64)[0] for name in NUMBERS),
+            line=pl.Series([line for line, _ in rows], dtype=pl.Int64),
+            problem=pl.Series(problems, dtype=pl.String),
+        )
+
+    def _restart(self, within: str, lines_above: int) -> None:
+        self.lines_above = lines_above
+        self.parser = expat.ParserCreate("utf-8")
+        self.parser.Parse(within)
+        self.parser.StartElementHandler = self._start_element
+
+    def _start_element(self, name: str, attributes: dict[str, str]) -> None:
+        if name == "timestep":
+            self.time = attributes.get("time")
+        elif name == "vehicle":
+            values = [attributes.get("id"), self.time, *map(attributes.get, NUMBERS[1:])]
+            self.rows.append((self.lines_above + self.parser.CurrentLineNumber, values))
 
 
-def _typed(rows: list[tuple[int, list[str | None] | None]]) -> pl.DataFrame:
-    table = as_table(rows, ["id", *NUMBERS], "the line is not whole XML")
-    return table.with_columns(read_numbers(table[name], pl.Float64)[0] for name in NUMBERS)
+def _vehicles(recording: Recording) -> Iterator[pl.DataFrame]:
+    parser = _VehicleParser()
+    for block in recording.source.blocks():
+        parser.feed(block)
+        yield parser.take()
+    parser.finish(recording)
+    yield parser.take()
 
 
 def _states(elements: pl.DataFrame) -> pl.DataFrame:

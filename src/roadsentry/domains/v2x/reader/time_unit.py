@@ -1,4 +1,4 @@
-"""The unit of a recording's times."""
+"""Finds the unit of a recording's times, in which its speeds fit its positions."""
 
 import re
 from typing import cast
@@ -7,8 +7,8 @@ import polars as pl
 
 from roadsentry.domains.v2x.beacons import SPEED
 from roadsentry.errors import DataError
-from roadsentry.reading.numbers import PER_SECOND
 from roadsentry.reading.recordings import Recording
+from roadsentry.reading.time_units import PER_SECOND
 
 JUDGED_BEACONS = 3000  # about as many as the head of a file holds
 # ETSI's and SAE's beacons come 1 to 10 times a second. This leaves room for floods and losses.
@@ -22,20 +22,22 @@ def named_unit(column: str) -> str | None:
     return named[1] if named else None
 
 
-class Clock:
+class TimeScale:
     """Takes the unit from the user, or from the name of the column, or from the first beacons."""
 
     def __init__(self, recording: Recording, column: str = "") -> None:
-        given = recording.options.time_unit or named_unit(column)
-        self.unit, self.settled = given or "s", bool(given) or recording.options.fixed
-        self.recording, self.first = recording, list[pl.DataFrame]()
+        stated = recording.options.time_unit or named_unit(column)
+        self.recording = recording
+        self.unit = stated or "s"
+        self.settled = bool(stated) or recording.options.fixed
+        self.first: list[pl.DataFrame] = []
 
     @property
     def per_second(self) -> float:
         return PER_SECOND[self.unit]
 
     def settle(self, rows: pl.DataFrame) -> None:
-        """Before any beacon is passed on."""
+        """Takes the unit from these rows if they show it. Call it before passing any on."""
         if not self.settled and (unit := _fitting_unit(rows.head(JUDGED_BEACONS))):
             self.unit, self.settled = unit, True
             if unit != "s":
@@ -68,7 +70,7 @@ class Clock:
 
 
 def _steps(rows: pl.DataFrame) -> pl.DataFrame:
-    """From each beacon to its pseudonym's next: the time as written, and as the speed has it."""
+    """The time from each beacon to its pseudonym's next, as written and as the speed has it."""
     way = (pl.col("posx").diff() ** 2 + pl.col("posy").diff() ** 2).sqrt()
     steps = rows.sort("pseudonym", "time").select(
         same=pl.col("pseudonym") == pl.col("pseudonym").shift(),

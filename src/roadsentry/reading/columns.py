@@ -1,0 +1,71 @@
+"""Finds a table's columns by the spellings that a domain knows, or as a user names them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
+
+import polars as pl
+
+# Up to this many cells, a query costs more than looking each one up in Python.
+FEW_CELLS = 128
+
+
+def fold(text: str) -> str:
+    """One form for texts that differ only in case, or in how Unicode composes them."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its case, spaces and punctuation: ` Flow Bytes/s` is flow_bytes_s."""
+    return re.sub(r"[\W_]+", "_", fold(name)).strip("_")
+
+
+def bare_name(name: str) -> str:
+    """A column's name with its words joined: `Send Time` and `sendTime` are both sendtime."""
+    return plain_name(name).replace("_", "")
+
+
+def find_column(
+    names: Sequence[str], patterns: Iterable[str], taken: Collection[int] = ()
+) -> int | None:
+    """The index of the first name that fits, by the first of the patterns that any name fits."""
+    for pattern in map(re.compile, patterns):
+        for place, name in enumerate(names):
+            if pattern.fullmatch(name) and place not in taken:
+                return place
+    return None
+
+
+def find_chosen(cells: Sequence[str], column: str, key: Callable[[str], str]) -> int | None:
+    """The index of the column that a user gives by its name, or else by its number from 1."""
+    names = [key(cell) for cell in cells]
+    if key(column) in names:
+        return names.index(key(column))
+    return int(column) - 1 if column.isdecimal() and 0 < int(column) <= len(cells) else None
+
+
+def translate(
+    column: pl.Series, meaning: Callable[[str], object], dtype: type[pl.DataType]
+) -> pl.Series:
+    """The meaning of each cell's text, which is "" for null, worked out once for each text."""
+    texts = column if column.dtype == pl.String else column.cast(pl.String)
+    if len(texts) <= FEW_CELLS:
+        cells = [text or "" for text in texts.to_list()]
+        meanings = {text: meaning(text) for text in dict.fromkeys(cells)}
+        return pl.Series(column.name, [meanings[text] for text in cells], dtype)
+    texts = texts.fill_null("") if texts.has_nulls() else texts
+    meanings = {text: meaning(text) for text in texts.unique().to_list()}
+    if dtype is pl.String and list(meanings) == list(meanings.values()):
+        return texts
+    return texts.replace_strict(meanings, return_dtype=dtype)
+
+
+def constant(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Series:
+    """A column of one value. It is a slice of a kept column, which costs next to nothing."""
+    return _kept_constant(value, dtype, 1 << rows.bit_length()).slice(0, rows)
+
+
+@lru_cache(maxsize=32)
+def _kept_constant(value: str | None, dtype: type[pl.DataType], rows: int) -> pl.Series:
+    return pl.Series([value], dtype=dtype).new_from_index(0, rows)
