@@ -48,8 +48,8 @@ class ReadOptions:
     @classmethod
     def of(cls, label: str | None = None, reading: Mapping[str, Any] | None = None) -> Self:
         """The options that a user gives with this command or call."""
-        given = {key: value for key, value in {"label": label, **(reading or {})}.items() if value}
-        return cls._checked(given | {"given": tuple(given)})
+        fields = {key: value for key, value in {"label": label, **(reading or {})}.items() if value}
+        return cls._checked(fields | {"given": tuple(fields)})
 
     @classmethod
     def remembered(cls, facts: Mapping[str, Any]) -> Self:

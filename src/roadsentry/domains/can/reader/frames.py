@@ -93,7 +93,7 @@ def from_table(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _from_plain_fields(fields: dict[str, pl.Series]) -> pl.DataFrame | None:
-    """The scanner is twice as fast as `from_fields`. None unless it can read every row."""
+    """The frames by the scanner, which is faster than `from_fields`, if it can read every row."""
     times, ids = fields.get("time"), fields["id"]
     if times is not None and not _are_seconds(times):
         return None

@@ -28,7 +28,8 @@ AROUND = "()[],:"
 _GAPS = ' \t\r\xa0,;|"\0'
 _NO_RECORD = r"$|# |// |//-|sep=|-{5}|=~=~"  # the last is the banner of PuTTY's logs
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_DECIMAL_COMMA = re.compile(r'(?m)^([^,.\n]*\d),(?=\d+[\s;|)"])')
+# Python finds a pattern that starts with a newline many times as fast as one that starts with ^.
+_DECIMAL_COMMA = re.compile(r'(\n[^,.\n]*\d),(?=\d+[\s;|)"])')
 _WARNINGS = {
     fields.SPREADSHEET: "has been through a spreadsheet, which turned ids such as 3E4 into "
     "numbers. Those frames are unreadable. Use the original file if you can.",
@@ -278,7 +279,7 @@ def _is_counted(frame: re.Match[str]) -> bool:
 def _tidy(text: str) -> str:
     """Without a terminal's colours, and with a decimal point in each line's first number."""
     text = _COLOUR.sub("", text) if "\x1b" in text else text
-    return _DECIMAL_COMMA.sub(r"\1.", text) if "," in text else text
+    return _DECIMAL_COMMA.sub(r"\1.", f"\n{text}")[1:] if "," in text else text
 
 
 @lru_cache(maxsize=1)  # each format asks in turn
