@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise, takewhile
 
+import numpy as np
 import polars as pl
 
 from roadsentry.domains.can.reader import fields
@@ -137,17 +138,18 @@ class LogFormat:
     def _parse(self, block: Block, label: Labeller) -> pl.DataFrame:
         """A record for each line of `block` that is meant as one."""
         if not self.steps:
-            lines = self._split(block.text).with_row_index("line", block.first_line)
-            return self._match_lines(lines.cast({"line": pl.Int64}), label, [])
-        frames, numbers, texts = scan_block(block, self.steps, self.spelling, label)
+            texts = self._split(block.text)
+            lines = pl.DataFrame({"line": np.arange(len(texts)) + block.first_line, "text": texts})
+            return self._match_lines(lines, label, scanned=[])
+        frames, numbers, others = scan_block(block, self.steps, self.spelling, label)
         if not numbers:
             return frames
-        lines = self._split(b"\n".join(texts)).with_columns(line=pl.Series(numbers))
-        return _merged(frames, self._match_lines(lines, label, [frames]))
+        lines = pl.DataFrame({"line": numbers, "text": self._split(b"\n".join(others))})
+        return _merged(frames, self._match_lines(lines, label, scanned=[frames]))
 
-    def _split(self, text: bytes) -> pl.DataFrame:
+    def _split(self, text: bytes) -> list[str]:
         decoded = text.decode(errors="replace")
-        return pl.DataFrame({"text": (decoded if self._is_table else _tidy(decoded)).split("\n")})
+        return (decoded if self._is_table else _tidy(decoded)).split("\n")
 
     def _match_lines(
         self, lines: pl.DataFrame, label: Labeller, scanned: list[pl.DataFrame]
