@@ -56,8 +56,10 @@ def compare(name: str) -> None:
     detect = partial(best_of, ROADSENTRY, "detect", name, cwd=workspace)
     us = f"Roadsentry, {champion_of(trained)['recipe']}"
     show(name, us, detect(small, "--verdicts", OUT))
-    show(name, us, ours := detect(large, "--verdicts", OUT))
-    show(name, f"{us}, without verdicts", bare := detect(large))
+    ours = detect(large, "--verdicts", OUT)
+    show(name, us, ours)
+    bare = detect(large)
+    show(name, f"{us}, without verdicts", bare)
     runtime, stem = fastest_forest(name, domain, _files(learn_from))
     script = sys.executable, "-m", "benchmarks.peers.tuned", domain, runtime, stem, OUT
     show(name, f"Polars, {runtime}", best_of(*script, *_files(large)), ours, bare)
@@ -89,9 +91,10 @@ def fastest_forest(name: str, domain: str, files: list[Path]) -> tuple[str, Path
         labels = [flags * number for number, flags in enumerate(labels, 1)]
     codes = np.unique(np.concatenate(labels), return_inverse=True)[1]
     forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(rows, codes)
-    stem, threads = WORK / "forests" / name, os.cpu_count() or 1
+    stem = WORK / "forests" / name
+    threads = os.cpu_count() or 1
     nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
-    runtimes = [own for own in RUNTIMES if own != "TL2cgen" or nodes <= MOST_COMPILED_NODES]
+    runtimes = [tool for tool in RUNTIMES if tool != "TL2cgen" or nodes <= MOST_COMPILED_NODES]
     peers = {runtime: prepare(runtime, forest, rows, stem, threads) for runtime in runtimes}
     return min(peers, key=lambda runtime: fastest(partial(peers[runtime], rows), 2)), stem
 
@@ -103,7 +106,7 @@ def best_of(*command: object, **where: Path) -> Run:
 def show(name: str, program: str, done: Run, *ours: Run) -> None:
     with OUT.open("rb") as verdicts:
         records = sum(not line.startswith(b"record") for line in verdicts)
-    ratio = ", ".join(f"{done.seconds / own.seconds:.1f} times" for own in ours)
+    ratio = ", ".join(f"{done.seconds / our.seconds:.1f} times" for our in ours)
     row(name, f"{records:,}", program, f"{done.seconds:.2f} s", f"{done.megabytes:,.0f} MB", ratio)
 
 

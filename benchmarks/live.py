@@ -29,8 +29,9 @@ import polars as pl
 from roadsentry.detection.bundle import load_bundle, save_bundle
 from roadsentry.detection.buses import open_buses
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import watch_recordings
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.precompiling import warm_up
+from roadsentry.detection.running import watch_recordings
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain, open_recordings
 
@@ -52,7 +53,9 @@ def prepare(folder: Path, domain: str, recipe: str) -> tuple[Path, pl.DataFrame]
 
 def watch_bus(detector: Detector, frames: pl.DataFrame, seconds: float) -> dict[str, float]:
     """Replay `frames` over and over. A delay counts from when the frame was due to be sent."""
-    count, stop, summary = int(seconds * FRAMES_PER_SECOND), threading.Event(), Summary()
+    count = int(seconds * FRAMES_PER_SECOND)
+    stop = threading.Event()
+    summary = Summary()
     messages = [
         can.Message(at, id, is_extended_id=False, data=data.to_bytes(8)[:length])
         for at, id, length, data in frames.select("time", "id", "length", "data").iter_rows()
@@ -60,9 +63,10 @@ def watch_bus(detector: Detector, frames: pl.DataFrame, seconds: float) -> dict[
     lap = messages[-1].timestamp - messages[0].timestamp + 1
     warm_up(detector)
     gc.collect()
-    gc.freeze()  # what training left behind is no part of a detector's process
+    gc.freeze()  # what training left behind is not in a detector's process
     start = time.perf_counter() + 0.5
-    due, judged = start + np.arange(count) / FRAMES_PER_SECOND, np.full(count, np.inf)
+    due = start + np.arange(count) / FRAMES_PER_SECOND
+    judged = np.full(count, np.inf)
 
     def send() -> None:
         with can.Bus("benchmark", "virtual", preserve_timestamps=True) as bus:
@@ -76,8 +80,9 @@ def watch_bus(detector: Detector, frames: pl.DataFrame, seconds: float) -> dict[
 
     threading.Thread(target=send).start()
     recording = open_buses(["virtual:benchmark"], stop)
-    for _, records, _ in watch_recordings(detector, [recording], lambda incident: None, summary):
-        judged[summary.records - len(records) : summary.records] = time.perf_counter()
+    options = WatchOptions(closed_only=True)
+    for chunk in watch_recordings(detector, [recording], lambda incident: None, summary, options):
+        judged[summary.records - len(chunk.records) : summary.records] = time.perf_counter()
     delays = (judged - due) * 1000
     return {
         "frames sent": count,
@@ -96,15 +101,16 @@ def race_servers(bundle: Path, records: pl.DataFrame, seconds: float) -> list[tu
 
     from roadsentry.registry.tracking import as_pyfunc
 
-    mlflow.pyfunc.save_model(str(model := bundle.with_name("model")), **as_pyfunc(bundle))
+    model = bundle.with_name("model")
+    mlflow.pyfunc.save_model(str(model), **as_pyfunc(bundle))
     table = _raw_table(load_bundle(bundle), records)
     theirs = ["mlflow", "models", "serve", "-m", str(model), "--env-manager", "local"]
     rows = []
     with _serving("roadsentry", "serve", str(bundle)) as our_port, _serving(*theirs) as their_port:
         for size in BATCHES:
             slices = itertools.islice(table.iter_slices(size), min(len(table) // size, 5000))
-            tables = [{"columns": table.columns, "data": part.rows()} for part in slices]
-            ours = [json.dumps(part).encode() for part in tables]
+            tables = [{"columns": table.columns, "data": batch.rows()} for batch in slices]
+            ours = [json.dumps(batch).encode() for batch in tables]
             calls = [
                 (our_port, "/score?source=benchmark", ours),
                 (our_port, "/score", ours),

@@ -25,7 +25,7 @@ def test_a_table_gives_what_its_file_gives(detector, flow_table, flow_file):
     found = roadsentry.detect(detector, flow_table)
     assert found.verdicts.equals(roadsentry.detect(detector, flow_file).verdicts)
     assert set(found.incidents["source"]) == {"table.csv"} and len(repr(found)) < 80
-    of_table, of_file = (roadsentry.evaluate(detector, own) for own in (flow_table, flow_file))
+    of_table, of_file = (roadsentry.evaluate(detector, data) for data in (flow_table, flow_file))
     assert repr(of_table) == repr(of_file).replace(str(flow_file), "table.csv")
     with pytest.raises(DataError, match=r"^table\.csv has no labels"):
         roadsentry.evaluate(detector, flow_table.drop(columns="label"))

@@ -54,27 +54,30 @@ def code(value: Any) -> str:
 
 def sections(owner: Any) -> dict[str, str]:
     """A docstring's sections by their titles. What precedes them has the title ""."""
-    parts = ["", *SECTION.split(inspect.cleandoc(owner.__doc__ or ""))]
-    return {title: text.strip() for title, text in zip(parts[::2], parts[1::2], strict=True)}
+    pieces = ["", *SECTION.split(inspect.cleandoc(owner.__doc__ or ""))]
+    return {title: text.strip() for title, text in zip(pieces[::2], pieces[1::2], strict=True)}
 
 
 def meanings(owner: Any, title: str = "Parameters") -> dict[str, str]:
-    """Those of a class include those of our classes that it derives from."""
-    found: dict[str, str] = {}
-    for each in reversed(getattr(owner, "__mro__", [owner])):
-        if each.__module__.startswith("roadsentry"):
-            for names, text in re.findall(r"(\S.*)\n((?: +.*\n?)+)", sections(each).get(title, "")):
-                found |= dict.fromkeys(names.split(", "), " ".join(text.split()))
-    return found
+    """What each name in a section means. A class inherits these from our other classes."""
+    texts: dict[str, str] = {}
+    for ancestor in reversed(getattr(owner, "__mro__", [owner])):
+        if ancestor.__module__.startswith("roadsentry"):
+            for names, text in re.findall(
+                r"(\S.*)\n((?: +.*\n?)+)", sections(ancestor).get(title, "")
+            ):
+                texts |= dict.fromkeys(names.split(", "), " ".join(text.split()))
+    return texts
 
 
 def meaning(owner: Any, name: str, kind: Any = None, title: str = "Parameters") -> str:
     if name not in (known := meanings(owner, title)):
         raise LookupError(f"Describe {name} under {title} in the docstring of {owner.__name__}.")
-    literals = [each for each in (kind, *get_args(kind)) if get_origin(each) is Literal]
-    words = [word for each in literals for word in get_args(each) if isinstance(word, str)]
-    unsaid = any(f"`{word}`" not in known[name] for word in words)
-    return known[name] + unsaid * f" The choices are {', '.join(map(code, words))}."
+    literals = [member for member in (kind, *get_args(kind)) if get_origin(member) is Literal]
+    words = [word for literal in literals for word in get_args(literal) if isinstance(word, str)]
+    if all(f"`{word}`" in known[name] for word in words):
+        return known[name]
+    return f"{known[name]} The choices are {', '.join(map(code, words))}."
 
 
 def settings(path: str, place: str = "", *names: str) -> str:
@@ -96,16 +99,16 @@ def settings(path: str, place: str = "", *names: str) -> str:
 
 def components(group: str) -> str:
     kinds: dict[str, Any] = {**STEPS} if group == "steps" else {**MODELS}
-    parts = []
+    paragraphs = []
     for name, kind in kinds.items():
-        parts += [f"### `{name}`", sections(kind)[""].partition("\n")[0]]
+        paragraphs += [f"### `{name}`", sections(kind)[""].partition("\n")[0]]
         if rows := [
             [f"`{key}`", code(parameter.default), meaning(kind, key, parameter.annotation)]
             for key, parameter in inspect.signature(kind).parameters.items()
             if key not in NOT_SETTINGS
         ]:
-            parts.append(table(["Key", "Default", "Meaning"], rows))
-    return "\n\n".join(parts)
+            paragraphs.append(table(["Key", "Default", "Meaning"], rows))
+    return "\n\n".join(paragraphs)
 
 
 def _commands(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -140,31 +143,35 @@ def _option(parameter: Any) -> list[str]:
 
 def _reads(parameter: Any, command: Any) -> bool:
     """Whether it is one of the options that every command which reads files has."""
-    flags = {each.opts[0] for each in command.params}
+    flags = {other.opts[0] for other in command.params}
     return parameter.opts[0] in LAYOUT.values() and flags >= {*LAYOUT.values()}
 
 
 def commands() -> str:
-    found = dict(_commands(get_command(app)))
+    by_name = dict(_commands(get_command(app)))
     links = [
         [f"[`{name}`](#{name.replace(' ', '-')})", " ".join(command.help.split("\n\n")[0].split())]
-        for name, command in found.items()
+        for name, command in by_name.items()
     ]
-    parts = [table(["Command", "What it does"], links)]
-    for name, command in found.items():
-        own = [parameter for parameter in command.params if not _reads(parameter, command)]
-        parts += [f"### `{name}`", inspect.cleandoc(command.help)]
-        parts.append(table(["Argument or option", "Default", "Meaning"], map(_option, own)))
-        if len(own) < len(command.params):
-            parts.append("It also takes the [options for reading](#files-that-are-not-recognised).")
-    return "\n\n".join(parts)
+    paragraphs = [table(["Command", "What it does"], links)]
+    for name, command in by_name.items():
+        specific = [parameter for parameter in command.params if not _reads(parameter, command)]
+        paragraphs += [f"### `{name}`", inspect.cleandoc(command.help)]
+        paragraphs.append(
+            table(["Argument or option", "Default", "Meaning"], map(_option, specific))
+        )
+        if len(specific) < len(command.params):
+            paragraphs.append(
+                "It also takes the [options for reading](#files-that-are-not-recognised)."
+            )
+    return "\n\n".join(paragraphs)
 
 
 def functions() -> str:
-    parts = []
+    paragraphs = []
     for name in roadsentry.__all__:
-        said = sections(function := getattr(roadsentry, name))
-        parts += [f"### `{name}`", said[""]]
+        texts = sections(function := getattr(roadsentry, name))
+        paragraphs += [f"### `{name}`", texts[""]]
         rows = [
             [
                 f"`{key}`",
@@ -173,14 +180,15 @@ def functions() -> str:
             ]
             for key, parameter in inspect.signature(function).parameters.items()
         ]
-        parts.append(table(["Parameter", "Default", "Meaning"], rows))
-        parts += [f"```pycon\n{said['Examples']}\n```"] if "Examples" in said else []
-    return "\n\n".join(parts)
+        paragraphs.append(table(["Parameter", "Default", "Meaning"], rows))
+        if "Examples" in texts:
+            paragraphs.append(f"```pycon\n{texts['Examples']}\n```")
+    return "\n\n".join(paragraphs)
 
 
 def attributes(path: str) -> str:
-    found = meanings(resolve_name(f"roadsentry.{path}"), "Attributes")
-    return table(["Attribute", "Holds"], ([f"`{name}`", text] for name, text in found.items()))
+    texts = meanings(resolve_name(f"roadsentry.{path}"), "Attributes")
+    return table(["Attribute", "Holds"], ([f"`{name}`", text] for name, text in texts.items()))
 
 
 def can_checks(first: str, last: str) -> str:
@@ -190,7 +198,7 @@ def can_checks(first: str, last: str) -> str:
             f"`{check.name}`",
             check.strength,
             check.about,
-            f"{check.limit:g}" + (check.ceiling > check.limit) * f" to {check.ceiling:g}",
+            f"{check.limit:g}" + (f" to {check.ceiling:g}" if check.ceiling > check.limit else ""),
             f"`{check.classes[0]}`",
         ]
         for check in can.CHECKS[names.index(first) : names.index(last) + 1]
@@ -202,8 +210,10 @@ def can_excuses() -> str:
     rows = (
         [
             excuse.about,
-            ", ".join(f"`{c.name}`" for c in can.CHECKS if c.excused_by & excuse.condition),
-            f"`{excuse.bounded_by}`" + ", which also ends the excuse" * excuse.lapses,
+            ", ".join(
+                f"`{check.name}`" for check in can.CHECKS if check.excused_by & excuse.condition
+            ),
+            f"`{excuse.bounded_by}`" + (", which also ends the excuse" if excuse.lapses else ""),
         ]
         for excuse in EXCUSES
     )
@@ -211,7 +221,9 @@ def can_excuses() -> str:
 
 
 def can_features() -> str:
-    rows = ([f"`{each.name.lower()}`", meaning(F, each.name, title="Attributes")] for each in F)
+    rows = (
+        [f"`{feature.name.lower()}`", meaning(F, feature.name, title="Attributes")] for feature in F
+    )
     return table(["Feature", "Meaning"], rows)
 
 
@@ -238,9 +250,9 @@ def formats() -> str:
 
 
 MAKERS: list[Callable[..., str]] = [
-    *(settings, components, commands, functions, attributes),
-    *(can_checks, can_excuses, can_features, v2x_checks, formats),
-]
+    settings, components, commands, functions, attributes,
+    can_checks, can_excuses, can_features, v2x_checks, formats,
+]  # fmt: skip
 
 
 def up_to_date(page: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from roadsentry.detection.inputs import on_disk
+from roadsentry.detection.dataframe_files import on_disk
 from roadsentry.errors import RoadsentryWarning
 from roadsentry.reading.options import ReadOptions
 from roadsentry.storage.layout import Workspace
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from roadsentry.detection.detector import Detector
     from roadsentry.detection.summary import Summary
     from roadsentry.evaluation.scores import Evaluation
+    from roadsentry.tuning import Search
 
     File: TypeAlias = Path | str | pd.DataFrame
     Files: TypeAlias = File | Iterable[File]
@@ -53,6 +54,14 @@ class Detection:
             f"<Detection: {len(self.verdicts):,} verdicts, {self.summary.flagged:,} flagged, "
             f"{len(self.incidents):,} incidents, {len(self.notices):,} notices>"
         )
+
+
+class InjectedCounts(dict[str, int]):
+    """The records of each class in a copy. `notes` has what else the command says of it."""
+
+    def __init__(self, counts: Mapping[str, int], notes: Sequence[str] = ()) -> None:
+        super().__init__(counts)
+        self.notes = notes
 
 
 def init(folder: Path | str = ".") -> Path:
@@ -90,7 +99,7 @@ def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
     return _with_warnings(_versions_table(rows))
 
 
-def train(
+def train(  # noqa: PLR0913 - the manual documents this signature
     files: Files,
     name: str,
     *,
@@ -138,17 +147,20 @@ def train(
     >>> roadsentry.train(pd.read_csv("flows.csv"), name="net", recipes=["boosted"])
     """
     data: dict[str, Any] = {} if clean is None else {"clean": clean}
-    if options := {key: value for key, value in (("normal", normal), ("drop", [*drop])) if value}:
-        data["options"] = options
-    entry: dict[str, Any] = {"data": data} | ({"recipes": list(recipes)} if recipes else {})
+    options = {"normal": normal, "drop": list(drop)}
+    if any(options.values()):
+        data["options"] = {key: value for key, value in options.items() if value}
+    entry: dict[str, Any] = {"data": data}
+    if recipes:
+        entry["recipes"] = list(recipes)
     if false_alarms is not None:
         entry["overrides"] = {"threshold": {"false_alarms": false_alarms}}
-    with on_disk(files) as own, on_disk(test, "test-table") as held_out:
+    with on_disk(files) as training, on_disk(test, "test-table") as held_out:
         rows = run_in_subprocess(
             "roadsentry.operation.training:train",
             Path(workspace),
             name,
-            own.paths,
+            training.paths,
             held_out.paths,
             entry,
             Path(dbc) if dbc else None,
@@ -191,14 +203,31 @@ def tune(
     """
     import pandas as pd
 
-    from roadsentry import tuning
-
-    search = tuning.tune(found := Workspace.find(workspace), name, recipe, minutes, ranges)
-    if apply and search.changes:
-        tuning.apply_winner(found, name, search)
+    search = search_settings(
+        name, recipe, minutes=minutes, ranges=ranges, apply=apply, workspace=workspace
+    )
     rows = [vars(trial) | trial.settings for trial in search.trials]
     trials = pd.DataFrame(rows).drop(columns="settings").set_index("number").rename_axis("trial")
     return trials.sort_values("brier_score", kind="stable")
+
+
+def search_settings(
+    name: str,
+    recipe: str | None,
+    *,
+    minutes: float,
+    ranges: Mapping[str, str] | None,
+    apply: bool,
+    workspace: Path | str = ".",
+) -> Search:
+    """The work of `tune`. The command prints more of the search than the table of trials holds."""
+    from roadsentry import tuning
+
+    place = Workspace.find(workspace)
+    search = tuning.tune(place, name, recipe, minutes, ranges)
+    if apply and search.changes:
+        tuning.apply_winner(place, name, search)
+    return search
 
 
 def versions(
@@ -243,13 +272,13 @@ def inspect(files: Files, label: str | None = None, reading: Reading = None) -> 
     """
     from roadsentry.domains.inspection import inspect_files
 
-    with on_disk(files) as given:
-        contents = given.renamed(inspect_files(given.paths, ReadOptions.of(label, reading)))
+    with on_disk(files) as inputs:
+        contents = inputs.renamed(inspect_files(inputs.paths, ReadOptions.of(label, reading)))
     _warn(contents["warnings"])
     return contents
 
 
-def inject(
+def inject(  # noqa: PLR0913, PLR0917 - the manual documents this signature
     file: File,
     out: Path | str,
     attacks: Sequence[str] = (),
@@ -258,7 +287,7 @@ def inject(
     scenario: Sequence[Mapping[str, Any]] = (),
     dbc: Path | str | None = None,
     model: Model | None = None,
-) -> dict[str, int]:
+) -> InjectedCounts:
     """Write a labelled copy of a clean recording with attacks added, and count its classes.
 
     Parameters
@@ -286,12 +315,14 @@ def inject(
     """
     from roadsentry.pipeline.injecting import inject_file
 
-    with on_disk([file]) as given:
-        options, names = ReadOptions.of(None, reading), Path(dbc) if dbc else None
+    with on_disk([file]) as inputs:
+        options = ReadOptions.of(reading=reading)
+        dbc = Path(dbc) if dbc else None
         detector = load(model) if model else None
-        return inject_file(
-            given.paths[0], Path(out), attacks, seed, options, scenario, names, detector
-        ).counts
+        injected = inject_file(
+            inputs.paths[0], Path(out), attacks, seed, options, scenario, dbc, detector
+        )
+    return InjectedCounts(injected.counts, injected.notes)
 
 
 def load(model: Model, workspace: Path | str = ".") -> Detector:
@@ -346,26 +377,28 @@ def detect(
     """
     import polars as pl
 
-    from roadsentry.detection.files import for_detection, open_for, watch_recordings
+    from roadsentry.detection.files import for_detection, open_for
     from roadsentry.detection.incidents import Incident
+    from roadsentry.detection.options import WatchOptions
+    from roadsentry.detection.running import watch_recordings
     from roadsentry.detection.summary import Summary
-    from roadsentry.domains import get_domain
 
-    detector, summary, alerts = load(model), Summary(), list[Incident]()
-    with on_disk(files) as given:
-        recordings = open_for(
-            detector, given.paths, for_detection(detector, ReadOptions.of(None, reading))
-        )
+    detector = load(model)
+    summary = Summary()
+    incidents: list[Incident] = []
+    options = WatchOptions(mute=mute, source=source, closed_only=True)
+    with on_disk(files) as inputs:
+        read_options = for_detection(detector, ReadOptions.of(reading=reading))
+        recordings = open_for(detector, inputs.paths, read_options)
         for recording in recordings:
-            recording.name = given.renamed(recording.name)
-        chunks = watch_recordings(detector, recordings, alerts.append, summary, mute, source=source)
-        verdicts = pl.concat(verdicts for *_, verdicts in chunks)
-    _warn(given.renamed(summary.warnings))
-    details = get_domain(detector.domain).grouping.details("", "", None)
-    keys = list(Incident("", "", "", 0, "", [], None, None, None, details=details).as_json())
+            recording.name = inputs.renamed(recording.name)
+        chunks = watch_recordings(detector, recordings, incidents.append, summary, options)
+        verdicts = pl.concat(chunk.verdicts for chunk in chunks)
+    _warn(inputs.renamed(summary.warnings))
+    keys = Incident.json_keys(detector.domain)
     return Detection(
         verdicts.cast({"label": pl.String}).sort("record").to_pandas(),
-        _table([alert.as_json() for alert in alerts if alert.status == "closed"], keys),
+        _table([incident.as_json() for incident in incidents], keys),
         summary,
         _table(summary.notices, [*keys, "times"]),
     )
@@ -423,9 +456,10 @@ def mark(
     """
     from roadsentry.operation.marking import add_mark
 
-    with on_disk([file]) as given:
-        found, options = Workspace.find(workspace), ReadOptions.of(None, reading)
-        add_mark(found, name, given.paths[0], incident, attack, note, given=options)
+    with on_disk([file]) as inputs:
+        place = Workspace.find(workspace)
+        options = ReadOptions.of(reading=reading)
+        add_mark(place, name, inputs.paths[0], incident, attack, note, given=options)
 
 
 def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:
@@ -444,9 +478,9 @@ def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     """
     from roadsentry.detection.tables import score_table
 
-    said: list[str] = []
-    verdicts = score_table(load(model), table, said)
-    _warn(said)
+    messages: list[str] = []
+    verdicts = score_table(load(model), table, messages)
+    _warn(messages)
     return verdicts
 
 
@@ -478,9 +512,9 @@ def evaluate(
     """
     from roadsentry.evaluation.files import evaluate_files
 
-    with on_disk(files) as given:
-        scores = given.renamed(
-            evaluate_files(load(model), given.paths, clean, ReadOptions.of(label, reading))
+    with on_disk(files) as inputs:
+        scores = inputs.renamed(
+            evaluate_files(load(model), inputs.paths, clean, ReadOptions.of(label, reading))
         )
     _warn(scores["warnings"])
     return scores
@@ -503,8 +537,8 @@ def _with_warnings(table: pd.DataFrame) -> pd.DataFrame:
     """Raise what training had to say of each champion, or of the newest version without one."""
     for name, rows in table.groupby("name"):
         champions = rows[["champion" in aliases for aliases in rows["aliases"]]]
-        said = (champions if len(champions) else rows)["warnings"].iloc[-1]
-        _warn([f"{name}: {warning}" for warning in said])
+        messages = (champions if len(champions) else rows)["warnings"].iloc[-1]
+        _warn([f"{name}: {warning}" for warning in messages])
     return table
 
 

@@ -19,6 +19,10 @@ def say(message: str, style: str | None = None) -> None:
     console.print(message, style=style)
 
 
+def say_warning(message: object) -> None:
+    say(f"Warning: {message}", "yellow")
+
+
 class Progress(progress.Progress):
     """A bar on a terminal, which is gone when the work is done. In a pipe, a line now and then."""
 
@@ -52,8 +56,8 @@ class Progress(progress.Progress):
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    with Progress() as shown:
-        task = shown.add_task(description, total=total or length_hint(items) or None)
+    with Progress() as bar:
+        task = bar.add_task(description, total=total or length_hint(items) or None)
         for item in items:
             yield item
-            shown.advance(task)
+            bar.advance(task)

@@ -11,7 +11,8 @@ import polars as pl
 
 from roadsentry.detection.bundle import save_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import watch_recordings
+from roadsentry.detection.options import WatchOptions
+from roadsentry.detection.running import watch_recordings
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.pipeline.training import train_detector
@@ -41,9 +42,9 @@ class Sample(NamedTuple):
 @functools.cache
 def sample(name, recipe="boosted"):
     domain, folder = get_domain(name), Path(_SCRATCH.name, name, recipe)
-    for seed, part in enumerate(("training", "new")):
-        (folder / part).mkdir(parents=True)
-        domain.simulate(folder / part, seed, 0.3)
+    for seed, use in enumerate(("training", "new")):
+        (folder / use).mkdir(parents=True)
+        domain.simulate(folder / use, seed, 0.3)
     detector = train_detector([folder / "training"], recipe)
     save_bundle(detector, folder / "bundle")
     file = table = min((folder / "new").iterdir())
@@ -62,10 +63,11 @@ def read(file):
     return pl.concat(open_recordings([file])[0].chunks())
 
 
-def detect(detector, recordings, **options):
+def detect(detector, recordings, warn=lambda warning: None, **options):
     alerts, summary = [], Summary()
-    chunks = watch_recordings(detector, recordings, alerts.append, summary, **options)
-    verdicts = pl.concat(verdicts for *_, verdicts in chunks).sort("record")
+    options = WatchOptions(closed_only=True, **options)
+    chunks = watch_recordings(detector, recordings, alerts.append, summary, options, warn=warn)
+    verdicts = pl.concat(chunk.verdicts for chunk in chunks).sort("record")
     return Outcome(verdicts, [alert for alert in alerts if alert.status == "closed"], summary)
 
 

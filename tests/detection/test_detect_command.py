@@ -73,7 +73,7 @@ def test_options_that_do_not_fit_are_explained(options, cause):
 def test_a_model_of_ton_iot_scores_zeeks_logs(tmp_path, capsys):
     scans = np.arange(600) % 3 == 0
     size = np.where(scans, 0, 200 + np.arange(600))
-    own = {
+    filled = {
         "proto": "tcp",
         "conn_state": np.where(scans, "REJ", "SF"),
         "duration": np.arange(600) / 1e4,
@@ -81,7 +81,7 @@ def test_a_model_of_ton_iot_scores_zeeks_logs(tmp_path, capsys):
         "type": np.where(scans, "scanning", "normal"),
     }
     blank = dict.fromkeys(TON_IOT.numbers, 0) | dict.fromkeys(TON_IOT.texts, "-")
-    pl.DataFrame(blank | own).write_csv(tmp_path / "ton.csv")
+    pl.DataFrame(blank | filled).write_csv(tmp_path / "ton.csv")
     detector = train_detector([tmp_path / "ton.csv"], options={"zeek_columns": True})
     save_bundle(detector, tmp_path / "bundle")
 

@@ -13,6 +13,7 @@ from roadsentry.cli import app
 from roadsentry.detection import recorder
 from roadsentry.detection.bundle import bundle_hash, load_bundle, save_bundle
 from roadsentry.detection.clips import Clips
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
 from roadsentry.pipeline.training import train_detector
@@ -61,8 +62,10 @@ def flooded(drive, *spans):
 
 def clip(profile, records, folder, chunk=1000, megabytes=100):
     alerts, warnings = [], []
-    clips = recorder.Recorder(CAN.grouping.rule, [Clips(folder, CAN, megabytes, warnings.append)])
-    watch = Watch(bench.checks_alone(profile), "bus", alerts.append, recorder=clips)
+    clips = Clips(folder, CAN, megabytes, warnings.append)
+    watch = Watch(
+        bench.checks_alone(profile), "bus", alerts.append, WatchOptions(listeners=[clips])
+    )
     for piece in records.iter_slices(chunk):
         watch.feed(piece)
     watch.finish()
@@ -71,21 +74,21 @@ def clip(profile, records, folder, chunk=1000, megabytes=100):
 
 @pytest.mark.parametrize("name", DOMAINS)
 def test_an_id_depends_on_the_records_and_the_model_alone(name, run, tmp_path):
-    own, alerts = sample(name), []
-    incidents = run("detect", own.bundle, own.file)
+    known, alerts = sample(name), []
+    incidents = run("detect", known.bundle, known.file)
     ids = [incident["id"] for incident in incidents]
-    assert len(set(ids)) == len(ids) and {i[:4] for i in ids} == {bundle_hash(own.bundle)[:4]}
-    assert incidents[0]["model"]["hash"] == bundle_hash(own.bundle)
+    assert len(set(ids)) == len(ids) and {i[:4] for i in ids} == {bundle_hash(known.bundle)[:4]}
+    assert incidents[0]["model"]["hash"] == bundle_hash(known.bundle)
 
-    copy = shutil.copy(own.file, tmp_path / f"other{own.file.suffix}")
-    twice = run("detect", own.bundle, own.file, copy, "--source", "van-7")
+    copy = shutil.copy(known.file, tmp_path / f"other{known.file.suffix}")
+    twice = run("detect", known.bundle, known.file, copy, "--source", "van-7")
     assert [incident["id"] for incident in twice] == ids * 2
     assert {(i["source"], i["file"]) for i in twice} == {
-        ("van-7", str(f)) for f in (own.file, copy)
+        ("van-7", str(f)) for f in (known.file, copy)
     }
 
-    watch = Watch(load_bundle(own.bundle), "pipe", alerts.append)
-    for chunk in own.records.iter_slices(997):
+    watch = Watch(load_bundle(known.bundle), "pipe", alerts.append)
+    for chunk in known.records.iter_slices(997):
         watch.feed(chunk)
     watch.finish()
     alerts = [alert for alert in alerts if not alert.is_repeated]
@@ -119,9 +122,11 @@ def test_an_incident_names_the_lines_of_its_file_and_its_bus(car, drive, tmp_pat
         (lambda d: bench.changed(d, 0x100, bench.DATA // 16 * 16 + 5), "counter", 5, 6),
     ],
 )
-def test_a_check_gives_what_it_observed_and_expected(car, drive, attack, check, observed, expected):
+def test_a_check_gives_what_it_observed_and_expected(
+    car, drive, *, attack, check, observed, expected
+):
     incident = bench.watch(car, attack(drive)).only(check)
-    measured = next(own for own in incident.evidence if own["check"] == check)
+    measured = next(entry for entry in incident.evidence if entry["check"] == check)
     assert measured["observed"] == pytest.approx(observed, rel=0.15)
     assert measured["expected"] == pytest.approx(expected, abs=0.1)
 
@@ -138,11 +143,11 @@ def test_a_signal_is_measured_against_its_learned_range(car, drive):
 
 
 def test_eve_has_the_vehicle_the_model_and_both_ends_of_a_flow(run, flows):
-    own = flows
-    event = run("detect", own.bundle, own.file, "--eve", "--source", "depot")[0]
+    known = flows
+    event = run("detect", known.bundle, known.file, "--eve", "--source", "depot")[0]
     metadata = event["alert"]["metadata"]
-    flow = own.records.filter(line=int(metadata["first_line"][0])).row(0, named=True)
-    assert (event["host"], metadata["model_hash"]) == ("depot", [bundle_hash(own.bundle)])
+    flow = known.records.filter(line=int(metadata["first_line"][0])).row(0, named=True)
+    assert (event["host"], metadata["model_hash"]) == ("depot", [bundle_hash(known.bundle)])
     assert (event["src_ip"], event["dest_ip"]) == (flow["@src_ip"], flow["@dst_ip"])
     assert (event["src_port"], event["dest_port"]) == (int(flow["@src_port"]), flow["dst_port"])
     assert event["proto"] == "TCP"
@@ -150,26 +155,26 @@ def test_eve_has_the_vehicle_the_model_and_both_ends_of_a_flow(run, flows):
 
 @pytest.mark.parametrize(("name", "field"), [("can", "data"), ("flow", "src_ip"), ("v2x", "posx")])
 def test_verdicts_can_carry_each_record(name, field, run, flows, tmp_path):
-    own = flows if name == "flow" else sample(name)
-    run("detect", own.bundle, own.file, "--verdicts", tmp_path / "v.csv", "--fields")
+    known = flows if name == "flow" else sample(name)
+    run("detect", known.bundle, known.file, "--verdicts", tmp_path / "v.csv", "--fields")
     table = pd.read_csv(tmp_path / "v.csv")
-    assert table["label"].tolist() == own.outcome.verdicts["label"].to_list()
-    fields = get_domain(name).reader.preview(own.records.sort("line"))
+    assert table["label"].tolist() == known.outcome.verdicts["label"].to_list()
+    fields = get_domain(name).reader.preview(known.records.sort("line"))
     assert table[field].tolist() == pytest.approx(fields[field].to_list())
     assert table["line"].tolist() == fields["line"].to_list()
 
 
 @pytest.mark.parametrize("name", DOMAINS)
 def test_a_clip_can_be_read_back(name, run, flows, tmp_path):
-    own = flows if name == "flow" else sample(name)
-    incident = run("detect", own.bundle, own.file, "--clips", tmp_path)[0]
-    assert len(list(tmp_path.iterdir())) == len(own.outcome.incidents)
+    known = flows if name == "flow" else sample(name)
+    incident = run("detect", known.bundle, known.file, "--clips", tmp_path)[0]
+    assert len(list(tmp_path.iterdir())) == len(known.outcome.incidents)
     path = tmp_path / f"{incident['id']}.{'log' if name == 'can' else 'csv'}"
-    wanted = own.records.filter(
+    wanted = known.records.filter(
         pl.col("time").is_between(incident["start"] - 5, incident["end"] + 5)
     )
     assert read(path)["time"].to_list() == pytest.approx(wanted["time"].to_list(), abs=1e-3)
-    assert run("detect", own.bundle, path)
+    assert run("detect", known.bundle, path)
 
 
 @pytest.mark.parametrize("chunk", [13, 1000, 10**6])
@@ -199,12 +204,12 @@ def test_clips_keep_within_their_limit_and_say_so(car, drive, tmp_path):
 
 
 def test_a_live_source_gives_its_clip_without_ending(tmp_path):
-    own = sample("can")
-    command = [*ROADSENTRY, "detect", own.bundle, "-", "--clips", tmp_path]
+    known = sample("can")
+    command = [*ROADSENTRY, "detect", known.bundle, "-", "--clips", tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
-        process.stdin.write(own.file.read_bytes())
+        process.stdin.write(known.file.read_bytes())
         process.stdin.flush()
-        until(lambda: len(list(tmp_path.iterdir())) == len(own.outcome.incidents))
+        until(lambda: len(list(tmp_path.iterdir())) == len(known.outcome.incidents))
         assert process.poll() is None
 
 

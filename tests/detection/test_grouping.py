@@ -13,7 +13,7 @@ RULE = IncidentRule(quiet_seconds=2.0, quiet_records=5, least_records=3, burst_s
 
 
 def flagged(subjects, times, numbers):
-    """Records of one class, each in the thread of its subject."""
+    """Records of one class, each with its subject as its group key."""
     coded, label = Coded.of(subjects), Coded.same("attack", len(numbers))
     return Flagged(
         records=subjects.to_frame(),
@@ -24,23 +24,29 @@ def flagged(subjects, times, numbers):
         by_model=np.ones(len(numbers), bool),
         labels=label,
         subjects=coded,
-        threads=coded,
+        group_keys=coded,
         scopes=label,
         targets=None,
         lines=numbers,
     )
 
 
-def one_by_one(threads, times, numbers):
+def one_by_one(group_keys, times, numbers):
     """The rule, as slowly and plainly as it can be put."""
-    runs, latest = [], {}
-    for thread, time, number in zip(threads, times, numbers, strict=True):
-        run = latest.get(thread)
-        if not run or (number - run[-1][1] > 5 if np.isnan(time) else time - run[-1][0] > 2):
-            run = latest[thread] = []
-            runs.append(run)
-        run.append((time, number))
-    return sorted((run[0][1], run[-1][1], len(run)) for run in runs if len(run) >= 3)
+    candidates, latest = [], {}
+    for group_key, time, number in zip(group_keys, times, numbers, strict=True):
+        candidate = latest.get(group_key)
+        if not candidate or (
+            number - candidate[-1][1] > 5 if np.isnan(time) else time - candidate[-1][0] > 2
+        ):
+            candidate = latest[group_key] = []
+            candidates.append(candidate)
+        candidate.append((time, number))
+    return sorted(
+        (candidate[0][1], candidate[-1][1], len(candidate))
+        for candidate in candidates
+        if len(candidate) >= 3
+    )
 
 
 @settings(max_examples=200)
@@ -49,21 +55,23 @@ def one_by_one(threads, times, numbers):
     st.booleans(),
     st.sets(st.integers(1, 59)),
 )
-def test_runs_follow_the_rule_in_any_chunks(flags, timed, cuts):
-    threads, steps = zip(*flags, strict=True)
+def test_incidents_follow_the_rule_in_any_chunks(flags, timed, cuts):
+    group_keys, steps = zip(*flags, strict=True)
     numbers = np.cumsum(steps)
     times = numbers / 2 if timed else np.full(len(numbers), np.nan)
     told = {"open": [], "closed": []}
     gatherer = Gatherer(
         RULE,
-        lambda run, status: told[status].append((run.first_record, run.last_record, run.count)),
+        lambda candidate, status: told[status].append(
+            (candidate.first_record, candidate.last_record, candidate.count)
+        ),
     )
     for rows in filter(len, np.split(np.arange(len(numbers)), sorted(cuts))):
-        gatherer.add(flagged(pl.Series(threads)[rows], times[rows], numbers[rows]))
+        gatherer.add(flagged(pl.Series(group_keys)[rows], times[rows], numbers[rows]))
         gatherer.close(lambda _, now=times[rows[-1]]: now, numbers[rows[-1]])
     gatherer.close_all()
 
-    expected = one_by_one(threads, times, numbers)
+    expected = one_by_one(group_keys, times, numbers)
     assert sorted(told["closed"]) == expected
     assert sorted(first for first, *_ in told["open"]) == [first for first, *_ in expected]
 
@@ -73,9 +81,9 @@ def alerts(domain, times, subjects, cuts=()):
     order, closed = np.argsort(times, kind="stable"), []
     times, subjects = np.array(times, float)[order], pl.Series(subjects).cast(pl.String)[order]
 
-    def report(run, status):
+    def report(candidate, status):
         if status == "closed":
-            closed.append((run.opening.time, run.count))
+            closed.append((candidate.opening.time, candidate.count))
 
     gatherer = Gatherer(get_domain(domain).grouping.rule, report)
     for rows in filter(len, np.split(np.arange(len(times)), sorted(cuts))):
@@ -133,12 +141,13 @@ def test_bursts_and_surges_are_the_same_in_any_chunks(domain, seed, cuts):
 def test_a_sender_that_changes_its_attack_alerts_again(cuts):
     labels, told = pl.Series(["DoS"] * 20 + ["DoS", "stop"] * 10 + ["replay"] * 20), []
     gatherer = Gatherer(
-        get_domain("v2x").grouping.rule, lambda run, status: told.append((status, run.news))
+        get_domain("v2x").grouping.rule,
+        lambda candidate, status: told.append((status, candidate.escalation)),
     )
     for rows in filter(len, np.split(np.arange(60), sorted(cuts | {10}))):
         records = flagged(pl.Series(["a"] * len(rows)), rows * 1.0, rows + 1)
         gatherer.add(records._replace(labels=Coded.of(labels[rows])))
-    assert [status for status, _ in told] == ["open", "joined"]
+    assert [status for status, _ in told] == ["open", "escalated"]
     assert told[1][1].classes == ("replay",)
 
 

@@ -17,8 +17,7 @@ from benchmarks import can_quality
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.buses import open_buses
 from roadsentry.detection.clips import Clips
-from roadsentry.detection.files import watch_recordings
-from roadsentry.detection.running import run_detector
+from roadsentry.detection.running import run_detector, watch_recordings
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import get_domain, open_recordings
@@ -105,7 +104,7 @@ def test_and_opens_at_once_on_a_bus(log):
         for message in can.CanutilsLogReader(log):
             bus.send(message)
         recording.format = replace(recording.format, read=lambda _: chunks)
-        list(watch_recordings(sample("can").detector, [recording], alert, Summary(), opens=True))
+        list(watch_recordings(sample("can").detector, [recording], alert, Summary()))
     assert opened[1] == ("diagnostic", "open") and opened[0][1] == "open"
 
 
@@ -116,7 +115,9 @@ def test_and_is_in_the_services_answer(log):
         client.post("/score?source=van", content="".join(lines[start : start + 5000])).json()
         for start in range(0, len(lines), 5000)
     ]
-    told = [(own["class"], own["status"]) for answer in answers for own in answer["incidents"]]
+    told = [
+        (alert["class"], alert["status"]) for answer in answers for alert in answer["incidents"]
+    ]
     assert [status for _, status in told] == ["open", "open"] and told[1][0] == "diagnostic"
     assert answers[-1]["incidents"][-1]["class"] == "diagnostic"
 
@@ -210,8 +211,8 @@ def test_an_id_is_the_same_from_a_clip_and_from_a_cut_file(drive, attack, tmp_pa
     whole = open_recordings([logged(records, tmp_path / "whole.log")])
     (incident,) = detect(detector, whole, listeners=[clips]).incidents
     cut = logged(records.filter(TIME > 6.5), tmp_path / "cut.log")
-    for part in cut, *(tmp_path / "clips").iterdir():
-        (again,) = detect(detector, open_recordings([part])).incidents
+    for file in cut, *(tmp_path / "clips").iterdir():
+        (again,) = detect(detector, open_recordings([file])).incidents
         assert again.id == incident.id
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from roadsentry.detection import streams
-from roadsentry.detection.files import watch_recordings
+from roadsentry.detection.running import watch_recordings
 from roadsentry.detection.streams import follow, open_stream
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import open_recordings
@@ -80,9 +80,7 @@ def test_an_incident_opens_at_once_and_closes_while_the_source_is_quiet():
     pieces.put(b"".join(lines[:count]) + lines[count][:20])
     recordings = open_stream("stream", iter(pieces.get, None), Event())
     with ThreadPoolExecutor() as pool:
-        pool.submit(
-            list, watch_recordings(detector, recordings, alerts.append, summary, opens=True)
-        )
+        pool.submit(list, watch_recordings(detector, recordings, alerts.append, summary))
         try:
             until(lambda: [alert.status for alert in alerts] == ["open", "closed"])
         finally:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from roadsentry.detection.incidents import Incident
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import open_recordings
 from roadsentry.domains.can import simulation
@@ -18,7 +19,7 @@ from tests.detection.samples import DOMAINS, detect, gist, sample
 
 def fed(detector, chunks, **options):
     alerts = []
-    watch = Watch(detector, "source", alerts.append, **options)
+    watch = Watch(detector, "source", alerts.append, WatchOptions(**options))
     verdicts = pl.concat(map(watch.feed, chunks))
     return verdicts, alerts, watch
 
@@ -85,10 +86,10 @@ def test_muted_subjects_are_counted_and_raise_nothing():
 def test_a_dbc_file_names_the_message(tmp_path):
     known, dbc = sample("can"), tmp_path / "car.dbc"
     dbc.write_text('VERSION ""\nBU_: ECU\nBO_ 0 Jammer: 8 ECU\n')
-    incidents = detect(known.detector, open_recordings([known.file]), names=dbc).incidents
+    incidents = detect(known.detector, open_recordings([known.file]), dbc=dbc).incidents
     assert "0x000 (Jammer)" in min(incidents, key=lambda incident: incident.start).reason
     with pytest.raises(SettingsError, match="Leave out --dbc"):
-        detect(sample("flow").detector, open_recordings([sample("flow").file]), names=dbc)
+        detect(sample("flow").detector, open_recordings([sample("flow").file]), dbc=dbc)
 
 
 def test_verdicts_are_numbered_as_the_file_lists_its_records(tmp_path):
@@ -109,8 +110,8 @@ def test_eve_has_only_suricatas_keys():
     assert event == {"event_type": "alert", "src_ip": "192.0.2.1"}
     metadata = alert.pop("metadata")
     assert set(alert) == {
-        *("action", "gid", "signature_id", "rev", "signature", "category", "severity")
-    }
+        "action", "gid", "signature_id", "rev", "signature", "category", "severity",
+    }  # fmt: skip
     assert (metadata["reason"], metadata["records"], "end" in metadata) == (["why"], ["3"], False)
 
 

@@ -57,8 +57,8 @@ def test_the_auc_is_the_area_under_the_curve_that_is_drawn(tmp_path):
 
 @pytest.fixture
 def clean_drive(tmp_path):
-    own = sample("can").records.filter(pl.read_csv(sample("can").table)["label"] == "normal")
-    get_domain("can").injector.write(own, tmp_path / "drive.csv")
+    normal = sample("can").records.filter(pl.read_csv(sample("can").table)["label"] == "normal")
+    get_domain("can").injector.write(normal, tmp_path / "drive.csv")
     return tmp_path / "drive.csv"
 
 

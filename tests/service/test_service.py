@@ -94,10 +94,10 @@ def test_a_word_in_a_flows_numbers_counts_as_missing():
 def test_bodies_without_records_are_refused(domain):
     client, opened = open_service(domain)
     for body in (
-        *("", "{", "[]", "null", '{"records": []}', '{"records": [1]}', '{"records": [{}]}'),
-        *('{"records": [{"a": 1}]}', '{"records": [{"": 1e999}]}', "[" * 5000, "\0", "a,b\n1,2\n"),
-        *('{"columns": ["a", "a"], "data": [[1, 2]]}', '{"columns": ["a"], "data": [[1, 2]]}'),
-    ):
+        "", "{", "[]", "null", '{"records": []}', '{"records": [1]}', '{"records": [{}]}',
+        '{"records": [{"a": 1}]}', '{"records": [{"": 1e999}]}', "[" * 5000, "\0", "a,b\n1,2\n",
+        '{"columns": ["a", "a"], "data": [[1, 2]]}', '{"columns": ["a"], "data": [[1, 2]]}',
+    ):  # fmt: skip
         for kind in "application/json", "text/plain":
             answer = client.post("/score?source=a", content=body, headers={"Content-Type": kind})
             assert (answer.status_code, type(answer.json()["detail"])) == (422, str), body

@@ -1,10 +1,15 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and groups of options.
+
+An `option_group` is a dataclass whose fields are options. A command with `expand_groups`
+takes a group as one parameter, and its users see the group's options in that place.
+"""
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 
 from typer import Argument, Option
 
@@ -14,51 +19,94 @@ Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, archives 
 Model = Annotated[
     str, Argument(help="NAME (its champion), NAME@ALIAS, NAME@VERSION, or a bundle's path.")
 ]
+Name = Annotated[str, Argument(help="The data set.")]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels.")]
-Reading = dict[str, Any]
+Mute = Annotated[
+    list[str] | None,
+    Option(metavar="ID[:CHECK]", help="Count this id's alerts, or one check's, and raise none."),
+]
+Eve = Annotated[bool, Option("--eve", help="Print incidents as Suricata's EVE lines.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 
 
-def _reading(
+Group = TypeVar("Group")
+
+
+@dataclass_transform()
+def option_group(cls: type[Group]) -> type[Group]:
+    """Make a dataclass without the methods that no group needs, since each delays `--help`."""
+    return dataclass(cls, repr=False, eq=False)
+
+
+@option_group
+class Reading:
+    """The options for files that are not recognised."""
+
     format: Annotated[
         str | None, Option(metavar="NAME", help="The files' format, if it is not recognised.")
-    ] = None,
+    ] = None
     domain: Annotated[
         Literal["can", "flow", "v2x"] | None,
         Option(help="What a table holds, if that is not recognised."),
-    ] = None,
+    ] = None
     column: Annotated[
         list[str] | None,
         Option(
             metavar="FIELD=COLUMN",
             help="A field's column, by name or number: id=2. May be repeated.",
         ),
-    ] = None,
+    ] = None
     time_unit: Annotated[
         Literal["s", "ms", "us", "ns"] | None, Option(help="The unit of a table's times.")
-    ] = None,
+    ] = None
     id_base: Annotated[
         Literal["10", "16"] | None, Option(help="The base of a table's CAN ids.")
-    ] = None,
-) -> Reading:
-    pairs = [text.partition("=")[::2] for text in column or ()]
-    if not all(field and place for field, place in pairs):
-        raise SettingsError("--column takes a field and its column, as in --column id=CAN_ID.")
-    columns = {field.strip().lower(): place for field, place in pairs}
-    given = {"format": format, "domain": domain, "columns": columns, "time_unit": time_unit}
-    return given | {"id_base": id_base and int(id_base)}
+    ] = None
+
+    def __post_init__(self) -> None:
+        self.columns = {}
+        for text in self.column or ():
+            field, _, column = text.partition("=")
+            if not (field and column):
+                raise SettingsError(
+                    "--column takes a field and its column, as in --column id=CAN_ID."
+                )
+            self.columns[field.strip().lower()] = column
+
+    def as_dict(self) -> dict[str, Any]:
+        """As the API takes them."""
+        return {
+            "format": self.format,
+            "domain": self.domain,
+            "columns": self.columns,
+            "time_unit": self.time_unit,
+            "id_base": int(self.id_base) if self.id_base else None,
+        }
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `_reading` in place of its parameter `reading`."""
-    options, own = inspect.signature(_reading).parameters, inspect.signature(command).parameters
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each parameter that is a dataclass, in that parameter's place."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter.replace(kind=parameter.POSITIONAL_OR_KEYWORD))
+    signature = inspect.Signature(parameters)
 
     @wraps(command)
-    def with_options(*arguments: Any, **given: Any) -> None:
-        reading = _reading(**{name: given.pop(name, None) for name in options})
-        command(*arguments, **given, reading=reading)
+    def expanded(*positional: Any, **named: Any) -> None:
+        bound = signature.bind(*positional, **named)
+        bound.apply_defaults()
+        values = bound.arguments
+        made = {
+            name: group(**{field.name: values.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**values, **made)
 
-    parameters = [*(p for p in own.values() if p.name != "reading"), *options.values()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_options
+    expanded.__signature__ = signature  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded

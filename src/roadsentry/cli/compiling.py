@@ -17,14 +17,13 @@ def compile_code(
 ) -> None:
     """Compile for this machine now, so that the first `detect` watches at once."""
     from roadsentry import api
-    from roadsentry.detection.compiled import SETTING, is_temporary
+    from roadsentry.detection.numba_cache import SETTING, is_temporary
     from roadsentry.detection.precompiling import compile_all, compile_for
     from roadsentry.progress import say
 
     if is_temporary():
         raise SettingsError(
-            "There is no place to keep compiled code. Run this as the user who installed "
-            f"Roadsentry, or set {SETTING} to a folder that lasts."
+            f"There is no place to keep compiled code. Set {SETTING} to a folder that lasts."
         )
     say("Compiling for this machine. This is done once, and can take a minute.")
     if model:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label, Model, Reading, reads_files
+from roadsentry.cli.arguments import Files, Json, Label, Model, Reading, expand_groups, option_group
 from roadsentry.errors import SettingsError
 
 if TYPE_CHECKING:
+    from roadsentry.evaluation.scores import Evaluation
     from roadsentry.studies.request import Request
 
 app = Typer()
@@ -17,11 +18,23 @@ DataSet = Annotated[str, Argument(metavar="NAME", help="A data set of the worksp
 Seeds = Annotated[int, Option(min=1, max=100, help="How many splits, each with a seed of its own.")]
 
 
+@option_group
+class ScoreOutput:
+    """Where the scores go."""
+
+    report: Annotated[
+        Path | None,
+        Option(metavar="OUT", help="Also write each attack's result, as .html or .csv."),
+    ] = None
+    json: Json = False
+
+
 @app.command()
-@reads_files
+@expand_groups
 def evaluate(
     model: Model,
     files: Files,
+    *,
     clean: Annotated[
         bool, Option("--clean", help="The files hold no attacks: count false alarms.")
     ] = False,
@@ -30,36 +43,26 @@ def evaluate(
         bool,
         Option("--predictions", help="The files hold predictions for the splits of data set NAME."),
     ] = False,
-    report: Annotated[
-        Path | None,
-        Option(metavar="OUT", help="Also write each attack's result, as .html or .csv."),
-    ] = None,
-    json: Json = False,
-    *,
+    output: ScoreOutput,
     reading: Reading,
 ) -> None:
     """Score a detector on labelled files or on ordinary traffic, or score predictions."""
     from roadsentry import api
-    from roadsentry.cli.tables import show_scores
-    from roadsentry.evaluation.files import evaluate_files
-    from roadsentry.reading.options import ReadOptions
+    from roadsentry.cli.tables import show_scores, warnings_left_to_the_result
     from roadsentry.reports.evaluation import check_report, write_test_report
 
-    given = ReadOptions.of(label, reading)
-    if not predictions:
-        if report:
-            check_report(report)
-        scores = evaluate_files(detector := api.load(model), files, clean, given)
-        if report:
-            write_test_report(report, detector, files, scores)
-        return show_scores(scores, json)
-    if clean or report or given.given:
-        raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
-    from roadsentry.storage.layout import Workspace
-    from roadsentry.studies.data import load_dataset
-    from roadsentry.studies.predictions import evaluate_predictions
-
-    show_scores(evaluate_predictions(load_dataset(Workspace.find(), model), files), json)
+    if predictions:
+        if clean or output.report or label or any(reading.as_dict().values()):
+            raise SettingsError("--clean, --label and the like are for recordings. Leave them out.")
+        return show_scores(_score_predictions(model, files), output.json)
+    if output.report:
+        check_report(output.report)
+    detector = api.load(model)
+    with warnings_left_to_the_result():
+        scores = api.evaluate(detector, files, clean=clean, label=label, reading=reading.as_dict())
+    if output.report:
+        write_test_report(output.report, detector, files, scores)
+    show_scores(scores, output.json)
 
 
 @app.command()
@@ -84,13 +87,15 @@ def reproduce(
     from roadsentry.studies.request import Request
 
     paths = tuple(path.absolute() for path in files or ())
-    effort = effort or ("usual" if files else "quick")
-    _run(Request(name=paper, files=paths, label=label, effort=effort), json)
+    if not effort:
+        effort = "usual" if files else "quick"
+    _run_study(Request(name=paper, files=paths, label=label, effort=effort), json)
 
 
 @app.command()
 def compare(
     name: DataSet,
+    *,
     recipe: Annotated[
         list[str] | None, Option(metavar="R", help="Only this recipe. May be repeated.")
     ] = None,
@@ -117,7 +122,7 @@ def compare(
         predictions=tuple(path.absolute() for path in predictions or ()),
         against=against,
     )
-    _run(request, json)
+    _run_study(request, json)
 
 
 @app.command()
@@ -162,7 +167,15 @@ def fetch(
         print(f"  {command.format(name=name)}")
 
 
-def _run(request: "Request", json: bool) -> None:
+def _score_predictions(name: str, files: list[Path]) -> "Evaluation":
+    from roadsentry.storage.layout import Workspace
+    from roadsentry.studies.data import load_dataset
+    from roadsentry.studies.predictions import evaluate_predictions
+
+    return evaluate_predictions(load_dataset(Workspace.find(), name), files)
+
+
+def _run_study(request: "Request", json: bool) -> None:
     from roadsentry.cli.tables import out, show_json, show_table
     from roadsentry.progress import say
     from roadsentry.studies.planning import workspace_for
@@ -179,4 +192,8 @@ def _run(request: "Request", json: bool) -> None:
             for note in table["notes"]:
                 out.print(note, style="dim")
     report = f"Report, with CSV and LaTeX beside it: {request.folder(workspace) / PAGE}"
-    (say if json else print)("\n".join(["", *findings["notes"], report]))
+    closing_words = "\n".join(["", *findings["notes"], report])
+    if json:
+        say(closing_words)
+    else:
+        print(closing_words)

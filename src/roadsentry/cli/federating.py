@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
+from roadsentry.cli.arguments import Files, Json, Label, Reading, expand_groups, option_group
 
 if TYPE_CHECKING:
     from roadsentry.federation.privacy import Terms
@@ -16,57 +16,94 @@ federate = Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(federate, name="federate", help="Train across sites that keep their data.")
 
 Delta = Annotated[float, Option(help="The chance that the guarantee fails.")]
-Rounds = Annotated[int | None, Option(help="How often the sites' weights are averaged.")]
-Features = Annotated[
-    str | None, Option(help="As in a recipe. By default, those of one record alone, if any.")
-]
-Server = Annotated[str, Option(metavar="URL", help="An MLflow server, or a shared folder.")]
-Run = Annotated[str, Option(help="The run's name, which the coordinator and the sites share.")]
 
 
-@federate.command()
-def simulate(
-    files: Files,
-    sites: Annotated[
-        int, Option(min=2, max=200, help="The number of sites that share the data.")
-    ] = 10,
+@option_group
+class Training:
+    """What the sites train, and for how long."""
+
+    rounds: Annotated[int | None, Option(help="How often the sites' weights are averaged.")] = None
+    features: Annotated[
+        str | None, Option(help="As in a recipe. By default, those of one record alone, if any.")
+    ] = None
+
+
+@option_group
+class Meeting:
+    """Where the coordinator and the sites find each other."""
+
+    server: Annotated[str, Option(metavar="URL", help="An MLflow server, or a shared folder.")]
+    run: Annotated[str, Option(help="The run's name, which the coordinator and the sites share.")]
+
+
+@option_group
+class PrivacyChoices:
+    """The guarantees to try, and how to choose among them."""
+
     epsilon: Annotated[
         list[float] | None,
         Option(help="The privacy cost of the whole run. Repeat it for a curve.  [default: 3]"),
-    ] = None,
-    delta: Delta = 1e-5,
+    ] = None
+    delta: Delta = 1e-5
     weight: Annotated[
         float, Option(help="The weight of security against privacy, from 0 to 1.")
-    ] = 0.5,
+    ] = 0.5
+
+
+@federate.command()
+@expand_groups
+def simulate(
+    files: Files,
+    *,
+    sites: Annotated[
+        int, Option(min=2, max=200, help="The number of sites that share the data.")
+    ] = 10,
+    privacy: PrivacyChoices,
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
     ] = None,
     label: Label = None,
-    rounds: Rounds = None,
-    features: Features = None,
+    training: Training,
     json: Json = False,
 ) -> None:
     """Compare sites alone, their federation and pooled training, on public or simulated data."""
     from roadsentry.cli.tables import show_json
     from roadsentry.federation.study import study_files
 
-    choices = [_terms(each, delta, rounds) for each in sorted(set(epsilon or [3]))]
+    epsilons = sorted(set(privacy.epsilon or [3]))
+    choices = [_terms(epsilon, privacy.delta, training.rounds) for epsilon in epsilons]
     result = study_files(
-        files, sites, choices, test=test or (), label=label, weight=weight, features=features
+        files,
+        sites,
+        choices,
+        test=test or (),
+        label=label,
+        weight=privacy.weight,
+        features=training.features,
     )
-    (show_json if json else _show_simulation)(result)
+    if json:
+        show_json(result)
+    else:
+        _show_simulation(result)
+
+
+@option_group
+class Guarantee:
+    """The privacy that each site is offered."""
+
+    epsilon: Annotated[float, Option(help="What the whole run costs each site.")]
+    delta: Delta = 1e-5
 
 
 @federate.command()
+@expand_groups
 def coordinate(
     name: Annotated[str, Argument(help="The workspace's data set for scales, threshold and gate.")],
-    server: Server,
-    run: Run,
+    *,
+    meeting: Meeting,
     site: Annotated[list[str], Option(metavar="NAME", help="A site's name. Repeat it for each.")],
-    epsilon: Annotated[float, Option(help="What the whole run costs each site.")],
-    delta: Delta = 1e-5,
-    rounds: Rounds = None,
-    features: Features = None,
+    guarantee: Guarantee,
+    training: Training,
     wait: Annotated[float, Option(min=0, help="The most seconds that a round stays open.")] = 600,
     json: Json = False,
 ) -> None:
@@ -78,9 +115,12 @@ def coordinate(
     from roadsentry.settings import check
     from roadsentry.storage.layout import Workspace
 
-    offer = check(Offer, {"terms": _terms(epsilon, delta, rounds), "sites": sorted(set(site))})
-    exchange = Exchange(server, run)
-    result = publishing.coordinate(Workspace.find(), name, exchange, offer, wait, features)
+    epsilon, delta = guarantee.epsilon, guarantee.delta
+    offer = check(
+        Offer, {"terms": _terms(epsilon, delta, training.rounds), "sites": sorted(set(site))}
+    )
+    exchange = Exchange(meeting.server, meeting.run)
+    result = publishing.coordinate(Workspace.find(), name, exchange, offer, wait, training.features)
     if json:
         return show_json(result)
     show_scores(result | result["test"] | {"warnings": []}, as_json=False)
@@ -89,27 +129,46 @@ def coordinate(
         out.print(describe(name, decision))
 
 
-@federate.command()
-@reads_files
-def join(
-    files: Files,
-    server: Server,
-    run: Run,
-    site: Annotated[str, Option(metavar="NAME", help="This site's name in the run.")],
+@option_group
+class Membership(Meeting):
+    """The run that a site joins, and its name there."""
+
+    site: Annotated[str, Option(metavar="NAME", help="This site's name in the run.")]
+
+
+@option_group
+class Budget:
+    """The most privacy that a site may spend, and where it keeps count."""
+
     budget: Annotated[
         float,
         Option(metavar="EPSILON", help="The most epsilon to spend on these records, in all runs."),
-    ],
-    ledger: Annotated[Path, Option(metavar="FILE", help="Keeps what was spent. Never delete it.")],
-    delta: Annotated[float, Option(help="The budget of delta, for all runs.")] = 1e-5,
-    label: Label = None,
-    clean: Annotated[bool, Option("--clean", help="Unlabelled records are normal.")] = False,
+    ]
+    ledger: Annotated[Path, Option(metavar="FILE", help="Keeps what was spent. Never delete it.")]
+    delta: Annotated[float, Option(help="The budget of delta, for all runs.")] = 1e-5
+
+
+@option_group
+class SiteRecords:
+    """How a site's records are labelled, and what the guarantee must cover."""
+
+    label: Label = None
+    clean: Annotated[bool, Option("--clean", help="Unlabelled records are normal.")] = False
     accept_context: Annotated[
         bool, Option("--accept-context", help="Accept a guarantee for one row of features.")
-    ] = False,
+    ] = False
+
+
+@federate.command()
+@expand_groups
+def join(
+    files: Files,
+    *,
+    membership: Membership,
+    spending: Budget,
+    records: SiteRecords,
     wait: Annotated[float, Option(min=0, help="The most seconds to wait for a round.")] = 3600,
     json: Json = False,
-    *,
     reading: Reading,
 ) -> None:
     """Take part in a run as a site. Only noised weights leave."""
@@ -120,28 +179,28 @@ def join(
     from roadsentry.reading.options import ReadOptions
     from roadsentry.settings import check
 
-    account = check(Ledger, {"path": ledger, "epsilon": budget, "delta": delta}, "budget")
-    read = partial(read_site, paths=files, given=ReadOptions.of(label, reading), clean=clean)
-    sent = take_part(Exchange(server, run), site, read, account, wait, accept_context)
-    spent = account.spent()
+    limits = {"path": spending.ledger, "epsilon": spending.budget, "delta": spending.delta}
+    ledger = check(Ledger, limits, "budget")
+    options = ReadOptions.of(records.label, reading.as_dict())
+    read = partial(read_site, paths=files, given=options, clean=records.clean)
+    exchange = Exchange(membership.server, membership.run)
+    sent = take_part(exchange, membership.site, read, ledger, wait, records.accept_context)
+    epsilon, delta = ledger.spent()
     if json:
-        return show_json({"updates": sent, "epsilon_spent": spent[0], "delta": spent[1]})
-    print(f"Sent {sent} updates. Spent in all runs: epsilon {spent[0]:g}, delta {spent[1]:g}.")
+        return show_json({"updates": sent, "epsilon_spent": epsilon, "delta": delta})
+    print(f"Sent {sent} updates. Spent in all runs: epsilon {epsilon:g}, delta {delta:g}.")
 
 
 def _terms(epsilon: float, delta: float, rounds: int | None) -> "Terms":
     from roadsentry.federation.privacy import Terms
     from roadsentry.settings import check
 
-    given = {"epsilon": epsilon, "delta": delta, "rounds": rounds}
-    return check(Terms, {name: value for name, value in given.items() if value is not None})
+    terms = {"epsilon": epsilon, "delta": delta, "rounds": rounds}
+    return check(Terms, {name: value for name, value in terms.items() if value is not None})
 
 
 def _show_simulation(result: dict[str, Any]) -> None:
     from roadsentry.cli.tables import caveat_in_brackets, out, show_table
-
-    def shares(*values: float | None) -> list[str]:
-        return ["" if value is None else f"{value:.2%}" for value in values]
 
     sizes = [site["records"] for site in result["sites"]]
     out.print(
@@ -158,27 +217,31 @@ def _show_simulation(result: dict[str, Any]) -> None:
         "pooled": "Pooled",
     }
     measures = "missed_rate", "false_alarm_rate", "accuracy"
-    show_table(
-        ["<Training", "Missed", "False alarms", "Two-class accuracy"],
-        ([title, *shares(*(result[m][way] for m in measures))] for way, title in ways.items()),
+    rows = (
+        [title, *(_percent(result[measure][way]) for measure in measures)]
+        for way, title in ways.items()
     )
+    show_table(["<Training", "Missed", "False alarms", "Two-class accuracy"], rows)
     if unseen := result["unseen_attacks"]:
         out.print("\nRecall on attacks that a site never saw", style="bold")
-        show_table(
-            ["<Attack", "Sites without it", "Alone", "Federated", "Pooled"],
-            (
-                [name, str(r["sites_lacking"]), *shares(r["alone"], r["federated"], r["pooled"])]
-                for name, r in unseen.items()
-            ),
-        )
-    if len(curve := result["curve"]) > 1:
+        headers = ["<Attack", "Sites without it", "Alone", "Federated", "Pooled"]
+        show_table(headers, (_unseen_cells(name, recall) for name, recall in unseen.items()))
+    if len(result["curve"]) > 1:
         out.print(f"\nAt weight {result['weight']:g}, the best epsilon is {result['epsilon']:g}")
-        parts = "security", "privacy", "utility"
-        show_table(
-            ["Epsilon", "Two-class accuracy", *map(str.capitalize, parts)],
-            (
-                [f"{p['epsilon']:g}", *shares(p["accuracy"]), *(f"{p[key]:.3f}" for key in parts)]
-                for p in curve
-            ),
-        )
+        headers = ["Epsilon", "Two-class accuracy", "Security", "Privacy", "Utility"]
+        show_table(headers, map(_curve_cells, result["curve"]))
     print(f"\nThe bundle and the figures are in {result['folder']}")
+
+
+def _unseen_cells(attack: str, recall: dict[str, Any]) -> list[str]:
+    shares = [_percent(recall[way]) for way in ("alone", "federated", "pooled")]
+    return [attack, str(recall["sites_lacking"]), *shares]
+
+
+def _curve_cells(point: dict[str, Any]) -> list[str]:
+    values = [f"{point[key]:.3f}" for key in ("security", "privacy", "utility")]
+    return [f"{point['epsilon']:g}", _percent(point["accuracy"]), *values]
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.2%}"

@@ -7,13 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from roadsentry.cli.arguments import Json, Model
+from roadsentry.cli.arguments import Json, Model, Name
 from roadsentry.errors import SettingsError
 from roadsentry.storage.layout import Workspace
 
 app = Typer()
 
-Name = Annotated[str, Argument(help="The data set.")]
 Patterns = Annotated[
     list[str] | None, Argument(metavar="[FILE]...", help="File names, or patterns such as '*.log'.")
 ]
@@ -32,9 +31,7 @@ def up(prefect_port: Port = None, mlflow_port: Port = None) -> None:
     workspace = Workspace.find()
 
     def announce(addresses: dict[str, str]) -> None:
-        lines = addresses | {
-            "New files": str(workspace.incoming("NAME")),
-        }
+        lines = addresses | {"New files": str(workspace.incoming("NAME"))}
         print("\n".join(f"{title + ':':<11}{value}" for title, value in lines.items()), flush=True)
         say("Ready. Ctrl-C stops it.")
 
@@ -48,7 +45,8 @@ def retrain(name: Annotated[str | None, Argument(help="Only this data set.")] = 
     """Do now what the schedule does: take in data/incoming/NAME, and retrain."""
     from roadsentry.workspace.processes import run_flow
 
-    raise Exit(run_flow(Workspace.find(), "retrain", *([name] if name else [])))
+    names = [name] if name else []
+    raise Exit(run_flow(Workspace.find(), "retrain", *names))
 
 
 @app.command()
@@ -82,9 +80,9 @@ def restrict(
     else:
         retired = retraining.restrict(workspace, name, files or [], since, last)
         print(f"Files moved to {workspace.retired(name)}: {len(retired)}")
-    decisions, found = retraining.retrain(workspace, name)
-    if decisions:
-        _show_changes(found)
+    decided, differences = retraining.retrain(workspace, name)
+    if decided:
+        _show_changes(differences)
 
 
 @app.command()
@@ -127,7 +125,9 @@ def decisions(name: Name, json: Json = False) -> None:
 
     workspace = Workspace.find()
     choose(read_params(workspace.params).datasets, name, "datasets")
-    made = [d for d in read_decisions(workspace, name) if d["alias"] == CHAMPION]
+    made = [
+        decision for decision in read_decisions(workspace, name) if decision["alias"] == CHAMPION
+    ]
     if json:
         return show_json(made)
     for decision in made:
@@ -164,11 +164,11 @@ def fingerprint() -> None:
         write_fingerprints(Workspace.find())
 
 
-def _show_changes(found: list[str], as_json: bool = False) -> None:
+def _show_changes(differences: list[str], as_json: bool = False) -> None:
     from roadsentry.cli.tables import show_json
 
     if as_json:
-        return show_json(found)
-    print("Changes in the profile:" if found else "The profile has not changed.")
-    for change in found:
+        return show_json(differences)
+    print("Changes in the profile:" if differences else "The profile has not changed.")
+    for change in differences:
         print(f"  {change}")

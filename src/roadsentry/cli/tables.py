@@ -2,7 +2,9 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -11,7 +13,8 @@ from rich.table import Column, Table
 
 from roadsentry.detection.incidents import Incident, clock
 from roadsentry.domains import evidence
-from roadsentry.progress import say
+from roadsentry.errors import RoadsentryWarning
+from roadsentry.progress import say, say_warning
 from roadsentry.reading.recordings import caveat
 
 if TYPE_CHECKING:
@@ -20,11 +23,18 @@ if TYPE_CHECKING:
     from roadsentry.detection.detector import Detector
     from roadsentry.detection.summary import Summary
 
-INCIDENTS_SHOWN, NAMES_SHOWN, COLUMNS_SHOWN = 50, 40, 8
+INCIDENTS_SHOWN = 50
+NAMES_SHOWN = 40
+COLUMNS_SHOWN = 8
 
 out = Console(
     markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 140
 )
+
+
+def warnings_left_to_the_result() -> AbstractContextManager[None]:
+    """The API raises the warnings that its result holds, and a command shows them with that."""
+    return warnings.catch_warnings(action="ignore", category=RoadsentryWarning)
 
 
 def show_json(value: Any) -> None:
@@ -39,39 +49,27 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         out.print("No models yet. Make some with `roadsentry run` or `roadsentry train`.")
     for name in dict.fromkeys(row["name"] for row in rows):
         versions = [row for row in rows if row["name"] == name]
-        if versions[-1]["injected"] or not versions[-1]["attacks"]:
+        newest = versions[-1]
+        if newest["injected"] or not newest["attacks"]:
             _show_clean_time(name, versions)
-        if not versions[-1]["attacks"]:
-            out.print(
-                f"\n{name}: false alarms on the test part, which has no attacks", style="bold"
-            )
-            cells = ([own[i] for i in (0, 1, 3, 6, 7)] for own in map(_version_cells, versions))
-            show_table(["<Recipe", "Version", "False alarms", "µs", "<Alias"], cells)
-            continue
-        what = "verdicts on single records of" if versions[-1]["injected"] else "scores on"
-        out.print(f"\n{name}: {what} the test part{caveat_in_brackets(versions[-1])}", style="bold")
-        headers = (
-            "<Recipe",
-            "Version",
-            "Missed",
-            "False alarms",
-            "Accuracy",
-            "Macro F1",
-            "µs",
-            "<Alias",
-        )
-        show_table(headers, map(_version_cells, versions))
+        headers = ["<Recipe", "Version", "False alarms", "µs", "<Alias"]
+        title = "false alarms on the test part, which has no attacks"
+        if newest["attacks"]:
+            headers[2:3] = "Missed", "False alarms", "Accuracy", "Macro F1"
+            what = "verdicts on single records of" if newest["injected"] else "scores on"
+            title = f"{what} the test part{caveat_in_brackets(newest)}"
+        out.print(f"\n{name}: {title}", style="bold")
+        cells = map(_version_cells, versions)
+        show_table(headers, ([row[header] for header in headers] for row in cells))
 
 
 def _show_clean_time(name: str, versions: list[dict[str, Any]]) -> None:
     """False incidents and the attacks that are found say nothing without each other."""
-    injected, said = (
-        versions[-1]["injected"],
-        caveat_in_brackets({"simulated": versions[-1]["simulated"]}),
-    )
-    out.print(f"\n{name}: incidents on clean time that was held out{said}", style="bold")
-    found = "Injected attacks found" if injected else ""
-    headers = ["<Recipe", "Version", "Clean time", "False incidents", found, "Notices"]
+    injected = versions[-1]["injected"]
+    brackets = caveat_in_brackets({"simulated": versions[-1]["simulated"]})
+    out.print(f"\n{name}: incidents on clean time that was held out{brackets}", style="bold")
+    attacks_header = "Injected attacks found" if injected else ""
+    headers = ["<Recipe", "Version", "Clean time", "False incidents", attacks_header, "Notices"]
     show_table(headers, map(_clean_time_cells, versions))
     noun = "drives" if injected else "files"
     out.print(
@@ -121,14 +119,16 @@ def _show_understood(first_records: list[dict[str, Any]], **facts: Any) -> None:
         if not isinstance(value, list):
             out.print(f"  {title}: {'none' if value is None else value}")
         elif any(value):
-            more = f" and {len(value) - NAMES_SHOWN:,} more" * (len(value) > NAMES_SHOWN)
+            more = f" and {len(value) - NAMES_SHOWN:,} more" if len(value) > NAMES_SHOWN else ""
             out.print(f"  {title} ({len(value):,}): {', '.join(value[:NAMES_SHOWN])}{more}")
     filled = [
-        key for key in first_records[0] if any(r[key] not in (None, "") for r in first_records)
+        key
+        for key in first_records[0]
+        if any(record[key] not in (None, "") for record in first_records)
     ]
     rows = (
-        ["" if r[key] is None else str(r[key]) for key in filled[:COLUMNS_SHOWN]]
-        for r in first_records
+        ["" if record[key] is None else str(record[key]) for key in filled[:COLUMNS_SHOWN]]
+        for record in first_records
     )
     show_table([f"<{key.lstrip('@')}" for key in filled[:COLUMNS_SHOWN]], rows)
 
@@ -141,9 +141,9 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
     out.print(f"{scores['records']:,} labelled records{caveat_in_brackets(scores)}", style="bold")
     out.print("\n".join(evaluation.headlines(scores)))
     for table in evaluation.tables(scores, INCIDENTS_SHOWN):
-        show_exhibit(table)
+        show_titled_table(table)
     for warning in scores["warnings"]:
-        say(f"Warning: {warning}", "yellow")
+        say_warning(warning)
 
 
 def show_incidents(incidents: Sequence[Incident]) -> None:
@@ -170,23 +170,23 @@ def show_summary(summary: "Summary", detector: "Detector") -> None:
     for note in summary.notes + summary.problems:
         say(note, "dim")
     for warning in summary.warnings:
-        say(f"Warning: {warning}", "yellow")
+        say_warning(warning)
     if detector.about.get("simulated"):
         say("This detector was trained on simulated traffic.", "dim")
     muted = f", {summary.muted:,} muted" if summary.muted else ""
+    notices = f", notices: {len(summary.notices):,}" if summary.notices else ""
     say(
         f"{summary.records:,} records read, {summary.unreadable:,} unreadable, "
-        f"{summary.flagged:,} flagged{muted}; incidents: {summary.incidents:,}"
-        + f", notices: {len(summary.notices):,}"
-        * bool(summary.notices)
+        f"{summary.flagged:,} flagged{muted}; incidents: {summary.incidents:,}{notices}"
     )
 
 
 def caveat_in_brackets(facts: Mapping[str, Any]) -> str:
-    return f" ({said})" if (said := caveat(facts)) else ""
+    words = caveat(facts)
+    return f" ({words})" if words else ""
 
 
-def show_exhibit(table: evidence.Table) -> None:
+def show_titled_table(table: evidence.Table) -> None:
     out.print(f"\n{table.title}", style="bold")
     show_table(table.headers, ([str(cell) for cell in row] for row in table.rows))
     if table.note:
@@ -197,12 +197,12 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that starts with < is aligned left."""
     columns = (
         Column(
-            h.lstrip("<"),
-            justify="left" if h.startswith("<") else "right",
+            header.lstrip("<"),
+            justify="left" if header.startswith("<") else "right",
             overflow="fold",
-            no_wrap=h == "<Id",
+            no_wrap=header == "<Id",
         )
-        for h in headers
+        for header in headers
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for row in rows:
@@ -210,17 +210,17 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     out.print(table)
 
 
-def _version_cells(row: dict[str, Any]) -> list[str]:
-    return [
-        row["recipe"],
-        str(row["version"]),
-        f"{row['missed']:,}/{row['attacks']:,}",
-        f"{row['false_alarms']:,}/{row['records'] - row['attacks']:,}",
-        f"{row['accuracy']:.2%}",
-        f"{row['macro_f1']:.3f}",
-        f"{row['microseconds_per_record']:.2f}",
-        " ".join(f"@{alias}" for alias in row["aliases"]),
-    ]
+def _version_cells(row: dict[str, Any]) -> dict[str, str]:
+    return {
+        "<Recipe": row["recipe"],
+        "Version": str(row["version"]),
+        "Missed": f"{row['missed']:,}/{row['attacks']:,}",
+        "False alarms": f"{row['false_alarms']:,}/{row['records'] - row['attacks']:,}",
+        "Accuracy": f"{row['accuracy']:.2%}",
+        "Macro F1": f"{row['macro_f1']:.3f}",
+        "µs": f"{row['microseconds_per_record']:.2f}",
+        "<Alias": " ".join(f"@{alias}" for alias in row["aliases"]),
+    }
 
 
 def _when(time: float | None, record: int | None) -> str:
@@ -235,6 +235,6 @@ def _incident_cells(incident: Incident) -> list[str]:
         "" if start is None or end is None else f"{abs(end - start):.2f} s",
         incident.label,
         f"{incident.records:,}",
-        ", ".join(incident.subjects[:3]) + " ..." * (len(incident.subjects) > 3),
+        ", ".join(incident.subjects[:3]) + (" ..." if len(incident.subjects) > 3 else ""),
         incident.reason,
     ]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from roadsentry.cli.arguments import Files, Json, Label, Reading, reads_files
+from roadsentry.cli.arguments import Files, Json, Label, Reading, expand_groups, option_group
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,34 +40,41 @@ def run(
     _show_results(api.run(force=force), json)
 
 
-@app.command()
-@reads_files
-def train(
-    files: Files,
-    name: Annotated[str, Option(help="The name of the data set and its model.")],
+@option_group
+class DataSetOptions:
+    """What a data set remembers."""
+
     test: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Keep this whole as the test part.")
-    ] = None,
-    recipe: Annotated[list[str] | None, Option(metavar="R", help="Train only this recipe.")] = None,
-    label: Label = None,
+    ] = None
+    recipe: Annotated[list[str] | None, Option(metavar="R", help="Train only this recipe.")] = None
+    label: Label = None
     normal: Annotated[
         str | None, Option(metavar="CLASS", help="The label of normal rows, if it is unusual.")
-    ] = None,
+    ] = None
     drop: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Never use this column as a feature.")
-    ] = None,
+    ] = None
     clean: Annotated[
         bool | None,
         Option("--clean/--no-clean", help="The files hold no attacks: learn what is normal."),
-    ] = None,
+    ] = None
     false_alarms: Annotated[
         str | None,
         Option(metavar="RATE", help="A budget: 0.01 of normal records, or 0.1/h in incidents."),
-    ] = None,
+    ] = None
     dbc: Annotated[
         Path | None,
         Option(metavar="FILE", help="A DBC file of the vehicle's messages and signals."),
-    ] = None,
+    ] = None
+
+
+@app.command()
+@expand_groups
+def train(
+    files: Files,
+    name: Annotated[str, Option(help="The name of the data set and its model.")],
+    data: DataSetOptions,
     json: Json = False,
     *,
     reading: Reading,
@@ -82,15 +89,15 @@ def train(
     comparison = api.train(
         files,
         name,
-        test=test or (),
-        recipes=recipe or (),
-        label=label,
-        normal=normal,
-        drop=drop or (),
-        clean=clean,
-        false_alarms=false_alarms,
-        dbc=dbc,
-        reading=reading,
+        test=data.test or (),
+        recipes=data.recipe or (),
+        label=data.label,
+        normal=data.normal,
+        drop=data.drop or (),
+        clean=data.clean,
+        false_alarms=data.false_alarms,
+        dbc=data.dbc,
+        reading=reading.as_dict(),
     )
     _show_results(comparison, json)
 
@@ -98,6 +105,7 @@ def train(
 @app.command()
 def tune(
     name: Annotated[str, Argument(help="A data set that has been trained.")],
+    *,
     recipe: Annotated[
         str | None, Option(metavar="R", help="The recipe. By default, the data set's best one.")
     ] = None,
@@ -114,26 +122,22 @@ def tune(
     json: Json = False,
 ) -> None:
     """Search a recipe's settings on validation data. The trials are logged in MLflow."""
-    from roadsentry import tuning
+    from roadsentry import api, tuning
     from roadsentry.cli.tables import show_json
-    from roadsentry.storage.layout import Workspace
 
-    workspace = Workspace.find()
     by_key = dict(text.partition("=")[::2] for text in ranges or ())
-    found = tuning.tune(workspace, name, recipe, minutes, by_key)
-    if apply and found.changes:
-        tuning.apply_winner(workspace, name, found)
+    search = api.search_settings(name, recipe, minutes=minutes, ranges=by_key, apply=apply)
     if json:
-        show_json(asdict(found) | {"best": found.best.number})
+        show_json(asdict(search) | {"best": search.best.number})
         return
-    first, best = found.trials[0], found.best
-    if not found.changes:
-        print(f"None of {len(found.trials) - 1} trials beat {found.recipe} as it stands.")
+    first, best = search.trials[0], search.best
+    if not search.changes:
+        print(f"None of {len(search.trials) - 1} trials beat {search.recipe} as it stands.")
         return
     print(
         f"Trial {best.number} is the best: on {best.records:,} validation records, the Brier score "
         f"goes from {first.brier_score:.5f} to {best.brier_score:.5f}, and the errors from "
-        f"{first.errors:,} to {best.errors:,}.\n\n{tuning.as_yaml(name, found)}"
+        f"{first.errors:,} to {best.errors:,}.\n\n{tuning.as_yaml(name, search)}"
     )
     step = "This is now in params.yaml" if apply else "Merge this into params.yaml, or use --apply"
     print(f"{step}. `roadsentry run` then trains it and puts it before the gate.")

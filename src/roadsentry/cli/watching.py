@@ -1,236 +1,116 @@
-"""What `detect` reads, prints and writes."""
+"""The work of `detect`: open the sources, watch them to their end, and sum up."""
 
-import json
-import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Generator
+from contextlib import closing, nullcontext
+from functools import partial
 from threading import Event
-from typing import Any
 
-from roadsentry.atomic import check_replaceable
-from roadsentry.cli.tables import out, show_incidents, show_json, show_notice, show_summary
+from roadsentry.cli.alerts import AlertPrinter
+from roadsentry.cli.detect_options import STANDARD_INPUT, Alerting, Inputs, Outputs, is_pipe
+from roadsentry.cli.output_files import OutputFiles
+from roadsentry.cli.signals import Stop
+from roadsentry.cli.tables import show_notice, show_summary
 from roadsentry.detection import streams
-from roadsentry.detection.clips import Clips
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import check_domain, for_detection, watch_recordings
-from roadsentry.detection.incidents import Incident
+from roadsentry.detection.files import check_domain, for_detection, open_for
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.precompiling import warm_up
+from roadsentry.detection.running import WatchedChunk, watch_recordings
 from roadsentry.detection.summary import Summary
-from roadsentry.detection.verdicts import with_fields, writing_verdicts
-from roadsentry.domains import get_domain, open_recordings
-from roadsentry.errors import DataError, SettingsError
-from roadsentry.progress import Progress, say
+from roadsentry.errors import DataError
+from roadsentry.progress import Progress, say_warning
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
 
-STANDARD_INPUT = Path("-")
 
+class DetectCommand:
+    def __init__(
+        self, detector: Detector, inputs: Inputs, outputs: Outputs, alerting: Alerting
+    ) -> None:
+        self.detector = detector
+        self.inputs = inputs
+        self.summary = Summary()
+        self.stop = Stop()
+        self.printer = AlertPrinter(alerting.style, live=inputs.is_live, keep=bool(outputs.report))
+        self.files = OutputFiles(detector, outputs, self._warn)
+        self.options = WatchOptions(
+            mute=alerting.mute or (),
+            source=alerting.source,
+            dbc=alerting.dbc,
+            closed_only=not inputs.is_live,
+            listeners=self.files.listeners,
+        )
 
-@dataclass(frozen=True)
-class Input:
-    """Files, or else one live source: a pipe, a file to follow, or CAN interfaces."""
-
-    paths: Sequence[Path]
-    follow: bool
-    interfaces: Sequence[str]
-    bitrates: Sequence[str]
-    options: ReadOptions
-    name: str | None = None
-
-    def __post_init__(self) -> None:
-        if bool(self.paths) == bool(self.interfaces) or (self.follow and not self.paths):
-            raise SettingsError("Give one kind of source: files, - for standard input, or --can.")
-        if self.bitrates and not self.interfaces:
-            raise SettingsError("--bitrate is for the interfaces of --can. Leave it out.")
-        if self.interfaces and self.options.given:
-            raise SettingsError(
-                "--can has no format and no columns. Leave out the options for files."
-            )
-        if self.is_live and len(self.paths) > 1:
-            raise SettingsError("A pipe or a growing file is watched alone. Give one source.")
-        if self.follow and not (self.paths[0].is_file() or _is_pipe(self.paths[0])):
-            raise DataError(f"{self.paths[0]} is not a file. Give --follow the file that grows.")
-
-    @property
-    def is_live(self) -> bool:
-        return self.follow or bool(self.interfaces) or any(map(_is_pipe, self.paths))
-
-    def open(self, detector: Detector, stop: Event) -> list[Recording]:
-        options = for_detection(detector, self.options)
-        if not self.is_live:
-            return open_recordings(self.paths, options)
-        if self.interfaces:
-            from roadsentry.detection.buses import open_buses
-
-            return [open_buses(self.interfaces, stop, self.bitrates)]
-        if (path := self.paths[0]) == STANDARD_INPUT:
-            return streams.open_stream("standard input", streams.read_pipe(None), stop, options)
-        pieces = streams.read_pipe(path) if _is_pipe(path) else streams.follow(path, stop)
-        return streams.open_stream(path.as_posix(), pieces, stop, options)
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """The files to write, beside what is printed."""
-
-    verdicts: Path | None
-    fields: bool
-    report: Path | None
-    clips: Path | None
-    clip_megabytes: float
-
-    def check(self, inputs: Sequence[Path]) -> None:
-        if self.fields and not self.verdicts:
-            raise SettingsError("--fields adds to the file of verdicts. Give --verdicts too.")
-        for path in filter(None, (self.verdicts, self.report)):
-            if any(own.resolve() == path.resolve() for own in inputs):
-                raise SettingsError(f"{path} is one of the inputs. Name a new file.")
-        if self.verdicts:
-            check_replaceable(self.verdicts, b"record,label,score")
-        if self.report:
-            from roadsentry.reports.page import check_page
-
-            check_page(self.report)
-
-
-@dataclass
-class Alerts:
-    """Prints incidents as `table`, `lines` or `eve`, and with `json` only keeps them."""
-
-    style: str
-    live: bool
-    keep: bool = False
-    kept: list[Incident] = field(default_factory=list)
-
-    def __call__(self, incident: Incident) -> None:
-        closed = incident.status == "closed"
-        if closed and (self.keep or self.style in ("table", "json")):
-            self.kept.append(incident)
-        if self.style == "lines" and (closed or self.live):
-            print(json.dumps(incident.as_json()), flush=self.live)
-        elif self.style == "eve" and closed != self.live:  # log pipelines count each line
-            print(json.dumps(incident.as_eve()), flush=self.live)
-        elif self.style == "table" and self.live and not closed:
-            who = ", ".join(incident.subjects[:3])
-            said = f"{incident.id} {incident.label} {who}: {incident.reason}"
-            out.print(said, style="red", soft_wrap=True)
-
-
-class Stop(Event):
-    """Set by Ctrl-C or SIGTERM, so that work ends between two chunks. A second one ends it now."""
-
-    signal_number = 0
-
-    @contextmanager
-    def on_signals(self) -> Iterator[None]:
-        def handle(number: int, frame: Any) -> None:
-            self.signal_number = number
-            signal.signal(number, signal.SIG_DFL)
-            self.set()
-
-        before = {n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM)}
+    def run(self, reading: ReadOptions) -> None:
+        """However it ends, all that was read is summed up."""
+        if self.inputs.is_live:
+            warm_up(self.detector)
         try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-            self.set()
+            with self.stop.on_signals():
+                self._watch(_open(self.detector, self.inputs, reading, self.stop))
+        except DataError as error:
+            if not self.stop.signal_number:
+                if self.summary.records:
+                    self._sum_up()
+                raise
+            self.summary.warnings.append(str(error))
+        self._sum_up()
+        if self.stop.signal_number:
+            sys.exit(128 + self.stop.signal_number)
 
-
-def watch(
-    detector: Detector,
-    source: Input,
-    alerts: Alerts,
-    outputs: Outputs,
-    mute: Sequence[str],
-    names: Path | None,
-) -> None:
-    """However it ends, all that was read is summed up."""
-    summary, stop, failure = Summary(), Stop(), None
-    domain, page = get_domain(detector.domain), None
-
-    def warn(warning: str) -> None:
-        if source.is_live and warning not in summary.warnings:
-            _warn(warning)
-        summary.warn(warning)
-
-    outputs.check(source.paths)
-    clips = Clips(outputs.clips, domain, outputs.clip_megabytes, warn) if outputs.clips else None
-    if outputs.report:
-        from roadsentry.reports.incidents import IncidentPage
-
-        page = IncidentPage(detector)
-    if source.is_live:
-        warm_up(detector)
-    try:
-        with stop.on_signals(), ExitStack() as stack:
-            recordings = source.open(detector, stop)
-            for recording in recordings:
-                check_domain(detector, recording)
-            file = outputs.verdicts and stack.enter_context(
-                writing_verdicts(outputs.verdicts, detector.labels, source.is_live)
-            )
-            at_once: Any = {"warn": _warn, "notify": show_notice} if source.is_live else {}
-            chunks = watch_recordings(
-                *(detector, recordings, alerts, summary, mute, names),
-                **at_once,
-                source=source.name,
-                opens=source.is_live,
-                listeners=[own for own in (page, clips) if own],
-            )
-            progress = Progress()
-            task = progress.add_task("Detecting", total=None)
-            # A bar would be drawn over lines that go to the same terminal.
-            if not source.is_live and (alerts.style == "table" or not sys.stdout.isatty()):
-                stack.enter_context(progress)
-            for recording, records, verdicts in stack.enter_context(closing(chunks)):
-                progress.update(task, description=f"Detecting: {summary.records:,} records")
-                if page:
-                    page.cover(recording, records)
-                if file and outputs.fields:
-                    file.write(
-                        verdicts := with_fields(
-                            verdicts, domain.reader.preview(records), recording.name
-                        )
-                    )
-                    if lost := set(verdicts.columns) - set(file.columns):
-                        listed = ", ".join(sorted(lost))
-                        warn(f"--fields leaves out what the first file lacks: {listed}.")
-                elif file:
-                    file.write(verdicts)
-                if stop.is_set() and not source.is_live:
+    def _watch(self, recordings: list[Recording]) -> None:
+        is_live = self.inputs.is_live
+        progress = Progress()
+        task = progress.add_task("Detecting", total=None)
+        # A bar would be drawn over lines that go to the same terminal.
+        has_bar = not is_live and (self.printer.style == "table" or not sys.stdout.isatty())
+        with (
+            self.files.writing(is_live),
+            progress if has_bar else nullcontext(),
+            closing(self._chunks(recordings)) as chunks,
+        ):
+            for chunk in chunks:
+                progress.update(task, description=f"Detecting: {self.summary.records:,} records")
+                self.files.add(chunk)
+                if self.stop.is_set() and not is_live:
                     raise DataError("Stopped before the end, so these counts are of a part.")
-    except DataError as error:
-        if not summary.records and not stop.signal_number:
-            raise
-        failure = error
-    if failure and stop.signal_number:
-        summary.warnings.append(str(failure))
-    if page and outputs.report:
-        page.write(outputs.report, alerts.kept, summary)
-    if clips:
-        summary.notes.append(f"Clips written to {clips.folder}: {clips.written:,}")
-    _conclude(detector, summary, alerts)
-    if stop.signal_number:
-        sys.exit(128 + stop.signal_number)
-    if failure:
-        raise failure
+
+    def _chunks(self, recordings: list[Recording]) -> Generator[WatchedChunk, None, None]:
+        """The warnings and notices of files wait for the summary. A live source's cannot."""
+        start = partial(
+            watch_recordings, self.detector, recordings, self.printer, self.summary, self.options
+        )
+        return start(warn=say_warning, notify=show_notice) if self.inputs.is_live else start()
+
+    def _warn(self, warning: str) -> None:
+        if self.inputs.is_live and warning not in self.summary.warnings:
+            say_warning(warning)
+        self.summary.warn(warning)
+
+    def _sum_up(self) -> None:
+        self.files.finish(self.printer.kept, self.summary)
+        self.printer.finish(self.summary)
+        show_summary(self.summary, self.detector)
 
 
-def _conclude(detector: Detector, summary: Summary, alerts: Alerts) -> None:
-    if alerts.style == "json":
-        show_json({**vars(summary), "incidents": [incident.as_json() for incident in alerts.kept]})
-    elif alerts.style == "table":
-        show_incidents(alerts.kept)
-    show_summary(summary, detector)
+def _open(detector: Detector, inputs: Inputs, reading: ReadOptions, stop: Event) -> list[Recording]:
+    options = for_detection(detector, reading)
+    if not inputs.is_live:
+        return open_for(detector, inputs.paths, options)
+    recordings = _open_live(inputs, options, stop)
+    for recording in recordings:
+        check_domain(detector, recording)
+    return recordings
 
 
-def _is_pipe(path: Path) -> bool:
-    return path == STANDARD_INPUT or path.is_fifo()
+def _open_live(inputs: Inputs, options: ReadOptions, stop: Event) -> list[Recording]:
+    if inputs.can:
+        from roadsentry.detection.buses import open_buses  # python-can is slow to import
 
-
-def _warn(warning: str) -> None:
-    say(f"Warning: {warning}", "yellow")
+        return [open_buses(inputs.can, stop, inputs.bitrate or ())]
+    path = inputs.paths[0]
+    if path == STANDARD_INPUT:
+        return streams.open_stream("standard input", streams.read_pipe(path=None), stop, options)
+    pieces = streams.read_pipe(path) if is_pipe(path) else streams.follow(path, stop)
+    return streams.open_stream(path.as_posix(), pieces, stop, options)

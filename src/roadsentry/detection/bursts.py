@@ -2,53 +2,53 @@
 
 import numpy as np
 
-from roadsentry.detection.flagged import Coded, find_runs
+from roadsentry.detection.flagged import Coded, split_at_gaps
 from roadsentry.domains.contracts.grouping import IncidentRule
 
 # Above this many, the half that was flagged longest ago is forgotten.
-MOST_THREADS = 100_000
+MOST_GROUP_KEYS = 100_000
 
 
 class Bursts:
-    """Gives the threads that begin in quick succession, in one scope, a group in common."""
+    """Gives the group keys that appear in quick succession, in one scope, a group in common."""
 
     def __init__(self, rule: IncidentRule) -> None:
         self.rule = rule
-        # For each thread, the time and number of its latest record, and its group.
+        # For each group key, the time and number of its latest record, and its group.
         self._known: dict[str, tuple[float, int, str]] = {}
-        # For each scope, when its latest thread began, and the name and size of that one's burst.
+        # For each scope, when its newest group key appeared, and the name and size of that burst.
         self._latest: dict[str, tuple[float, str, int]] = {}
 
     def join(
         self,
-        threads: Coded,
+        group_keys: Coded,
         scopes: Coded,
         times: np.ndarray,
         numbers: np.ndarray,
         newcomers: np.ndarray | None = None,
     ) -> Coded:
         """The groups of the next flagged records. If given, only `newcomers` join a burst."""
-        order, starts = find_runs(threads.codes, times, numbers, self.rule)
+        order, starts = split_at_gaps(group_keys.codes, times, numbers, self.rule)
         firsts, lasts = order[starts], order[np.append(starts[1:], True)]
-        turns = firsts.argsort()
-        firsts, lasts = firsts[turns], lasts[turns]
-        names = [threads.names[code] for code in threads.codes[firsts].tolist()]
         groups: dict[str, int] = {}
         first_codes, later_codes = np.empty((2, len(firsts)), int)
-        for run, thread, first, last in zip(turns.tolist(), names, firsts, lasts, strict=True):
+        for stretch in firsts.argsort().tolist():
+            first, last = firsts[stretch], lasts[stretch]
+            group_key = group_keys.text(first)
             time, number = float(times[first]), int(numbers[first])
-            joined = later = self.going_on(thread, time, number)
-            if not later:
+            if known_group := self.going_on(group_key, time, number):
+                first_group = later_group = known_group
+            else:
                 is_new = newcomers is None or newcomers[first]
-                scope = scopes.names[scopes.codes[first]]
-                joined = (is_new and self._begin(scope, time, number)) or thread
-                later = joined if self.rule.burst_keeps else thread
-            self._known.pop(thread, None)
-            self._known[thread] = float(times[last]), int(numbers[last]), later
-            first_codes[run] = groups.setdefault(joined or later, len(groups))
-            later_codes[run] = groups.setdefault(later, len(groups))
-        if len(self._known) > MOST_THREADS:
-            self._known = dict(list(self._known.items())[-MOST_THREADS // 2 :])
+                burst = self._begin(scopes.text(first), time, number) if is_new else None
+                first_group = burst or group_key
+                later_group = first_group if self.rule.burst_keeps else group_key
+            self._known.pop(group_key, None)  # they are kept in the order of their latest record
+            self._known[group_key] = float(times[last]), int(numbers[last]), later_group
+            first_codes[stretch] = groups.setdefault(first_group, len(groups))
+            later_codes[stretch] = groups.setdefault(later_group, len(groups))
+        if len(self._known) > MOST_GROUP_KEYS:
+            self._known = dict(list(self._known.items())[-MOST_GROUP_KEYS // 2 :])
         codes = np.empty(len(order), int)
         codes[order] = later_codes[starts.cumsum() - 1]
         codes[order[starts]] = first_codes
@@ -59,16 +59,18 @@ class Bursts:
         before, name, _ = self._latest.get(scope, (-np.inf, "", 0))
         return name if abs(self._clock(time, number) - before) <= self.rule.burst_seconds else None
 
-    def going_on(self, thread: str, time: float, number: int) -> str | None:
-        """The group of a thread's latest records, unless they have ended."""
-        if not (known := self._known.get(thread)):
+    def going_on(self, group_key: str, time: float, number: int) -> str | None:
+        """The group of a group key's latest records, unless they have ended."""
+        if group_key not in self._known:
             return None
-        return None if self.rule.is_gap(time - known[0], number - known[1]) else known[2]
+        latest_time, latest_number, group = self._known[group_key]
+        return None if self.rule.is_gap(time - latest_time, number - latest_number) else group
 
     def _begin(self, scope: str, time: float, number: int) -> str | None:
-        """The burst that a new thread joins, if there is one."""
+        """The burst that a new group key joins, if there is one."""
         before, name, size = self._latest.get(scope, (-np.inf, "", 0))
-        if abs((now := self._clock(time, number)) - before) > self.rule.burst_seconds:
+        now = self._clock(time, number)
+        if abs(now - before) > self.rule.burst_seconds:
             name, size = f"burst from record {number}", 0
         self._latest[scope] = now, name, size + 1
         return name if size >= self.rule.burst_after else None

@@ -11,7 +11,7 @@ import can
 import polars as pl
 from can.interfaces.slcan import slcanBus
 
-from roadsentry.detection.inbox import TICK_SECONDS, Inbox
+from roadsentry.detection.prefetching import TICK_SECONDS, Prefetcher
 from roadsentry.domains.can.reader.frames import from_messages
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.recordings import Format, Recording
@@ -46,7 +46,7 @@ def open_buses(interfaces: Sequence[str], stop: Event, bitrates: Sequence[str] =
     It opens them when it is read, and ends when `stop` is set or every one is lost. While
     they are quiet, it yields empty chunks.
     """
-    wires = {name: wire for name, *wire in map(_parse, interfaces)}
+    wires = {name: (driver, channel) for name, driver, channel in map(_parse, interfaces)}
     if len(wires) < len(interfaces):
         raise SettingsError("Two --can options name the same bus. Give each its own: BUS=CHANNEL.")
     rates = _parse_bitrates(bitrates, {name: driver for name, (driver, _) in wires.items()})
@@ -58,13 +58,13 @@ def open_buses(interfaces: Sequence[str], stop: Event, bitrates: Sequence[str] =
                 for name, (driver, channel) in wires.items()
             }
             listeners = (_listen(name, bus, stop, recording) for name, bus in buses.items())
-            inbox = Inbox(*listeners, room=FRAMES_AHEAD)
-            stack.callback(inbox.close, 2 * TICK_SECONDS)
-            heard = 0
-            while not inbox.ended:
-                messages = inbox.take(FRAMES_AT_ONCE)
-                yield _records(messages, heard + 1)
-                heard += len(messages)
+            prefetcher = Prefetcher(*listeners, room=FRAMES_AHEAD)
+            stack.callback(prefetcher.close, 2 * TICK_SECONDS)
+            count = 0
+            while not prefetcher.ended:
+                messages = prefetcher.take(FRAMES_AT_ONCE)
+                yield _records(messages, first_line=count + 1)
+                count += len(messages)
         if not stop.is_set():
             raise DataError("Every bus was lost. Check the adapter and its cable, and start again.")
 
@@ -83,7 +83,7 @@ def _parse(interface: str) -> tuple[str, str, str]:
 
 
 def _parse_bitrates(bitrates: Sequence[str], drivers: dict[str, str]) -> dict[str, int]:
-    """One without a name is for every bus that has none of its own."""
+    """A rate without a bus's name is for every bus that is given no other."""
     rates: dict[str, int] = {}
     settable = [name for name, driver in drivers.items() if driver != "socketcan"]
     for bitrate in sorted(bitrates, key=lambda bitrate: "=" in bitrate):
@@ -105,9 +105,9 @@ def _parse_bitrates(bitrates: Sequence[str], drivers: dict[str, str]) -> dict[st
 def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
     logging.getLogger("can.bus").setLevel(logging.ERROR)  # it warns of each bus that did not open
     logging.getLogger("can").addHandler(logging.NullHandler())  # or its drivers print warnings
-    options: dict[str, Any] = LISTEN_ONLY.get(driver, {}) | (
-        {"bitrate": bitrate} if bitrate else {}
-    )
+    options = dict(LISTEN_ONLY.get(driver, {}))
+    if bitrate:
+        options["bitrate"] = bitrate
     try:
         return can.Bus(channel, driver, **options)
     except Exception as error:  # each driver has errors of its own
@@ -120,13 +120,14 @@ def _open(driver: str, channel: str, bitrate: int | None) -> can.BusABC:
 def _listen(name: str, bus: can.BusABC, stop: Event, recording: Recording) -> Iterator[can.Message]:
     """Drivers raise alike for a garbled line, an overrun and a pulled plug. Only the last lasts."""
     faults: list[can.Message] = []
-    since = 0.0
+    failing_since = 0.0
     while not stop.is_set():
         try:
             message = bus.recv(TICK_SECONDS)
         except (can.CanError, OSError, ValueError, LookupError) as error:
-            since = since if faults else time.monotonic()
-            if time.monotonic() - since > LOST_SECONDS:
+            if not faults:
+                failing_since = time.monotonic()
+            if time.monotonic() - failing_since > LOST_SECONDS:
                 recording.warn(f"The bus {name} was lost ({error}), and is no longer watched.")
                 return
             if isinstance(error.__cause__, UnicodeDecodeError) and isinstance(bus, slcanBus):
@@ -134,14 +135,17 @@ def _listen(name: str, bus: can.BusABC, stop: Event, recording: Recording) -> It
             faults.append(Fault(f"{name} could not be read ({error})"))
             time.sleep(RETRY_SECONDS)
             continue
-        for heard in faults if message is None else (*faults, message):
-            heard.channel = name
-            yield heard
+        for received in faults if message is None else (*faults, message):
+            received.channel = name
+            yield received
         faults.clear()
 
 
 def _records(messages: list[can.Message], first_line: int) -> pl.DataFrame:
     records = from_messages(messages, first_line)
-    if faults := {row: m.problem for row, m in enumerate(messages) if isinstance(m, Fault)}:
+    faults = {
+        row: message.problem for row, message in enumerate(messages) if isinstance(message, Fault)
+    }
+    if faults:
         return records.with_columns(records["problem"].scatter(list(faults), list(faults.values())))
     return records

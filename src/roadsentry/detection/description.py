@@ -8,8 +8,8 @@ from roadsentry.reading.recordings import caveat
 
 def describe(detector: Detector) -> Description:
     facts, sentences, tables = detector.profile.describe()
-    noun, about = get_domain(detector.domain).noun, detector.about
-    own = {
+    about = detector.about
+    common_facts = {
         "model": detector.identity,
         "domain": detector.domain,
         "recipe": about.get("recipe"),
@@ -20,13 +20,19 @@ def describe(detector: Detector) -> Description:
         "mutes": detector.mutes,
         "rules": about.get("rules", {}),
     }
-    said = [f"Its model flags a {noun} from a score of {detector.threshold:.3g}."]
+    sentences = [*sentences, _about_the_model(detector)]
+    if detector.mutes:
+        sentences.append(f"These are muted, and raise nothing: {', '.join(detector.mutes)}.")
+    return Description(common_facts | facts, sentences, tables)
+
+
+def _about_the_model(detector: Detector) -> str:
+    noun = get_domain(detector.domain).noun
+    sentences = [f"Its model flags a {noun} from a score of {detector.threshold:.3g}."]
     if attacks := ", ".join(detector.classes[1:]):
-        origin = f" ({origin})" if (origin := caveat(about)) else ""
-        said.append(f"The classes that it learned{origin} are: {attacks}.")
+        origin = caveat(detector.about)
+        brackets = f" ({origin})" if origin else ""
+        sentences.append(f"The classes that it learned{brackets} are: {attacks}.")
     if not detector.model_alerts:
-        said.append("Only the checks raise incidents.")
-    muted = [f"These are muted, and raise nothing: {', '.join(detector.mutes)}."]
-    return Description(
-        own | facts, [*sentences, " ".join(said), *muted * bool(detector.mutes)], tables
-    )
+        sentences.append("Only the checks raise incidents.")
+    return " ".join(sentences)

@@ -117,7 +117,8 @@ class Detector(Component, kind="detector"):
             self.incident_rule = replace(rule, least_records=least)
 
     def bundled_fields(self) -> dict[str, Any]:
-        return {k: v for k, v in super().bundled_fields().items() if k not in ("bundle", "version")}
+        fields = super().bundled_fields()
+        return {name: fields[name] for name in fields if name not in ("bundle", "version")}
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -145,14 +146,15 @@ class Detector(Component, kind="detector"):
             return self.scorer.work + (self.novelty.scorer.work if self.novelty else 0)
         return first.scorer.work + (1 - first.cleared_share) * self.scorer.work
 
-    def reading(self, given: ReadOptions | None = None) -> ReadOptions:
-        """How its input is read: as its training files were, unless something else is `given`."""
-        return (given or ReadOptions()).over(ReadOptions.remembered(self.about))
+    def reading(self, options: ReadOptions | None = None) -> ReadOptions:
+        """How its input is read: as its training files were, unless `options` say otherwise."""
+        return (options or ReadOptions()).over(ReadOptions.remembered(self.about))
 
     def check(self) -> None:
-        """Raise `ValueError` unless the parts fit together."""
+        """Raise `ValueError` unless its components fit together."""
         probe = np.full((1, len(self.profile.names)), np.nan, np.float32)
-        classes, width = len(self.classes), self.profile.for_model(probe).shape[1]
+        classes = len(self.classes)
+        width = self.profile.for_model(probe).shape[1]
         if (
             self.probabilities(probe).shape != (1, classes)
             or self.judge(probe).scores.shape != (1,)
@@ -167,7 +169,7 @@ class Detector(Component, kind="detector"):
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """The whole model's, with no first stage and no early stop."""
         features = self.profile.for_model(features)
-        prepared = (apply_all(self.transforms, features[b]) for b in _batches(features))
+        prepared = (apply_all(self.transforms, features[batch]) for batch in _batches(features))
         return np.concatenate(list(map(self.scorer.probabilities, prepared)))
 
     def judge(self, features: np.ndarray, victims: np.ndarray | None = None) -> Verdicts:
@@ -176,9 +178,13 @@ class Detector(Component, kind="detector"):
         if (column := self.profile.failed_check) is not None:
             rows = features[:, column].nonzero()[0]
             failed, flagged = features[rows, column] > 0, verdicts.codes[rows] > 0
-            passed, excused = rows[failed & ~flagged], rows[~failed & (not self.model_alerts)]
-            verdicts.codes[passed], verdicts.scores[passed] = self.labels.index(UNKNOWN), 1
-            verdicts.codes[excused], verdicts.scores[excused] = 0, 0
+            missed = rows[failed & ~flagged]
+            verdicts.codes[missed] = self.labels.index(UNKNOWN)
+            verdicts.scores[missed] = 1
+            if not self.model_alerts:
+                excused = rows[~failed]
+                verdicts.codes[excused] = 0
+                verdicts.scores[excused] = 0
         return verdicts
 
     def failed_checks(self, features: np.ndarray) -> np.ndarray:
@@ -187,9 +193,8 @@ class Detector(Component, kind="detector"):
 
     def is_sure(self, verdicts: Verdicts, rows: np.ndarray) -> np.ndarray:
         """Which flagged rows stand alone. Novelty does only far beyond all ordinary traffic."""
-        return verdicts.scores[rows] >= (
-            self.scorer.extreme if isinstance(self.scorer, Novelty) else 0
-        )
+        least = self.scorer.extreme if isinstance(self.scorer, Novelty) else 0
+        return verdicts.scores[rows] >= least
 
     def explain(self, tracker: Tracker, records: pl.DataFrame, features: np.ndarray) -> Explanation:
         """Why these records were flagged."""
@@ -204,7 +209,8 @@ class Detector(Component, kind="detector"):
             return self._judge_in_full(features, victims)
         doubt = first.scorer.probabilities(features)[:, 1]
         verdicts = Verdicts(np.zeros(len(doubt), np.uint16), doubt / first.cut * self.threshold / 2)
-        if len(rows := np.flatnonzero(doubt >= first.cut)):
+        rows = np.flatnonzero(doubt >= first.cut)
+        if len(rows):
             verdicts.codes[rows], verdicts.scores[rows] = self._judge_in_full(
                 features[rows], _take(victims, rows)
             )
@@ -215,7 +221,10 @@ class Detector(Component, kind="detector"):
         return pl.Series("verdict", self.labels, pl.Enum(self.labels))
 
     def _judge_in_full(self, features: np.ndarray, victims: np.ndarray | None) -> Verdicts:
-        judged = (self._judge_batch(features[b], _take(victims, b)) for b in _batches(features))
+        judged = (
+            self._judge_batch(features[batch], _take(victims, batch))
+            for batch in _batches(features)
+        )
         codes, scores = zip(*judged, strict=True)
         return Verdicts(np.concatenate(codes), np.concatenate(scores))
 
@@ -224,7 +233,8 @@ class Detector(Component, kind="detector"):
         probabilities = self.scorer.settle(prepared, self.threshold)
         scores = attack_scores(probabilities)
         codes = np.zeros(len(scores), np.uint16)
-        if len(flagged := np.flatnonzero(scores >= self.threshold)):
+        flagged = np.flatnonzero(scores >= self.threshold)
+        if len(flagged):
             attacks = weights = probabilities[flagged, 1:]
             if self.victims and victims is not None:
                 weights = self.victims.weigh(attacks, victims[flagged])
@@ -233,10 +243,12 @@ class Detector(Component, kind="detector"):
                 unlike = known.outside(features[flagged], named) > known.allowed[named]
                 unlike |= attacks.max(axis=1) < LEAST_PROBABILITY_TO_NAME
                 codes[flagged[unlike]] = self.labels.index(UNKNOWN)
-        if self.novelty and len(passed := np.flatnonzero(codes == 0)):
+        if self.novelty and not codes.all():
+            passed = np.flatnonzero(codes == 0)
             novel = attack_scores(self.novelty.scorer.probabilities(prepared[passed]))
             rows = passed[novel >= self.novelty.cut]
-            codes[rows], scores[rows] = self.labels.index(UNKNOWN), self.threshold
+            codes[rows] = self.labels.index(UNKNOWN)
+            scores[rows] = self.threshold
         return Verdicts(codes, scores)
 
 
@@ -245,7 +257,9 @@ def attack_scores(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _batches(features: np.ndarray) -> list[slice]:
-    return [slice(i, i + BATCH_ROWS) for i in range(0, len(features) or 1, BATCH_ROWS)]
+    return [
+        slice(start, start + BATCH_ROWS) for start in range(0, max(len(features), 1), BATCH_ROWS)
+    ]
 
 
 def _take(victims: np.ndarray | None, rows: np.ndarray | slice) -> np.ndarray | None:

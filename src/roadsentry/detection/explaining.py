@@ -1,4 +1,4 @@
-"""Each of a profile's features' contribution to a detector's verdicts."""
+"""How much each feature contributes to a detector's verdicts."""
 
 import numpy as np
 
@@ -15,7 +15,8 @@ def explain(detector: Detector, features: np.ndarray, usual: np.ndarray) -> np.n
 
     Boosted trees are compared with their training rows, and other models with the `usual` row.
     """
-    trees, sources = detector.scorer, origins(detector.transforms, features.shape[1])
+    trees = detector.scorer
+    sources = origins(detector.transforms, features.shape[1])
     if not isinstance(trees, BoostedTrees) or trees.counts is None or sources is None:
         return estimate(detector, features, usual)
     prepared = apply_all(detector.transforms, features)

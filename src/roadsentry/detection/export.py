@@ -71,19 +71,19 @@ def _is_exported(file: Path) -> bool:
 
 
 def _requirements(detector: Detector) -> str:
-    stored = [part for part in (*detector.transforms, detector.scorer) if isinstance(part, Stored)]
-    modules = {type(part.estimator).__module__.partition(".")[0] for part in stored}
-    installed = packages_distributions() if stored else {}
+    steps = (*detector.transforms, detector.scorer)
+    estimators = [step.estimator for step in steps if isinstance(step, Stored)]
+    modules = {type(estimator).__module__.partition(".")[0] for estimator in estimators}
+    installed = packages_distributions() if estimators else {}
     needed = {installed[module][0] for module in modules if module in installed} - {"roadsentry"}
-    needed |= {"scikit-learn", "skops"} if stored else set()
-    lines = [
-        f"# pip install -r {REQUIREMENTS}",
-        *(f"{name}=={version(name)}" for name in (*PACKAGES, *sorted(needed))),
-        *(
-            f"# Put your module {module} on PYTHONPATH."
-            for module in sorted(modules - {*installed})
-        ),
-        *([f"# Set {TRUST}={','.join(sorted(modules))} to run its estimators."] if stored else []),
+    if estimators:
+        needed |= {"scikit-learn", "skops"}
+    lines = [f"# pip install -r {REQUIREMENTS}"]
+    lines += [f"{name}=={version(name)}" for name in (*PACKAGES, *sorted(needed))]
+    lines += [f"# Put your module {name} on PYTHONPATH." for name in sorted(modules - {*installed})]
+    if estimators:
+        lines.append(f"# Set {TRUST}={','.join(sorted(modules))} to run its estimators.")
+    lines += [
         "# Roadsentry itself, from the wheel beside this file. For more than `detect`, add any of",
         f"# these in brackets, as in roadsentry[serve]: {', '.join(EXTRAS)}.",
         "--find-links .",
@@ -94,7 +94,8 @@ def _requirements(detector: Detector) -> str:
 
 def _write_wheel(path: Path) -> None:
     """The running code under metadata of its own. An installed package has no project to build."""
-    package, info = Path(roadsentry.__file__).parent, f"roadsentry-{VERSION}.dist-info"
+    package = Path(roadsentry.__file__).parent
+    info = f"roadsentry-{VERSION}.dist-info"
     files = {
         f"roadsentry/{file.relative_to(package).as_posix()}": file.read_bytes()
         for file in sorted(package.rglob("*"))

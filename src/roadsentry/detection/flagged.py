@@ -44,25 +44,28 @@ class Coded:
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.codes[rows], self.names)
 
+    def text(self, row: int) -> str:
+        return self.names[self.codes[row]]
+
     def blanked(self, rows: np.ndarray) -> Self:
         return type(self)(
             np.where(rows, len(self.names), self.codes.astype(int)), [*self.names, ""]
         )
 
     def with_victims(self, victims: Self) -> Self:
-        """Threads, each split by the victims of its records."""
+        """Split each of these group keys by the victims of its records."""
         width = len(victims.names)
         pairs, codes = np.unique(
             self.codes.astype(int) * width + victims.codes, return_inverse=True
         )
         names = (
-            thread_name(self.names[pair // width], victims.names[pair % width])
+            victim_key(self.names[pair // width], victims.names[pair % width])
             for pair in pairs.tolist()
         )
         return type(self)(codes, list(names))
 
     def tally(self, rows: np.ndarray) -> dict[str, int]:
-        if len(rows) <= FEW:  # of thousands of names, perhaps
+        if len(rows) <= FEW:  # there may be thousands of names, too many to count each
             counted = Counter(self.codes[rows].tolist())
             return {self.names[code]: counted[code] for code in sorted(counted)}
         counts = np.bincount(self.codes[rows])
@@ -71,15 +74,15 @@ class Coded:
         return dict(zip(names, counts[codes].tolist(), strict=True))
 
 
-def thread_name(thread: str, victim: str) -> str:
-    return f"{thread} to {victim}"
+def victim_key(group_key: str, victim: str) -> str:
+    return f"{group_key} to {victim}"
 
 
 class Flagged(NamedTuple):
-    """`times` is NaN where there is none. `threads`, `scopes` and `targets` are the domain's.
+    """`times` is NaN where there is none. `group_keys`, `scopes` and `targets` are the domain's.
 
-    `by_model` marks those that the model flagged with no other check to go by. `newcomers` marks
-    those whose subject was not heard before, where that can be told.
+    `by_model` is true where the model flagged with no other check to go by, and `newcomers` where
+    the subject was not heard before, where that can be told.
     """
 
     records: pl.DataFrame
@@ -90,18 +93,18 @@ class Flagged(NamedTuple):
     by_model: np.ndarray
     labels: Coded
     subjects: Coded
-    threads: Coded
+    group_keys: Coded
     scopes: Coded
     targets: Coded | None
     lines: np.ndarray
     newcomers: np.ndarray | None = None
-    places: np.ndarray | None = None  # of each in `records`, if that is in another order
+    places: np.ndarray | None = None  # each one's row in `records`, if that is in another order
 
     @classmethod
     def of(
         cls, domain: Domain, records: pl.DataFrame, verdicts: pl.Series, numbers: np.ndarray
     ) -> Self:
-        """As a model flags them that is sure of each, and has no features to show."""
+        """The records as if the model were sure of each, and had no features to show."""
         subjects = domain.grouping.subjects(records)
         targets = domain.grouping.targets(records, subjects)
         return cls(
@@ -113,14 +116,14 @@ class Flagged(NamedTuple):
             by_model=np.ones(len(records), bool),
             labels=Coded.of(verdicts),
             subjects=Coded.of(subjects),
-            threads=Coded.of(domain.grouping.group_keys(records, verdicts)),
+            group_keys=Coded.of(domain.grouping.group_keys(records, verdicts)),
             scopes=Coded.of(domain.grouping.scopes(records, verdicts)),
             targets=None if targets is None else Coded.of(targets),
             lines=records["line"].to_numpy(),
         )
 
     def by_group(self, groups: Coded) -> Self:
-        """With each group's `records` together, so that a run's evidence is a slice of them."""
+        """Put each group's `records` together, so that its evidence is a slice of them."""
         order = groups.codes.argsort(kind="stable")
         return self._replace(records=self.records[order], places=order.argsort())
 
@@ -129,15 +132,15 @@ class Flagged(NamedTuple):
         return take(self.records, places), self.features[rows]
 
 
-def find_runs(
-    threads: np.ndarray, times: np.ndarray, numbers: np.ndarray, rule: IncidentRule
+def split_at_gaps(
+    groups: np.ndarray, times: np.ndarray, numbers: np.ndarray, rule: IncidentRule
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The order that sorts records by thread, and which of them then start a run."""
-    order = threads.argsort(kind="stable")
-    threads, times, numbers = threads[order], times[order], numbers[order]
+    """The order that sorts records by group, and which of them then start a group or end a gap."""
+    order = groups.argsort(kind="stable")
+    groups, times, numbers = groups[order], times[order], numbers[order]
     starts = np.ones(len(order), bool)
     gaps = rule.is_gap(times[1:] - times[:-1], numbers[1:] - numbers[:-1])
-    starts[1:] = gaps | (threads[1:] != threads[:-1])
+    starts[1:] = gaps | (groups[1:] != groups[:-1])
     return order, starts
 
 

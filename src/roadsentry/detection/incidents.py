@@ -6,15 +6,17 @@ import ipaddress
 import math
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from roadsentry.detection.runs import Run
+from roadsentry.detection.candidates import Candidate
+from roadsentry.domains import get_domain
 from roadsentry.domains.contracts.findings import Finding
 from roadsentry.domains.evidence import Explanation, Measurement, spell_value
 from roadsentry.reading.recordings import UNKNOWN
@@ -70,57 +72,50 @@ class Incident:
     @classmethod
     def of(
         cls,
-        run: Run,
+        candidate: Candidate,
         file: str,
         status: str,
-        has_own_classes: bool = True,
+        *,
+        has_learned_classes: bool = True,
         source: str | None = None,
-        news: Finding | None = None,
-        **others: Any,
+        escalation: Finding | None = None,
+        model: dict[str, Any] | None = None,
     ) -> Self:
-        """The findings that stand by themselves say what is wrong, and else the run's records do.
-
-        A model that `has_own_classes` learned them from labelled attacks. One that is repeated
-        leads with its `news`.
-        """
-        findings = strongest_first(run)
-        opening = run.opening or findings[0]
-        if news:
-            findings = [news, *(own for own in findings if own is not news)]
-        telling = [own for own in findings if own.explain and own.strong == opening.strong]
-        fullest = (own for own in findings if own.explain and not _is_repeated_in(findings, own))
-        measured = islice(fullest, FINDINGS_MEASURED)
-        explained = [(own, own.explain()) for own in measured if own.explain]
-        evidence = [m | {"line": own.line} for own, said in explained for m in said.measured]
-        of_records = run.explanation or Explanation("", [])
-        named = [finding.subject for finding in telling] + _commonest(run.subjects)
+        """A model that `has_learned_classes` took them from labelled attacks."""
+        opening = candidate.opening or strongest_first(candidate)[0]
+        wording = _word(candidate, opening, escalation, has_learned_classes)
         return cls(
             source=source or file,
             status=status,
-            label=news.classes[0]
-            if news and news.method
-            else _label(run, telling, has_own_classes),
-            confidence=round(run.score_sum / run.count, 4) if run.count else float(opening.strong),
-            reason=_reason(telling, explained) if telling else of_records.reason,
-            subjects=list(filter(None, dict.fromkeys(named)))[:NAMED_SUBJECTS],
-            start=_known(run.start),
+            label=wording.label,
+            confidence=_confidence(candidate, opening),
+            reason=wording.reason,
+            subjects=wording.subjects,
+            start=_known(candidate.start),
             opened=_known(opening.time),
-            end=_known(run.end),
-            records=run.count,
-            first_record=run.first_record,
-            last_record=run.last_record,
+            end=_known(candidate.end),
+            records=candidate.count,
+            first_record=candidate.first_record,
+            last_record=candidate.last_record,
             opened_record=opening.row,
-            checks=list(dict.fromkeys(check for finding in findings for check in finding.checks)),
-            id=run.id,
+            checks=wording.checks,
+            id=candidate.id,
             file=file,
-            first_line=run.first_line,
-            last_line=run.last_line,
-            evidence=evidence + of_records.measured,
-            members=run.members,
-            by_records=not telling,
-            is_repeated=news is not None,
-            **others,
+            first_line=candidate.first_line,
+            last_line=candidate.last_line,
+            evidence=wording.evidence,
+            members=candidate.members,
+            by_records=wording.by_records,
+            is_repeated=escalation is not None,
+            model=model or {},
         )
+
+    @classmethod
+    def json_keys(cls, domain: str) -> list[str]:
+        """The keys that `as_json` gives each incident of a domain."""
+        details = get_domain(domain).grouping.details(label="", scope="", records=None)
+        blank = cls("", "", "", 0, "", [], start=None, opened=None, end=None, details=details)
+        return list(blank.as_json())
 
     def as_json(self) -> dict[str, Any]:
         fields = {("class" if key == "label" else key): value for key, value in vars(self).items()}
@@ -135,7 +130,8 @@ class Incident:
             "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
             "event_type": "alert",
         }
-        event |= {"host": self.source} if self.file not in ("", self.source) else {}
+        if self.file not in ("", self.source):
+            event["host"] = self.source
         event |= {
             name: self.details[key] for key, name in EVE_FIELDS.items() if self.details.get(key)
         }
@@ -162,22 +158,33 @@ class Incident:
         return {**event, "alert": alert}
 
 
-def strongest_first(run: Run) -> list[Finding]:
-    return sorted(run.findings.values(), key=lambda finding: (not finding.strong, finding.row))
+class _Wording(NamedTuple):
+    label: str
+    by_records: bool
+    checks: list[str]
+    reason: str
+    subjects: list[str]
+    evidence: list[Measurement]
 
 
-def fingerprint(run: Run) -> str:
-    """Of how a run began. It holds no line and no context, so a clip or a cut file has the same."""
-    opening = run.opening or strongest_first(run)[0]
+def strongest_first(candidate: Candidate) -> list[Finding]:
+    return sorted(
+        candidate.findings.values(), key=lambda finding: (not finding.strong, finding.row)
+    )
+
+
+def fingerprint(candidate: Candidate) -> str:
+    """How it began, without its line or context, so that a clip or a cut file gives the same."""
+    opening = candidate.opening or strongest_first(candidate)[0]
     if opening.explain:
         content = opening.cause.payload if opening.cause and math.isnan(opening.since) else b""
         return repr(
             (f"{opening.since:.6f}", opening.kind, opening.victim or opening.checks, content)
         )
-    records, features = run.evidence[0]
+    records, features = candidate.evidence[0]
     if (time := records["time"][0]) is None:
-        return repr((run.first_subject, features[0].tobytes()))
-    return repr((f"{time:.6f}", run.first_subject, run.scope))
+        return repr((candidate.first_subject, features[0].tobytes()))
+    return repr((f"{time:.6f}", candidate.first_subject, candidate.scope))
 
 
 def make_id(text: str, bundle: str | None) -> str:
@@ -192,11 +199,64 @@ def clock(time: float) -> str:
 
 
 def in_words(measured: Measurement) -> str:
-    observed, expected = (
-        spell_value(measured[k], measured["unit"]) for k in ("observed", "expected")
-    )
+    observed = spell_value(measured["observed"], measured["unit"])
+    expected = spell_value(measured["expected"], measured["unit"])
     about = " ".join(filter(None, (measured["subject"], measured["what"])))
     return f"{measured['check']}: {about} is {observed}, expected {expected}"
+
+
+def _word(
+    candidate: Candidate, opening: Finding, escalation: Finding | None, has_learned_classes: bool
+) -> _Wording:
+    """The findings that explain themselves say what is wrong, and else the flagged records do.
+
+    An incident that is repeated leads with its `escalation`.
+    """
+    findings = strongest_first(candidate)
+    if escalation:
+        findings = [escalation, *(other for other in findings if other is not escalation)]
+    telling = [
+        finding for finding in findings if finding.explain and finding.strong == opening.strong
+    ]
+    if escalation and escalation.method:
+        label = escalation.classes[0]
+    else:
+        label = _label(candidate, telling, has_learned_classes)
+    explained = list(islice(_explain_fullest(findings), FINDINGS_MEASURED))
+    evidence = [
+        measured | {"line": finding.line}
+        for finding, explanation in explained
+        for measured in explanation.measured
+    ]
+    of_records = candidate.explanation or Explanation("", [])
+    subjects = [finding.subject for finding in telling] + _commonest(candidate.subjects)
+    return _Wording(
+        label=label,
+        by_records=not telling,
+        checks=list(dict.fromkeys(check for finding in findings for check in finding.checks)),
+        reason=_reason(telling, explained) if telling else of_records.reason,
+        subjects=list(filter(None, dict.fromkeys(subjects)))[:NAMED_SUBJECTS],
+        evidence=evidence + of_records.measured,
+    )
+
+
+def _explain_fullest(findings: list[Finding]) -> Iterator[tuple[Finding, Explanation]]:
+    """Pass over a finding if another on its subject has all of its checks, and more."""
+    for finding in findings:
+        checks = set(finding.checks)
+        is_contained = (
+            other.subject == finding.subject and checks < set(other.checks) for other in findings
+        )
+        if finding.explain and not any(is_contained):
+            yield finding, finding.explain()
+
+
+def _confidence(candidate: Candidate, opening: Finding) -> float:
+    return (
+        round(candidate.score_sum / candidate.count, 4)
+        if candidate.count
+        else float(opening.strong)
+    )
 
 
 def _known(time: float) -> float | None:
@@ -209,35 +269,34 @@ def _commonest(counts: Counter[str]) -> list[str]:
     )
 
 
-def _label(run: Run, telling: list[Finding], has_own_classes: bool) -> str:
+def _label(candidate: Candidate, telling: list[Finding], has_learned_classes: bool) -> str:
     """The commonest verdict, where it may name what a finding is about."""
-    verdicts = _commonest(run.labels)
+    verdicts = _commonest(candidate.labels)
     if not telling:
         return verdicts[0] if verdicts else UNKNOWN
     first = telling[0]
     # A few stray verdicts do not name an incident whose evidence is of another kind.
-    if has_own_classes and not first.kind and run.subjects[first.subject]:
+    if has_learned_classes and not first.kind and candidate.subjects[first.subject]:
         return next((label for label in verdicts[:1] if label != UNKNOWN), first.classes[0])
-    if methods := [own for own in telling if own.method and own.kind == first.kind and own.victim]:
-        return methods[-1].classes[0]
+    for finding in reversed(telling):
+        if finding.method and finding.kind == first.kind and finding.victim:
+            return finding.classes[0]
     fitting = {label for finding in telling for label in finding.classes} - {UNKNOWN}
     return next((label for label in verdicts[:1] if label in fitting), first.classes[0])
-
-
-def _is_repeated_in(findings: list[Finding], finding: Finding) -> bool:
-    """Whether another says the same of its subject, and what backs that up."""
-    checks = set(finding.checks)
-    return any(own.subject == finding.subject and checks < set(own.checks) for own in findings)
 
 
 def _reason(findings: list[Finding], explained: list[tuple[Finding, Explanation]]) -> str:
     """The first finding, another on its subject, each method, and how many subjects are like it."""
     first = findings[0]
-    methods = [said.reason for own, said in explained if own.method and own.victim]
+    methods = [
+        explanation.reason
+        for finding, explanation in explained
+        if finding.method and finding.victim
+    ]
     same = [
-        said.reason
-        for own, said in explained
-        if own.subject == first.subject and own.strong == first.strong
+        explanation.reason
+        for finding, explanation in explained
+        if finding.subject == first.subject and finding.strong == first.strong
     ]
     reason = "; ".join(dict.fromkeys([*same[:2], *methods]))
     if others := len({finding.subject for finding in findings} - {first.subject, ""}):

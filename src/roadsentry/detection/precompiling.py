@@ -11,6 +11,7 @@ from roadsentry.detection.watch import Watch
 from roadsentry.domains import DOMAINS, get_domain, open_recordings
 from roadsentry.scoring.trees import BoostedTrees, Tree, VotingTrees, join
 
+SAMPLE_SEED = 0
 SAMPLE_SCALE = 0.1
 
 
@@ -27,17 +28,17 @@ def warm_up(detector: Detector) -> None:
 
 
 def compile_for(detector: Detector) -> None:
-    """What it runs, and the readers of its domain."""
+    """Compile what it runs, and the readers of its domain."""
     warm_up(detector)
     get_domain(detector.domain).reader.compile_readers()
 
 
 def compile_all() -> None:
-    """What any detector runs, by learning each domain's profiles from its simulated sample."""
+    """Compile what any detector runs, by learning each profile from a simulated sample."""
     for domain in map(get_domain, DOMAINS):
         domain.reader.compile_readers()
         with tempfile.TemporaryDirectory() as folder:
-            domain.simulate(Path(folder), 0, SAMPLE_SCALE)
+            domain.simulate(Path(folder), SAMPLE_SEED, SAMPLE_SCALE)
             records = open_recordings([folder])[0].whole()
         records = records.with_columns(recording=0, unit=0, injected=False, context_only=False)
         for kind in domain.profiles.values():

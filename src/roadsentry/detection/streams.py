@@ -14,8 +14,8 @@ from threading import Event
 
 import polars as pl
 
-from roadsentry.detection.inbox import TICK_SECONDS, Inbox
-from roadsentry.domains import check_options, open_recordings, open_source
+from roadsentry.detection.prefetching import TICK_SECONDS, Prefetcher
+from roadsentry.domains import check_options, get_domain, open_recordings, open_source
 from roadsentry.errors import DataError
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.packets import DAMAGE, is_capture, read_packets
@@ -41,12 +41,13 @@ class Stream(Source):
 
     def __init__(self, name: str, pieces: Iterable[bytes], stop: Event) -> None:
         super().__init__(name, lambda: io.BytesIO(self.start))
-        self.inbox, self.stop = Inbox(pieces, room=PIECES_AHEAD), stop
-        self.early = b""  # all that has been taken from the inbox before reading begins
+        self.prefetcher = Prefetcher(pieces, room=PIECES_AHEAD)
+        self.stop = stop
+        self.early = b""  # all that has been taken from the prefetcher before reading begins
 
     @property
     def ended(self) -> bool:
-        return self.stop.is_set() or self.inbox.ended
+        return self.stop.is_set() or self.prefetcher.ended
 
     @property
     def start(self) -> bytes:
@@ -57,9 +58,10 @@ class Stream(Source):
 
     def wait(self) -> None:
         """Wait for more bytes, and then for a moment longer."""
-        known, deadline = len(self.early), float("inf")
+        known = len(self.early)
+        deadline = float("inf")
         while not self.ended and len(self.early) < HEAD_BYTES and time.monotonic() < deadline:
-            self.early += b"".join(self.inbox.take(PIECES_AHEAD))
+            self.early += b"".join(self.prefetcher.take(PIECES_AHEAD))
             if len(self.early) > known:
                 deadline = min(deadline, time.monotonic() + HEAD_SECONDS)
 
@@ -69,13 +71,15 @@ class Stream(Source):
             yield self.early
             while not self.ended:
                 yield self._waiting()
-            yield b"".join(self.inbox.take(PIECES_AHEAD, 0))
+            yield b"".join(self.prefetcher.take(PIECES_AHEAD, seconds=0))
         finally:
-            self.inbox.close()
+            self.prefetcher.close()
 
     def _waiting(self) -> bytes:
-        pieces = self.inbox.take(1)
-        while 0 < sum(map(len, pieces)) < BLOCK_BYTES and (more := self.inbox.take(1, 0)):
+        pieces = self.prefetcher.take(1)
+        while 0 < sum(map(len, pieces)) < BLOCK_BYTES:
+            if not (more := self.prefetcher.take(1, seconds=0)):
+                break
             pieces += more
         return b"".join(pieces)
 
@@ -84,13 +88,14 @@ def open_stream(
     name: str, pieces: Iterable[bytes], stop: Event, options: ReadOptions | None = None
 ) -> list[Recording]:
     """The recordings in a stream, as soon as it has shown its format and a record."""
-    stream, options = Stream(name, pieces, stop), options or ReadOptions()
+    stream = Stream(name, pieces, stop)
+    options = options or ReadOptions()
     while True:
         stream.wait()
         if is_capture(stream.early):
-            return _captured(stream, options)
+            return _open_capture(stream, options)
         if b"\0" in stream.early[:HEAD_BYTES]:
-            return _spooled(stream, options)
+            return _open_spooled(stream, options)
         is_full = len(stream.early) >= HEAD_BYTES
         is_final = is_full or stream.ended or stream.early.count(b"\n") >= HEAD_LINES
         try:
@@ -99,13 +104,13 @@ def open_stream(
             first = next(filter(len, recording.chunks()), None)
         except DataError:
             if is_final:
-                stream.inbox.close()
+                stream.prefetcher.close()
                 raise
             continue
         if is_final or (first is not None and first["problem"].has_nulls()):
             break
     if is_full and first is not None and _is_listed(first):
-        recordings = _spooled(stream, options)
+        recordings = _open_spooled(stream, options)
         recordings[0].warn(
             f"{name} is not in time order, so all of it is read before it is scored."
         )
@@ -138,13 +143,14 @@ def follow(path: Path, stop: Event) -> Iterator[bytes]:
                 # Asked before the read, so that nothing written before a rotation is lost.
                 replaced = _is_replaced(path, file)
                 if piece := file.read(PIECE_BYTES):
-                    yield (last := piece)
+                    last = piece
+                    yield piece
                 elif replaced:
                     break
                 else:
                     stop.wait(POLL_SECONDS)
         if not stop.is_set() and not last.endswith((b"\n", b"\r")):
-            # The mark keeps a torn line from passing for a whole one that is shorter.
+            # The question mark keeps a torn line from passing for a whole one that is shorter.
             yield b"?\n"
         while not path.exists() and not stop.wait(TICK_SECONDS):
             pass
@@ -166,14 +172,14 @@ def _is_listed(first: pl.DataFrame) -> bool:
     return (times.cum_max() - times > 1).sum() > LISTED_SHARE * len(first)
 
 
-def _captured(stream: Stream, options: ReadOptions) -> list[Recording]:
-    """A capture is told by its first packet. One of flows is read as it comes."""
+def _open_capture(stream: Stream, options: ReadOptions) -> list[Recording]:
+    """A capture is told by its first packet. Not every reader can take one as it comes."""
     while not (stream.ended or len(stream.early) >= HEAD_BYTES or _has_a_packet(stream.early)):
         stream.wait()
     stream.head = stream.early[:HEAD_BYTES]
     recording = open_source(stream, options)
-    if recording.domain != "flow":
-        return _spooled(stream, options)
+    if not get_domain(recording.domain).reader.streams_captures:
+        return _open_spooled(stream, options)
     check_options([recording], options)
     return [recording]
 
@@ -184,7 +190,7 @@ def _has_a_packet(start: bytes) -> bool:
     return False
 
 
-def _spooled(stream: Stream, options: ReadOptions) -> list[Recording]:
+def _open_spooled(stream: Stream, options: ReadOptions) -> list[Recording]:
     """What cannot be read from start to end in one go waits in a temporary file."""
     with tempfile.NamedTemporaryFile(prefix="roadsentry-", delete=False) as file:
         weakref.finalize(stream, os.unlink, file.name)

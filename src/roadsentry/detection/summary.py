@@ -38,13 +38,14 @@ class Summary:
         return f"Summary({', '.join(f'{name}={count}' for name, count in counts.items())})"
 
     def has_room_for_notice(self) -> bool:
-        """If not, that is said."""
+        """If it has none, that becomes a warning."""
         if len(self.notices) >= NOTICES_KEPT:
             self.warn(f"Only the first {NOTICES_KEPT:,} notices are listed.")
         return len(self.notices) < NOTICES_KEPT
 
     def add_notice(self, notice: Incident) -> dict[str, Any]:
-        self.notices.append(entry := notice.as_json() | {"times": 1})
+        entry = notice.as_json() | {"times": 1}
+        self.notices.append(entry)
         return entry
 
     def warn(self, warning: str) -> None:
@@ -55,5 +56,8 @@ class Summary:
         for what, share in shares.items():
             self.unwatched.append({"source": source, "what": what, "share": round(share, 6)})
             amount = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-            said = f"{source}: not watched: {amount} of the {what}"
-            (self.warnings if share >= LARGE_SHARE else self.notes).append(said)
+            message = f"{source}: not watched: {amount} of the {what}"
+            if share >= LARGE_SHARE:
+                self.warnings.append(message)
+            else:
+                self.notes.append(message)

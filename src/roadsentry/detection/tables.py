@@ -9,7 +9,7 @@ import polars as pl
 
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.watch import Watch
-from roadsentry.domains import get_domain
+from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.domains.contracts.domain import Domain
 from roadsentry.reading.delimited import plain_name
 
@@ -26,7 +26,7 @@ def score_table(
     domain = get_domain(detector.domain)
     records = domain.reader.from_table(_to_polars(table, domain))
     watch = Watch(detector, "the table", alert=None)
-    codes, scores = watch.take(watch.judge(records))
+    codes, scores = watch.process(watch.judge(records))
     if warnings is not None:
         warnings += watch.finish().warnings
     labels = np.array(detector.labels, object)[codes]
@@ -35,15 +35,11 @@ def score_table(
 
 def write_table(table: "pd.DataFrame", path: Path) -> None:
     """As CSV, which every domain reads, with the values that `score_table` would see."""
-    has_frames = {"id", "data"} <= {plain_name(str(name)) for name in table.columns}
-    typed = _to_polars(table, domain := get_domain("can" if has_frames else "flow"))
-    columns = {plain_name(column.name): column for column in typed}
-    if has_frames and not columns["data"].dtype.is_numeric():
-        # A log spells a frame's id in hex, and its time in seconds.
-        if (ids := columns["id"]).dtype.is_numeric():
-            spelt = {n: domain.reader.cell_as_text("id", n) for n in ids.drop_nulls().unique()}
-            typed = typed.with_columns(ids.replace_strict(spelt, return_dtype=pl.String))
-        typed = typed.with_columns(pl.col(pl.Datetime).dt.epoch("us") / 1e6)
+    names = {plain_name(str(name)) for name in table.columns}
+    domain = next(
+        domain for domain in map(get_domain, DOMAINS) if domain.reader.table_fields <= names
+    )
+    typed = domain.reader.spell_table(_to_polars(table, domain))
     typed.with_columns(pl.col(pl.Binary).bin.encode("hex")).write_csv(path)
 
 

@@ -1,7 +1,7 @@
 """The CSV file of verdicts: `record,label,score` and any further fields, in input order."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.atomic import replacing
-from roadsentry.detection.cores import LEAST_ROWS
+from roadsentry.detection.parallel_scoring import LEAST_ROWS
 from roadsentry.reading.waiting import SPAN_ROWS, Waiting
 from roadsentry.reading.writing import as_text
 
@@ -22,11 +22,16 @@ class VerdictFile:
     def __init__(
         self, file: IO[bytes], labels: Sequence[str], early: Waiting, writer: Executor
     ) -> None:
-        self._file, self._early, self._writer = file, early, writer
-        self._writing: Any = None
-        self._in_turn = self._spans = 0  # how many records came in turn, and spans since
+        self._file = file
+        self._early = early
+        self._writer = writer
+        self._writing: Future[Any] | None = None
+        self._in_turn = 0  # how many records came in turn
+        self._spans = 0  # how many spans have been written since
         quoted = pl.select(as_text(pl.lit(pl.Series(labels)))).to_series()
-        self._quoted = {a: b for a, b in zip(labels, quoted, strict=True) if a != b}
+        self._quoted = {
+            label: text for label, text in zip(labels, quoted, strict=True) if label != text
+        }
         self.columns: list[str] = []
 
     def write(self, verdicts: pl.DataFrame) -> None:
@@ -37,7 +42,7 @@ class VerdictFile:
             pl.DataFrame(schema=names.to_list()).write_csv(self._file)
         if verdicts.columns != self.columns:
             verdicts = verdicts.select(
-                n if n in verdicts else pl.lit(None).alias(n) for n in self.columns
+                name if name in verdicts else pl.lit(None).alias(name) for name in self.columns
             )
         places = verdicts.get_column("record").to_numpy() - 1 - self._in_turn
         if np.array_equal(places, np.arange(len(places))) and not self._early.sizes:
@@ -57,7 +62,10 @@ class VerdictFile:
             verdicts = verdicts.with_columns(pl.col("label").cast(pl.String).replace(self._quoted))
         self.flush()
         write = partial(verdicts.write_csv, self._file, include_header=False, float_precision=6)
-        self._writing = self._writer.submit(write) if len(verdicts) >= LEAST_ROWS else write()
+        if len(verdicts) >= LEAST_ROWS:
+            self._writing = self._writer.submit(write)
+        else:
+            write()
 
     def flush(self) -> None:
         """A large chunk is written while the next is judged."""
@@ -67,7 +75,9 @@ class VerdictFile:
 
 def with_fields(verdicts: pl.DataFrame, fields: pl.DataFrame, file: str) -> pl.DataFrame:
     """A field that has the name of a verdict's column, as the file's label does, is `own_label`."""
-    fields = fields.rename({n: f"own_{n}" for n in (*verdicts.columns, "file")}, strict=False)
+    fields = fields.rename(
+        {name: f"own_{name}" for name in (*verdicts.columns, "file")}, strict=False
+    )
     fields = fields.select(pl.lit(file).alias("file"), pl.all())
     texts = pl.col(pl.String, pl.Categorical).cast(pl.String)
     # As text, since the six decimals of a score would cut a small number short.

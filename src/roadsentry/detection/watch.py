@@ -1,91 +1,119 @@
 """One stream of records under watch: records in; verdicts, notices and incidents out."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.candidates import Candidate
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.flagged import Coded, Flagged, take
 from roadsentry.detection.gatherer import Gatherer
-from roadsentry.detection.incidents import Incident, fingerprint, make_id
-from roadsentry.detection.judging import Judge, Judgement
-from roadsentry.detection.mutes import Mute, Mutes
-from roadsentry.detection.recorder import Held, Recorder
-from roadsentry.detection.runs import Run
+from roadsentry.detection.incidents import Incident
+from roadsentry.detection.judging import Judge, JudgedChunk
+from roadsentry.detection.mutes import Mutes
+from roadsentry.detection.options import DEFAULT_OPTIONS, WatchOptions
+from roadsentry.detection.recorder import HeldRecords, Recorder
+from roadsentry.detection.reporting import Reporter
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contracts.findings import Finding
 from roadsentry.reading.recordings import UNKNOWN, UNREADABLE, list_problems
 
 PROBLEMS_SHOWN = 5
-MOST_FINGERPRINTS = 100_000
+
+
+class Suspects(NamedTuple):
+    """Flagged `rows` of a chunk's sound records. The other arrays have an item for each row."""
+
+    rows: np.ndarray
+    features: np.ndarray
+    by_model: np.ndarray  # flagged by the model, with no other check to go by
+    scattered: np.ndarray  # aimed at one of many targets, none of which is a victim by itself
+    is_strong: np.ndarray  # false where a check found it too weak to be part of an incident
+
+    def where(self, kept: np.ndarray) -> "Suspects":
+        return self if kept.all() else Suspects._make(array[kept] for array in self)
 
 
 class Watch:
-    """`alert` gets each incident as it opens, as it has news, and as it closes.
+    """`alert` gets each incident as it opens, as it escalates, and as it closes.
 
-    With None, none are gathered. Watches may share a `summary`. `mute` adds to the detector's own
-    mutes. `name` is the vehicle's, for its incidents. A `recorder` is given the records and the
-    incidents. Without `opens`, `alert` gets incidents only as they close.
+    With None, no incidents are gathered. `name` is the recording's. Watches may share a `summary`.
     """
 
     def __init__(
         self,
         detector: Detector,
-        source: str,
+        name: str,
         alert: Callable[[Incident], None] | None,
-        mute: Sequence[Mute] = (),
+        options: WatchOptions = DEFAULT_OPTIONS,
         summary: Summary | None = None,
-        list_members: bool = False,
-        name: str | None = None,
-        recorder: Recorder | None = None,
-        opens: bool = True,
     ) -> None:
-        self.name, self.recorder, self.opens = name, recorder, opens or bool(recorder)
-        self.detector, self.source, self.alert = detector, source, alert
+        self.detector = detector
+        self.name = name
         self.summary = summary or Summary()
         self.domain = get_domain(detector.domain)
+        self.rule = detector.incident_rule
         self.judge = Judge(detector)
         self.tracker = self.judge.tracker
-        if recorder:
-            recorder.tracker = self.tracker
-        self.rule = detector.incident_rule
-        list_members = list_members or bool(recorder)
-        self._gatherer = Gatherer(self.rule, self._report, list_members, self._hears)
-        self._fingerprints = Counter[str]()
-        self._mutes = Mutes.of([*detector.mutes, *mute], detector.profile)
-        self._noticed: dict[tuple[str, tuple[str, ...], str], dict[str, Any]] = {}
         self._mismatch: str | None = None
+        self._mutes = Mutes.of([*detector.mutes, *options.mute], detector.profile)
+        if options.dbc:
+            self.tracker.name_with(options.dbc)
+        self._recorder = None
+        if options.listeners:
+            self._recorder = Recorder(self.rule, self.tracker, options.listeners, options.margin)
+        self._gatherer = self._make_gatherer(alert, options) if alert else None
 
     @property
-    def warning(self) -> str | None:
+    def mismatch_warning(self) -> str | None:
         """Why the verdicts cannot be trusted at present, if they cannot."""
-        return self._mismatch and (
-            f"{self.source} is unlike the training data, so its verdicts cannot be trusted: "
+        if not self._mismatch:
+            return None
+        return (
+            f"{self.name} is unlike the training data, so its verdicts cannot be trusted: "
             f"{self._mismatch}"
         )
 
     @property
     def warnings(self) -> list[str]:
-        """That, and whatever large share has gone unwatched so far."""
+        """The doubts about the input so far, and whatever large share of it has gone unwatched."""
         summary = Summary(warnings=self._doubts())
-        summary.add_unwatched(self.source, self.tracker.unwatched())
+        summary.add_unwatched(self.name, self.tracker.unwatched())
         return summary.warnings
 
     def feed(self, records: pl.DataFrame) -> pl.DataFrame:
-        """Return `record`, `label` and `score` for each of the next records."""
-        return self.take_as_table(self.judge(records))
+        """Return `record`, `label` and `score` for each of the next records.
 
-    def take_as_table(
-        self, judgement: Judgement, numbers: np.ndarray | None = None
+        `judge` and `process` are the two halves of this, and may run on different threads.
+        """
+        return self.process_as_table(self.judge(records))
+
+    def process(self, chunk: JudgedChunk, numbers: np.ndarray | None = None) -> Verdicts:
+        """Count the next chunk, gather its incidents, and return a verdict for every record.
+
+        Records are counted on from 1, unless they come with their `numbers`.
+        """
+        records = chunk.records
+        if numbers is None:
+            numbers = self._next_numbers(records)
+        self._mismatch = chunk.mismatch
+        self.summary.records += len(records)
+        if len(chunk.sound) == len(records):
+            self._process_sound(chunk, numbers, faults=[])
+            return chunk.verdicts
+        is_sound = records.get_column("problem").is_null().to_numpy()
+        self._process_sound(chunk, numbers[is_sound], _numbered(chunk.faults, records, numbers))
+        return self._add_unreadable(chunk, is_sound)
+
+    def process_as_table(
+        self, chunk: JudgedChunk, numbers: np.ndarray | None = None
     ) -> pl.DataFrame:
-        """As `take`, in the columns of `feed`."""
-        numbers = self._count_on(judgement.records) if numbers is None else numbers
-        codes, scores = self.take(judgement, numbers)
+        if numbers is None:
+            numbers = self._next_numbers(chunk.records)
+        codes, scores = self.process(chunk, numbers)
         columns = (
             pl.Series("record", numbers),
             self.detector.name(codes).alias("label"),
@@ -93,201 +121,170 @@ class Watch:
         )
         return pl.DataFrame(columns)
 
-    def take(self, judgement: Judgement, numbers: np.ndarray | None = None) -> Verdicts:
-        """Gather the incidents in what `judge` gave next. An unreadable record's score is NaN.
-
-        Records are counted on from 1, unless they come with their `numbers`.
-        """
-        records, verdicts = judgement.records, judgement.judged.verdicts
-        numbers = self._count_on(records) if numbers is None else numbers
-        self._mismatch = judgement.mismatch
-        self.summary.records += len(records)
-        if len(judgement.sound) == len(records):
-            self._take_sound(judgement, numbers, [])
-            return verdicts
-        is_sound = records.get_column("problem").is_null().to_numpy()
-        faults = _numbered(judgement.faults, records, numbers)
-        self._take_sound(judgement, numbers[is_sound], faults)
-        self.summary.unreadable += len(records) - len(judgement.sound)
-        if room := PROBLEMS_SHOWN - len(self.summary.problems):
-            self.summary.problems += list_problems(self.source, records, room)
-        codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
-        scores = np.full(len(records), np.nan)
-        codes[is_sound], scores[is_sound] = verdicts
-        return Verdicts(codes, scores)
-
     def rest(self, seconds: float) -> None:
         """Say that a live source has been quiet for this long, so that incidents can close."""
-        if seconds > self.rule.quiet_seconds:
+        if self._gatherer and seconds > self.rule.quiet_seconds:
             self._gatherer.close_all(seconds)
-        if self.recorder:
-            self.recorder.rest(seconds)
+        if self._recorder:
+            self._recorder.rest(seconds)
 
     def finish(self) -> Summary:
-        summary, mutes = self.summary, self._mutes
+        summary = self.summary
         self._mismatch = self.tracker.mismatch()
         self.rest(np.inf)
         summary.warnings += self._doubts()
-        summary.notes += [f"{self.source}: {note}" for note in self.tracker.notes()]
-        summary.add_unwatched(self.source, self.tracker.unwatched())
-        summary.mutes |= {m: summary.mutes.get(m) or m in mutes.used for m in sorted(mutes.spelt)}
+        summary.notes += [f"{self.name}: {note}" for note in self.tracker.notes()]
+        summary.add_unwatched(self.name, self.tracker.unwatched())
+        for mute in sorted(self._mutes.spelt):
+            summary.mutes[mute] = summary.mutes.get(mute, False) or mute in self._mutes.used
         return summary
 
-    def _doubts(self) -> list[str]:
-        lacking = self.tracker.without_context()
-        return list(
-            filter(None, [self.warning, lacking and f"{self.source} lacks context: {lacking}"])
+    def _make_gatherer(self, alert: Callable[[Incident], None], options: WatchOptions) -> Gatherer:
+        reporter = Reporter(
+            detector=self.detector,
+            tracker=self.tracker,
+            file=self.name,
+            alert=alert,
+            options=options,
+            summary=self.summary,
+            recorder=self._recorder,
         )
 
-    def _count_on(self, records: pl.DataFrame) -> np.ndarray:
-        return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
+        def report(candidate: Candidate, status: str) -> None:
+            reporter.report(candidate, status, self._mismatch)
 
-    def _take_sound(self, judgement: Judgement, numbers: np.ndarray, faults: list[Finding]) -> None:
-        records, (verdicts, features, found) = judgement.sound, judgement.judged
-        if not len(records):
-            if self.alert:
-                self._add(None, list(filter(self._hears, faults)))
-            return
-        if len(rows := verdicts.codes.nonzero()[0]):
-            self.summary.flagged += len(rows)
-            self.summary.labels.update(Coded(verdicts.codes, self.detector.labels).tally(rows))
-        if self.alert:
-            findings = faults + _numbered(found, records, numbers)
-            rows, features = self._gather(records, verdicts, features, numbers, findings)
-        if not (self._gatherer.runs or self.recorder):
-            return
-        latest = records.get_column("time")[-1]
+        list_members = options.list_members or bool(self._recorder)
+        return Gatherer(self.rule, report, list_members=list_members, admits=self._admit)
 
-        def time_of(scope: str) -> float:
-            return judgement.clocks.get(scope, np.nan if latest is None else latest)
-
-        self._gatherer.close(time_of, int(numbers[-1]))
-        if self.recorder:
-            self.recorder.add(Held(records, numbers, numbers[rows], features), time_of)
-
-    def _gather(
-        self,
-        records: pl.DataFrame,
-        verdicts: Verdicts,
-        features: np.ndarray,
-        numbers: np.ndarray,
-        findings: list[Finding],
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the flagged rows that may be part of an incident, and their `features`."""
-        rows = verdicts.codes.nonzero()[0]
-        by_model, kept = ~self.detector.failed_checks(features), np.ones(len(rows), bool)
-        sure = self.detector.is_sure(verdicts, rows)
-        weighed = self.tracker.check_verdicts(records, rows, features, sure) or []
-        scattered = self.tracker.scattered(features)
-        for finding in weighed:
-            place = rows.searchsorted(finding.row)
-            by_model[place], kept[place] = False, finding.strong
-            scattered[place] = not finding.victim
-        findings = findings + _numbered(weighed, records, numbers)
-        if self._mutes.spelt:
-            is_muted = self._is_muted(records, rows)
-            kept &= ~is_muted
-            muted = {own.row for own in findings if self._mutes.hides_finding(own)}
-            findings = [own for own in findings if not self._mutes.hides_finding(own)]
-            self.summary.muted += len(muted.union(numbers[rows[is_muted]].tolist()))
-        if not kept.all():
-            rows, features = rows[kept], features[kept]
-        flagged = None
+    def _process_sound(
+        self, chunk: JudgedChunk, numbers: np.ndarray, faults: list[Finding]
+    ) -> None:
+        """`numbers` are those of the sound records, and `faults` are findings about the others."""
+        rows = chunk.verdicts.codes.nonzero()[0]
         if len(rows):
-            flagged = self._flagged(records, rows, features, verdicts, numbers)
-            targets = flagged.targets and flagged.targets.blanked(scattered[kept])
-            flagged = flagged._replace(by_model=by_model[kept], targets=targets)
-        self._add(flagged, findings)
-        return rows, features
+            self.summary.flagged += len(rows)
+            self.summary.labels.update(
+                Coded(chunk.verdicts.codes, self.detector.labels).tally(rows)
+            )
+        if not (gatherer := self._gatherer):
+            return
+        if chunk.sound.is_empty():
+            gatherer.add(None, self._for_gathering(list(filter(self._admit, faults))))
+            return
+        suspects, verdict_findings = self._check_verdicts(chunk, rows)
+        findings = faults + _numbered(chunk.findings + verdict_findings, chunk.sound, numbers)
+        if self._mutes.spelt:
+            suspects, findings = self._apply_mutes(chunk, numbers, suspects, findings)
+        suspects = suspects.where(suspects.is_strong)
+        gatherer.add(self._flagged(chunk, numbers, suspects), self._for_gathering(findings))
+        if gatherer.candidates:
+            gatherer.close(chunk.time_of, int(numbers[-1]))
+        if self._recorder:
+            held = HeldRecords(chunk.sound, numbers, numbers[suspects.rows], suspects.features)
+            self._recorder.add(held, chunk.time_of)
 
-    def _add(self, flagged: Flagged | None, findings: list[Finding]) -> None:
+    def _check_verdicts(
+        self, chunk: JudgedChunk, rows: np.ndarray
+    ) -> tuple[Suspects, list[Finding]]:
+        """Let the checks that weigh verdicts look at the flagged `rows`."""
+        features = chunk.flagged_features
+        by_model = ~self.detector.failed_checks(features)
+        sure = self.detector.is_sure(chunk.verdicts, rows)
+        findings = self.tracker.check_verdicts(chunk.sound, rows, features, sure) or []
+        scattered = self.tracker.scattered(features)
+        is_strong = np.ones(len(rows), bool)
+        for finding in findings:
+            place = rows.searchsorted(finding.row)
+            by_model[place] = False
+            scattered[place] = not finding.victim
+            is_strong[place] = finding.strong
+        return Suspects(rows, features, by_model, scattered, is_strong), findings
+
+    def _apply_mutes(
+        self, chunk: JudgedChunk, numbers: np.ndarray, suspects: Suspects, findings: list[Finding]
+    ) -> tuple[Suspects, list[Finding]]:
+        """Return what is not muted. A record that is muted in several ways is counted once."""
+        muted_numbers = set()
+        if len(suspects.rows):
+            subjects = Coded.of(self.domain.grouping.subjects(take(chunk.sound, suspects.rows)))
+            is_muted = np.array(list(map(self._mutes.hides, subjects.names)))[subjects.codes]
+            muted_numbers.update(numbers[suspects.rows[is_muted]].tolist())
+            suspects = suspects.where(~is_muted)
+        unmuted = []
+        for finding in findings:
+            if self._mutes.hides_finding(finding):
+                muted_numbers.add(finding.row)
+            else:
+                unmuted.append(finding)
+        self.summary.muted += len(muted_numbers)
+        return suspects, unmuted
+
+    def _admit(self, finding: Finding) -> bool:
+        """Whether it may raise anything. A muted finding is only counted."""
+        if self._mutes.hides_finding(finding):
+            self.summary.muted += 1
+            return False
+        return True
+
+    def _flagged(
+        self, chunk: JudgedChunk, numbers: np.ndarray, suspects: Suspects
+    ) -> Flagged | None:
         """Foreign traffic is one thing to look into, however much of it is flagged."""
+        rows = suspects.rows
+        if not len(rows):
+            return None
+        codes = chunk.verdicts.codes[rows]
+        if self._mismatch:
+            codes = np.full(len(rows), self.detector.labels.index(UNKNOWN))
+        records = take(chunk.sound, rows)
+        flagged = Flagged.of(self.domain, records, self.detector.name(codes), numbers[rows])
+        if self._mismatch:
+            flagged = flagged._replace(group_keys=flagged.scopes, targets=Coded.same("", len(rows)))
+        return flagged._replace(
+            features=suspects.features,
+            scores=chunk.verdicts.scores[rows],
+            by_model=suspects.by_model,
+            targets=flagged.targets.blanked(suspects.scattered) if flagged.targets else None,
+            newcomers=self.tracker.newcomers(suspects.features),
+        )
+
+    def _for_gathering(self, findings: list[Finding]) -> list[Finding]:
+        """Sort by record. In foreign traffic, the findings of learned checks name no victim."""
         if self._mismatch:
             learned = ("", *self.domain.reader.silences)
             findings = [
-                f._replace(kind="", victim="") if f.kind in learned else f for f in findings
+                finding._replace(kind="", victim="") if finding.kind in learned else finding
+                for finding in findings
             ]
-        self._gatherer.add(flagged, sorted(findings, key=lambda finding: finding.row))
+        return sorted(findings, key=lambda finding: finding.row)
 
-    def _hears(self, finding: Finding) -> bool:
-        self.summary.muted += (is_muted := self._mutes.hides_finding(finding))
-        return not is_muted
+    def _add_unreadable(self, chunk: JudgedChunk, is_sound: np.ndarray) -> Verdicts:
+        """Count the records that are not sound, and give each a verdict whose score is NaN."""
+        records = chunk.records
+        self.summary.unreadable += len(records) - len(chunk.sound)
+        if room := PROBLEMS_SHOWN - len(self.summary.problems):
+            self.summary.problems += list_problems(self.name, records, room)
+        codes = np.full(len(records), self.detector.labels.index(UNREADABLE), np.uint16)
+        scores = np.full(len(records), np.nan)
+        codes[is_sound], scores[is_sound] = chunk.verdicts
+        return Verdicts(codes, scores)
 
-    def _is_muted(self, records: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
-        if not len(rows):
-            return np.zeros(0, bool)
-        subjects = Coded.of(self.domain.grouping.subjects(take(records, rows)))
-        return np.array([self._mutes.hides(name) for name in subjects.names])[subjects.codes]
+    def _doubts(self) -> list[str]:
+        doubts = [self.mismatch_warning] if self.mismatch_warning else []
+        if lacking := self.tracker.without_context():
+            doubts.append(f"{self.name} lacks context: {lacking}")
+        return doubts
 
-    def _flagged(
-        self,
-        records: pl.DataFrame,
-        rows: np.ndarray,
-        features: np.ndarray,
-        verdicts: Verdicts,
-        numbers: np.ndarray,
-    ) -> Flagged:
-        chosen, codes = take(records, rows), verdicts.codes[rows]
-        if self._mismatch:
-            codes = np.full(len(rows), self.detector.labels.index(UNKNOWN))
-        flagged = Flagged.of(self.domain, chosen, self.detector.name(codes), numbers[rows])
-        if self._mismatch:
-            flagged = flagged._replace(threads=flagged.scopes, targets=Coded.same("", len(rows)))
-        return flagged._replace(
-            features=features,
-            scores=verdicts.scores[rows],
-            newcomers=self.tracker.newcomers(features),
-        )
-
-    def _report(self, run: Run, status: str) -> None:
-        assert self.alert
-        if status != "notice":
-            self.summary.incidents += status == "open"
-            run.id = run.id or self._make_id(run)
-            if self.opens or status == "closed":
-                self.alert(self._incident(run, status))
-        elif run.findings.keys() <= self._noticed.keys():
-            self._noticed[next(iter(run.findings))]["times"] += 1
-        elif self.summary.has_room_for_notice():
-            run.id = self._make_id(run)
-            entry = self.summary.add_notice(self._incident(run, status))
-            self._noticed |= dict.fromkeys(run.findings, entry)
-
-    def _make_id(self, run: Run) -> str:
-        """Two that began alike, as in a recording that is played twice, are told apart."""
-        if len(self._fingerprints) > MOST_FINGERPRINTS:
-            self._fingerprints.clear()
-        self._fingerprints[text := fingerprint(run)] += 1
-        return make_id(f"{text} {self._fingerprints[text]}", self.detector.bundle)
-
-    def _incident(self, run: Run, status: str) -> Incident:
-        detector = self.detector
-        is_explained = any(own.explain and own.strong for own in run.findings.values())
-        if is_explained:
-            run.explanation = None
-        elif run.evidence and not run.explanation:
-            run.explanation = detector.explain(self.tracker, *run.first_records())
-        incident = Incident.of(
-            run,
-            file=self.source,
-            status="open" if status == "joined" else status,
-            has_own_classes=detector.model_alerts,
-            source=self.name,
-            model=detector.identity,
-            news=run.news if status == "joined" else None,
-        )
-        if self._mismatch and not (run.opening and run.opening.kind):
-            reason = f"The input is unlike the training data: {self._mismatch}"
-            incident = replace(incident, label=UNKNOWN, reason=reason)
-        first = run.evidence[0][0] if run.evidence else None
-        incident.details.update(self.domain.grouping.details(incident.label, run.scope, first))
-        if self.recorder:
-            self.recorder.note(incident, run)
-        return incident
+    def _next_numbers(self, records: pl.DataFrame) -> np.ndarray:
+        return np.arange(self.summary.records + 1, self.summary.records + len(records) + 1)
 
 
 def _numbered(findings: list[Finding], records: pl.DataFrame, numbers: np.ndarray) -> list[Finding]:
+    """Turn each finding's row in `records` into its record's number in the stream, and its line."""
     if not findings:
         return []
     lines = records["line"].to_numpy()
-    return [f._replace(row=int(numbers[f.row]), line=int(lines[f.row])) for f in findings]
+    return [
+        finding._replace(row=int(numbers[finding.row]), line=int(lines[finding.row]))
+        for finding in findings
+    ]

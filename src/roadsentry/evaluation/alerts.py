@@ -13,10 +13,10 @@ import polars as pl
 from scipy.stats import gamma
 
 from roadsentry.detection.bursts import Bursts
-from roadsentry.detection.flagged import Coded, Flagged, find_runs
+from roadsentry.detection.candidates import Candidate
+from roadsentry.detection.flagged import Coded, Flagged, split_at_gaps
 from roadsentry.detection.gatherer import Gatherer
 from roadsentry.detection.incidents import Incident
-from roadsentry.detection.runs import Run
 from roadsentry.domains.contracts.domain import Domain
 from roadsentry.domains.contracts.grouping import IncidentRule
 from roadsentry.evaluation.intervals import CONFIDENCE
@@ -27,46 +27,58 @@ from roadsentry.reading.recordings import NORMAL
 def alerts_of_verdicts(
     records: pl.DataFrame, verdicts: pl.Series, domain: Domain
 ) -> list[Incident]:
-    """Of another program's verdicts, which come with no detector to run.
+    """The incidents in another program's verdicts, which come with no detector to run.
 
     The records have their numbers in `record`.
     """
     alerts: list[Incident] = []
     records = records.with_columns(verdict_=verdicts.cast(pl.String))
-    for (name,), whole in records.group_by("recording"):
-        if (own := whole.filter(flagged := whole["verdict_"] != NORMAL)).is_empty():
-            continue
-
-        def report(run: Run, status: str, name: str = str(name)) -> None:
-            alerts.extend([Incident.of(run, name, status)] if status == "closed" else [])
-
-        gatherer = Gatherer(domain.grouping.rule, report, list_members=True)
-        newcomers = domain.grouping.newcomers(whole).filter(flagged).to_numpy()
-        given = Flagged.of(domain, own, own["verdict_"], _places(own)[0])
-        gatherer.add(given._replace(newcomers=newcomers))
-        gatherer.close_all()
+    for (name,), recording in records.group_by("recording"):
+        alerts += _gather(recording, str(name), domain)
     return alerts
+
+
+def _gather(records: pl.DataFrame, name: str, domain: Domain) -> list[Incident]:
+    is_flagged = records["verdict_"] != NORMAL
+    chosen = records.filter(is_flagged)
+    if chosen.is_empty():
+        return []
+    incidents = []
+
+    def report(candidate: Candidate, status: str) -> None:
+        if status == "closed":
+            incidents.append(Incident.of(candidate, name, status))
+
+    numbers, _ = _numbers_and_times(chosen)
+    flagged = Flagged.of(domain, chosen, chosen["verdict_"], numbers)
+    newcomers = domain.grouping.newcomers(records).filter(is_flagged).to_numpy()
+    gatherer = Gatherer(domain.grouping.rule, report, list_members=True)
+    gatherer.add(flagged._replace(newcomers=newcomers))
+    gatherer.close_all()
+    return incidents
 
 
 def attack_records(records: pl.DataFrame, domain: Domain, *further: str) -> pl.DataFrame:
     """What `number_episodes` needs of the records that are labelled as an attack."""
     attacks = records.filter(pl.col("label") != NORMAL)
-    threads = domain.grouping.group_keys(attacks, attacks["label"]).cast(pl.String)
+    group_keys = domain.grouping.group_keys(attacks, attacks["label"]).cast(pl.String)
     scopes = domain.grouping.scopes(attacks, attacks["label"]).cast(pl.String)
     recording = pl.col("recording").cast(pl.String)
     return attacks.select(
-        recording, "record", "time", "label", *further, thread=threads, scope=scopes
+        recording, "record", "time", "label", *further, group_key=group_keys, scope=scopes
     )
 
 
 def number_episodes(attacks: pl.DataFrame, rule: IncidentRule) -> pl.DataFrame:
-    """An episode is a run of attack records. It follows from the labels, whatever the detector."""
-    numbered, count = [attacks.clear().with_columns(episode=pl.lit(0, pl.Int64))], 0
-    for own in attacks.partition_by("recording"):
-        (numbers, times), threads = _places(own), Coded.of(own["thread"])
-        threads = Bursts(rule).join(threads, Coded.of(own["scope"]), times, numbers)
-        order, starts = find_runs(threads.codes, times, numbers, rule)
-        numbered.append(own[order].with_columns(episode=starts.cumsum() + count))
+    """An episode is an attack's records up to a gap. It follows from the labels alone."""
+    numbered = [attacks.clear().with_columns(episode=pl.lit(0, pl.Int64))]
+    count = 0
+    for recording in attacks.partition_by("recording"):
+        numbers, times = _numbers_and_times(recording)
+        group_keys, scopes = Coded.of(recording["group_key"]), Coded.of(recording["scope"])
+        groups = Bursts(rule).join(group_keys, scopes, times, numbers)
+        order, starts = split_at_gaps(groups.codes, times, numbers, rule)
+        numbered.append(recording[order].with_columns(episode=starts.cumsum() + count))
         count += int(starts.sum())
     return pl.concat(numbered)
 
@@ -79,7 +91,7 @@ def match_alerts(alerts: list[Incident], attacks: pl.DataFrame, rule: IncidentRu
     """
     schema: Any = {"alert": pl.Int64, "recording": pl.String, "record": attacks.schema["record"]}
     listed = np.append(np.sort(attacks["record"].to_numpy()), np.iinfo(np.int64).max)
-    flagged = (np.concatenate([np.zeros(0, int), *(a.members or [])]) for a in alerts)
+    flagged = (np.concatenate([np.zeros(0, int), *(alert.members or [])]) for alert in alerts)
     members = [numbers[listed[listed.searchsorted(numbers)] == numbers] for numbers in flagged]
     owners = np.repeat(np.arange(len(alerts)), list(map(len, members)))
     sources = pl.Series([alert.source for alert in alerts], dtype=pl.String)
@@ -125,13 +137,15 @@ def match(
     episodes = attacks.group_by("episode").agg(pl.first("record"), pl.min("time")).sort("record")
     is_false = ~np.isin(np.arange(len(alerts)), matches["alert"])
     if counts:
-        opened = pl.Series([a.opened_record for a in alerts], dtype=attacks.schema["record"])
+        opened = pl.Series(
+            [alert.opened_record for alert in alerts], dtype=attacks.schema["record"]
+        )
         is_false &= counts(opened).to_numpy()
         episodes = episodes.filter(counts(episodes["record"]))
     firsts = matches.unique("episode", keep="first")
-    found = episodes.join(firsts, "episode", how="left", maintain_order="left")
+    episodes = episodes.join(firsts, "episode", how="left", maintain_order="left")
     return Matched(
-        list(compress(alerts, is_false)), found.with_columns(delay=pl.col("at") - pl.col("time"))
+        list(compress(alerts, is_false)), episodes.with_columns(delay=pl.col("at") - pl.col("time"))
     )
 
 
@@ -166,5 +180,5 @@ def _during(alert: Incident, rule: IncidentRule) -> pl.Expr:
     return pl.col("record").cast(pl.Int64).is_between(first - rule.quiet_records, max(last, opened))
 
 
-def _places(records: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _numbers_and_times(records: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return records["record"].cast(pl.Int64).to_numpy(), records["time"].cast(pl.Float64).to_numpy()

@@ -65,7 +65,7 @@ def within_incidents(
 
 
 def lowest_factor(incidents: dict[float, int], allowed: float) -> float:
-    """Of the checks' limits, from the incidents at each, as `within_incidents` chooses.
+    """Choose a factor on the checks' limits by its incidents, as `within_incidents` would.
 
     Where no factor can be expected to keep to what is `allowed`, seeing no incident proves nothing.
     The limits then stay, or rise as far as that spares an incident.

@@ -13,7 +13,7 @@ TAILS = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
 
 
 def upper_bound(hits: np.ndarray, trials: np.ndarray, confidence: float = CONFIDENCE) -> float:
-    """Of a share, from each unit's counts. For units of one record, it is Clopper-Pearson's."""
+    """Bound a share from each unit's counts. For units of one record, it is Clopper-Pearson's."""
     hits, trials = hits.astype(float), trials.astype(float)
     if hits.sum() == trials.sum():
         return 1.0
@@ -34,5 +34,5 @@ def interval(hits: np.ndarray, trials: np.ndarray) -> list[float]:
 
 
 def unit_size(sizes: np.ndarray) -> float:
-    """That of the unit in which a record typically is."""
+    """The size of the unit that a typical record is in."""
     return float((sizes.astype(float) ** 2).sum() / max(sizes.sum(), 1))

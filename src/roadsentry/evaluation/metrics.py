@@ -25,6 +25,15 @@ class Ranked(NamedTuple):
     counts: np.ndarray
 
 
+class Counted(NamedTuple):
+    """How many records of a unit have each true class and verdict."""
+
+    truth: pl.Series
+    verdicts: pl.Series
+    units: np.ndarray
+    counts: np.ndarray
+
+
 def encode(
     truth: pl.Series, verdicts: pl.Series, learned: list[str]
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -48,30 +57,27 @@ def score_verdicts(
     """`truth` and `verdicts` are names, and `scores` are higher for an attack."""
     counts = np.ones(len(truth))
     ranked = Ranked((truth != learned[0]).to_numpy(), scores, units, counts)
-    return score_counts(truth, verdicts, units, counts, ranked, learned)
+    return score_counts(Counted(truth, verdicts, units, counts), ranked, learned)
 
 
-def score_counts(
-    truth: pl.Series,
-    verdicts: pl.Series,
-    units: np.ndarray,
-    counts: np.ndarray,
-    ranked: Ranked,
-    learned: list[str],
-) -> Scores:
-    """The one scorer. Each row stands for so many records."""
+def score_counts(counted: Counted, ranked: Ranked, learned: list[str]) -> Scores:
+    """Every score of verdicts is computed here."""
+    truth, verdicts, units, counts = counted
     true, called, names = encode(truth, verdicts, learned)
     units = np.unique(units, return_inverse=True)[1]
-    groups, size = units % GROUPS, len(names)
+    groups = units % GROUPS
+    size = len(names)
     cells = (groups * size + true) * size + called
     by_group = np.bincount(cells, counts, GROUPS * size**2).astype(int).reshape(GROUPS, size, size)
     # Rubin's Bayesian bootstrap. The last two weights are for the units that are added.
     weights = np.random.default_rng(0).standard_exponential((DRAWS, GROUPS + 2))
     sizes = [unit_size(np.bincount(units, counts * side)) for side in (true == 0, true > 0)]
     auc, auc_interval = _auc(ranked, sizes, weights)
-    bound = upper_bound(*_by_unit(units, counts * (true == 0), called > 0))
+    alarms, normals = _by_unit(units, counts * (true == 0), called > 0)
+    bound = upper_bound(alarms, normals)
     intervals = _share_intervals(true, called, units, counts)
     intervals |= _class_intervals(by_group, true, units, counts, weights)
+    intervals |= {"false_alarm_rate": [0, bound], "auc": auc_interval}
     attacks = counts * (true > 0)
     return _scores(
         by_group.sum(axis=0),
@@ -79,13 +85,7 @@ def score_counts(
         auc=_number(auc),
         false_alarm_rate_bound=bound,
         unknown_rate=float(attacks[(verdicts == UNKNOWN).to_numpy()].sum() / max(attacks.sum(), 1)),
-        intervals={
-            name: ends
-            for name, ends in (
-                intervals | {"false_alarm_rate": [0, bound], "auc": auc_interval}
-            ).items()
-            if not np.isnan(ends).any()
-        },
+        intervals={name: ends for name, ends in intervals.items() if not np.isnan(ends).any()},
     )
 
 
@@ -94,18 +94,18 @@ def pool(rounds: list[Scores]) -> Scores:
 
     Rounds may share records, so together they support no tighter a bound or interval than each.
     """
-    names = list(dict.fromkeys(name for each in rounds for name in each["confusion"]["labels"]))
+    names = list(dict.fromkeys(name for scores in rounds for name in scores["confusion"]["labels"]))
     confusion = np.zeros((len(names), len(names)), int)
-    for each in rounds:
-        places = [names.index(name) for name in each["confusion"]["labels"]]
-        confusion[np.ix_(places, places)] += each["confusion"]["counts"]
+    for scores in rounds:
+        places = [names.index(name) for name in scores["confusion"]["labels"]]
+        confusion[np.ix_(places, places)] += scores["confusion"]["counts"]
     return _scores(
         confusion,
         names,
-        auc=mean(each["auc"] for each in rounds),
-        microseconds_per_record=mean(each.get("microseconds_per_record") for each in rounds),
-        false_alarm_rate_bound=max(each["false_alarm_rate_bound"] for each in rounds),
-        intervals={"accuracy": mean(each["intervals"]["accuracy"] for each in rounds)},
+        auc=mean(scores["auc"] for scores in rounds),
+        microseconds_per_record=mean(scores.get("microseconds_per_record") for scores in rounds),
+        false_alarm_rate_bound=max(scores["false_alarm_rate_bound"] for scores in rounds),
+        intervals={"accuracy": mean(scores["intervals"]["accuracy"] for scores in rounds)},
     )
 
 
@@ -156,12 +156,12 @@ def trade_off(attack: np.ndarray, scores: np.ndarray) -> Curve:
     if not caught[-1] or not alarms[-1]:
         return {}
     # Dense where false alarms or misses are few, which is where a threshold is chosen.
-    marks = [
+    points = [
         np.searchsorted(alarms, np.geomspace(1, alarms[-1], CURVE_POINTS // 3)),
         np.searchsorted(caught, caught[-1] + 1 - np.geomspace(1, caught[-1], CURVE_POINTS // 3)),
         np.searchsorted(caught, np.linspace(0, caught[-1], CURVE_POINTS // 3)),
     ]
-    kept = np.unique(np.minimum(np.concatenate(marks), len(last) - 1))
+    kept = np.unique(np.minimum(np.concatenate(points), len(last) - 1))
     return {
         "threshold": scores[order][last][kept].tolist(),
         "false_alarm_rate": (alarms / alarms[-1])[kept].tolist(),
@@ -186,9 +186,8 @@ def costs(
 
 def brier_scores(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Each record's squared error. This proper score varies less than a count of errors."""
-    return ((probabilities - (truth[:, None] == np.arange(probabilities.shape[1]))) ** 2).sum(
-        axis=1
-    )
+    is_true_class = truth[:, None] == np.arange(probabilities.shape[1])
+    return ((probabilities - is_true_class) ** 2).sum(axis=1)
 
 
 def advantage(ours: np.ndarray, theirs: np.ndarray, units: np.ndarray | None = None) -> float:
@@ -248,12 +247,12 @@ def _share_intervals(
         "recall": (attack, flagged),
         "f1": (attack | flagged, attack & flagged),  # Jaccard's index, from which F1 follows
     }
-    found = {
+    intervals = {
         name: interval(*_by_unit(units, counts * among, hit))
         for name, (among, hit) in shares.items()
         if among.any()
     }
-    return found | {"f1": [2 * end / (1 + end) for end in found.get("f1", [np.nan])]}
+    return intervals | {"f1": [2 * end / (1 + end) for end in intervals.get("f1", [np.nan])]}
 
 
 def _class_intervals(
@@ -290,19 +289,18 @@ def _auc(ranked: Ranked, unit_sizes: list[float], weights: np.ndarray) -> tuple[
     def beaten(normals: np.ndarray) -> np.ndarray:
         return np.cumsum(normals, axis=-1) - normals / 2
 
-    bins, sides = (
-        min(len(levels), 2000),
-        (ranked.counts * ~ranked.attack, ranked.counts * ranked.attack),
-    )
+    bins = min(len(levels), 2000)
+    sides = ranked.counts * ~ranked.attack, ranked.counts * ranked.attack
     cells = units % GROUPS * bins + ranks * bins // len(levels)
-    normals, attacks = (np.bincount(cells, s, GROUPS * bins).reshape(-1, bins) for s in sides)
+    normals, attacks = (np.bincount(cells, side, GROUPS * bins).reshape(-1, bins) for side in sides)
     # How often each group's attacks outrank each group's normal records.
-    wins, own = attacks @ beaten(normals).T, weights[:, :GROUPS]
-    seen = own @ np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
+    wins = attacks @ beaten(normals).T
+    group_weights = weights[:, :GROUPS]
+    seen = group_weights @ np.c_[normals.sum(axis=1), attacks.sum(axis=1)]
     normals, attacks = (np.bincount(ranks, side) for side in sides)
     with np.errstate(invalid="ignore"):
         area = (attacks * beaten(normals)).sum() / (attacks.sum() * normals.sum())
-        drawn = (own @ wins * own).sum(axis=1) / seen.prod(axis=1)
+        drawn = (group_weights @ wins * group_weights).sum(axis=1) / seen.prod(axis=1)
         # The share of the pairs without an added unit.
         pairs = (seen / (seen + weights[:, GROUPS:] * unit_sizes)).prod(axis=1)
     ends = np.quantile(drawn * pairs, TAILS[0]), np.quantile(1 - (1 - drawn) * pairs, TAILS[1])

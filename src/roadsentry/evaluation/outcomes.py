@@ -22,7 +22,7 @@ def numbered(records: pl.DataFrame, domain: Domain) -> pl.DataFrame:
     Those are the wait since the record before it, so a tenth of the records has a tenth of the
     time. A wait that would close an incident is a gap in the recording, and not time under watch.
     """
-    waits = pl.concat(waits_before(own["time"], domain) for _, own in recordings_of(records))
+    waits = pl.concat(waits_before(rows["time"], domain) for _, rows in recordings_of(records))
     return records.with_row_index("record").with_columns(wait_=waits)
 
 
@@ -33,7 +33,7 @@ def waits_before(times: pl.Series, domain: Domain) -> pl.Series:
 
 
 def clean_hours(records: pl.DataFrame) -> float:
-    """Of `numbered` records. Injected copies add none, and a shared stretch counts once."""
+    """Take `numbered` records. Injected copies add no time, and a shared stretch counts once."""
     genuine = records.lazy().filter(~pl.col("injected"))
     seconds = pl.col("wait_").cast(pl.Float64) / pl.col("recording").n_unique().over("unit")
     return genuine.select(seconds.filter(pl.col("label") == NORMAL).sum()).collect().item() / 3600
@@ -56,7 +56,8 @@ def score_records(
 
 def score_incidents(records: pl.DataFrame, verdicts: pl.Series, domain: Domain) -> IncidentScores:
     """False incidents in injected copies do not count, as those add no hours."""
-    rule, alerts = domain.grouping.rule, alerts_of_verdicts(records, verdicts, domain)
+    rule = domain.grouping.rule
+    alerts = alerts_of_verdicts(records, verdicts, domain)
     attacks = number_episodes(attack_records(records, domain), rule)
     counted = records.filter(~pl.col("injected") | (pl.col("label") != NORMAL))["record"]
     return score_alerts(alerts, attacks, rule, clean_hours(records), counted)

@@ -1,4 +1,4 @@
-"""The score of a detector, as every part of Roadsentry passes it on, stores it and prints it.
+"""The score of a detector, as all of Roadsentry passes it on, stores it and prints it.
 
 These are typed dictionaries, so a score is the JSON of `evaluate --json` and of `result.json` as it
 stands. A fraction that the records leave undefined is None.
@@ -161,8 +161,8 @@ class Result(TrainingFacts):
 
 # The test scores by which versions are listed.
 COMPARED = (
-    *("records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate"),
-    *("false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record"),
-    *("false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound"),
-    *("episodes", "episodes_found"),
-)
+    "records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate",
+    "false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record",
+    "false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound",
+    "episodes", "episodes_found",
+)  # fmt: skip

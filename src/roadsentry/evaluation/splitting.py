@@ -1,4 +1,4 @@
-"""Which side each unit is on."""
+"""Which part of a split each unit is in."""
 
 import numpy as np
 import polars as pl
@@ -14,19 +14,20 @@ PART = pl.Enum(PARTS)
 def split_units(records: pl.DataFrame, split: Split, seed: int, with_test: bool) -> pl.Series:
     """The part of each record, by `unit`. Without a test part, its share goes to training."""
     shares = split.model_dump(exclude={"order"})
-    wanted = [side for side, part in enumerate(PARTS) if with_test or part != "test"]
+    wanted = [part for part, name in enumerate(PARTS) if with_test or name != "test"]
     units, unit_of_row = np.unique(records["unit"].to_numpy(), return_inverse=True)
     if split.order == "chronological":
-        shares["test"] *= with_test
+        if not with_test:
+            shares["test"] = 0
         shares["train"] = 1 - sum(shares.values())
         order = ["train", "validation", "selection", "test"]
-        sides = _cut(_progress(records, unit_of_row), order, shares)
+        parts = _cut(_progress(records, unit_of_row), order, shares)
     else:
         positions = hash_positions(units, seed)
-        sides = _cut(positions, ["test", "validation", "selection", "train"], shares)
-        sides[~np.isin(sides, wanted)] = PARTS.index("train")
-        _reach_every_side(records.with_columns(unit=unit_of_row), sides, positions, wanted)
-    return pl.Series("part", PARTS, PART).gather(sides[unit_of_row])
+        parts = _cut(positions, ["test", "validation", "selection", "train"], shares)
+        parts[~np.isin(parts, wanted)] = PARTS.index("train")
+        _reach_every_part(records.with_columns(unit=unit_of_row), parts, positions, wanted)
+    return pl.Series("part", PARTS, PART).gather(parts[unit_of_row])
 
 
 def assign_folds(records: pl.DataFrame, folds: int, seed: int) -> np.ndarray:
@@ -50,9 +51,9 @@ def hash_positions(units: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _cut(positions: np.ndarray, order: list[str], shares: dict[str, float]) -> np.ndarray:
-    bounds = np.cumsum([shares[part] for part in order[:-1]])
-    sides = np.array([PARTS.index(part) for part in order])
-    return sides[np.searchsorted(bounds, positions, side="right")]
+    bounds = np.cumsum([shares[name] for name in order[:-1]])
+    parts = np.array([PARTS.index(name) for name in order])
+    return parts[np.searchsorted(bounds, positions, side="right")]
 
 
 def _progress(records: pl.DataFrame, unit_of_row: np.ndarray) -> np.ndarray:
@@ -64,15 +65,42 @@ def _progress(records: pl.DataFrame, unit_of_row: np.ndarray) -> np.ndarray:
     return first
 
 
-def _reach_every_side(
-    records: pl.DataFrame, sides: np.ndarray, positions: np.ndarray, wanted: list[int]
+def _reach_every_part(
+    records: pl.DataFrame, parts: np.ndarray, positions: np.ndarray, wanted: list[int]
 ) -> None:
-    """Move units until each class is on every side that it can reach.
+    """Move units until each class is in every part that it can reach.
 
     Recordings are taken in turn, so that adding a file moves no earlier unit. The exception is a
     new class in units that earlier files have too, as in an attacked copy of a clean drive.
     """
-    members = (
+    members = _classes_of_units(records)
+    # How many units each class has in each part, in the recordings so far.
+    held = np.zeros((members["label"].to_numpy().max(initial=0) + 1, len(PARTS)), int)
+    end = 0
+    for count in members["recording"].rle().struct["len"]:
+        start, end = end, end + count
+        units, labels, sizes, movable = (
+            members[name][:end].to_numpy() for name in ("unit", "label", "len", "movable")
+        )
+        np.add.at(held, (labels[start:], parts[units[start:]]), 1)
+        for label in sorted(np.unique(labels[start:]), key=lambda label: held[label].sum()):
+            for part in (part for part in wanted if not held[label, part]):
+                # A move may empty a part only for the sake of one that matters more.
+                needed = (held[labels, parts[units]] == 1) & (parts[units] <= part)
+                free = (labels == label) & movable & ~np.isin(units, units[needed])
+                rows = start + np.flatnonzero(free[start:])
+                if len(rows):
+                    has_others = held[label, parts[units[rows]]] > 1
+                    best = np.lexsort([positions[units[rows]], sizes[rows], has_others])[-1]
+                    unit = units[rows[best]]
+                    held[labels[units == unit], parts[unit]] -= 1
+                    held[labels[units == unit], part] += 1
+                    parts[unit] = part
+
+
+def _classes_of_units(records: pl.DataFrame) -> pl.DataFrame:
+    """A row for each unit and class, with its first recording and its number of records."""
+    return (
         records.select(pl.col("recording").rle_id(), "unit", pl.col("label").rank("dense"))
         .drop_nulls("label")
         .group_by("unit", "label")
@@ -83,23 +111,3 @@ def _reach_every_side(
         )
         .sort("recording")
     )
-    # How many units each class has on each side, in the recordings so far.
-    held = np.zeros((members["label"].to_numpy().max(initial=0) + 1, len(PARTS)), int)
-    end = 0
-    for count in members["recording"].rle().struct["len"]:
-        start, end = end, end + count
-        units, labels, sizes, movable = (
-            members[name][:end].to_numpy() for name in ("unit", "label", "len", "movable")
-        )
-        np.add.at(held, (labels[start:], sides[units[start:]]), 1)
-        for label in sorted(np.unique(labels[start:]), key=lambda label: held[label].sum()):
-            for side in (side for side in wanted if not held[label, side]):
-                # A move may empty a side only for the sake of one that matters more.
-                needed = (held[labels, sides[units]] == 1) & (sides[units] <= side)
-                free = (labels == label) & movable & ~np.isin(units, units[needed])
-                if len(rows := start + np.flatnonzero(free[start:])):
-                    spare = held[label, sides[units[rows]]] > 1
-                    unit = units[rows[np.lexsort([positions[units[rows]], sizes[rows], spare])[-1]]]
-                    held[labels[units == unit], sides[unit]] -= 1
-                    held[labels[units == unit], side] += 1
-                    sides[unit] = side

@@ -5,7 +5,7 @@ import polars as pl
 
 from roadsentry.domains.contracts.domain import Domain
 from roadsentry.evaluation.alerts import attack_records
-from roadsentry.evaluation.metrics import GROUPS, Ranked, score_counts
+from roadsentry.evaluation.metrics import GROUPS, Counted, Ranked, score_counts
 from roadsentry.evaluation.outcomes import waits_before
 from roadsentry.evaluation.scores import Scores
 from roadsentry.reading.recordings import NORMAL
@@ -19,7 +19,9 @@ SAME_MOMENT = 0.1
 
 class Tally:
     def __init__(self, domain: Domain) -> None:
-        self.domain, self.clean_seconds = domain, 0.0
+        self.domain = domain
+        self.clean_seconds = 0.0
+        self.unreadable_attacks = 0
         self.unlabelled = pl.Series(dtype=pl.Int64)
         self._cells: list[pl.DataFrame] = []
         self._ranked: list[pl.DataFrame] = []
@@ -28,8 +30,10 @@ class Tally:
         self._is_exact = True
 
     def add(self, records: pl.DataFrame, verdicts: pl.DataFrame, silent: pl.Series) -> None:
-        """Sound records of one `recording`, with their classes. The `silent` ones are genuine."""
-        name, label, domain = records["recording"][0], pl.col("label"), self.domain
+        """Add sound records of one `recording`, with their classes. `silent` ones are genuine."""
+        name = records["recording"][0]
+        label = pl.col("label")
+        domain = self.domain
         times = pl.concat([self._latest.get(name, records["time"][:1]), records["time"]])
         self._latest[name] = times.top_k(1)
         waits = waits_before(times, domain)[1:].filter(records["label"] == NORMAL)
@@ -58,8 +62,18 @@ class Tally:
     def scores(self, learned: list[str]) -> Scores:
         cells, ranked = pl.concat(self._cells), pl.concat(self._ranked)
         return score_counts(
-            *(cells["label"], cells["verdict"], cells["unit"].to_numpy(), cells["len"].to_numpy()),
-            Ranked(*(ranked[name].to_numpy() for name in ("attack", "score", "unit", "len"))),
+            Counted(
+                truth=cells["label"],
+                verdicts=cells["verdict"],
+                units=cells["unit"].to_numpy(),
+                counts=cells["len"].to_numpy(),
+            ),
+            Ranked(
+                attack=ranked["attack"].to_numpy(),
+                scores=ranked["score"].to_numpy(),
+                units=ranked["unit"].to_numpy(),
+                counts=ranked["len"].to_numpy(),
+            ),
             learned,
         )
 
@@ -72,14 +86,16 @@ class Tally:
             )
             whole = pl.concat([rough] if self._is_exact else [self._ranked[0], rough])
             counts = whole.group_by("unit", "score", "attack").agg(pl.sum("len"))
-            self._ranked, self._is_exact = [counts.select(rows.columns)], False
+            self._ranked = [counts.select(rows.columns)]
+            self._is_exact = False
 
     def _thinned(self, records: pl.DataFrame) -> pl.DataFrame:
-        rule, records = self.domain.grouping.rule, records.filter(pl.col("label") != NORMAL)
+        rule = self.domain.grouping.rule
+        records = records.filter(pl.col("label") != NORMAL)
         attacks = attack_records(records, self.domain, "line", "verdict_")
         clock = rule.clock(attacks["time"].to_numpy(), attacks["record"].to_numpy())
         moment = pl.Series("moment", np.floor(clock / (rule.quiet_seconds * SAME_MOMENT)))
-        alike = pl.struct("thread", "label", "verdict_", moment)
+        alike = pl.struct("group_key", "label", "verdict_", moment)
         first, last = alike.is_first_distinct(), alike.is_last_distinct()
         attacks = attacks.with_columns(count=pl.len().over(alike) * first, kept=first | last)
         subjects = self.domain.grouping.subjects(records.filter(attacks["kept"])).cast(pl.String)

@@ -33,6 +33,7 @@ REFUSALS = {
     422: "The body cannot be read, or lacks columns.",
     429: "There are too many sources.",
 }
+SECURITY_SCHEMES = {"token": {"type": "http", "scheme": "bearer"}}
 SOURCE = {
     "name": "source",
     "in": "query",
@@ -42,45 +43,70 @@ SOURCE = {
 
 
 def create_app(sessions: Sessions, token: str | None = None) -> FastAPI:
-    champion, metrics = sessions.champion, Metrics(sessions)
+    detector = sessions.champion.current.detector
     # FastAPI's own pages load their scripts from a CDN.
     app = FastAPI(
         title="Roadsentry",
-        summary=f"Verdicts and incidents for {champion.current.detector.domain} records.",
+        summary=f"Verdicts and incidents for {detector.domain} records.",
         version=__version__,
         docs_url=None,
         redoc_url=None,
         lifespan=lambda app: _background_tasks(sessions),
     )
-    guarded: dict[str, Any] = {"security": [{"token": []}]} if token else {}
+    _add_routes(app, Routes(sessions, token))
+    if token:
+        app.openapi()["components"]["securitySchemes"] = SECURITY_SCHEMES
+    return app
 
-    def admit(request: Request) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if token and not (
-            scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode())
-        ):
-            detail = f"{REFUSALS[401]} Send it as `Authorization: Bearer TOKEN`."
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
-    @app.post(
+def _add_routes(app: FastAPI, routes: "Routes") -> None:
+    detector = routes.champion.current.detector
+    guarded: dict[str, Any] = {"security": [{"token": []}]} if routes.token else {}
+    request = {"parameters": [SOURCE], **schemas.request_body(detector.profile.inputs)}
+    refusals: dict[int | str, dict[str, Any]] = {
+        status: {"description": why, "model": schemas.Refusal} for status, why in REFUSALS.items()
+    }
+    add = app.add_api_route
+    add(
         "/score",
+        routes.score,
+        methods=["POST"],
         response_model=schemas.Answer,
-        responses={
-            c: {"description": why, "model": schemas.Refusal} for c, why in REFUSALS.items()
-        },
-        openapi_extra={
-            **guarded,
-            "parameters": [SOURCE],
-            **schemas.request_body(champion.current.detector.profile.inputs),
-        },
+        responses=refusals,
+        openapi_extra=guarded | request,
     )
-    async def score(request: Request) -> Response:
+    add(
+        "/sources/{source}",
+        routes.end_source,
+        methods=["DELETE"],
+        response_model=schemas.SourceSummary,
+        openapi_extra=guarded,
+    )
+    add("/model", routes.model, openapi_extra=guarded)
+    add("/health", routes.health)
+    add("/metrics", routes.prometheus, response_class=PlainTextResponse, openapi_extra=guarded)
+    for path in "/docs", "/":
+        add(path, routes.docs, include_in_schema=False)
+
+
+class Routes:
+    """Their names and docstrings are part of the OpenAPI document."""
+
+    def __init__(self, sessions: Sessions, token: str | None) -> None:
+        self.sessions = sessions
+        self.champion = sessions.champion
+        self.metrics = Metrics(sessions)
+        self.token = token
+
+    async def score(self, request: Request) -> Response:
         """A verdict for each record, in order, and the incidents that they open or close."""
-        started, status = time.perf_counter(), 500
+        started = time.perf_counter()
+        status = 500
         try:
-            admit(request)
-            source, body = _source(request), await _body(request)
-            answer = sessions.score(body, request.headers.get("content-type", ""), source)
+            self._check_token(request)
+            source = _source(request)
+            body = await _body(request)
+            answer = self.sessions.score(body, request.headers.get("content-type", ""), source)
             status = 200
             return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
         except HTTPException as refusal:
@@ -90,58 +116,57 @@ def create_app(sessions: Sessions, token: str | None = None) -> FastAPI:
             status = STATUSES.get(type(error), 422)
             raise HTTPException(status, str(error)) from error
         finally:
-            metrics.requests.labels(status).observe(time.perf_counter() - started)
+            self.metrics.requests.labels(status).observe(time.perf_counter() - started)
 
-    @app.delete("/sources/{source}", response_model=schemas.SourceSummary, openapi_extra=guarded)
-    async def end_source(source: str, request: Request) -> Any:
+    async def end_source(self, source: str, request: Request) -> Any:
         """Close a source's incidents, forget its context, and sum up what it sent."""
-        admit(request)
-        if source not in sessions.by_source:
+        self._check_token(request)
+        if source not in self.sessions.by_source:
             raise HTTPException(404, "No source has this name. It may have been idle for too long.")
-        return sessions.end(source)
+        return self.sessions.end(source)
 
-    @app.get("/model", openapi_extra=guarded)
-    async def model(request: Request) -> schemas.About:
+    async def model(self, request: Request) -> schemas.About:
         """The detector in service, the columns that it takes, and the service's limits."""
-        admit(request)
-        detector, bundle = champion.current
+        self._check_token(request)
+        detector, bundle = self.champion.current
         return schemas.About(
-            model=champion.model,
+            model=self.champion.model,
             bundle=bundle,
             domain=detector.domain,
             labels=detector.labels,
             inputs=detector.profile.inputs,
             about=detector.about,
-            problem=champion.problem,
+            problem=self.champion.problem,
             limits={
                 "bytes": MOST_BYTES,
                 "records": MOST_RECORDS,
-                "sources": sessions.most_sources,
+                "sources": self.sessions.most_sources,
                 "idle_seconds": IDLE_SECONDS,
             },
         )
 
-    @app.get("/health")
-    async def health() -> schemas.Health:
+    async def health(self) -> schemas.Health:
         """Answers while the service can score. It needs no token."""
+        champion = self.champion
         stale = champion.problem is not None
         return schemas.Health(status="stale" if stale else "ok", bundle=champion.current.bundle)
 
-    @app.get("/metrics", response_class=PlainTextResponse, openapi_extra=guarded)
-    async def prometheus(request: Request) -> Response:
+    async def prometheus(self, request: Request) -> Response:
         """Counts and times, for Prometheus."""
-        admit(request)
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        self._check_token(request)
+        return Response(self.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", include_in_schema=False)
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> HTMLResponse:
+    async def docs(self) -> HTMLResponse:
         return HTMLResponse(Path(__file__).with_name("docs.html").read_bytes())
 
-    if token:
-        schemes = {"token": {"type": "http", "scheme": "bearer"}}
-        app.openapi()["components"]["securitySchemes"] = schemes
-    return app
+    def _check_token(self, request: Request) -> None:
+        if not self.token:
+            return
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        is_right = hmac.compare_digest(token.encode(), self.token.encode())
+        if scheme.lower() != "bearer" or not is_right:
+            detail = f"{REFUSALS[401]} Send it as `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
 @asynccontextmanager
@@ -175,12 +200,14 @@ def _source(request: Request) -> str | None:
 
 async def _body(request: Request) -> bytes:
     """Counted as it arrives, since a client need not say how long it is."""
-    pieces, size = [], 0
+    pieces = []
+    size = 0
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for piece in request.stream():
                 pieces.append(piece)
-                if (size := size + len(piece)) > MOST_BYTES:
+                size += len(piece)
+                if size > MOST_BYTES:
                     raise TooLargeError(
                         f"A request may hold {MOST_BYTES >> 20} MB. Send several smaller ones."
                     )

@@ -12,7 +12,7 @@ from roadsentry.detection.files import check_domain, for_detection
 from roadsentry.domains import get_domain, open_source
 from roadsentry.domains.contracts.domain import Domain
 from roadsentry.errors import DataError
-from roadsentry.reading.recordings import Recording
+from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
 
 NAME = "the request"
@@ -31,14 +31,46 @@ class Body(Source):
     live = True  # so that readers keep the records in the caller's order
 
 
-def read_records(body: bytes, media_type: str, detector: Detector) -> pl.DataFrame:
-    domain = get_domain(detector.domain)
-    is_json = media_type.partition(";")[0].strip().lower() == "application/json"
-    return (
-        domain.reader.from_table(_table(body, domain))
-        if is_json
-        else _recording(body, domain, detector)
-    )
+class BodyReader:
+    """Reads the bodies of one source, which usually all start with the same header."""
+
+    def __init__(self) -> None:
+        self._first_line = b""
+        self._format: Format | None = None
+
+    def read(self, body: bytes, media_type: str, detector: Detector) -> pl.DataFrame:
+        domain = get_domain(detector.domain)
+        if media_type.partition(";")[0].strip().lower() == "application/json":
+            return domain.reader.from_table(_table(body, domain))
+        _check_size(body.count(b"\n") // 2)  # before the work of reading it
+        recording = self._open_text(body, domain, detector)
+        chunks = list(recording.chunks()) if recording else []
+        if not any(map(len, chunks)):
+            raise DataError(
+                f"The body holds no {domain.noun}s in a known text format. Send lines of a log, "
+                "under their header if they have one, or a table with Content-Type: "
+                "application/json."
+            )
+        _check_size(sum(map(len, chunks)))
+        return pl.concat(chunks, how="vertical_relaxed")
+
+    def _open_text(self, body: bytes, domain: Domain, detector: Detector) -> Recording | None:
+        """The body is a piece of a text log, with its header if the format has one."""
+        if not body.strip() or b"\0" in body:
+            return None
+        source = Body(NAME, lambda: io.BytesIO(body if body.endswith(b"\n") else body + b"\n"))
+        if detector.about.get("reading"):
+            recording = open_source(source, for_detection(detector))
+            check_domain(detector, recording)
+            return recording
+        formats = list(domain.reader.formats)
+        first_line = body.partition(b"\n")[0]
+        # Trying every format costs as much as reading a thousand records.
+        if self._format and first_line == self._first_line:
+            formats.insert(0, self._format)
+        self._first_line = first_line
+        self._format = next((format for format in formats if format.recognises(source)), None)
+        return Recording(NAME, domain.name, self._format, [source]) if self._format else None
 
 
 def _table(body: bytes, domain: Domain) -> pl.DataFrame:
@@ -89,29 +121,7 @@ def _column(name: str, values: Sequence[Any], domain: Domain) -> pl.Series:
     )
 
 
-def _recording(body: bytes, domain: Domain, detector: Detector) -> pl.DataFrame:
-    """A piece of a text log, with its header if the format has one."""
-    _check_size(body.count(b"\n") // 2, 1)  # before the work of reading it
-    source = Body(NAME, lambda: io.BytesIO(body if body.endswith(b"\n") else body + b"\n"))
-    recording: Recording | None = None
-    is_text = body.strip() and b"\0" not in body
-    if is_text and detector.about.get("reading"):
-        check_domain(detector, recording := open_source(source, for_detection(detector)))
-    elif format := next(
-        (f for f in domain.reader.formats if is_text and f.recognises(source)), None
-    ):
-        recording = Recording(NAME, domain.name, format, [source])
-    chunks = list(recording.chunks()) if recording else []
-    if not any(map(len, chunks)):
-        raise DataError(
-            f"The body holds no {domain.noun}s in a known text format. Send lines of a log, under "
-            "their header if they have one, or a table with Content-Type: application/json."
-        )
-    _check_size(sum(map(len, chunks)), 1)
-    return pl.concat(chunks, how="vertical_relaxed")
-
-
-def _check_size(records: int, columns: int) -> None:
+def _check_size(records: int, columns: int = 1) -> None:
     if records > MOST_RECORDS or records * columns > MOST_CELLS:
         raise TooLargeError(
             f"A request may hold {MOST_RECORDS:,} records and {MOST_CELLS:,} cells. "

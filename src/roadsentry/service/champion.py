@@ -6,7 +6,7 @@ from roadsentry.detection.bundle import bundle_hash
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.precompiling import warm_up
 from roadsentry.errors import BundleError
-from roadsentry.progress import say
+from roadsentry.progress import say, say_warning
 from roadsentry.registry.lookup import Located, find_bundle
 
 
@@ -26,22 +26,20 @@ class Champion:
 
     def refresh(self) -> None:
         try:
-            found = find_bundle(self.model)
-            if bundle_hash(found.path) != self.current.bundle:
-                self.current = _load(found, self.current.detector.domain)
+            located = find_bundle(self.model)
+            if bundle_hash(located.path) != self.current.bundle:
+                self.current = _load(located, self.current.detector.domain)
                 self.changes += 1
                 say(f"{self.model} is now the bundle {self.current.bundle}.")
             self.problem = None
         except Exception as error:  # whatever the registry or a bundle raises, the service goes on
             if str(error) != self.problem:
-                say(
-                    f"Warning: the bundle {self.current.bundle} stays in service: {error}", "yellow"
-                )
+                say_warning(f"the bundle {self.current.bundle} stays in service: {error}")
             self.problem = str(error)
 
 
-def _load(found: Located, domain: str | None = None) -> Loaded:
-    detector = found.load()
+def _load(located: Located, domain: str | None = None) -> Loaded:
+    detector = located.load()
     if domain not in (None, detector.domain):
         raise BundleError(
             f"the new bundle is for {detector.domain} records, and callers send {domain} records. "

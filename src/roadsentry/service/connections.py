@@ -7,8 +7,8 @@ from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 # Half of the files that a process may usually have open.
 MOST_CONNECTIONS = 512
-# For a connection's first bytes; and between any later ones, which is what nginx allows.
-FIRST_SECONDS, QUIET_SECONDS = 10, 75
+FIRST_SECONDS = 10  # the longest wait for a connection's first bytes
+QUIET_SECONDS = 75  # the longest wait for later ones, which is what nginx allows
 
 
 class Connection(AutoHTTPProtocol):  # type: ignore[misc,valid-type]
@@ -22,9 +22,10 @@ class Connection(AutoHTTPProtocol):  # type: ignore[misc,valid-type]
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         if len(self.timers) >= MOST_CONNECTIONS:
-            self.timers.pop(quietest := next(iter(self.timers))).cancel()
+            quietest = next(iter(self.timers))
+            self.timers.pop(quietest).cancel()
             quietest.abort()
-        self._own_transport = transport
+        self._timed_transport = transport
         self._close_after(FIRST_SECONDS)
 
     def data_received(self, data: bytes) -> None:
@@ -37,9 +38,9 @@ class Connection(AutoHTTPProtocol):  # type: ignore[misc,valid-type]
 
     def _close_after(self, seconds: float) -> None:
         self._cancel_timer()
-        transport = self._own_transport
+        transport = self._timed_transport
         self.timers[transport] = asyncio.get_running_loop().call_later(seconds, transport.abort)
 
     def _cancel_timer(self) -> None:
-        if timer := self.timers.pop(self._own_transport, None):
+        if timer := self.timers.pop(self._timed_transport, None):
             timer.cancel()

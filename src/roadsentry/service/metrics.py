@@ -12,7 +12,8 @@ BUCKETS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.5, 2.0)
 
 class Metrics:
     def __init__(self, sessions: Sessions) -> None:
-        self.sessions, self.registry = sessions, CollectorRegistry()
+        self.sessions = sessions
+        self.registry = CollectorRegistry()
         self.requests = Histogram(
             "roadsentry_request_seconds",
             "Time to answer a scoring request, by HTTP status.",

@@ -11,7 +11,7 @@ class Records(BaseModel):
     records: list[dict[str, float | str | None]] = Field(description="One object for each record.")
 
 
-class Table(BaseModel):
+class ColumnsAndRows(BaseModel, title="Table"):
     columns: list[str]
     data: list[list[float | str | None]] = Field(description="One list for each record.")
 
@@ -75,7 +75,7 @@ class Refusal(BaseModel):
 
 def request_body(inputs: dict[str, Literal["number", "text"]]) -> dict[str, Any]:
     example = {name: 0 if kind == "number" else "00" for name, kind in inputs.items()}
-    tables = {"anyOf": [Records.model_json_schema(), Table.model_json_schema()]}
+    tables = {"anyOf": [Records.model_json_schema(), ColumnsAndRows.model_json_schema()]}
     content = {
         "application/json": {"schema": tables, "example": {"records": [example]}},
         "text/plain": {"schema": {"type": "string", "description": "Lines of a log, or CSV."}},

@@ -34,5 +34,5 @@ class Finding(NamedTuple):
     victim: str = ""
     method: str = ""
     cause: Any = None
-    line: int = 0
-    group: str = ""
+    line: int = 0  # the watch fills this in, and turns `row` into the record's number
+    group: str = ""  # the attack that detection has assigned it to

@@ -18,7 +18,7 @@ class IncidentRule(Component, kind="incident_rule"):
     `quiet_records`, where there is no time). The model's check fires at `least_records` flagged
     ones, and never with None.
 
-    Threads that each begin within `burst_seconds` of the last share an incident, after
+    Group keys that each appear within `burst_seconds` of the last share an incident, after
     `burst_after` of them. Unless the burst keeps them, it takes only the first record of each.
 
     An open incident must not hide what comes later. It gives way to a new one after
@@ -46,7 +46,7 @@ class IncidentRule(Component, kind="incident_rule"):
         return np.where(np.isnan(times), numbers * self.record_seconds, times)
 
     def is_gap(self, seconds: Any, records: Any) -> Any:
-        """Whether so long a wait parts two runs. Records count where the time is NaN."""
+        """Whether so long a wait ends an incident. Records count where the time is NaN."""
         timeless = seconds != seconds
         return (abs(seconds) > self.quiet_seconds) | (timeless & (records > self.quiet_records))
 
@@ -63,7 +63,7 @@ class Grouping(ABC):
         """For flagged records and their verdicts, a text that is equal within one attack."""
 
     def scopes(self, records: pl.DataFrame, labels: pl.Series) -> pl.Series:
-        """The same, for the threads that one burst may join. Each has its own clock."""
+        """A text that is equal for the group keys that one burst may join. Each has a clock."""
         return labels
 
     def targets(self, records: pl.DataFrame, subjects: pl.Series) -> pl.Series | None:

@@ -57,7 +57,7 @@ class Tracker(ABC):
         )
 
     def findings(self) -> list[Finding]:
-        """Those of the checks, in the records of the last update."""
+        """What the checks found in the records of the last update."""
         return []
 
     def faults(self, records: pl.DataFrame) -> list[Finding]:
@@ -73,7 +73,7 @@ class Tracker(ABC):
         return {}
 
     def newcomers(self, features: np.ndarray) -> np.ndarray | None:
-        """As `Grouping.newcomers`, from rows of features."""
+        """Which rows of features may join a burst, as `Grouping.newcomers` tells from records."""
         return None
 
     def without_context(self) -> str | None:

@@ -1,6 +1,6 @@
 """Which attack each flagged record and each finding belongs to.
 
-Each attack gets a group of its own, and each group an incident, so that none hides another.
+Each attack gets a group to itself, and each group an incident, so that none hides another.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from itertools import count, takewhile
 import numpy as np
 
 from roadsentry.detection.bursts import Bursts
-from roadsentry.detection.flagged import Coded, Flagged, thread_name
+from roadsentry.detection.flagged import Coded, Flagged, victim_key
 from roadsentry.domains.contracts.findings import Finding
 from roadsentry.domains.contracts.grouping import IncidentRule
 
@@ -35,7 +35,7 @@ class Attack:
         return np.logical_not(waited) | ((self.latest.time <= times) & (times <= self.until))
 
     def began_with(self, finding: Finding, rule: IncidentRule) -> bool:
-        """Within half of the quiet that ends an incident."""
+        """Whether both began within half of the quiet that ends an incident."""
         first = self.first
         return not rule.is_gap(2 * (finding.since - first.since), 2 * (finding.row - first.row))
 
@@ -45,14 +45,15 @@ class Attack:
         return finding.scope == self.first.scope and (is_wide or is_named)
 
 
-class Attribution:
-    """Flagged records go by their thread and their burst, until a finding names their victim."""
+class AttackAssigner:
+    """Flagged records go by their group key and burst, until a finding names their victim."""
 
     def __init__(self, rule: IncidentRule) -> None:
-        self.rule, self._bursts = rule, Bursts(rule)
+        self.rule = rule
+        self._bursts = Bursts(rule)
         self._attacks: dict[str, Attack] = {}
         self._live: list[Attack] = []
-        self._owners: dict[str, Attack] = {}  # by thread
+        self._owners: dict[str, Attack] = {}  # by group key
         self._numbers = count()
 
     def assign(
@@ -61,18 +62,22 @@ class Attribution:
         """The group of each record, and the findings with theirs. Both are in order."""
         numbers = flagged.numbers if flagged else np.zeros(0, int)
         if flagged and flagged.targets:
-            flagged = flagged._replace(threads=flagged.threads.with_victims(flagged.targets))
+            flagged = flagged._replace(group_keys=flagged.group_keys.with_victims(flagged.targets))
         groups: dict[str, int] = {}
-        codes, done, assigned = np.empty(len(numbers), int), 0, []
+        codes = np.empty(len(numbers), int)
+        done = 0  # how many records have their group
+        assigned = []
         for finding in findings:
-            if finding.kind is None:  # it is of a flagged record, whose group is not known yet
+            if finding.kind is None:  # it is about a flagged record, whose group is not known yet
                 assigned.append(finding)
                 continue
             attack = self._attack_on(finding)
             if finding.strong and not attack:
+                # The records before the finding go by the attacks that were known until then.
                 stop = int(numbers.searchsorted(finding.row))
                 self._assign_records(flagged, slice(done, stop), codes, groups)
-                attack, done = self._add_victim(finding), stop
+                done = stop
+                attack = self._add_victim(finding)
             if attack and finding.strong:
                 attack.latest = finding
                 attack.until = max(attack.until, finding.time + finding.hold)
@@ -83,7 +88,8 @@ class Attribution:
         self._assign_records(flagged, slice(done, len(numbers)), codes, groups)
         coded = Coded(codes, list(groups))
         return coded, [
-            own if own.group else _with_its_record(own, numbers, coded) for own in assigned
+            finding if finding.group else _with_its_record(finding, numbers, coded)
+            for finding in assigned
         ]
 
     def has_claimed(self, finding: Finding, time: float, record: int) -> bool:
@@ -100,7 +106,7 @@ class Attribution:
         return bool(self.rule.is_gap(finding.time - time, finding.row - record))
 
     def _attack_on(self, finding: Finding) -> Attack | None:
-        """The one under way that has its victim. A strong finding must be of its kind too."""
+        """The attack under way on its victim. A strong finding must also be of the same kind."""
         rule = self.rule
         self._live = [
             attack
@@ -108,31 +114,29 @@ class Attribution:
             if attack.first.scope != finding.scope
             or attack.goes_on(finding.time, finding.row, rule)
         ]
-        for attack in filter(lambda own: own.covers(finding), self._live):
+        for attack in self._live:
             is_same = finding.kind == attack.first.kind and finding.victim in attack.victims
-            if is_same or not finding.strong:
+            if attack.covers(finding) and (is_same or not finding.strong):
                 return attack
         return None
 
     def _add_victim(self, finding: Finding) -> Attack:
-        """To the attack that it began with, or to a new one."""
-        alike = (
-            attack
-            for attack in self._live
-            if (attack.first.scope, attack.first.kind) == (finding.scope, finding.kind)
-        )
-        attack = next((own for own in alike if own.began_with(finding, self.rule)), None)
-        attack = attack or self._begin(finding)
+        """Add its victim to the attack that it began with, or to a new one."""
+        for attack in self._live:
+            is_alike = (attack.first.scope, attack.first.kind) == (finding.scope, finding.kind)
+            if is_alike and attack.began_with(finding, self.rule):
+                break
+        else:
+            attack = self._begin(finding)
         attack.victims.add(finding.victim)
         if finding.subject:
             attack.subjects.add(finding.subject)
-        self._owners[thread_name(finding.scope, finding.subject if finding.victim else "")] = attack
+        self._owners[_group_key(finding)] = attack
         return attack
 
     def _begin(self, finding: Finding) -> Attack:
         """It takes over the records that were flagged before it showed, unless another has them."""
-        thread = thread_name(finding.scope, finding.subject if finding.victim else "")
-        group = self._bursts.going_on(thread, finding.time, finding.row)
+        group = self._bursts.going_on(_group_key(finding), finding.time, finding.row)
         if not (group or finding.victim):
             group = self._bursts.latest(finding.scope, finding.time, finding.row)
         earlier = self._attacks.get(group or "")
@@ -143,7 +147,9 @@ class Attribution:
             group = f"attack {next(self._numbers)}"
         if len(self._attacks) > MOST_ATTACKS:
             self._attacks = {attack.group: attack for attack in self._live}
-            self._owners = {k: own for k, own in self._owners.items() if own.group in self._attacks}
+            self._owners = {
+                key: owner for key, owner in self._owners.items() if owner.group in self._attacks
+            }
         self._attacks.pop(group, None)  # they are kept in the order in which they began
         attack = self._attacks[group] = Attack(group, finding, finding)
         self._live.append(attack)
@@ -152,26 +158,33 @@ class Attribution:
     def _assign_records(
         self, flagged: Flagged | None, rows: slice, codes: np.ndarray, groups: dict[str, int]
     ) -> None:
+        """Fill in `codes[rows]`, and add any new group to `groups`, which has each one's code."""
         if not flagged or rows.start == rows.stop:
             return
-        threads, times, numbers = flagged.threads[rows], flagged.times[rows], flagged.numbers[rows]
+        group_keys, scopes = flagged.group_keys[rows], flagged.scopes[rows]
+        times, numbers = flagged.times[rows], flagged.numbers[rows]
         newcomers = None if flagged.newcomers is None else flagged.newcomers[rows]
-        scopes = flagged.scopes[rows]
-        joined = self._bursts.join(threads, scopes, times, numbers, newcomers)
+        joined = self._bursts.join(group_keys, scopes, times, numbers, newcomers)
         recoded = np.array([groups.setdefault(name, len(groups)) for name in joined.names])
-        own = recoded[joined.codes]
+        codes[rows] = recoded[joined.codes]
+        if not self._owners:
+            return
         # An attack on many ids takes all the records of its scope that no other attack has.
-        wide = [thread_name(scope, "") for scope in scopes.names]
-        for names, owned in (wide, scopes.codes), (threads.names, threads.codes):
-            for code in np.flatnonzero(np.bincount(owned)).tolist() if self._owners else ():
-                if attack := self._owners.get(names[code]):
+        whole_scopes = Coded(scopes.codes, [victim_key(scope, "") for scope in scopes.names])
+        for keys in whole_scopes, group_keys:
+            for code in np.flatnonzero(np.bincount(keys.codes)).tolist():
+                if attack := self._owners.get(keys.names[code]):
                     goes_on = attack.goes_on(times, numbers, self.rule)
-                    during = ((numbers <= attack.latest.row) | goes_on) & (owned == code)
-                    own[during] = groups.setdefault(attack.group, len(groups))
-        codes[rows] = own
+                    during = ((numbers <= attack.latest.row) | goes_on) & (keys.codes == code)
+                    codes[rows][during] = groups.setdefault(attack.group, len(groups))
+
+
+def _group_key(finding: Finding) -> str:
+    """The key of the flagged records that belong with a finding."""
+    return victim_key(finding.scope, finding.subject if finding.victim else "")
 
 
 def _with_its_record(finding: Finding, numbers: np.ndarray, groups: Coded) -> Finding:
     if not finding.strong:
         return finding._replace(group=f"notices on {finding.subject}")
-    return finding._replace(group=groups.names[groups.codes[numbers.searchsorted(finding.row)]])
+    return finding._replace(group=groups.text(int(numbers.searchsorted(finding.row))))

@@ -1,7 +1,7 @@
-"""Waiting on sources that may block for ever, without being unable to do anything else."""
+"""Reading ahead in other threads, so that a source that blocks does not block its reader."""
 
 import queue
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from threading import Thread
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -15,33 +15,36 @@ class _End(NamedTuple):
     error: BaseException | None
 
 
-class Inbox(Generic[T]):
-    """Draws on each of `senders` in a thread of its own, at most `room` items ahead."""
+class Prefetcher(Generic[T]):
+    """Draws on each of `sources` in a thread of its own, at most `room` items ahead."""
 
-    def __init__(self, *senders: Iterable[T], room: int) -> None:
+    def __init__(self, *sources: Iterable[T], room: int) -> None:
         self._items: queue.Queue[Any] = queue.Queue(room)
-        self._sending = len(senders)
+        self._open_sources = len(sources)
         self._error: BaseException | None = None
         self._closed = False
-        self._threads = [Thread(target=self._draw, args=[s], daemon=True) for s in senders]
+        self._threads = [
+            Thread(target=self._draw, args=[source], daemon=True) for source in sources
+        ]
         for thread in self._threads:
             thread.start()
 
     @property
     def ended(self) -> bool:
-        """Whether all has been taken. A sender's error is raised here, after its last item."""
+        """Whether all has been taken. A source's error is raised here, after its last item."""
         if self._error:
             raise self._error
-        return not self._sending
+        return not self._open_sources
 
     def take(self, most: int, seconds: float = TICK_SECONDS) -> list[T]:
         """What has arrived, after a wait of up to `seconds` for the first item."""
         items: list[T] = []
         with suppress(queue.Empty):
-            while self._sending and not self._error and len(items) < most:
-                item = self._items.get(not items, seconds)
+            while self._open_sources and not self._error and len(items) < most:
+                item = self._items.get(block=not items, timeout=seconds)
                 if type(item) is _End:
-                    self._sending, self._error = self._sending - 1, item.error
+                    self._open_sources -= 1
+                    self._error = item.error
                 else:
                     items.append(item)
         return items
@@ -52,9 +55,9 @@ class Inbox(Generic[T]):
         for thread in self._threads:
             thread.join(wait_seconds)
 
-    def _draw(self, sender: Iterable[T]) -> None:
+    def _draw(self, source: Iterable[T]) -> None:
         try:
-            if all(map(self._put, sender)):
+            if all(map(self._put, source)):
                 self._put(_End(None))
         except BaseException as error:  # Polars' panics are not Exceptions
             self._put(_End(error))
@@ -67,3 +70,17 @@ class Inbox(Generic[T]):
                 continue
             return True
         return False
+
+
+def prefetch(items: Iterable[T]) -> Generator[T | None, None, None]:
+    """Make the next item on another core while this one is used. None means a wait."""
+    prefetcher = Prefetcher(items, room=1)
+    try:
+        while not prefetcher.ended:
+            if arrived := prefetcher.take(1):
+                yield from arrived
+            else:
+                yield None
+    finally:
+        # A thread that is inside Polars when Python exits can abort the process.
+        prefetcher.close(wait_seconds=1)

@@ -1,4 +1,4 @@
-"""The flagged records and findings of one group, while they keep coming."""
+"""A candidate for an incident: one group's flagged records and findings, while they keep coming."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,12 +13,14 @@ from roadsentry.domains.evidence import Explanation
 
 EVIDENCE_RECORDS = 32
 COUNTED_SUBJECTS = 1000
-KEPT_FINDINGS = 64
+KEPT_FINDINGS = 64  # and as many again, if they are strong
+
+FindingKey = tuple[str, tuple[str, ...], str]  # its subject, checks and method
 
 
 @dataclass
 class Rate:
-    """How many records a run had in each of its minutes."""
+    """How many records a candidate had in each of its minutes."""
 
     start: float | None = None
     minute: int = 0
@@ -35,7 +37,8 @@ class Rate:
         elapsed = np.clip((clock - self.start) // 60, self.minute, last)
         minutes = np.maximum.accumulate(elapsed.astype(int))
         so_far = np.arange(1, len(clock) + 1) - minutes.searchsorted(minutes) + self.counts[minutes]
-        self.minute, self.counts[minutes] = minutes[-1], so_far
+        self.minute = minutes[-1]
+        self.counts[minutes] = so_far
         usual = np.minimum(self.counts[0], self.counts[minutes - 1])
         limits = np.maximum(rule.surge_factor * usual, rule.surge_records)
         return int(np.append((minutes > 0) & (so_far >= limits), True).argmax())
@@ -43,7 +46,7 @@ class Rate:
 
 @dataclass
 class Streak:
-    """A run's latest verdicts of one class, and the `classes` that have had a long streak."""
+    """A candidate's latest verdicts of one class, and the `classes` that have had a long streak."""
 
     label: str = ""
     length: int = 0
@@ -51,12 +54,15 @@ class Streak:
 
     def changes(self, labels: Coded, least: int) -> list[int]:
         """The places at which a class, other than the first, has first had `least` in a row."""
-        codes, places, start = labels.codes, [], 0
+        codes = labels.codes
+        places = []
+        start = 0
         changes = (codes[1:] != codes[:-1]).nonzero()[0] + 1
         for end in (*changes.tolist(), len(codes)):
-            label = labels.names[codes[start]]
+            label = labels.text(start)
             before = self.length if label == self.label else 0
-            self.label, self.length = label, before + end - start
+            self.label = label
+            self.length = before + end - start
             if self.length >= least and label not in self.classes:
                 if self.classes:
                     places.append(start + max(least - before - 1, 0))
@@ -66,43 +72,40 @@ class Streak:
 
 
 @dataclass
-class Run:
-    """It is an incident from its `opening` finding on, and a notice if it has only weak ones.
-
-    `evidence` has the first few records, which the `explanation` is about. `findings` has the first
-    of each kind on each subject. More may come until the time `until`. `members` may list all
-    records. `news` is the latest finding with a victim or a method that was not yet `heard` of.
-    One that goes on from another run does not start before the `earliest` time.
+class Candidate:
+    """It is an incident from its `opening` finding on. With only weak findings it ends as a notice,
+    and with none it is dropped.
     """
 
     scope: str = ""
     start: float = np.nan
     end: float = np.nan
-    earliest: float = -np.inf
-    until: float = -np.inf
-    latest_record: int = 0
+    earliest: float = -np.inf  # one that goes on from another does not start before this time
+    until: float = -np.inf  # more findings may come until this time
+    latest_record: int = 0  # the number of its latest flagged record or finding
     first_record: int | None = None
     last_record: int | None = None
     first_line: int | None = None
     last_line: int | None = None
     first_subject: str = ""
     opening: Finding | None = None
-    count: int = 0
-    by_model: int = 0
+    count: int = 0  # its flagged records
+    by_model: int = 0  # those that the model flagged with no other check to go by
     score_sum: float = 0
     labels: Counter[str] = field(default_factory=Counter)
     subjects: Counter[str] = field(default_factory=Counter)
-    findings: dict[tuple[str, tuple[str, ...], str], Finding] = field(default_factory=dict)
-    heard: set[str] = field(default_factory=set)
-    news: Finding | None = None
+    findings: dict[FindingKey, Finding] = field(default_factory=dict)  # the first for each key
+    victims_and_methods: set[str] = field(default_factory=set)
+    escalation: Finding | None = None  # the latest finding that added a victim or a method
     streak: Streak = field(default_factory=Streak)
+    # The first few records with their features, and what is wrong with them.
     evidence: list[tuple[pl.DataFrame, np.ndarray]] = field(default_factory=list)
     explanation: Explanation | None = None
     id: str = ""
-    members: list[np.ndarray] | None = None
+    members: list[np.ndarray] | None = None  # the numbers of all flagged records, if asked for
     rate: Rate = field(default_factory=Rate)
 
-    def add(self, flagged: Flagged, rows: np.ndarray) -> None:
+    def add_records(self, flagged: Flagged, rows: np.ndarray) -> None:
         if self.count < EVIDENCE_RECORDS:
             self.evidence.append(flagged.evidence(rows[: EVIDENCE_RECORDS - self.count]))
             self.explanation = None
@@ -110,46 +113,51 @@ class Run:
             self.members.append(flagged.numbers[rows])
         if not self.count:
             self.first_record = int(flagged.numbers[rows[0]])
-            self.first_subject = flagged.subjects.names[flagged.subjects.codes[rows[0]]]
+            self.first_subject = flagged.subjects.text(rows[0])
             self.start = float(np.fmin(self.start, flagged.times[rows[0]]))
         self.count += len(rows)
         self.by_model += int(np.count_nonzero(flagged.by_model[rows]))
         self.score_sum += float(flagged.scores[rows].sum())
         self.last_record = int(flagged.numbers[rows[-1]])
-        self._reach(self.last_record, float(flagged.times[rows[-1]]))
+        self._advance_to(self.last_record, float(flagged.times[rows[-1]]))
         lines = flagged.lines[rows]
-        self._span(int(lines.min()), int(lines.max()))
+        self._cover_lines(int(lines.min()), int(lines.max()))
         self.labels.update(flagged.labels.tally(rows))
         self.subjects.update(flagged.subjects.tally(rows))
         if len(self.subjects) > 2 * COUNTED_SUBJECTS:
             self.subjects = Counter(dict(self.subjects.most_common(COUNTED_SUBJECTS)))
 
-    def note(self, finding: Finding) -> None:
-        """Its `row` is the number of its record. What is news always has room."""
-        kind, known = (finding.subject, finding.checks, finding.method), self.findings
+    def add_finding(self, finding: Finding) -> None:
+        """Its `row` is the number of its record."""
         if finding.since < self.earliest:
             finding = finding._replace(since=self.earliest)
-        is_news = finding.strong and self._hear(finding)
-        has_room = is_news or len(known) < KEPT_FINDINGS * (1 + finding.strong)
-        if finding.strong > known[kind].strong if kind in known else has_room:
-            known[kind] = finding
+        escalates = finding.strong and self._add_victim_and_method(finding)
+        key = finding.subject, finding.checks, finding.method
+        if key in self.findings:
+            is_kept = finding.strong and not self.findings[key].strong
+        else:
+            room = 2 * KEPT_FINDINGS if finding.strong else KEPT_FINDINGS
+            is_kept = escalates or len(self.findings) < room
+        if is_kept:
+            self.findings[key] = finding
             if self.is_dated_by(finding):
                 self.start = float(np.fmin(self.start, finding.since))
-        if is_news and self.opening:
-            self.news = finding
-        if finding.strong:
-            self.opening = self.opening or finding
+        if escalates and self.opening:
+            self.escalation = finding
+        if finding.strong and not self.opening:
+            self.opening = finding
         if self.is_dated_by(finding):
             self.until = max(self.until, finding.time + finding.hold)
-        self._reach(finding.row, finding.time)
-        self._span(finding.line, finding.line)
+        self._advance_to(finding.row, finding.time)
+        self._cover_lines(finding.line, finding.line)
 
-    def _hear(self, finding: Finding) -> bool:
-        """Whether it has a new victim or method. A check that bears the model out has neither."""
+    def _add_victim_and_method(self, finding: Finding) -> bool:
+        """Return whether either is new. A check that only bears the model out adds nothing."""
         victim = finding.subject if finding.victim == finding.subject else ""
-        new = {victim, finding.method} - self.heard - {""}
-        bears_out = not self.heard and self.opening and self.opening.subject == victim
-        self.heard |= new
+        known = self.victims_and_methods
+        new = {victim, finding.method} - known - {""}
+        bears_out = not known and self.opening and self.opening.subject == victim
+        known |= new
         return bool(new) and not bears_out
 
     def is_dated_by(self, finding: Finding) -> bool:
@@ -168,10 +176,11 @@ class Run:
         waited = rule.is_gap(time - self.end, record - self.latest_record)
         return bool(waited) and not self.end <= time <= self.until
 
-    def _span(self, first: int, last: int) -> None:
+    def _cover_lines(self, first: int, last: int) -> None:
         self.first_line = min(self.first_line or first, first)
         self.last_line = max(self.last_line or last, last)
 
-    def _reach(self, record: int, time: float) -> None:
+    def _advance_to(self, record: int, time: float) -> None:
         if record >= self.latest_record:
-            self.latest_record, self.end = record, time
+            self.latest_record = record
+            self.end = time

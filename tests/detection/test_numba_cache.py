@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from roadsentry.detection import compiled
-from roadsentry.detection.compiled import PACKAGE
+from roadsentry.detection import numba_cache
+from roadsentry.detection.numba_cache import PACKAGE
 
 COMMAND = [sys.executable, "-c", "from roadsentry.cli import main; main()"]
 KEPT = Path(__file__).parents[1] / "kept"
@@ -18,20 +18,21 @@ run = partial(subprocess.run, capture_output=True, text=True)
 
 
 @pytest.mark.slow
-def test_what_the_install_compiled_serves_a_user_who_may_not_write(tmp_path):
+def test_a_read_only_install_keeps_its_compiled_code_where_the_user_says(tmp_path):
     package, model = tmp_path / "roadsentry", KEPT / "format-1/flow/boosted"
     shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("*.nb[ic]"))
-    settings = {"HOME": str(package), "PATH": os.defpath, "PYTHONPATH": str(tmp_path)}
-    settings["NUMBA_DEBUG_CACHE"] = "1"
-    assert "data saved" in run([*COMMAND, "compile", model], env=settings).stdout
+    homeless = {"HOME": str(package), "PATH": os.defpath, "PYTHONPATH": str(tmp_path)}
+    settings = homeless | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DEBUG_CACHE": "1"}
     folders = [Path(folder) for folder, *_ in os.walk(package)]
     for folder in folders:
         folder.chmod(0o555)
     flows = model.with_name("simulated_flows.csv.gz")
+    compiled = run([*PLAIN_USER, *COMMAND, "compile", model], env=settings)
     watched = run([*PLAIN_USER, *COMMAND, "detect", model, flows], env=settings)
-    refused = run([*PLAIN_USER, *COMMAND, "compile"], env=settings)
+    refused = run([*PLAIN_USER, *COMMAND, "compile"], env=homeless)
     for folder in folders:
         folder.chmod(0o755)
+    assert "data saved" in compiled.stdout
     assert watched.returncode == 0, watched.stderr
     assert "data loaded" in watched.stdout and "data saved" not in watched.stdout
     assert "no place to keep compiled code" in refused.stderr
@@ -46,12 +47,10 @@ def test_without_a_model_every_domains_loops_are_compiled():
 
 
 @pytest.mark.parametrize("has_home", [True, False])
-def test_a_read_only_package_gets_a_copy_of_its_cache(tmp_path, monkeypatch, has_home):
-    (cache := tmp_path / "package" / "__pycache__").mkdir(parents=True)
-    (cache / "walk.nbi").write_bytes(b"index")
-    monkeypatch.setattr(compiled, "PACKAGE", cache.parent)
-    monkeypatch.setattr(compiled, "_is_writable", lambda path: has_home and path != cache.parent)
-    monkeypatch.setenv(compiled.SETTING, str(tmp_path / "home"))
-    compiled.find_cache()
-    (copy,) = Path(os.environ[compiled.SETTING]).rglob("*.nbi")
-    assert copy.read_bytes() == b"index" and compiled.is_temporary() != has_home
+def test_a_read_only_package_gets_a_folder_for_its_cache(tmp_path, monkeypatch, has_home):
+    monkeypatch.setattr(numba_cache, "_is_writable", lambda path: has_home and path != PACKAGE)
+    monkeypatch.setenv(numba_cache.SETTING, str(tmp_path))
+    numba_cache.ensure_cache_folder()
+    folder = Path(os.environ[numba_cache.SETTING])
+    assert folder.is_dir() and (folder == tmp_path) == has_home
+    assert numba_cache.is_temporary() != has_home
