@@ -57,6 +57,9 @@ def test_a_gateway_installs_the_list_and_runs_read_only_without_a_home():
         installed = {path.name.partition("-")[0] for path in environment.rglob("*.dist-info")}
         assert not installed & {"pandas", "pyarrow", "scipy", "scikit_learn", "mlflow"}
 
+        shown = subprocess.check_output([environment / "bin" / "roadsentry", "--help"], text=True)
+        assert "\n  detect " in shown and "\n  train " not in shown and "\n  serve " not in shown
+
         folders = [Path(folder) for folder, *_ in os.walk(scratch)]
         for folder in folders:
             folder.chmod(0o555)

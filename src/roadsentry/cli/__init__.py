@@ -17,10 +17,12 @@ from roadsentry.cli import (
     operating,
     training,
 )
+from roadsentry.cli.overview import CommandsByJob
 from roadsentry.environment import set_defaults
 from roadsentry.errors import RoadsentryWarning, explain
 
 app = typer.Typer(
+    cls=CommandsByJob,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -46,9 +48,9 @@ def _show_version(asked: bool) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    from roadsentry.progress import say
+    from roadsentry.progress import say_warning
 
-    say(f"Warning: {message}", "yellow")
+    say_warning(message)
 
 
 @app.callback()
