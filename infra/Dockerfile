@@ -19,7 +19,9 @@ RUN apt-get update \
     && git config --system safe.directory /workspace
 COPY --from=build /opt/roadsentry /opt/roadsentry
 # For this machine's processor. On another kind, a container compiles again when it first needs to.
-RUN /opt/roadsentry/bin/roadsentry compile
+# Numba reads only a cache that it may write to, and the user is not known yet.
+RUN NUMBA_CACHE_DIR=/tmp/numba /opt/roadsentry/bin/roadsentry compile \
+    && chmod -R a+rwX /tmp/numba
 
 # Compose runs the image as the workspace's owner, who has no home in it.
 ENV HOME=/tmp \

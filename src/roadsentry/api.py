@@ -163,8 +163,8 @@ def train(  # noqa: PLR0913 - the manual documents this signature
             training.paths,
             held_out.paths,
             entry,
-            Path(dbc) if dbc else None,
-            ReadOptions.of(label, reading),
+            dbc=Path(dbc) if dbc else None,
+            reading=ReadOptions.of(label, reading),
         )
     return _with_warnings(_versions_table(rows))
 
@@ -313,15 +313,18 @@ def inject(  # noqa: PLR0913, PLR0917 - the manual documents this signature
     --------
     >>> roadsentry.inject("drive.log", "attacked.csv", seed=1)
     """
-    from roadsentry.pipeline.injecting import inject_file
+    from roadsentry.pipeline.injecting import Attacker, inject_file
 
+    attacker = Attacker(
+        kinds=attacks,
+        aims=scenario,
+        seed=seed,
+        dbc=Path(dbc) if dbc else None,
+        detector=load(model) if model else None,
+    )
     with on_disk([file]) as inputs:
         options = ReadOptions.of(reading=reading)
-        dbc = Path(dbc) if dbc else None
-        detector = load(model) if model else None
-        injected = inject_file(
-            inputs.paths[0], Path(out), attacks, seed, options, scenario, dbc, detector
-        )
+        injected = inject_file(inputs.paths[0], Path(out), attacker, options)
     return InjectedCounts(injected.counts, injected.notes)
 
 
@@ -454,12 +457,11 @@ def mark(
     --------
     >>> roadsentry.mark("car", "drive.log", "3fa9-1c27be04d1", note="the new trailer unit")
     """
-    from roadsentry.operation.marking import add_mark
+    from roadsentry.operation.marking import RaisedIncident, add_mark
 
     with on_disk([file]) as inputs:
-        place = Workspace.find(workspace)
-        options = ReadOptions.of(reading=reading)
-        add_mark(place, name, inputs.paths[0], incident, attack, note, given=options)
+        raised = RaisedIncident(incident, inputs.paths[0], reading=ReadOptions.of(reading=reading))
+        add_mark(Workspace.find(workspace), name, raised, attack, note)
 
 
 def score(model: Model, table: pd.DataFrame) -> pd.DataFrame:

@@ -42,7 +42,14 @@ def test_a_read_only_install_keeps_its_compiled_code_where_the_user_says(tmp_pat
 def test_without_a_model_every_domains_loops_are_compiled():
     done = run([*COMMAND, "compile"], env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
     assert done.returncode == 0, done.stderr
-    loops = "scanner.scan", "blf.find_objects", "score_outcomes", "_slide", "_tally", "walk.average"
+    loops = (
+        "scanner.scan",
+        "blf.find_objects",
+        "compute_features",
+        "slide_windows",
+        "_tally",
+        "walk.average",
+    )
     assert not [name for name in loops if f"{name}-" not in done.stdout]
 
 

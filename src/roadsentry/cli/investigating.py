@@ -82,16 +82,9 @@ def mark(
         print(f"Incident {made.id} is no longer marked {made.judgement}.")
     else:
         file, incident = where
-        made = marking.add_mark(
-            Workspace.find(),
-            name,
-            Path(file),
-            incident,
-            judgement.attack,
-            judgement.note,
-            mute or [],
-            ReadOptions.of(reading=reading.as_dict()),
-        )
+        options = ReadOptions.of(reading=reading.as_dict())
+        raised = marking.RaisedIncident(incident, Path(file), mute or [], options)
+        made = marking.add_mark(Workspace.find(), name, raised, judgement.attack, judgement.note)
         print(f"Incident {made.id} is marked {made.judgement}: {made.reason}")
     print(f"The detector follows that after `roadsentry retrain {name}`.")
 

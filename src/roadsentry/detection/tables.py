@@ -11,7 +11,7 @@ from roadsentry.detection.detector import Detector
 from roadsentry.detection.watch import Watch
 from roadsentry.domains import DOMAINS, get_domain
 from roadsentry.domains.contracts.domain import Domain
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,10 +12,12 @@ import polars as pl
 
 from roadsentry.detection.bundle import load_bundle
 from roadsentry.detection.detector import Detector
-from roadsentry.detection.files import for_detection, open_for, watch_recordings
+from roadsentry.detection.files import for_detection, open_for
 from roadsentry.detection.incidents import MODEL_DIGITS, Incident
 from roadsentry.detection.marks import Mark
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.recorder import MARGIN_SECONDS, Excerpt
+from roadsentry.detection.running import watch_recordings
 from roadsentry.detection.summary import Summary
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.operation import folders
@@ -115,20 +117,18 @@ def _raise_again(
     detector: Detector, raised: RaisedIncident, margin: float
 ) -> tuple[Incident, list[Incident], list[Excerpt]]:
     """The incident, the others of its recording, and the records around it."""
-    alerts, excerpts = list[Incident](), list[Excerpt]()
+    closed, excerpts = list[Incident](), list[Excerpt]()
 
     def keep(excerpt: Excerpt) -> None:
-        is_same = not excerpts or excerpt.run is excerpts[0].run
+        is_same = not excerpts or excerpt.candidate is excerpts[0].candidate
         has_room = sum(len(kept.records) for kept in excerpts) < MOST_RECORDS
         if excerpt.incident.id[MODEL_DIGITS:] == raised.id[MODEL_DIGITS:] and is_same and has_room:
             excerpts.append(excerpt)
 
     recordings = open_for(detector, [raised.file], for_detection(detector, raised.reading))
-    for _ in watch_recordings(
-        detector, recordings, alerts.append, Summary(), raised.mute, listeners=[keep], margin=margin
-    ):
+    options = WatchOptions(mute=raised.mute, listeners=[keep], margin=margin, closed_only=True)
+    for _ in watch_recordings(detector, recordings, closed.append, Summary(), options):
         pass
-    closed = [alert for alert in alerts if alert.status == "closed"]
     if not excerpts:
         ids = ", ".join(alert.id for alert in closed[:10]) or "none"
         raise DataError(

@@ -100,7 +100,7 @@ class IncidentPage:
         )
 
     def _context(self, excerpt: Excerpt, rows: int) -> IncidentContext:
-        records, opened = excerpt.records, excerpt.run
+        records, opened = excerpt.records, excerpt.candidate
         timed = excerpt.incident.start is not None and not records["time"].has_nulls()
         if timed:
             x = records["time"].to_numpy() - opened.start

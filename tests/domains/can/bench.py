@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.detector import Detector
+from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.summary import Summary
 from roadsentry.detection.watch import Watch
 from roadsentry.domains.can.options import CanOptions
@@ -71,7 +72,7 @@ def checks_alone(profile, mutes=()):
 
 def watch(profile, records, mute=(), chunk=100_000):
     alerts = []
-    watching = Watch(checks_alone(profile), "bus", alerts.append, mute)
+    watching = Watch(checks_alone(profile), "bus", alerts.append, WatchOptions(mute=mute))
     labels = pl.concat(map(watching.feed, records.iter_slices(chunk)))["label"]
     summary = watching.finish()
     closed = [alert for alert in alerts if alert.status == "closed"]

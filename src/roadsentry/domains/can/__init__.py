@@ -11,7 +11,7 @@ from roadsentry.domains.can.profiles.raw import RawProfile
 from roadsentry.domains.can.profiles.upgrade import FORMER_KINDS
 from roadsentry.domains.can.profiles.vehicle import VehicleProfile
 from roadsentry.domains.can.reader import CanReader
-from roadsentry.domains.can.simulation import simulate
+from roadsentry.domains.can.simulation import simulate, simulate_drive
 from roadsentry.domains.can.splitter import CanSplitter
 from roadsentry.domains.contracts.domain import Domain, TrainingDefaults
 
@@ -29,6 +29,7 @@ CAN = Domain(
     injector=CanInjector(),
     papers=CanPapers(),
     simulate=simulate,
+    simulate_example=simulate_drive,
     defaults=DEFAULTS,
     # The checks raise the incidents whatever the recipe, and this one gives the best verdicts.
     clean_defaults=replace(DEFAULTS, recipes=("boosted",)),

@@ -13,7 +13,7 @@ from roadsentry.domains.can.injector.attacks import ATTACKS, FRAME_SECONDS, made
 from roadsentry.domains.can.injector.injection import CleanRecording, Episode, layouts_of
 from roadsentry.domains.can.layout import Field, Layout
 from roadsentry.domains.can.reader.frames import FRAME
-from roadsentry.domains.can.reader.writing import write_car_hacking
+from roadsentry.domains.can.reader.writing import write, write_car_hacking
 from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
 
@@ -96,6 +96,12 @@ def simulate(folder: Path, seed: int, scale: float) -> None:
             episodes.append(Episode(name, bus, ATTACKS[kind](replace(window, target=target), rng)))
         path = folder / f"simulated_{name}_dataset.csv"
         write_car_hacking(original.with_episodes(episodes), path)
+
+
+def simulate_drive(folder: Path, seed: int, scale: float) -> None:
+    """Write a drive without attacks, of a minute at scale 1. Each seed has another day."""
+    frames = drive(60 * scale, np.random.default_rng(seed), EPOCH + 86400 * seed)
+    write(frames.with_columns(bus=pl.lit("can0"), label=None), folder / "simulated-drive.log")
 
 
 def drive(

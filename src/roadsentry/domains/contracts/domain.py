@@ -39,6 +39,8 @@ class Domain:
     papers: Papers
     # Writes the simulated sample into a folder, from a seed and a factor on its length.
     simulate: Callable[[Path, int, float], None]
+    # Writes one recording to try the commands on, if the sample is not just one.
+    simulate_example: Callable[[Path, int, float], None] | None = None
     defaults: TrainingDefaults
     # For a data set without attacks, where these differ.
     clean_splitter: Splitter | None = None

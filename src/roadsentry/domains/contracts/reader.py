@@ -15,6 +15,8 @@ class Reader(ABC):
     exclusive_fields: ClassVar[frozenset[str]] = frozenset()  # that no other domain's records have
     # Attacks that only take records away. Their label is on the genuine records of that time.
     silences: ClassVar[Sequence[str]] = ()
+    streams_captures: ClassVar[bool] = False  # whether it reads packets that are still arriving
+    table_fields: ClassVar[frozenset[str]] = frozenset()  # without these, a table is another's
 
     @property
     def table_format(self) -> Format:
@@ -28,6 +30,10 @@ class Reader(ABC):
     def cell_as_text(self, column: str, value: Any) -> str:
         """A cell of a caller's column that mixes numbers and text, as the reader expects it."""
         return str(value)
+
+    def spell_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A caller's table, with its values as the domain's CSV files have them."""
+        return table
 
     def compile_readers(self) -> None:
         """Call each compiled loop of its formats once. Most domains have none."""

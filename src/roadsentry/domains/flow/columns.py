@@ -10,7 +10,6 @@ import polars as pl
 
 from roadsentry.domains.flow.editions import CICIDS_HEADER
 from roadsentry.reading.columns import plain_name
-from roadsentry.reading.columns import translate as translate
 from roadsentry.reading.recordings import COMMON, RECORD
 
 ASIDE = "@"

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from roadsentry.domains.flow.columns import ASIDE, translate
+from roadsentry.domains.flow.columns import ASIDE
 from roadsentry.domains.flow.reader.records import category
+from roadsentry.reading.columns import translate
 
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmpv6", "-": ""}
 # The packets that came back, as NFStream, Zeek, CICFlowMeter, Argus, Suricata and NetFlow say.

@@ -1,6 +1,6 @@
 """VeReMi Extension's twenty classes (Kamel et al. 2020), and the spellings that files use."""
 
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
 from roadsentry.reading.labels import class_name
 from roadsentry.reading.recordings import NORMAL, UNKNOWN
 

@@ -10,7 +10,7 @@ from roadsentry.domains.can.reader.formats import FORMATS, compile_readers
 from roadsentry.domains.can.reader.writing import spell_candump, spell_data, spell_id
 from roadsentry.domains.can.traffic import has_times
 from roadsentry.domains.contracts.reader import Reader
-from roadsentry.reading.delimited import plain_name
+from roadsentry.reading.columns import plain_name
 from roadsentry.reading.recordings import Format
 
 
@@ -18,6 +18,7 @@ class CanReader(Reader):
     formats = FORMATS
     exclusive_fields = frozenset({"id", "data", "length", "bus"})
     silences = ("suspension",)
+    table_fields = frozenset({"id", "data"})
 
     @property
     def table_format(self) -> Format:
@@ -29,6 +30,17 @@ class CanReader(Reader):
     def cell_as_text(self, column: str, value: Any) -> str:
         is_id = plain_name(column) == "id" and isinstance(value, Real) and value % 1 == 0
         return f"0x{int(value):X}" if is_id else str(value)
+
+    def spell_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A log spells a frame's id in hex, and its time in seconds."""
+        columns = {plain_name(column.name): column for column in table}
+        if columns["data"].dtype.is_numeric():
+            return table
+        ids = columns["id"]
+        if ids.dtype.is_numeric():
+            spelt = {id: self.cell_as_text("id", id) for id in ids.drop_nulls().unique()}
+            table = table.with_columns(ids.replace_strict(spelt, return_dtype=pl.String))
+        return table.with_columns(pl.col(pl.Datetime).dt.epoch("us") / 1e6)
 
     def compile_readers(self) -> None:
         compile_readers()

@@ -9,7 +9,7 @@ from numba import njit
 
 from roadsentry.domains.contracts.tracker import Tracker
 from roadsentry.domains.evidence import Explanation, Figure, IncidentContext
-from roadsentry.domains.flow.columns import ASIDE, listed, translate
+from roadsentry.domains.flow.columns import ASIDE, listed
 from roadsentry.domains.flow.editions import TON_IOT, ZEEK, find_edition
 from roadsentry.domains.flow.endpoints import endpoints_of, has_addresses, route
 from roadsentry.domains.flow.profiles import evidence
@@ -17,6 +17,7 @@ from roadsentry.domains.flow.profiles.reasons import unusual_combination, unusua
 from roadsentry.domains.flow.reader.captures import METER
 from roadsentry.domains.flow.reader.records import category
 from roadsentry.errors import DataError
+from roadsentry.reading.columns import translate
 from roadsentry.reading.numbers import read_numbers
 
 if TYPE_CHECKING:

@@ -17,6 +17,7 @@ from roadsentry.reading.recordings import Recording
 
 class FlowReader(Reader):
     formats = FORMATS
+    streams_captures = True
     exclusive_fields = frozenset({"src_ip", "src_port", "dst_ip", "dst_port"})
 
     def from_table(self, table: pl.DataFrame) -> pl.DataFrame:

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains.datasets import recordings_of
-from roadsentry.domains.flow.columns import feature_columns, translate
+from roadsentry.domains.flow.columns import feature_columns
 from roadsentry.domains.flow.profiles.history import has_history
 from roadsentry.domains.flow.reader.records import category
 from roadsentry.domains.hashing import digest, mix, split_mix
+from roadsentry.reading.columns import translate
 
 # Short, so that a capture of a few minutes has enough of them for each part.
 BLOCK_SECONDS, LEAST_BLOCKS = 10, 10
