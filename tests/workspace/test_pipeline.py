@@ -142,7 +142,7 @@ def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(roo
     ],
     ids=["empty", "unlabelled", "one class", "broken"],
 )
-def test_bad_data_changes_nothing(root, command, flow_table, tmp_path, change, message):
+def test_bad_data_changes_nothing(root, command, flow_table, tmp_path, *, change, message):
     (tmp_path / "bad.csv").write_text(change(flow_table))
     before = snapshot(root)
     error = command("train", tmp_path / "bad.csv", "--name", "net", ok=False)

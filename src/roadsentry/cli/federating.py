@@ -68,11 +68,11 @@ def simulate(
 ) -> None:
     """Compare sites alone, their federation and pooled training, on public or simulated data."""
     from roadsentry.cli.tables import show_json
-    from roadsentry.federation.study import study_files
+    from roadsentry.federation.simulation_report import simulate_files
 
     epsilons = sorted(set(privacy.epsilon or [3]))
     choices = [_terms(epsilon, privacy.delta, training.rounds) for epsilon in epsilons]
-    result = study_files(
+    result = simulate_files(
         files,
         sites,
         choices,
@@ -120,7 +120,9 @@ def coordinate(
         Offer, {"terms": _terms(epsilon, delta, training.rounds), "sites": sorted(set(site))}
     )
     exchange = Exchange(meeting.server, meeting.run)
-    result = publishing.coordinate(Workspace.find(), name, exchange, offer, wait, training.features)
+    result = publishing.coordinate(
+        Workspace.find(), name, exchange, offer, wait=wait, features=training.features
+    )
     if json:
         return show_json(result)
     show_scores(result | result["test"] | {"warnings": []}, as_json=False)
@@ -182,9 +184,11 @@ def join(
     limits = {"path": spending.ledger, "epsilon": spending.budget, "delta": spending.delta}
     ledger = check(Ledger, limits, "budget")
     options = ReadOptions.of(records.label, reading.as_dict())
-    read = partial(read_site, paths=files, given=options, clean=records.clean)
+    read = partial(read_site, paths=files, options=options, clean=records.clean)
     exchange = Exchange(membership.server, membership.run)
-    sent = take_part(exchange, membership.site, read, ledger, wait, records.accept_context)
+    sent = take_part(
+        exchange, membership.site, read, ledger, wait=wait, accept_context=records.accept_context
+    )
     epsilon, delta = ledger.spent()
     if json:
         return show_json({"updates": sent, "epsilon_spent": epsilon, "delta": delta})

@@ -117,7 +117,7 @@ def _raise_again(
     detector: Detector, raised: RaisedIncident, margin: float
 ) -> tuple[Incident, list[Incident], list[Excerpt]]:
     """The incident, the others of its recording, and the records around it."""
-    closed, excerpts = list[Incident](), list[Excerpt]()
+    alerts, excerpts = list[Incident](), list[Excerpt]()
 
     def keep(excerpt: Excerpt) -> None:
         is_same = not excerpts or excerpt.candidate is excerpts[0].candidate
@@ -126,9 +126,10 @@ def _raise_again(
             excerpts.append(excerpt)
 
     recordings = open_for(detector, [raised.file], for_detection(detector, raised.reading))
-    options = WatchOptions(mute=raised.mute, listeners=[keep], margin=margin, closed_only=True)
-    for _ in watch_recordings(detector, recordings, closed.append, Summary(), options):
+    options = WatchOptions(mute=raised.mute, listeners=[keep], margin=margin)
+    for _ in watch_recordings(detector, recordings, alerts.append, Summary(), options):
         pass
+    closed = [alert for alert in alerts if alert.status == "closed"]
     if not excerpts:
         ids = ", ".join(alert.id for alert in closed[:10]) or "none"
         raise DataError(

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from roadsentry.domains.can.profiles.checks.check import Check
 from roadsentry.domains.can.profiles.checks.policy import Policy
-from roadsentry.domains.can.profiles.checks.table import Check
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.decoding import Decoder, name_of_bits
 from roadsentry.domains.can.profiles.learning.signals import NEVER
