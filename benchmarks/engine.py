@@ -21,7 +21,7 @@ from roadsentry.models.boosted import from_lightgbm, from_xgboost
 from roadsentry.models.forest import from_forest
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.training import load_data
-from roadsentry.scoring.layers import Layers, Mean, widen
+from roadsentry.scoring.composites import Layers, Mean, widen
 
 SINGLE_ROWS = 200
 

@@ -27,7 +27,7 @@ import numpy as np
 import polars as pl
 
 from roadsentry.detection.bundle import load_bundle, save_bundle
-from roadsentry.detection.buses import open_buses
+from roadsentry.detection.can_interfaces import open_buses
 from roadsentry.detection.detector import Detector
 from roadsentry.detection.options import WatchOptions
 from roadsentry.detection.precompiling import warm_up

@@ -12,11 +12,10 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
 
-from roadsentry import api
 from roadsentry.cli import main
 from roadsentry.environment import set_defaults
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace import running
+from roadsentry.workspace import processes, running, stage
 from roadsentry.workspace.prefect_server import prefect_server
 
 set_defaults()  # many tests do a command's work in this process
@@ -68,7 +67,7 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
     def run_flow(name, *arguments):
         getattr(import_module(f"flows.{name}"), name)(*arguments)
 
-    def reproduce(workspace, targets, force):
+    def run_stages(workspace, targets, force):
         with chdir(workspace.root), temporary_settings({PREFECT_API_URL: prefect_address}):
             for target in targets:
                 run_flow("prepare", target.removeprefix("train@"))
@@ -76,14 +75,15 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
             run_flow("publish")
 
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    monkeypatch.setattr(running, "reproduce", reproduce)
-    monkeypatch.setattr(api, "run_in_subprocess", call_here)
+    monkeypatch.setattr(stage, "run_stages", run_stages)
+    for module in processes, running:
+        monkeypatch.setattr(module, "run_in_subprocess", call_here)
 
 
 @pytest.fixture
 def without_stages(flows_in_process, monkeypatch):
     """`train` adds its data set, and stops there."""
-    monkeypatch.setattr(running, "run_pipeline", lambda *_: None)
+    monkeypatch.setattr(running, "run_pipeline", lambda *_, **__: None)
     monkeypatch.setattr("roadsentry.registry.reporting.compare_versions", lambda *_: [])
 
 

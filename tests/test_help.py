@@ -13,7 +13,10 @@ from roadsentry.cli.overview import JOBS, ON_A_GATEWAY
 
 BUNDLE = Path(__file__).parent / "kept/format-1/flow/boosted"
 FLOWS = BUNDLE.with_name("simulated_flows.csv.gz")
-LEFT_OUT = ["mlflow", "prefect", "dvc", "ruamel", "pandas", "pyarrow", "scipy", "sklearn"]
+LEFT_OUT = [
+    "mlflow", "prefect", "dvc", "ruamel", "pandas", "pyarrow", "scipy", "sklearn", "filelock",
+    "lazy_loader",
+]  # fmt: skip
 ARGUMENTS = {
     "inspect": [FLOWS],
     "simulate": ["flows", "--scale", "0.05"],

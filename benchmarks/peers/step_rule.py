@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.payload_layout import Field
 
 BYTES = [Field(shift, 8) for shift in range(0, 64, 8)]
 WORDS = [Field(shift, 16, swapped) for shift in range(0, 56, 8) for swapped in (False, True)]

@@ -12,7 +12,6 @@ from roadsentry.detection.dataframe_files import on_disk
 from roadsentry.errors import RoadsentryWarning
 from roadsentry.reading.options import ReadOptions
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace.processes import run_in_subprocess
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,6 +94,8 @@ def run(workspace: Path | str = ".", force: bool = False) -> pd.DataFrame:
     --------
     >>> roadsentry.run()[["name", "recipe", "missed_rate"]]
     """
+    from roadsentry.workspace.processes import run_in_subprocess
+
     rows = run_in_subprocess("roadsentry.operation.training:run", Workspace.find(workspace), force)
     return _with_warnings(_versions_table(rows))
 
@@ -146,6 +147,8 @@ def train(  # noqa: PLR0913 - the manual documents this signature
     --------
     >>> roadsentry.train(pd.read_csv("flows.csv"), name="net", recipes=["boosted"])
     """
+    from roadsentry.workspace.processes import run_in_subprocess
+
     data: dict[str, Any] = {} if clean is None else {"clean": clean}
     options = {"normal": normal, "drop": list(drop)}
     if any(options.values()):

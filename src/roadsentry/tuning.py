@@ -30,7 +30,7 @@ from roadsentry.registry.store import connect
 from roadsentry.registry.tracking import logged_run
 from roadsentry.settings import Plan, Recipe, Training, choose, merge, read_document, read_params
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 
 NETWORK = {
     "learning_rate": FloatDistribution(3e-4, 1e-2, log=True),

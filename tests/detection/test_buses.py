@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from roadsentry.detection import buses
-from roadsentry.detection.buses import open_buses
+from roadsentry.detection import can_interfaces
+from roadsentry.detection.can_interfaces import open_buses
 from roadsentry.errors import DataError, SettingsError
 from tests.detection.samples import detect, sample
 
@@ -49,7 +49,7 @@ def adapters(monkeypatch):
         return adapter
 
     monkeypatch.setattr(can, "Bus", open_bus)
-    monkeypatch.setattr(buses, "LOST_SECONDS", 0.3)
+    monkeypatch.setattr(can_interfaces, "LOST_SECONDS", 0.3)
     return plugged
 
 

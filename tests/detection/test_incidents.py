@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 import roadsentry
 from benchmarks import can_quality
 from roadsentry.detection.bundle import load_bundle
-from roadsentry.detection.buses import open_buses
+from roadsentry.detection.can_interfaces import open_buses
 from roadsentry.detection.clips import Clips
 from roadsentry.detection.running import run_detector, watch_recordings
 from roadsentry.detection.summary import Summary

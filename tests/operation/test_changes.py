@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 
 from roadsentry.domains import get_domain
+from roadsentry.domains.can.frame_arrays import name_of
 from roadsentry.domains.can.simulation import drive
-from roadsentry.domains.can.traffic import name_of
 from roadsentry.operation.drift import Baseline
 from roadsentry.operation.retraining import profile_changes
 from tests.registry.workshop import flows

@@ -127,7 +127,7 @@ def learn(plan, reads):
 
 
 def marked(detector, file, incident, label, like):
-    found = marking._find(detector, file, incident, 5, (), None)
+    found = marking._raise_again(detector, marking.RaisedIncident(incident, file), margin=5)
     records = marking._labelled(label, *found, detector.domain == "can")
     mark = Mark(incident, label, file.name, "", found[0].subjects, "")
     return Read(replace(like.recording, name=mark.recording), records, False, mark)

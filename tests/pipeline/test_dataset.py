@@ -11,8 +11,8 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
 from roadsentry.errors import DataError
 from roadsentry.pipeline.bundling import save_result
-from roadsentry.pipeline.clean_time import Unseen
 from roadsentry.pipeline.features import extract_features
+from roadsentry.pipeline.held_out_scores import Unseen
 from roadsentry.pipeline.results import RESULT
 from roadsentry.pipeline.thresholds import within_budget
 from roadsentry.pipeline.training import fit_recipe, load_data
@@ -77,7 +77,7 @@ def test_a_clean_vehicle_learns_all_but_its_test_files_and_is_scored_on_those(tm
     plan, data = load_data(paths[:1], paths[1:], clean=True)
     fitted = fit_recipe(plan, extract_features(plan, data, "default"), "boosted")
     assert fitted.detector.profile.curve[-1]["frames"] == len(drives[0])
-    save_result(tmp_path / "result", plan, "boosted", data, fitted, [], {})
+    save_result(tmp_path / "result", plan, "boosted", data, fitted, folds=[], unseen={})
     result = json.loads((tmp_path / "result" / RESULT).read_bytes())
     for part in "selection", "test":
         assert 3600 * result[part]["clean_hours"] == pytest.approx(45, abs=1)

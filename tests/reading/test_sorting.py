@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadsentry.detection import verdicts
-from roadsentry.reading import sorting, waiting
+from roadsentry.reading import sorting, spill_buffer
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -14,7 +14,7 @@ def small_spans():
         patch.setattr(sorting, "SAMPLED", 1)
         patch.setattr(sorting, "SPAN_ROWS", 4)
         patch.setattr(verdicts, "SPAN_ROWS", 4)
-        patch.setattr(waiting, "MOST_IN_MEMORY", 6)
+        patch.setattr(spill_buffer, "MOST_IN_MEMORY", 6)
         yield
 
 

@@ -9,8 +9,8 @@ from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.results import settings_of
 from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.registry.comparison import compare
+from roadsentry.registry.gate_criteria import Contest, below_floor, judge
 from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
-from roadsentry.registry.rules import Contest, below_floor, judge
 from roadsentry.settings import Gate, Threshold, read_params
 from roadsentry.storage.layout import TEMPLATE
 from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled

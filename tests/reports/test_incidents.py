@@ -54,7 +54,7 @@ def is_too_wide(page):
 def test_a_forged_signal_is_shown_in_its_units_beside_its_partner(car, show, tmp_path):
     (tmp_path / "car.dbc").write_text(DBC)
     attacked = bench.forged(bench.small_car(1, 20), 0x100, 0x7F << 56)
-    page = show(car, log_of(attacked, tmp_path / "drive.log"), 375, names=tmp_path / "car.dbc")
+    page = show(car, log_of(attacked, tmp_path / "drive.log"), 375, dbc=tmp_path / "car.dbc")
     captions = words(page, "details[open] figcaption")
     assert captions[0] == "Torque of 0x100 (Request)"
     assert captions[1].startswith("Its partner: bytes 2, 3") and "0x110" in captions[1]

@@ -77,7 +77,7 @@ def test_an_upgrade_makes_every_stage_stale_and_a_move_makes_none(workspace, tmp
     shutil.copytree(Path(roadsentry.__file__).parent, site / "roadsentry")
     write_fingerprints(workspace)
     assert (before := stages(workspace)) == installed()
-    edit(site / "roadsentry" / "parts.py")
+    edit(site / "roadsentry" / "components.py")
     assert changed(before, installed()) == STAGES
 
 

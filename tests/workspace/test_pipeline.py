@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 
 from roadsentry.environment import DEFAULTS
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 
 SPY = Path(__file__).with_name("spy")
 
@@ -208,3 +208,10 @@ def test_a_misspelt_setting_changes_nothing(root, command):
     before = snapshot(root)
     assert "model.tress: no such setting" in command("run", ok=False)
     assert snapshot(root) == before
+
+
+def test_a_refused_file_leaves_an_empty_folder_empty(command, tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
+    monkeypatch.chdir(tmp_path)
+    assert "absent.csv" in command("train", "absent.csv", "--name", "net", ok=False)
+    assert not list(tmp_path.iterdir())

@@ -18,8 +18,9 @@ from roadsentry.errors import WorkspaceError
 from roadsentry.registry.store import connect
 from roadsentry.storage.layout import TEMPLATE, Workspace
 from roadsentry.workspace.creation import create_workspace
+from roadsentry.workspace.locking import exclusively
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records
-from roadsentry.workspace.running import dvc_repository, exclusively
+from roadsentry.workspace.running import dvc_repository
 
 
 def test_a_half_made_workspace_is_laid_out_again(tmp_path, monkeypatch):

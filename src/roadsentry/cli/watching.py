@@ -9,7 +9,7 @@ from threading import Event
 from roadsentry.cli.alerts import AlertPrinter
 from roadsentry.cli.detect_options import STANDARD_INPUT, Alerting, Inputs, Outputs, is_pipe
 from roadsentry.cli.output_files import OutputFiles
-from roadsentry.cli.signals import Stop
+from roadsentry.cli.stopping import Stop
 from roadsentry.cli.tables import show_notice, show_summary
 from roadsentry.detection import streams
 from roadsentry.detection.detector import Detector
@@ -106,7 +106,7 @@ def _open(detector: Detector, inputs: Inputs, reading: ReadOptions, stop: Event)
 
 def _open_live(inputs: Inputs, options: ReadOptions, stop: Event) -> list[Recording]:
     if inputs.can:
-        from roadsentry.detection.buses import open_buses  # python-can is slow to import
+        from roadsentry.detection.can_interfaces import open_buses
 
         return [open_buses(inputs.can, stop, inputs.bitrate or ())]
     path = inputs.paths[0]

@@ -8,7 +8,7 @@ A frame takes this way from a pipe to an alert:
 4. The watch leaves out what is muted, and collects the `flagged` records that remain.
 5. `attack_assignment` decides which attack each flagged record and each finding belongs to.
 6. The `gatherer` adds them to that attack's candidate, which a strong finding opens.
-7. `reporting` words the candidate as an incident, and calls the caller's `alert` with it.
+7. `alerting` words the candidate as an incident, and calls the caller's `alert` with it.
 """
 
 from roadsentry.detection.numba_cache import ensure_cache_folder

@@ -12,7 +12,7 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.parallel_scoring import LEAST_ROWS
-from roadsentry.reading.waiting import SPAN_ROWS, Waiting
+from roadsentry.reading.spill_buffer import SPAN_ROWS, Waiting
 from roadsentry.reading.writing import as_text
 
 

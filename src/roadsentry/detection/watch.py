@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.detection.alerting import Reporter
 from roadsentry.detection.candidates import Candidate
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.flagged import Coded, Flagged, take
@@ -15,7 +16,6 @@ from roadsentry.detection.judging import Judge, JudgedChunk
 from roadsentry.detection.mutes import Mutes
 from roadsentry.detection.options import DEFAULT_OPTIONS, WatchOptions
 from roadsentry.detection.recorder import HeldRecords, Recorder
-from roadsentry.detection.reporting import Reporter
 from roadsentry.detection.summary import Summary
 from roadsentry.domains import get_domain
 from roadsentry.domains.contracts.findings import Finding

@@ -18,7 +18,7 @@ from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.registry import Registry
 from roadsentry.settings import Plan, Recipe, read_params
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 
 
 def coordinate(

@@ -12,8 +12,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from roadsentry.models.contract import Model, checked
 from roadsentry.models.forest import Forest
 from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.composites import Mean
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.layers import Mean
 from roadsentry.scoring.trees import BoostedTrees, Tree, join, node_order
 
 FOREST_SHARE = 0.3

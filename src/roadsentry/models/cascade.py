@@ -9,8 +9,8 @@ from pydantic import PositiveInt
 from roadsentry.models.contract import checked
 from roadsentry.models.network import NetworkModel, start_tensorflow
 from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.composites import TwoStages
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.layers import TwoStages
 from roadsentry.scoring.network import Network
 
 

@@ -10,8 +10,8 @@ from roadsentry.models.boosted import Boosted
 from roadsentry.models.contract import Model
 from roadsentry.models.forest import Forest
 from roadsentry.preparation.sample import Sample
+from roadsentry.scoring.composites import Layers, Mean, widen
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.layers import Layers, Mean, widen
 
 Learner = Literal["forest", "extra_trees", "xgboost", "lightgbm"]
 

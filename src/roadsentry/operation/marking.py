@@ -27,7 +27,7 @@ from roadsentry.registry.lookup import find_bundle
 from roadsentry.settings import choose, read_params
 from roadsentry.storage.layout import MARKS, Workspace
 from roadsentry.workspace.configured_mutes import with_stated_mutes
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 
 # Seconds of context to try, until the incident is raised on the mark's own records. Checks mostly
 # need little. A model's features may look back as far as the last.

@@ -18,7 +18,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from roadsentry.atomic import DRAFT
 from roadsentry.errors import WorkspaceError
-from roadsentry.pipeline.results import RESULT, load_results
+from roadsentry.pipeline.results import RESULT, load_result, load_results
 from roadsentry.registry import archive
 from roadsentry.registry.decisions import deciding
 from roadsentry.registry.promotion import earlier_champions, waiting_version
@@ -120,9 +120,16 @@ def _unneeded_archive(workspace: Workspace, name: str, kept: set[str]) -> list[P
 
 def _unneeded_cache(workspace: Workspace, needed: set[str]) -> Iterator[Path]:
     yield from (path for path in workspace.cache.glob("bundles/[!.]*") if path.name not in needed)
-    for result in workspace.cache.glob(f"recipes/[!.]*/{RESULT}"):
-        if json.loads(result.read_bytes())["bundle"] not in needed:
-            yield result.parent
+    results = {
+        file.parent: load_result(file) for file in workspace.cache.glob(f"recipes/[!.]*/{RESULT}")
+    }
+    # A result under rules or mutes was made from one without them, as the next will be.
+    sources = {
+        result.get("trained_bundle") for result in results.values() if result["bundle"] in needed
+    }
+    yield from (
+        folder for folder, result in results.items() if result["bundle"] not in needed | sources
+    )
 
 
 def _unneeded_objects(workspace: Workspace, raw: list[str | None]) -> list[Path]:

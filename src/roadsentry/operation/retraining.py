@@ -19,7 +19,7 @@ from roadsentry.registry.lookup import CHAMPION
 from roadsentry.settings import read_params
 from roadsentry.storage.layout import FILES, HELD_OUT, Workspace
 from roadsentry.storage.manifest import files_under
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 
 
 class Retrained(NamedTuple):

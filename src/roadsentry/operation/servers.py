@@ -19,7 +19,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from roadsentry.errors import RoadsentryError, SettingsError
 from roadsentry.operation.folders import make_folder
 from roadsentry.progress import say
-from roadsentry.registry.registry import Registry
+from roadsentry.registry.registry import Registry, reconcile
 from roadsentry.registry.reporting import refresh_report
 from roadsentry.registry.store import aliases, connect, is_served
 from roadsentry.settings import read_params
@@ -129,7 +129,7 @@ def _mlflow_page(workspace: Workspace, port: int | None) -> Iterator[tuple[str, 
     client = connect(workspace)
     for name in read_params(workspace.params).datasets:
         make_folder(workspace.incoming(name))
-        Registry(workspace, name)  # so that the page shows all that the workspace has
+        reconcile(workspace, name)
     if is_served(client):
         yield client.tracking_uri.rstrip("/"), None
         return

@@ -5,12 +5,13 @@ The libraries are imported late, so that Prefect's server starts while they load
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from roadsentry.reading.options import ReadOptions
 from roadsentry.storage.layout import Workspace
+from roadsentry.workspace.locking import exclusively
 from roadsentry.workspace.prefect_server import prefect_server
 from roadsentry.workspace.stage import load_libraries
 
@@ -25,29 +26,39 @@ def train(
     dbc: Path | None,
     reading: ReadOptions,
 ) -> list[dict[str, Any]]:
-    """Prefect's server starts first, since that takes as long as all else before the stages."""
-    workspace = Workspace.around(folder) or Workspace(folder.resolve())
+    """Add the files as a data set, and run its stages. Prefect's server starts meanwhile."""
 
     def add_files() -> None:
         from roadsentry.workspace.adding import add_dataset
 
         add_dataset(folder, name, files, test, entry, dbc=dbc, reading=reading)
-        load_libraries(workspace)
+        load_libraries()
 
-    with _tidy_if_refused(workspace), prefect_server(workspace, meanwhile=add_files):
-        from roadsentry.registry.reporting import compare_versions
+    existing = Workspace.around(folder)
+    workspace = existing or Workspace(folder.resolve())
+    with ExitStack() as stack:
+        stack.enter_context(exclusively(workspace) if existing else _tidy_if_refused(workspace))
+        if not existing and workspace.servers.exists():
+            add_files()  # first, since that folder may be the user's own ~/.prefect
+        else:
+            stack.enter_context(prefect_server(workspace, meanwhile=add_files))
         from roadsentry.workspace.running import run_pipeline
 
-        run_pipeline(workspace, name)
-        return compare_versions(workspace, name)
+        run_pipeline(workspace, name, in_place=True)
+    return _versions(workspace, name)
 
 
 def run(workspace: Workspace, force: bool) -> list[dict[str, Any]]:
     from roadsentry.operation.updating import bring_up_to_date
+
+    bring_up_to_date(workspace, force=force, in_place=True)
+    return _versions(workspace, name=None)
+
+
+def _versions(workspace: Workspace, name: str | None) -> list[dict[str, Any]]:
     from roadsentry.registry.reporting import compare_versions
 
-    bring_up_to_date(workspace, force=force)
-    return compare_versions(workspace)
+    return compare_versions(workspace, name)
 
 
 @contextmanager

@@ -4,17 +4,21 @@ from roadsentry.operation import folders
 from roadsentry.progress import say
 from roadsentry.settings import read_params
 from roadsentry.storage.layout import FILES, Workspace
-from roadsentry.storage.manifest import MANIFEST
+from roadsentry.storage.manifest import Manifest
+from roadsentry.workspace.locking import exclusively
 from roadsentry.workspace.migration import migrate
-from roadsentry.workspace.running import exclusively, run_pipeline
+from roadsentry.workspace.running import run_pipeline
 
 
-def bring_up_to_date(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
+def bring_up_to_date(
+    workspace: Workspace, name: str | None = None, force: bool = False, *, in_place: bool = False
+) -> None:
+    """`in_place` is as `run_pipeline` takes it."""
     with exclusively(workspace):
         migrate(workspace)
         for dataset in [name] if name else read_params(workspace.params).datasets:
             screen_strays(workspace, dataset)
-        run_pipeline(workspace, name, force)
+        run_pipeline(workspace, name, force, in_place=in_place)
 
 
 def screen_strays(workspace: Workspace, name: str) -> None:
@@ -43,5 +47,5 @@ def screen_strays(workspace: Workspace, name: str) -> None:
                 f"If that traffic is ordinary, take it in with `roadsentry accept {name}`.",
                 "yellow",
             )
-    if strays or not (raw / MANIFEST).exists():
+    if strays or not Manifest(raw).is_complete():
         folders.record_files(workspace, name)

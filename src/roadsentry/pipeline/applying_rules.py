@@ -16,7 +16,9 @@ from roadsentry.pipeline.training import recalibrate, with_validation_scores
 from roadsentry.settings import Plan
 
 
-def apply_rules(plan: Plan, data: DataSet, trained: dict[str, Path], out: dict[str, Path]) -> None:
+def rebundle_with_rules(
+    plan: Plan, data: DataSet, trained: dict[str, Path], out: dict[str, Path]
+) -> None:
     """Write the folders `out` from the `trained` ones. Both are by recipe."""
     features: dict[str, Features] = {}
     for recipe, folder in out.items():
@@ -24,7 +26,8 @@ def apply_rules(plan: Plan, data: DataSet, trained: dict[str, Path], out: dict[s
         if kind not in features:
             features[kind] = extract_features(plan, data, kind)
         result = load_result(trained[recipe] / RESULT)
-        fitted = Fitted(load_bundle(trained[recipe] / BUNDLE), facts=result, notes=result["notes"])
+        facts = result | {"trained_bundle": result["bundle"]}  # which `prune` keeps in the cache
+        fitted = Fitted(load_bundle(trained[recipe] / BUNDLE), facts, notes=result["notes"])
         fitted = recalibrate(plan, features[kind], fitted, recipe)
         save_result(
             folder,

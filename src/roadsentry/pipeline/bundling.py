@@ -14,10 +14,10 @@ from roadsentry.detection.detector import Detector
 from roadsentry.domains.contracts.profile import Profile
 from roadsentry.domains.held_out import FOLDS
 from roadsentry.evaluation.scores import Scores
-from roadsentry.pipeline.clean_time import Unseen, attacks_found
 from roadsentry.pipeline.dataset import DataSet, usable
 from roadsentry.pipeline.evaluator import ScoredPart, score_part
 from roadsentry.pipeline.fitting import Fitted
+from roadsentry.pipeline.held_out_scores import Unseen, attacks_found
 from roadsentry.pipeline.results import BUNDLE, COSTS, LIBRARIES, RESULT, settings_of
 from roadsentry.settings import Plan
 

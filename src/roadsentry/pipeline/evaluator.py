@@ -24,8 +24,8 @@ from roadsentry.evaluation.metrics import brier_scores, costs, encode, score_ver
 from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import IncidentScores, Scores
 from roadsentry.pipeline.calibrating import recode
-from roadsentry.pipeline.clean_time import Unseen
 from roadsentry.pipeline.dataset import usable
+from roadsentry.pipeline.held_out_scores import Unseen
 from roadsentry.pipeline.thresholds import over_budget
 from roadsentry.preparation.sample import Sample
 from roadsentry.reading.recordings import NORMAL, UNKNOWN

@@ -15,8 +15,8 @@ from roadsentry.evaluation.intervals import lower_bound
 from roadsentry.evaluation.outcomes import clean_hours, numbered
 from roadsentry.evaluation.scores import Scores
 from roadsentry.models.novelty import UNUSUAL_SHARE
-from roadsentry.pipeline.clean_time import false_incidents
 from roadsentry.pipeline.features import Features
+from roadsentry.pipeline.held_out_scores import false_incidents
 from roadsentry.settings import Plan
 
 # Of a missed frame among injected ones, since real attacks are rarer and checks raise the alert.

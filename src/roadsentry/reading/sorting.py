@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from roadsentry.reading.waiting import SPAN_ROWS, Waiting
+from roadsentry.reading.spill_buffer import SPAN_ROWS, Waiting
 
 SAMPLED = 100  # the spans' edges are chosen from one time in this many
 # Times that are equal at so many decimals stay in one span.

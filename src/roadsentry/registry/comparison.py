@@ -15,8 +15,8 @@ from roadsentry.pipeline.evaluator import score_part
 from roadsentry.pipeline.recipes import RESERVED_ALIASES
 from roadsentry.pipeline.results import settings_of
 from roadsentry.reading.recordings import NORMAL
+from roadsentry.registry.gate_criteria import Contest, GateResult, judge
 from roadsentry.registry.paired import Candidate, compare_on
-from roadsentry.registry.rules import Contest, GateResult, judge
 from roadsentry.settings import Gate, Plan
 from roadsentry.storage.upgrade import without_empty_settings
 

@@ -25,10 +25,10 @@ from roadsentry.registry.decisions import (
     demoted,
     new_decision,
 )
+from roadsentry.registry.gate_criteria import GateResult, below_floor
 from roadsentry.registry.lookup import CHAMPION
 from roadsentry.registry.paired import Candidate
 from roadsentry.registry.registry import Registry
-from roadsentry.registry.rules import GateResult, below_floor
 from roadsentry.registry.tracking import read_result
 from roadsentry.settings import Gate, Params
 from roadsentry.storage.layout import FILES

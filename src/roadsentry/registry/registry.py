@@ -111,6 +111,11 @@ class Registry:
         self.client.set_registered_model_alias(self.name, alias, str(number))
 
 
+def reconcile(workspace: Workspace, name: str) -> None:
+    """Bring MLflow, the archive and the decisions in step, which opening the registry does."""
+    Registry(workspace, name)
+
+
 def _last_holder(decisions: list[Decision], alias: str) -> str | None:
     holders = succession(decisions, alias)
     return holders[-1] if holders else None

@@ -3,6 +3,6 @@
 Importing the package makes every kind of component known to the bundle loader.
 """
 
-from roadsentry.scoring import layers, network, novelty, sequence, stored, transforms, trees
+from roadsentry.scoring import composites, network, novelty, sequence, stored, transforms, trees
 
-__all__ = ["layers", "network", "novelty", "sequence", "stored", "transforms", "trees"]
+__all__ = ["composites", "network", "novelty", "sequence", "stored", "transforms", "trees"]

@@ -143,7 +143,7 @@ class Gate(Options):
     more_missed: NonNegativeFloat = 0.01
     more_false_alarms: NonNegativeFloat = 0.005
     less_class_recall: NonNegativeFloat = 0.1
-    far_better: Annotated[float, Field(ge=0, lt=1)] = 0.5  # see `registry.rules`; 0 is off
+    far_better: Annotated[float, Field(ge=0, lt=1)] = 0.5  # see `registry.gate_criteria`; 0 is off
     most_microseconds: PositiveFloat = 1000
     approval: bool = False
 

@@ -14,14 +14,14 @@ from typing import Any
 from roadsentry.atomic import write_text
 from roadsentry.storage.layout import FILES
 
-MANIFEST = "added.json"
+ADDED_FILES = "added.json"
 
 
 class Manifest:
     """Of the raw data set in `raw`. A sample has none at first, nor has a data set of 0.1.0."""
 
     def __init__(self, raw: Path) -> None:
-        self.path, self._folder = raw / MANIFEST, raw / FILES
+        self.path, self._folder = raw / ADDED_FILES, raw / FILES
         self._entries = json.loads(self.path.read_bytes()) if self.path.exists() else {}
 
     def times(self) -> dict[Path, datetime]:
@@ -38,6 +38,11 @@ class Manifest:
             return []
         listed = self.times()
         return [file for file in files_under(self._folder) if file not in listed]
+
+    def is_complete(self) -> bool:
+        """Whether it is there, with the hash of each file that the data set still has."""
+        unhashed = (name for name, entry in self._entries.items() if "sha256" not in entry)
+        return self.path.exists() and not any((self._folder / name).exists() for name in unhashed)
 
     def add(self, times: dict[Path, datetime]) -> None:
         """The entry of a file that has left stays, since a retired file may come back."""

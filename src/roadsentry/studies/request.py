@@ -42,7 +42,7 @@ def trials_folder(workspace: Workspace) -> Path:
 
 def run_request(workspace: Workspace, request: Request) -> dict[str, Any]:
     """Run the workspace's own flow, and return the `rows`, `tables` and `notes` that it wrote."""
-    from roadsentry.workspace.running import exclusively
+    from roadsentry.workspace.locking import exclusively
 
     with exclusively(workspace):
         path = workspace.cache / "request.json"

@@ -33,8 +33,8 @@ from roadsentry.preparation.selection import correlations
 from roadsentry.preparation.steps import STATISTICS_ROWS, Prepared, fit_step
 from roadsentry.progress import say
 from roadsentry.reports.wording import counted
+from roadsentry.scoring.composites import Layers
 from roadsentry.scoring.contract import Scorer
-from roadsentry.scoring.layers import Layers
 from roadsentry.scoring.transforms import Take, apply_all
 from roadsentry.settings import Recipe, import_paths
 from roadsentry.studies.data import StudyData

@@ -11,7 +11,7 @@ from roadsentry.registry import archive, reporting, tracking
 from roadsentry.registry.decisions import describe
 from roadsentry.registry.gate import run_gate
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.registry.registry import Registry
+from roadsentry.registry.registry import Registry, reconcile
 from roadsentry.registry.store import connect
 from roadsentry.settings import read_params
 from roadsentry.storage.layout import Workspace
@@ -25,7 +25,7 @@ def trained_datasets() -> list[str]:
 def archive_results(name: str) -> None:
     """Bring the registry in line with the archive, then add the latest results to the archive."""
     workspace = Workspace.find()
-    Registry(workspace, name)
+    reconcile(workspace, name)
     archive.keep_results(workspace, name)
 
 

@@ -10,7 +10,7 @@ from roadsentry.operation.report import write_round
 from roadsentry.operation.retraining import Retrained
 from roadsentry.storage.layout import Workspace
 from roadsentry.workflow.preparing import read_params
-from roadsentry.workspace.running import exclusively
+from roadsentry.workspace.locking import exclusively
 from roadsentry.workspace.stage import RUN_TAG
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from roadsentry.evaluation.scores import Scores
 from roadsentry.pipeline import bundling, features, results, training
-from roadsentry.pipeline.applying_rules import apply_rules
+from roadsentry.pipeline.applying_rules import rebundle_with_rules
 from roadsentry.pipeline.dataset import DataSet, with_copies
 from roadsentry.pipeline.features import Features
 from roadsentry.pipeline.fitting import Fitted
@@ -94,11 +94,12 @@ def save_result(  # noqa: PLR0917 - released workspaces pass all of these by pos
 
 def collect_results(plan: Plan, folders: dict[str, Path]) -> None:
     """Fill `models/NAME` and `metrics/NAME` from the cache folders, under the rules and mutes."""
+    workspace = Workspace.find()
     final = _cache_folders(plan) if plan.rules or plan.mutes else folders
     if missing := {recipe: final[recipe] for recipe in folders if not final[recipe].exists()}:
         say(f"Applying the rules and mutes of {plan.name}")
-        apply_rules(plan, load_data(plan), folders, missing)
-    workspace = Workspace.find()
+        data = with_copies(plan, load_processed(workspace.processed(plan.name)))
+        rebundle_with_rules(plan, data, folders, missing)
     results.collect_results(workspace, plan.name, {recipe: final[recipe] for recipe in folders})
     write_metrics(workspace, plan.name)
 

@@ -20,7 +20,7 @@ from typing import Any
 from roadsentry.environment import set_training_defaults
 from roadsentry.errors import RoadsentryError, WorkspaceError, explain
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace import orphans
+from roadsentry.workspace import process_guard
 from roadsentry.workspace.migration import migrate
 
 PATIENCE_SECONDS = 300
@@ -57,7 +57,7 @@ def process_group(
 
     The group is away from the terminal, so Ctrl-C reaches this process alone.
     """
-    guarded = [sys.executable, "-I", "-S", orphans.__file__, *command]
+    guarded = [sys.executable, "-I", "-S", process_guard.__file__, *command]
     guard = subprocess.Popen(
         guarded, bufsize=0, stdin=subprocess.PIPE, start_new_session=True, **options
     )

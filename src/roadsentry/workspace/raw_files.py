@@ -11,7 +11,7 @@ from roadsentry.atomic import replacing, write_text
 from roadsentry.domains import companions
 from roadsentry.progress import say
 from roadsentry.storage.layout import FILES, HELD_OUT, MARKS, Workspace
-from roadsentry.storage.manifest import MANIFEST, Manifest, added_now, sha256
+from roadsentry.storage.manifest import ADDED_FILES, Manifest, added_now, sha256
 
 
 class RawFiles(NamedTuple):
@@ -74,7 +74,7 @@ def _keep_displaced(workspace: Workspace, name: str, new: Path) -> None:
     old = workspace.raw(name)
     attic = workspace.root / "data" / "replaced" / name / f"{datetime.now():%Y-%m-%d-%H%M%S}"
     for file in old.rglob("*"):
-        if not file.is_file() or file == old / MANIFEST:
+        if not file.is_file() or file == old / ADDED_FILES:
             continue
         inner = file.relative_to(old)
         if not ((new / inner).is_file() and filecmp.cmp(file, new / inner, shallow=False)):

@@ -5,54 +5,34 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from roadsentry.atomic import put_back
 from roadsentry.errors import WorkspaceError
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
-from roadsentry.progress import say
 from roadsentry.settings import read_params
 from roadsentry.storage.layout import Workspace
-from roadsentry.workspace import fingerprints
+from roadsentry.workspace import fingerprints, stage
+from roadsentry.workspace.locking import exclusively
 from roadsentry.workspace.migration import migrate
+from roadsentry.workspace.processes import run_in_subprocess
 from roadsentry.workspace.recovery import clear_leftovers, remove_torn_records, track_again
-from roadsentry.workspace.stage import open_repository, reproduce
-
-
-@contextmanager
-def exclusively(workspace: Workspace, wait_seconds: float = 0) -> Iterator[None]:
-    """Hold the workspace against other commands that change it. The same thread may nest this."""
-    lock = FileLock(workspace.cache / "run.lock", is_singleton=True)
-    busy = f"Another run is at work in {workspace.root}."
-    try:
-        held = lock.acquire(0)
-    except Timeout:
-        if wait_seconds:
-            say(f"{busy} Waiting for it to end.")
-        try:
-            held = lock.acquire(wait_seconds)
-        except Timeout as error:
-            raise WorkspaceError(f"{busy} Wait for it to end, then try again.") from error
-    with held:
-        put_back(workspace.root / "data" / "raw")
-        yield
 
 
 @contextmanager
 def dvc_repository(workspace: Workspace) -> Iterator[Any]:
     with exclusively(workspace):
         remove_torn_records(workspace)
-        with open_repository(workspace) as repository:
+        with stage.open_repository(workspace) as repository:
             track_again(workspace, repository)
             yield repository
 
 
-def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = False) -> None:
+def run_pipeline(
+    workspace: Workspace, name: str | None = None, force: bool = False, *, in_place: bool = False
+) -> None:
     """Run the stages that are stale, for all data sets or for one.
 
-    The stages share this process's group, and their libraries stay in its memory. So the API calls
-    this in a subprocess.
+    They run in a subprocess, so that their memory and their crashes stay there. A caller that is
+    such a subprocess already has them run `in_place`.
     """
     migrate(workspace)
     params = read_params(workspace.params)
@@ -66,20 +46,23 @@ def run_pipeline(workspace: Workspace, name: str | None = None, force: bool = Fa
         fingerprints.write_fingerprints(workspace)
         changed = repository.status(targets, with_deps=True) | repository.status(["publish"])
         stale = changed.keys() - {fingerprints.STAGE}  # which DVC always calls changed
-        if stale or force or not _is_published(workspace, params.datasets):
-            clear_leftovers(workspace)
-            reproduce(workspace, targets, force)
-        else:
+        if not stale and not force and _is_published(workspace, params.datasets):
             _follow_registry(workspace)
+            return
+        clear_leftovers(workspace)
+        if in_place:
+            stage.run_stages(workspace, targets, force)
+        else:
+            run_in_subprocess(f"{stage.__name__}:run_stages", workspace, targets, force)
 
 
 def _follow_registry(workspace: Workspace) -> None:
     """Record the aliases that were moved in MLflow, and have the report name each champion."""
-    from roadsentry.registry.registry import Registry
+    from roadsentry.registry.registry import reconcile
     from roadsentry.registry.reporting import refresh_report
 
     for name in read_params(workspace.params).datasets:
-        Registry(workspace, name)
+        reconcile(workspace, name)
     refresh_report(workspace)
 
 

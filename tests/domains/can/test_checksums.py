@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from roadsentry.domains import get_domain
 from roadsentry.domains.can.checksums import CRC, CRC_J1850, Checksum, Sum, residues
-from roadsentry.domains.can.layout import Layout
+from roadsentry.domains.can.payload_layout import Layout
 from tests.domains.can.bench import ID, frames, joined, learn, watch
 
 DATA_IDS = [(37 * count + 11) % 256 for count in range(16)]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from roadsentry.domains.can.checksums import Sum
 from roadsentry.domains.can.injector.injection import layouts_of
-from roadsentry.domains.can.layout import Counter, Field, find_layout
+from roadsentry.domains.can.payload_layout import Counter, Field, find_layout
 from roadsentry.domains.can.simulation import MESSAGES, RPM_ID
 
 

@@ -9,10 +9,12 @@ from roadsentry.domains import get_domain
 from roadsentry.domains.can import simulation
 from roadsentry.domains.can.injector import augmentation
 from roadsentry.errors import DataError, RoadsentryWarning
+from roadsentry.operation.pruning import _unneeded_cache
 from roadsentry.pipeline import training
 from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.processed import read_folder
 from roadsentry.settings import read_params
+from roadsentry.storage.layout import Workspace
 from roadsentry.workspace import adding
 from tests.domains.can.bench import added, frames, without
 
@@ -56,6 +58,9 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     recwarn.clear()
     assert "0x123 is forbi" in reasons() and "0x316 (Engine)" not in reasons()
     assert not [warning for warning in recwarn if "Bring it up to date" in str(warning.message)]
+    cached = sorted(tmp_path.glob(".cache/recipes/*"))
+    champion = {roadsentry.load("car").bundle}
+    assert len(cached) == 2 and not set(_unneeded_cache(Workspace(tmp_path), champion)) & {*cached}
 
 
 def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from roadsentry.domains.flow.profiles.history import Window
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.evaluation.files import evaluate_files
 from roadsentry.pipeline.training import load_data, train_detector
-from roadsentry.registry.rules import below_floor
+from roadsentry.registry.gate_criteria import below_floor
 from roadsentry.settings import Gate
 from roadsentry.workspace.adding import add_dataset
 from tests.packets import CHARGERS, CONTROLLER, START, connection, ordinary, pcap, pcapng, scan

@@ -14,7 +14,7 @@ from roadsentry.domains.v2x.classes import class_named
 from roadsentry.domains.v2x.reader import logs as log_reader
 from roadsentry.domains.v2x.reader.order import SOUND
 from roadsentry.errors import DataError
-from roadsentry.reading import sorting, waiting
+from roadsentry.reading import sorting, spill_buffer
 from roadsentry.reading.options import ReadOptions
 from roadsentry.storage.layout import TEMPLATE
 from roadsentry.validation import check_recording
@@ -240,7 +240,7 @@ def test_small_blocks_give_the_same_beacons(v2x, beacons, tmp_path, monkeypatch,
     whole, warnings = read(path)
     monkeypatch.setattr("roadsentry.reading.sources.BLOCK_BYTES", 30_000)
     monkeypatch.setattr("roadsentry.reading.sorting.SPAN_ROWS", 300)
-    monkeypatch.setattr("roadsentry.reading.waiting.MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr("roadsentry.reading.spill_buffer.MOST_IN_MEMORY", 1000)
     in_blocks, same_warnings = read(path)
     assert_frame_equal(in_blocks.filter(SOUND), whole.filter(SOUND))
     assert in_blocks.drop_nulls("problem")["line"].to_list() == [len(beacons) + 2]
@@ -299,7 +299,7 @@ def test_logs_that_wait_on_disk_give_the_same_beacons(tmp_path, monkeypatch):
     whole, said = read(tmp_path)
     monkeypatch.setattr(log_reader, "BLOCK_BYTES", 100)
     monkeypatch.setattr(sorting, "SPAN_ROWS", 100)
-    monkeypatch.setattr(waiting, "MOST_IN_MEMORY", 50)
+    monkeypatch.setattr(spill_buffer, "MOST_IN_MEMORY", 50)
     spilt, warnings = read(tmp_path)
     heard = {json.loads(text)["messageID"] for log in [*logs.values()][:4] for text in log}
     assert (len(spilt), warnings) == (len(heard), said)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from roadsentry.domains.can.compiling import inlined
-from roadsentry.domains.can.traffic import bytes_of
+from roadsentry.domains.can.frame_arrays import bytes_of
 
 MOST_RESIDUES = 16
 UNSEEN = -1  # the residue of a counter's value that training never held

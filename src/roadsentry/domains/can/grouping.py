@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadsentry.domains.can.traffic import REMOTE, keys_of, name_of
+from roadsentry.domains.can.frame_arrays import REMOTE, keys_of, name_of
 from roadsentry.domains.contracts.grouping import Grouping, IncidentRule
 
 

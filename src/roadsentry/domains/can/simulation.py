@@ -9,12 +9,12 @@ import polars as pl
 from numpy.random import Generator
 
 from roadsentry.domains.can.checksums import CRC_J1850, Checksum, Sum
+from roadsentry.domains.can.frame_arrays import frame_columns, payload_mask, queued
 from roadsentry.domains.can.injector.attacks import ATTACKS, FRAME_SECONDS, made_up
 from roadsentry.domains.can.injector.injection import CleanRecording, Episode, layouts_of
-from roadsentry.domains.can.layout import Field, Layout
+from roadsentry.domains.can.payload_layout import Field, Layout
 from roadsentry.domains.can.reader.frames import FRAME
 from roadsentry.domains.can.reader.writing import write, write_car_hacking
-from roadsentry.domains.can.traffic import frame_columns, payload_mask, queued
 from roadsentry.reading.recordings import NORMAL
 
 STEP_SECONDS = 0.05  # of the vehicle's motion; messages interpolate between steps

@@ -10,8 +10,8 @@ import can
 import pytest
 
 from roadsentry.domains import recognise
+from roadsentry.domains.can.frame_arrays import EXTENDED
 from roadsentry.domains.can.profiles.dbc import Database
-from roadsentry.domains.can.traffic import EXTENDED
 from roadsentry.errors import DataError
 from roadsentry.reading.sources import Source
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from roadsentry.domains.can.layout import Field, Layout
-from roadsentry.domains.can.traffic import EXTENDED, ID_MASK, REMOTE, TRAFFIC, payload_mask
+from roadsentry.domains.can.frame_arrays import EXTENDED, ID_MASK, REMOTE, TRAFFIC, payload_mask
+from roadsentry.domains.can.payload_layout import Field, Layout
 
 # Eight bytes on a bus of 500 kbit/s, which bounds how fast anyone can send.
 FRAME_SECONDS = 0.00023

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
+from roadsentry.domains.can.frame_arrays import has_times, queued, stretch_edges
 from roadsentry.domains.can.injector.attacks import ATTACKS, FRAME_SECONDS, Edit, Window
 from roadsentry.domains.can.injector.benign_changes import benign_change
 from roadsentry.domains.can.injector.injection import (
@@ -17,7 +18,6 @@ from roadsentry.domains.can.injector.injection import (
     layouts_of,
 )
 from roadsentry.domains.can.splitter.blocks import near_attacks
-from roadsentry.domains.can.traffic import has_times, queued, stretch_edges
 from roadsentry.domains.datasets import recordings_of
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import NORMAL

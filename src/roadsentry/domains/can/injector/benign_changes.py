@@ -7,8 +7,8 @@ is an attack.
 import numpy as np
 from numpy.random import Generator
 
+from roadsentry.domains.can.frame_arrays import payload_mask
 from roadsentry.domains.can.injector.attacks import Attack, Edit, Window, noise
-from roadsentry.domains.can.traffic import payload_mask
 
 
 def switch(window: Window, rng: Generator) -> Edit:

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
+from roadsentry.domains.can.frame_arrays import frame_columns, groups, traffic_of
 from roadsentry.domains.can.injector.attacks import ATTACKS, Edit, Window
-from roadsentry.domains.can.layout import Layout, find_layout
+from roadsentry.domains.can.payload_layout import Layout, find_layout
 from roadsentry.domains.can.profiles.learning.words import pairs
 from roadsentry.domains.can.profiles.tables import BusProfile, layout_of
-from roadsentry.domains.can.traffic import frame_columns, groups, traffic_of
 from roadsentry.errors import DataError, SettingsError
 from roadsentry.reading.recordings import NORMAL
 

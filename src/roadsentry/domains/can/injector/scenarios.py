@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from roadsentry.domains.can.frame_arrays import has_times, key_of, name_of
 from roadsentry.domains.can.injector.attacks import FRAME_SECONDS, Edit, made_up
 from roadsentry.domains.can.injector.injection import CleanRecording, Episode, layout_of_message
-from roadsentry.domains.can.layout import Layout
+from roadsentry.domains.can.payload_layout import Layout
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.decoding import Decoder
 from roadsentry.domains.can.profiles.protocols.j1939 import is_j1939
 from roadsentry.domains.can.profiles.rules import Hex, Number
 from roadsentry.domains.can.profiles.signals import as_sent, field_of, raw_ends
 from roadsentry.domains.can.profiles.tables import MOST_SIGNAL_BITS, BusProfile
-from roadsentry.domains.can.traffic import has_times, key_of, name_of
 from roadsentry.domains.contracts.injector import Scenario
 from roadsentry.domains.options import Options
 from roadsentry.errors import DataError, SettingsError

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from roadsentry.domains.can.frame_arrays import name_of
 from roadsentry.domains.can.profiles.tables import SECONDS, BusProfile
-from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.changes import added_and_removed, differ, first_names
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import Frames, groups
 from roadsentry.domains.can.profiles.checks.checker import Checker, Context
 from roadsentry.domains.can.profiles.observing.features import NAMES
 from roadsentry.domains.can.profiles.observing.observations import Observed
@@ -9,7 +10,6 @@ from roadsentry.domains.can.profiles.protocols.observation_log import frames_at
 from roadsentry.domains.can.profiles.protocols.routing import Protocols
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.profiles.watch import BusWatch
-from roadsentry.domains.can.traffic import Frames, groups
 from roadsentry.domains.contracts.findings import Finding
 
 HEARD = 3  # frames of an id that a fuzzer does not hit by chance

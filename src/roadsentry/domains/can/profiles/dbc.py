@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from roadsentry.components import Component
-from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.frame_arrays import EXTENDED, REMOTE, name_of
+from roadsentry.domains.can.payload_layout import Field
 from roadsentry.domains.can.profiles.protocols.j1939 import GROUPS, SOURCES, group_of
 from roadsentry.domains.can.profiles.signals import (
     Page,
@@ -21,7 +22,6 @@ from roadsentry.domains.can.profiles.signals import (
 )
 from roadsentry.domains.can.profiles.standard_signals import PARAMETERS
 from roadsentry.domains.can.profiles.tables import FLOAT_STEP, MOST_SIGNAL_BITS, SIGNAL, Role
-from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of
 from roadsentry.errors import DataError
 
 

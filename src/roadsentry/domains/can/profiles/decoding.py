@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.payload_layout import Field
 from roadsentry.domains.can.profiles.dbc import Database, locate
 from roadsentry.domains.can.profiles.signals import (
     FRAME_BITS,

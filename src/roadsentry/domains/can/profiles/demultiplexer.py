@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import Frames, groups
 from roadsentry.domains.can.profiles.channels import TRIAL_FRAMES, Channel
 from roadsentry.domains.can.profiles.checks.checker import Context
 from roadsentry.domains.can.profiles.observing.features import NAMES
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.profiles.watch import BusWatch
-from roadsentry.domains.can.traffic import Frames, groups
 from roadsentry.domains.contracts.findings import Finding
 
 MOST_BUSES = 32

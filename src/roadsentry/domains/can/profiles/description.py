@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import name_of
 from roadsentry.domains.can.profiles.checks.check import Check
 from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.dbc import Database
@@ -18,7 +19,6 @@ from roadsentry.domains.can.profiles.observing.drift import has_enough_partners
 from roadsentry.domains.can.profiles.observing.observations import FAR, Observed
 from roadsentry.domains.can.profiles.signals import bits_of, in_frame, name_of_bytes
 from roadsentry.domains.can.profiles.tables import SECONDS, BusProfile, Role, layout_of
-from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.evidence import Bar, Description, Table, spell_value
 
 LATE_STEPS = 3  # of the learning curve's ten

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import NOMINAL_SPACING
 from roadsentry.domains.can.profiles.checks.checker import Checker, Context
 from roadsentry.domains.can.profiles.demultiplexer import FURTHER_BUSES, MOST_BUSES
 from roadsentry.domains.can.profiles.observing.features import NAMES
 from roadsentry.domains.can.profiles.observing.observations import Observed
 from roadsentry.domains.can.profiles.protocols.observation_log import Frame, ObservationLog
 from roadsentry.domains.can.reader import fields
-from roadsentry.domains.can.traffic import NOMINAL_SPACING
 from roadsentry.domains.contracts.findings import Finding
 
 

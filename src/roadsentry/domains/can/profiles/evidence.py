@@ -9,6 +9,7 @@ from operator import or_
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import Frames, keys_of, name_of
 from roadsentry.domains.can.profiles.checks.causes import Cause
 from roadsentry.domains.can.profiles.checks.check import FLOODING
 from roadsentry.domains.can.profiles.dbc import Database
@@ -16,7 +17,6 @@ from roadsentry.domains.can.profiles.decoding import Decoder
 from roadsentry.domains.can.profiles.observing.features import F
 from roadsentry.domains.can.profiles.signals import FRAME_BITS, bits_of, byte_masks
 from roadsentry.domains.can.profiles.tables import SECONDS, BusProfile, Role
-from roadsentry.domains.can.traffic import Frames, keys_of, name_of
 from roadsentry.domains.evidence import (
     Explanation,
     Figure,

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import bytes_of, keys_of, name_of, spell_id
 from roadsentry.domains.can.reader.frames import TABLE_COLUMNS
-from roadsentry.domains.can.traffic import bytes_of, keys_of, name_of, spell_id
 from roadsentry.domains.contracts.profile import Profile
 from roadsentry.domains.contracts.tracker import Tracker
 from roadsentry.domains.evidence import Explanation, measurement

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import name_of
 from roadsentry.domains.can.profiles.channels import Channel
 from roadsentry.domains.can.profiles.watch import BusWatch
-from roadsentry.domains.can.traffic import name_of
 
 IDS_LISTED = 5
 LEAST_FRAMES = 500  # before a bus is called unlike the one that was learned

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
 
+from roadsentry.domains.can.frame_arrays import key_of, name_of
 from roadsentry.domains.can.profiles.checks.table import BY_NAME
 from roadsentry.domains.can.profiles.dbc import Database, raw_range
 from roadsentry.domains.can.profiles.decoding import Decoder
 from roadsentry.domains.can.profiles.signals import lay_out
 from roadsentry.domains.can.profiles.tables import MOST_SIGNAL_BITS, BusProfile, Role
-from roadsentry.domains.can.traffic import key_of, name_of
 from roadsentry.domains.options import Options
 from roadsentry.errors import SettingsError
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from roadsentry.domains.can.layout import Field
+from roadsentry.domains.can.payload_layout import Field
 from roadsentry.domains.can.profiles.tables import FLOAT_STEP, MOST_SIGNAL_BITS, SIGNAL, Role
 
 FRAME_BITS = 8 * 72  # a CAN FD frame, and a word more for a signal near its end

@@ -11,8 +11,8 @@ import numpy as np
 
 from roadsentry.components import Component
 from roadsentry.domains.can.checksums import E2E_PROFILE_6, MOST_RESIDUES, Checksum, Sum
-from roadsentry.domains.can.layout import Counter, Field, Layout
-from roadsentry.domains.can.traffic import EXTENDED, REMOTE, name_of
+from roadsentry.domains.can.frame_arrays import EXTENDED, REMOTE, name_of
+from roadsentry.domains.can.payload_layout import Counter, Field, Layout
 
 MOST_MESSAGES = 1024  # a busy bus has about 200
 UNKNOWN_IDS = 2048  # ids outside the profile that are remembered at a time

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import NOMINAL_SPACING, Frames, counted_clock, has_times
 from roadsentry.domains.can.profiles import recording_summary
 from roadsentry.domains.can.profiles.channels import TRIAL_FRAMES
 from roadsentry.domains.can.profiles.checks.checker import Context
@@ -21,7 +22,6 @@ from roadsentry.domains.can.profiles.error_frames import ErrorFrames
 from roadsentry.domains.can.profiles.evidence import IncidentFigures, explain_verdicts
 from roadsentry.domains.can.profiles.observing.features import NAMES, F
 from roadsentry.domains.can.profiles.tables import BusProfile
-from roadsentry.domains.can.traffic import NOMINAL_SPACING, Frames, counted_clock, has_times
 from roadsentry.domains.contracts.findings import Finding
 from roadsentry.domains.contracts.tracker import Tracker
 from roadsentry.domains.evidence import Explanation, Figure, IncidentContext

@@ -14,7 +14,7 @@ import numpy as np
 
 from roadsentry.components import Component
 from roadsentry.domains.can.checksums import CRC_AUTOSAR, CRC_J1850, Checksum
-from roadsentry.domains.can.layout import Counter, Field, Layout
+from roadsentry.domains.can.payload_layout import Counter, Field, Layout
 from roadsentry.domains.can.profiles.checks.table import BY_NAME
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.learning.bus import LEAST_ON_CHANGE_PERIOD

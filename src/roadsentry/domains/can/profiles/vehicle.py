@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import spell_id
 from roadsentry.domains.can.options import CanOptions
 from roadsentry.domains.can.profiles.changes import vehicle_changes
 from roadsentry.domains.can.profiles.checks.policy import Numbers, Policy, default_numbers
@@ -20,7 +21,6 @@ from roadsentry.domains.can.profiles.rules import Rules
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.profiles.tracker import BusTracker
 from roadsentry.domains.can.reader.frames import TABLE_COLUMNS
-from roadsentry.domains.can.traffic import spell_id
 from roadsentry.domains.contracts.profile import HeldOut, Profile
 from roadsentry.domains.evidence import Description
 from roadsentry.domains.held_out import extract_held_out

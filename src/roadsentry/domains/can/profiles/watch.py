@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import Frames
 from roadsentry.domains.can.profiles.checks.checker import Checker, Context
 from roadsentry.domains.can.profiles.observing.features import NAMES
 from roadsentry.domains.can.profiles.observing.observations import ALLOWED_ID, DECLARED_ID, ORDINARY
 from roadsentry.domains.can.profiles.observing.state import Tables
 from roadsentry.domains.can.profiles.observing.walk import Chunk, walk
 from roadsentry.domains.can.profiles.protocols.routing import Protocols
-from roadsentry.domains.can.traffic import Frames
 from roadsentry.domains.contracts.findings import Finding
 
 

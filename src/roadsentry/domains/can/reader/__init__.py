@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import has_times
 from roadsentry.domains.can.reader import frames
 from roadsentry.domains.can.reader.formats import FORMATS, compile_readers
 from roadsentry.domains.can.reader.writing import spell_candump, spell_data, spell_id
-from roadsentry.domains.can.traffic import has_times
 from roadsentry.domains.contracts.reader import Reader
 from roadsentry.reading.columns import plain_name
 from roadsentry.reading.recordings import Format

@@ -8,8 +8,8 @@ attacks were added to it, and whatever other files there are.
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import groups, keys_of, stretch_edges
 from roadsentry.domains.can.options import Unit
-from roadsentry.domains.can.traffic import groups, keys_of, stretch_edges
 from roadsentry.domains.datasets import recordings_of
 from roadsentry.domains.hashing import split_mix
 from roadsentry.reading.recordings import NORMAL

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import has_times
 from roadsentry.domains.can.profiles.channels import HEARD
-from roadsentry.domains.can.traffic import has_times
 
 # Seconds between two buses' times, from which they come from clocks that were never set alike.
 CLOCK_OFFSET = 1.0

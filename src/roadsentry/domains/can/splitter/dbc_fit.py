@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import groups, keys_of, name_of
 from roadsentry.domains.can.profiles.channels import HEARD
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.protocols.j1939 import is_j1939
-from roadsentry.domains.can.traffic import groups, keys_of, name_of
 
 IDS_LISTED = 5
 

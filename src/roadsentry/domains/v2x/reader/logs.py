@@ -23,7 +23,7 @@ from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sorting import DECIMALS, sort_by_time
 from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
-from roadsentry.reading.waiting import Waiting
+from roadsentry.reading.spill_buffer import Waiting
 
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
 LOG_NAME_2018 = re.compile(r"JSONlog-\d+-(\d+)-A(\d+)\b", re.IGNORECASE)

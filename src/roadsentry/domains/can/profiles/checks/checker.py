@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import Frames, name_of
 from roadsentry.domains.can.profiles.checks import wording
 from roadsentry.domains.can.profiles.checks.buckets import FIRING, CheckState, apply_checks
 from roadsentry.domains.can.profiles.checks.causes import Cause
@@ -20,7 +21,6 @@ from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.observing.features import F
 from roadsentry.domains.can.profiles.observing.observations import SCATTERED
 from roadsentry.domains.can.profiles.tables import BusProfile
-from roadsentry.domains.can.traffic import Frames, name_of
 from roadsentry.domains.contracts.findings import Finding
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import bytes_of
 from roadsentry.domains.can.profiles.checks.causes import Cause, Values
 from roadsentry.domains.can.profiles.signals import short_way, values_of
 from roadsentry.domains.can.profiles.tables import SECONDS, layout_of
-from roadsentry.domains.can.traffic import bytes_of
 
 VALUES_LISTED = 6
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from roadsentry.domains.can.frame_arrays import name_of
 from roadsentry.domains.can.profiles.checks.causes import Cause
 from roadsentry.domains.can.profiles.checks.check import Check
 from roadsentry.domains.can.profiles.signals import bits_of
-from roadsentry.domains.can.traffic import name_of
 from roadsentry.domains.evidence import Explanation, Measurement, measurement, spell_value
 
 

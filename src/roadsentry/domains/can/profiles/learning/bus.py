@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import groups
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.learning.frames import BusFrames
 from roadsentry.domains.can.profiles.learning.signals import find_signals, learn_partners
@@ -31,7 +32,6 @@ from roadsentry.domains.can.profiles.tables import (
     BusProfile,
     without_priority,
 )
-from roadsentry.domains.can.traffic import groups
 
 # Seconds. Nobody waits for a message that comes sooner than this, so changes need no frame of
 # their own.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import Frames
 from roadsentry.domains.can.profiles.checks.checker import Context
 from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.checks.table import CHECKS
@@ -15,7 +16,6 @@ from roadsentry.domains.can.profiles.learning.frames import frames_by_recording
 from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.profiles.tables import BUS_WIDE, BusProfile
 from roadsentry.domains.can.profiles.watch import BusWatch
-from roadsentry.domains.can.traffic import Frames
 
 DEFAULTS = np.array([check.limit for check in CHECKS], float)
 CEILINGS = np.array([max(check.ceiling, check.limit) for check in CHECKS], float)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import Frames, has_times, tails_of, traffic_of
 from roadsentry.domains.can.profiles.learning.timing import BETWEEN_RECORDINGS
 from roadsentry.domains.can.profiles.tables import BusProfile
-from roadsentry.domains.can.traffic import Frames, has_times, tails_of, traffic_of
 from roadsentry.domains.datasets import IS_MARKED, recordings_of
 from roadsentry.domains.held_out import FOLDS
 from roadsentry.errors import DataError

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import Frames
 from roadsentry.domains.can.profiles.checks.checker import Context
 from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.dbc import Database
@@ -12,7 +13,6 @@ from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
 from roadsentry.domains.can.profiles.rules import Rules
 from roadsentry.domains.can.profiles.tables import BusProfile
 from roadsentry.domains.can.profiles.watch import BusWatch
-from roadsentry.domains.can.traffic import Frames
 
 
 def with_signal_limits(profile: BusProfile, recordings: Iterable[Frames]) -> BusProfile:

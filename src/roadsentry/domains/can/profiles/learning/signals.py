@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadsentry.domains.can.layout import LEAST_FRAMES, Field, Layout, is_smooth
+from roadsentry.domains.can.frame_arrays import stretch_edges
+from roadsentry.domains.can.payload_layout import LEAST_FRAMES, Field, Layout, is_smooth
 from roadsentry.domains.can.profiles.learning.timing import BETWEEN_RECORDINGS
 from roadsentry.domains.can.profiles.learning.words import MessageFrames, pairs
 from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
@@ -19,7 +20,6 @@ from roadsentry.domains.can.profiles.signals import (
     values_of,
 )
 from roadsentry.domains.can.profiles.tables import Role
-from roadsentry.domains.can.traffic import stretch_edges
 
 # What changes in fewer frames than this may stand still for any time without being stuck.
 LIVELY_SHARE = 0.5

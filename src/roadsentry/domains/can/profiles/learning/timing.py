@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import stretch_edges
 from roadsentry.domains.can.profiles.observing.phase import clock_errors
 from roadsentry.domains.can.profiles.observing.state import TRUSTED, new_bus
 from roadsentry.domains.can.profiles.observing.tolerances import TOLERANCES
-from roadsentry.domains.can.traffic import stretch_edges
 
 LEAST_SILENCE = TOLERANCES["least_silence"]
 MISSED_FRAMES = TOLERANCES["missed_frames"]

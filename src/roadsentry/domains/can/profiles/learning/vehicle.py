@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from roadsentry.domains.can.frame_arrays import has_times, keys_of
 from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.dbc import Database
 from roadsentry.domains.can.profiles.learning.bus import learn_bus
@@ -22,7 +23,6 @@ from roadsentry.domains.can.profiles.learning.signal_limits import with_signal_l
 from roadsentry.domains.can.profiles.protocols.j1939 import is_j1939
 from roadsentry.domains.can.profiles.rules import Rules, apply_rules, check_rules
 from roadsentry.domains.can.profiles.tables import BusProfile
-from roadsentry.domains.can.traffic import has_times, keys_of
 from roadsentry.domains.datasets import IS_MARKED, recordings_of
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadsentry.domains.can.layout import Layout, find_layout
+from roadsentry.domains.can.frame_arrays import bytes_of
+from roadsentry.domains.can.payload_layout import Layout, find_layout
 from roadsentry.domains.can.profiles.tables import COST_UNIT, WORD, store_layout
-from roadsentry.domains.can.traffic import bytes_of
 
 MOST_PAIRS = 20_000  # of one id's consecutive payloads; more change nothing
 MOST_BYTE_COST = 14  # bits, so that one byte weighs the same after a minute's training as a day's

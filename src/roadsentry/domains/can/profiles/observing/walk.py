@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.domains.can.compiling import cached, compiled, digest, inlined
+from roadsentry.domains.can.frame_arrays import Frames
 from roadsentry.domains.can.profiles.observing import (
     clock,
     identity,
@@ -32,7 +33,6 @@ from roadsentry.domains.can.profiles.observing.state import (
     observe,
 )
 from roadsentry.domains.can.profiles.tables import COST_UNIT
-from roadsentry.domains.can.traffic import Frames
 
 SUSPECT_SECONDS = 0.1  # for which suspect frames are remembered
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import EXTENDED
 from roadsentry.domains.can.profiles.observing.observations import Observed
 from roadsentry.domains.can.profiles.protocols.observation_log import Frame, ObservationLog
 from roadsentry.domains.can.profiles.protocols.transport import Transfers
 from roadsentry.domains.can.profiles.tables import PRIORITY
-from roadsentry.domains.can.traffic import EXTENDED
 
 SINGLE, FIRST, CONSECUTIVE, FLOW_CONTROL = range(4)
 LONGEST_CLASSIC_TRANSFER = 4095 // 7

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import EXTENDED, REMOTE
 from roadsentry.domains.can.profiles.observing.observations import (
     ANSWER,
     MOVED,
@@ -19,7 +20,6 @@ from roadsentry.domains.can.profiles.protocols.observation_log import (
 )
 from roadsentry.domains.can.profiles.protocols.transport import Transfers
 from roadsentry.domains.can.profiles.standard_signals import PARAMETERS
-from roadsentry.domains.can.traffic import EXTENDED, REMOTE
 
 ACKNOWLEDGEMENT, REQUEST, DATA, CONNECTION, CLAIM = 0xE8, 0xEA, 0xEB, 0xEC, 0xEE
 EXTENDED_DATA, EXTENDED_CONNECTION = 0xC7, 0xC8  # ISO 11783-3, for messages over 1,785 bytes

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import Frames
 from roadsentry.domains.can.profiles.observing.observations import OBSERVATION, Observed
-from roadsentry.domains.can.traffic import Frames
 
 MOST_REMEMBERED = 4096  # ids, connections or the like; more means a flood, which is found anyway
 FIELDS = ["row", "kind", "key", "detail", "time", "amount"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from roadsentry.domains.can.frame_arrays import EXTENDED, Frames
 from roadsentry.domains.can.profiles.checks.policy import Policy
 from roadsentry.domains.can.profiles.observing.observations import (
     LIKE_PROTOCOL,
@@ -17,7 +18,6 @@ from roadsentry.domains.can.profiles.protocols.observation_log import (
     frames_at,
 )
 from roadsentry.domains.can.profiles.tables import SECONDS, BusProfile
-from roadsentry.domains.can.traffic import EXTENDED, Frames
 
 
 class Protocols:

@@ -1,6 +1,6 @@
 """The guard of a process group, so that no stage or server outlives the command that started it.
 
-    python orphans.py COMMAND...
+    python process_guard.py COMMAND...
 
 runs the command as the leader of a new group, and exits with its code. Each byte on standard input
 is a signal to pass on. The whole group is killed when its leader ends, or when standard input does,

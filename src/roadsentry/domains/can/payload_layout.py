@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadsentry.domains.can.checksums import Checksum, find_checksum
-from roadsentry.domains.can.traffic import bytes_of
+from roadsentry.domains.can.frame_arrays import bytes_of
 
 LEAST_FRAMES = 20
 MOST_LEARNED_BITS = 32
