@@ -67,7 +67,7 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
     def run_flow(name, *arguments):
         getattr(import_module(f"flows.{name}"), name)(*arguments)
 
-    def run_stages(workspace, targets, force):
+    def drive_dvc(workspace, targets, force):
         with chdir(workspace.root), temporary_settings({PREFECT_API_URL: prefect_address}):
             for target in targets:
                 run_flow("prepare", target.removeprefix("train@"))
@@ -75,7 +75,7 @@ def flows_in_process(shared_prefect, prefect_address, monkeypatch):
             run_flow("publish")
 
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    monkeypatch.setattr(stage, "run_stages", run_stages)
+    monkeypatch.setattr(stage, "drive_dvc", drive_dvc)
     for module in processes, running:
         monkeypatch.setattr(module, "run_in_subprocess", call_here)
 

@@ -142,6 +142,7 @@ def test_a_bare_stage_is_quiet_and_saves_its_records_before_its_server_stops(roo
     ],
     ids=["empty", "unlabelled", "one class", "broken"],
 )
+@pytest.mark.usefixtures("flows_in_process")
 def test_bad_data_changes_nothing(root, command, flow_table, tmp_path, *, change, message):
     (tmp_path / "bad.csv").write_text(change(flow_table))
     before = snapshot(root)
@@ -201,7 +202,7 @@ def test_an_edited_task_retrains_under_a_bare_repro(root, shared_prefect):
     assert "Training boosted, forest on net" in said and "Preparing" not in said
 
 
-def test_a_misspelt_setting_changes_nothing(root, command):
+def test_a_misspelt_setting_changes_nothing(root, command, flows_in_process):
     settings = YAML().load(root / "params.yaml")
     settings["recipes"]["forest"]["model"]["tress"] = 5
     YAML().dump(settings, root / "params.yaml")

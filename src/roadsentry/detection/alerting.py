@@ -19,7 +19,7 @@ MOST_FINGERPRINTS = 100_000
 
 
 @dataclass(kw_only=True)
-class Reporter:
+class Alerter:
     """Reports the candidates of the recording `file`, which the `tracker` follows."""
 
     detector: Detector

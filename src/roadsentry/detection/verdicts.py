@@ -12,7 +12,7 @@ import polars as pl
 
 from roadsentry.atomic import replacing
 from roadsentry.detection.parallel_scoring import LEAST_ROWS
-from roadsentry.reading.spill_buffer import SPAN_ROWS, Waiting
+from roadsentry.reading.spill_buffer import SPAN_ROWS, SpillBuffer
 from roadsentry.reading.writing import as_text
 
 
@@ -20,7 +20,7 @@ class VerdictFile:
     """Once verdicts come out of turn, as those of a sorted file do, whole spans are written."""
 
     def __init__(
-        self, file: IO[bytes], labels: Sequence[str], early: Waiting, writer: Executor
+        self, file: IO[bytes], labels: Sequence[str], early: SpillBuffer, writer: Executor
     ) -> None:
         self._file = file
         self._early = early
@@ -88,7 +88,7 @@ def with_fields(verdicts: pl.DataFrame, fields: pl.DataFrame, file: str) -> pl.D
 @contextmanager
 def writing_verdicts(path: Path, labels: Sequence[str], live: bool) -> Iterator[VerdictFile]:
     """A file's verdicts appear whole or not at all. A live source's can be read as they come."""
-    with ExitStack() as stack, Waiting() as early:
+    with ExitStack() as stack, SpillBuffer() as early:
         if live or path.is_symlink() or (path.exists() and not path.is_file()):
             path.parent.mkdir(parents=True, exist_ok=True)
         else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadsentry.detection.alerting import Reporter
+from roadsentry.detection.alerting import Alerter
 from roadsentry.detection.candidates import Candidate
 from roadsentry.detection.detector import Detector, Verdicts
 from roadsentry.detection.flagged import Coded, Flagged, take
@@ -140,7 +140,7 @@ class Watch:
         return summary
 
     def _make_gatherer(self, alert: Callable[[Incident], None], options: WatchOptions) -> Gatherer:
-        reporter = Reporter(
+        alerter = Alerter(
             detector=self.detector,
             tracker=self.tracker,
             file=self.name,
@@ -151,7 +151,7 @@ class Watch:
         )
 
         def report(candidate: Candidate, status: str) -> None:
-            reporter.report(candidate, status, self._mismatch)
+            alerter.report(candidate, status, self._mismatch)
 
         list_members = options.list_members or bool(self._recorder)
         return Gatherer(self.rule, report, list_members=list_members, admits=self._admit)

@@ -123,7 +123,7 @@ def _unneeded_cache(workspace: Workspace, needed: set[str]) -> Iterator[Path]:
     results = {
         file.parent: load_result(file) for file in workspace.cache.glob(f"recipes/[!.]*/{RESULT}")
     }
-    # A result under rules or mutes was made from one without them, as the next will be.
+    # The result without rules and mutes stays too, so that a new one needs no retraining.
     sources = {
         result.get("trained_bundle") for result in results.values() if result["bundle"] in needed
     }

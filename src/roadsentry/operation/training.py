@@ -32,16 +32,20 @@ def train(
         from roadsentry.workspace.adding import add_dataset
 
         add_dataset(folder, name, files, test, entry, dbc=dbc, reading=reading)
-        load_libraries()
+
+    def add_files_and_load_libraries() -> None:
+        add_files()
+        load_libraries(workspace)
 
     existing = Workspace.around(folder)
     workspace = existing or Workspace(folder.resolve())
     with ExitStack() as stack:
         stack.enter_context(exclusively(workspace) if existing else _tidy_if_refused(workspace))
         if not existing and workspace.servers.exists():
-            add_files()  # first, since that folder may be the user's own ~/.prefect
+            # This `.prefect` may be the user's own, so no server opens it for files that fail.
+            add_files()
         else:
-            stack.enter_context(prefect_server(workspace, meanwhile=add_files))
+            stack.enter_context(prefect_server(workspace, meanwhile=add_files_and_load_libraries))
         from roadsentry.workspace.running import run_pipeline
 
         run_pipeline(workspace, name, in_place=True)

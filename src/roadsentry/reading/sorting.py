@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from roadsentry.reading.spill_buffer import SPAN_ROWS, Waiting
+from roadsentry.reading.spill_buffer import SPAN_ROWS, SpillBuffer
 
 SAMPLED = 100  # the spans' edges are chosen from one time in this many
 # Times that are equal at so many decimals stay in one span.
@@ -23,7 +23,7 @@ def sort_by_time(
     edges, counts, earliest = _survey(times)
     time = pl.when(pl.col("problem").is_null()).then(column).forward_fill()
     seen = done = 0
-    with Waiting() as waiting:
+    with SpillBuffer() as waiting:
         for chunk in filter(len, chunks):
             chunk = chunk.with_columns(_time=time)
             spans = edges.searchsorted(_rounded(chunk["_time"].fill_null(-np.inf)), "right")

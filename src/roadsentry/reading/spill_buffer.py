@@ -15,7 +15,7 @@ SPAN_ROWS = 50_000
 MOST_IN_MEMORY = 4 * SPAN_ROWS
 
 
-class Waiting(ExitStack):
+class SpillBuffer(ExitStack):
     """Keeps rows by the number of their span: in memory, and if many, in a temporary file."""
 
     def __init__(self) -> None:

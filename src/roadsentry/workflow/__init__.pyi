@@ -1,3 +1,8 @@
+from .common import RoadsentryError as RoadsentryError
+from .common import apart as apart
+from .common import run_stage as run_stage
+from .common import say as say
+from .common import track as track
 from .preparing import Checks as Checks
 from .preparing import DataSet as DataSet
 from .preparing import Params as Params
@@ -24,11 +29,6 @@ from .retraining import intake as intake
 from .retraining import lock_workspace as lock_workspace
 from .retraining import report_retraining as report_retraining
 from .retraining import retrain as retrain
-from .starting import RoadsentryError as RoadsentryError
-from .starting import apart as apart
-from .starting import run_stage as run_stage
-from .starting import say as say
-from .starting import track as track
 from .studies import Line as Line
 from .studies import Request as Request
 from .studies import StudyPlan as StudyPlan

@@ -21,10 +21,10 @@ from roadsentry.reading.options import ReadOptions
 from roadsentry.settings import Name, Params, Plan, check, merge, read_document
 from roadsentry.storage.layout import TEMPLATE, Workspace
 from roadsentry.workspace.creation import create_workspace, fresh_params
+from roadsentry.workspace.explicit_defaults import spell_out_dataset
 from roadsentry.workspace.raw_files import RawFiles, replace_raw_files
 from roadsentry.workspace.recovery import clear_leftovers
 from roadsentry.workspace.running import dvc_repository
-from roadsentry.workspace.spelling_out import spell_out_dataset
 
 
 def add_dataset(

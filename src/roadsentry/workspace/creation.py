@@ -11,7 +11,7 @@ from roadsentry.atomic import replacing, unfinished
 from roadsentry.errors import WorkspaceError
 from roadsentry.settings import read_document
 from roadsentry.storage.layout import TEMPLATE, UNFINISHED, Workspace
-from roadsentry.workspace.spelling_out import spell_out_dataset, spell_out_recipes
+from roadsentry.workspace.explicit_defaults import spell_out_dataset, spell_out_recipes
 
 ENTRIES = ("flows", "tasks", "expectations", "infra", "dvc.yaml", "params.yaml", ".dvcignore")
 # Only these, as in pyproject.toml: a checkout is a workspace too, and may hold its owner's secrets.

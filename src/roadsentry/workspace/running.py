@@ -31,8 +31,8 @@ def run_pipeline(
 ) -> None:
     """Run the stages that are stale, for all data sets or for one.
 
-    They run in a subprocess, so that their memory and their crashes stay there. A caller that is
-    such a subprocess already has them run `in_place`.
+    They run in a subprocess, so that their memory and their crashes stay there. Pass `in_place`
+    if the caller is such a subprocess already.
     """
     migrate(workspace)
     params = read_params(workspace.params)
@@ -51,9 +51,9 @@ def run_pipeline(
             return
         clear_leftovers(workspace)
         if in_place:
-            stage.run_stages(workspace, targets, force)
+            stage.drive_dvc(workspace, targets, force)
         else:
-            run_in_subprocess(f"{stage.__name__}:run_stages", workspace, targets, force)
+            run_in_subprocess(f"{stage.__name__}:drive_dvc", workspace, targets, force)
 
 
 def _follow_registry(workspace: Workspace) -> None:

@@ -51,7 +51,7 @@ def open_repository(workspace: Workspace) -> Iterator[Any]:
         raise WorkspaceError(f"DVC: {error}") from error
 
 
-def run_stages(workspace: Workspace, targets: list[str], force: bool) -> None:
+def drive_dvc(workspace: Workspace, targets: list[str], force: bool) -> None:
     """Run the stages under this Python, activated or not. This is for a process of its own."""
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     sys.path.insert(0, str(workspace.root))

@@ -12,7 +12,7 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from roadsentry.domains.flow.reader.links import ETHERNET, IPV4, NoFlow, ip_packet
+from roadsentry.domains.flow.reader.link_layers import ETHERNET, IPV4, NoFlow, ip_packet
 from roadsentry.reading.packets import Packet
 
 PCAP_HEADER = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 1 << 18, ETHERNET)

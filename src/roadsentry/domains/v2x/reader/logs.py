@@ -23,7 +23,7 @@ from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.recordings import NORMAL, Format, Recording
 from roadsentry.reading.sorting import DECIMALS, sort_by_time
 from roadsentry.reading.sources import BLOCK_BYTES, Block, Source
-from roadsentry.reading.spill_buffer import Waiting
+from roadsentry.reading.spill_buffer import SpillBuffer
 
 LOG_NAME = re.compile(r"traceJSON-(\d+)-\d+-(A\d+)-", re.IGNORECASE)
 LOG_NAME_2018 = re.compile(r"JSONlog-\d+-(\d+)-A(\d+)\b", re.IGNORECASE)
@@ -71,7 +71,7 @@ def read(recording: Recording) -> Iterator[pl.DataFrame]:
         yield from order.as_they_arrive(chunks, recording)
         return
     # Dozens of logs hold each broadcast, and a sort by broadcast brings its copies together.
-    with Waiting() as parsed, Waiting() as distinct:
+    with SpillBuffer() as parsed, SpillBuffer() as distinct:
         classes: dict[str, str | None] = {}
         for batch, beacons in enumerate(chunks):
             beacons = order.each_once(order.refuse_steps_back(beacons, recording, "file"))
