@@ -26,7 +26,7 @@ def train(
     dbc: Path | None,
     reading: ReadOptions,
 ) -> list[dict[str, Any]]:
-    """Add the files as a data set, and run its stages. Prefect's server starts meanwhile."""
+    """Add the files as a data set, and run its stages. For a new one, the server starts first."""
 
     def add_files() -> None:
         from roadsentry.workspace.adding import add_dataset
@@ -41,8 +41,10 @@ def train(
     workspace = existing or Workspace(folder.resolve())
     with ExitStack() as stack:
         stack.enter_context(exclusively(workspace) if existing else _tidy_if_refused(workspace))
-        if not existing and workspace.servers.exists():
-            # This `.prefect` may be the user's own, so no server opens it for files that fail.
+        may_need_no_stage = workspace.raw(name).exists()
+        # No server opens the user's own `.prefect` for files that may yet be refused.
+        has_foreign_database = not existing and workspace.servers.exists()
+        if may_need_no_stage or has_foreign_database:
             add_files()
         else:
             stack.enter_context(prefect_server(workspace, meanwhile=add_files_and_load_libraries))

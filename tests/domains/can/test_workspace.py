@@ -63,6 +63,7 @@ def test_stated_rules_and_mutes_reach_the_champion(drive, tmp_path, monkeypatch,
     assert len(cached) == 2 and not set(_unneeded_cache(Workspace(tmp_path), champion)) & {*cached}
 
 
+@pytest.mark.slow
 def test_clean_data_is_screened_and_a_drive_that_the_user_adds_goes_live(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     can, params = get_domain("can"), roadsentry.init(tmp_path) / "params.yaml"
