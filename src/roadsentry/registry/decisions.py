@@ -85,6 +85,12 @@ def succession(decisions: list[Decision], alias: str) -> list[str]:
     return holders
 
 
+def last_holder(decisions: list[Decision], alias: str) -> str | None:
+    """The bundle that holds an alias, as far as the record knows."""
+    holders = succession(decisions, alias)
+    return holders[-1] if holders else None
+
+
 def demoted(decisions: list[Decision], alias: str) -> set[str]:
     """The bundles that a person took the alias from. Only a person gives it back."""
     bundles = set()

@@ -12,6 +12,7 @@ from roadsentry.registry.decisions import (
     WAITING,
     Decision,
     deciding,
+    last_holder,
     new_decision,
     promotions,
     succession,
@@ -86,8 +87,7 @@ def _set_champion(registry: Registry, version: ModelVersion, by: str, reason: st
     registry.detector(version)  # one that does not load never goes live
     for breach in broken_marks(registry, version):
         say(f"Warning: {breach}.", "yellow")
-    holders = succession(registry.decisions(), CHAMPION)
-    holder = holders[-1] if holders else None
+    holder = last_holder(registry.decisions(), CHAMPION)
     decision = registry.record(
         new_decision(CHAMPION, version, holder=holder, by=by, outcome=PROMOTED, reason=reason)
     )

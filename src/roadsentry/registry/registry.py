@@ -15,10 +15,10 @@ from roadsentry.registry.decisions import (
     PROMOTED,
     Decision,
     deciding,
+    last_holder,
     new_decision,
     read_decisions,
     record_decision,
-    succession,
 )
 from roadsentry.registry.lookup import fetch_bundle
 from roadsentry.storage.layout import Workspace
@@ -85,7 +85,7 @@ class Registry:
             archive.register_archived(self.client, self.workspace, self.name)
         versions = self.versions_by_bundle()
         for alias in {decision["alias"] for decision in decisions} - held.keys():
-            if (bundle := _last_holder(decisions, alias)) in versions:
+            if (bundle := last_holder(decisions, alias)) in versions:
                 self._set_alias(alias, versions[bundle].version)
 
     def _record_moves(self, watched: bool) -> list[Decision]:
@@ -93,7 +93,7 @@ class Registry:
         versions = {str(version.version): version for version in self.versions()}
         moves = []
         for alias, number in self.aliases().items():
-            recorded = _last_holder(decisions, alias)
+            recorded = last_holder(decisions, alias)
             if number in versions and versions[number].tags["bundle"] != recorded:
                 move = new_decision(
                     alias,
@@ -114,8 +114,3 @@ class Registry:
 def reconcile(workspace: Workspace, name: str) -> None:
     """Bring MLflow, the archive and the decisions in step, which opening the registry does."""
     Registry(workspace, name)
-
-
-def _last_holder(decisions: list[Decision], alias: str) -> str | None:
-    holders = succession(decisions, alias)
-    return holders[-1] if holders else None
