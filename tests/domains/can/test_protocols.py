@@ -89,6 +89,7 @@ def test_reading_is_no_incident(seen):
         ("0486010211", "a service to run at an event"),
         ("0484001101", "a service whose request is encrypted"),
         ("02A501", "a programming mode"),
+        ("023103", "a routine to run"),  # in KWP2000
         ("04AE020100", "control of a device"),
         ("020801", "control of an on-board system"),
         ("028502", "fault codes to be switched off"),

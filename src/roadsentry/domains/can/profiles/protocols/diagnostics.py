@@ -56,8 +56,10 @@ def is_intrusive(request: bytes) -> bool:
         return request[3:4] != b"\0"
     if service == ON_EVENT:  # these stop, list, start and clear events, and set none up
         return option not in (0x00, 0x04, 0x05, 0x06)
-    # Enable receiving and sending; ask for a routine's results; switch fault codes on.
-    harmless = {COMMUNICATION: 0x00, ROUTINE: 0x03, FAULT_SETTING: 0x01}
+    if service == ROUTINE:  # UDS asks for results with 3 and an id. KWP2000 starts its routine 3
+        return option != 0x03 or len(request) < 4
+    # Enable receiving and sending; switch fault codes on.
+    harmless = {COMMUNICATION: 0x00, FAULT_SETTING: 0x01}
     return service in INTRUSIVE and option != harmless.get(service, -1)
 
 
