@@ -16,6 +16,7 @@ from roadsentry.domains.datasets import IS_MARKED
 from roadsentry.domains.labels import MAX_CLASSES, to_classes
 from roadsentry.errors import DataError
 from roadsentry.evaluation.splitting import PART, PARTS, split_units
+from roadsentry.pipeline import read_cache
 from roadsentry.reading.recordings import NORMAL, UNREADABLE, Recording, list_problems
 from roadsentry.settings import Plan
 
@@ -68,7 +69,7 @@ def read_files(plan: Plan, paths: Iterable[Path | str], held_out: bool = False) 
                 f"{recording.name} holds {recording.domain} records, and {plan.name} is a data set "
                 f"of {plan.data.domain} records. Give it a data set of its own."
             )
-        reads.append(Read(recording, recording.whole(), held_out))
+        reads.append(Read(recording, read_cache.read_whole(recording), held_out))
     return reads
 
 

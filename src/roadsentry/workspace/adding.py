@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from roadsentry.atomic import write_text
 from roadsentry.domains import open_recordings, taken_for
 from roadsentry.errors import SettingsError
+from roadsentry.pipeline import read_cache
 from roadsentry.pipeline.dataset import Read, read_files, split_data
 from roadsentry.pipeline.processed import validate
 from roadsentry.pipeline.recipes import check_plan
@@ -62,7 +63,9 @@ def add_dataset(
         label_files={path.name for read in reads for path in read.recording.label_files},
         dbc=dbc,
     )
-    _store(workspace, plan, new, entry)
+    copies = _store(workspace, plan, new, entry)
+    for read in reads:
+        read_cache.keep(read.recording, read.records, copies)
     return workspace
 
 
@@ -113,21 +116,24 @@ def _try_split(plan: Plan, reads: list[Read], file: Path) -> None:
         )
 
 
-def _store(workspace: Workspace, plan: Plan, new: RawFiles, entry: dict[str, Any]) -> None:
-    """The files under DVC, and the settings in `params.yaml`."""
+def _store(
+    workspace: Workspace, plan: Plan, new: RawFiles, entry: dict[str, Any]
+) -> dict[Path, Path]:
+    """Put the files under DVC and the settings in `params.yaml`. Return each file's copy."""
     raw = workspace.raw(plan.name)
     if new.dbc:
         copy = (raw / new.dbc.name).relative_to(workspace.root).as_posix()
         entry = merge(entry, {"data": {"options": {"dbc": copy}}})
     with dvc_repository(workspace) as repository:
         clear_leftovers(workspace)
-        replace_raw_files(workspace, plan.name, new)
+        copies = replace_raw_files(workspace, plan.name, new)
         repository.add(str(raw))
         document = read_document(workspace.params)  # again, since it may have been edited meanwhile
         _enter(document, plan.name, plan.data.domain, entry)
         text = StringIO()
         YAML().dump(document, text)
         write_text(workspace.params, text.getvalue())
+    return copies
 
 
 def _enter(document: Any, name: str, domain: str, entry: dict[str, Any]) -> Any:

@@ -23,30 +23,35 @@ class RawFiles(NamedTuple):
     dbc: Path | None
 
 
-def replace_raw_files(workspace: Workspace, name: str, new: RawFiles) -> None:
-    """The data set keeps its marks."""
+def replace_raw_files(workspace: Workspace, name: str, new: RawFiles) -> dict[Path, Path]:
+    """Return the copy of each file. The data set keeps its marks."""
     raw = workspace.raw(name)
     with replacing(raw) as draft:
         copies = _copy(new.files, draft / FILES, new.label_files)
-        Manifest(draft).add(_times_of(copies, Manifest(raw)))
-        _copy(new.test, draft / HELD_OUT, new.label_files)
+        Manifest(draft).add(_times_of(list(copies), Manifest(raw)))
+        copies |= _copy(new.test, draft / HELD_OUT, new.label_files)
         if (raw / MARKS).exists():
             shutil.copytree(raw / MARKS, draft / MARKS)
         if new.dbc:
             shutil.copyfile(new.dbc, draft / new.dbc.name)
         _keep_displaced(workspace, name, draft)
+    return {original: raw / copy.relative_to(draft) for copy, original in copies.items()}
 
 
-def _copy(paths: Sequence[Path], folder: Path, label_files: set[str]) -> list[Path]:
-    """Files keep their names, which may hold their class. Equal names get numbered folders."""
+def _copy(paths: Sequence[Path], folder: Path, label_files: set[str]) -> dict[Path, Path]:
+    """Return each copy with its original.
+
+    Files keep their names, which may hold their class. Equal names get numbered folders.
+    """
     names = [path.resolve().name for path in paths]
-    copies = []
+    originals = {}
     for number, (path, name) in enumerate(zip(paths, names, strict=True), 1):
         target = folder / (f"{number}/{name}" if names.count(name) > 1 else name)
         for source, copy in _places(path, target, label_files).items():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copies.append(shutil.copyfile(source, copy))
-    return copies
+            shutil.copyfile(source, copy)
+            originals[copy] = source
+    return originals
 
 
 def _places(path: Path, target: Path, label_files: set[str]) -> dict[Path, Path]:
