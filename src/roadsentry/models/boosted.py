@@ -17,6 +17,7 @@ from roadsentry.scoring.contract import Scorer
 from roadsentry.scoring.trees import BoostedTrees, Tree, join, node_order
 
 FOREST_SHARE = 0.3
+USUAL_BINS = 255  # LightGBM's default
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,7 +43,7 @@ class Boosted(Model):
     leaf_rows
         The fewest rows in a leaf. XGBoost does not use it.
     bins
-        The number of bins that each feature's values are sorted into.
+        The most bins that each feature's values are sorted into. A small file gets fewer.
     feature_share
         The share of the features that a tree may use.
     l2
@@ -73,7 +74,11 @@ class Boosted(Model):
         forest.fit(train.features, train.labels, train.weights)
         return Mean([boosted, forest.scorer_], [1 - FOREST_SHARE, FOREST_SHARE])
 
-    def _lightgbm_settings(self, classes: int, *, stops_early: bool) -> dict[str, Any]:
+    def _bins_for(self, rows: int) -> int:
+        """Bins that are smaller than a leaf cost time, and mended no errors on 5,000 flows."""
+        return min(self.bins, max(rows // self.leaf_rows, USUAL_BINS))
+
+    def _lightgbm_settings(self, rows: int, classes: int, *, stops_early: bool) -> dict[str, Any]:
         return {
             "objective": "binary" if classes == 2 else "multiclass",
             "num_class": 1 if classes == 2 else classes,
@@ -82,7 +87,7 @@ class Boosted(Model):
             "min_data_in_leaf": self.leaf_rows,
             "min_sum_hessian_in_leaf": 0.05,
             "max_delta_step": 4.0,
-            "max_bin": self.bins,
+            "max_bin": self._bins_for(rows),
             "feature_fraction": self.feature_share,
             "lambda_l2": self.l2,
             "early_stopping_round": self.patience if stops_early else 0,
@@ -102,7 +107,7 @@ class Boosted(Model):
         rows = lightgbm.Dataset(train.features, train.labels, weight=train.weights)
         curves: dict[str, dict[str, list[Any]]] = {}
         booster = lightgbm.train(
-            self._lightgbm_settings(classes, stops_early=bool(watched)),
+            self._lightgbm_settings(len(train), classes, stops_early=bool(watched)),
             rows,
             self.rounds,
             [rows.create_valid(held.features, held.labels) for held in watched.values()],
@@ -124,7 +129,7 @@ class Boosted(Model):
             "base_score": 0.5,
             "eta": self.learning_rate,
             "max_leaves": self.leaves,
-            "max_bin": self.bins,
+            "max_bin": self._bins_for(len(train)),
             "colsample_bytree": self.feature_share,
             "lambda": self.l2,
             "seed": self.random_state,
