@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadsentry.domains.flow.profiles.tabular import ColumnProfile
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.federation import site as module
 from roadsentry.federation.exchange import Offer
@@ -119,7 +120,7 @@ def test_a_site_without_budget_sends_nothing(join, exchange, ledger):
 
 
 def test_features_with_context_need_consent(join, monkeypatch):
-    monkeypatch.setattr(module, "WITHOUT_CONTEXT", set())
+    monkeypatch.setattr(ColumnProfile, "uses_context", True)
     with pytest.raises(PrivacyError, match="--accept-context"):
         join()
     assert join(accept_context=True) == 1

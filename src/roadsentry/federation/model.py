@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from roadsentry.federation.gradients import network_of, new_network, with_weights
-from roadsentry.federation.privacy import WITHOUT_CONTEXT, Terms
+from roadsentry.federation.privacy import Terms
 from roadsentry.models.contract import Model
 from roadsentry.pipeline.calibrating import calibrate
 from roadsentry.pipeline.dataset import DataSet
@@ -50,7 +50,7 @@ class Start:
         detector = self.fitted.detector
         detector = replace(detector, scorer=with_weights(network_of(detector), weights))
         if terms:
-            unit = "record" if detector.profile.kind in WITHOUT_CONTEXT else "row of features"
+            unit = "row of features" if detector.profile.uses_context else "record"
             guarantee = {"epsilon": terms.epsilon, "delta": terms.delta, "protects": unit}
             detector.about = detector.about | guarantee
         fitted = Fitted(detector, self.fitted.facts, [])
@@ -60,7 +60,7 @@ class Start:
 def choose_features(plan: Plan, asked: str | None) -> str:
     """The features that are asked for, or else any that keep the guarantee for one record."""
     profiles = plan.domain.profiles
-    safe = (name for name, profile in profiles.items() if profile.kind in WITHOUT_CONTEXT)
+    safe = (name for name, profile in profiles.items() if not profile.uses_context)
     name = asked or next(safe, "default")
     choose(profiles, name, "--features")
     return name

@@ -12,10 +12,6 @@ from scipy.special import ndtri
 from roadsentry.domains.options import Options
 from roadsentry.errors import RoadsentryError
 
-# The profiles whose features come from one record alone. With any other, a record also shapes its
-# neighbours' rows, and the guarantee is for one row of features and not for the record.
-WITHOUT_CONTEXT = frozenset({"flow.columns", "can-raw"})
-
 Delta = Annotated[float, Field(ge=1e-9, le=0.01)]
 
 

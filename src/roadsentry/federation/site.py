@@ -18,7 +18,6 @@ from roadsentry.federation.exchange import POLL_SECONDS, Exchange
 from roadsentry.federation.gradients import flatten, gradient_sum, network_of, with_weights
 from roadsentry.federation.ledger import Ledger
 from roadsentry.federation.privacy import (
-    WITHOUT_CONTEXT,
     PrivacyError,
     Terms,
     noise_for,
@@ -141,7 +140,7 @@ def take_part(
         raise SettingsError(f"{run} has no site {name}. Use one of: {', '.join(offer.sites)}.")
     terms = offer.terms
     detector = exchange.detector()
-    if detector.profile.kind not in WITHOUT_CONTEXT and not accept_context:
+    if detector.profile.uses_context and not accept_context:
         raise PrivacyError(
             f"In {run}, a record also shapes its neighbours' features, so the guarantee is for one "
             "row of features and not for one record. Add --accept-context if that is enough."

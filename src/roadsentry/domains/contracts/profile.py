@@ -25,6 +25,7 @@ class Profile(Component, ABC):
 
     checks: ClassVar[tuple[str, ...]] = ()
     failed_check: ClassVar[int | None] = None
+    uses_context: ClassVar[bool] = True  # a record also shapes the features of those after it
     learns_from_stretches: ClassVar[bool] = False  # its checks need unbroken ones, not records
 
     @classmethod

@@ -1,7 +1,7 @@
 """The profile that the papers use: its features are a frame's id and bytes, and no more."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,8 @@ from roadsentry.domains.evidence import Explanation, measurement
 
 @dataclass
 class RawProfile(Profile, kind="can-raw"):
+    uses_context: ClassVar[bool] = False
+
     @classmethod
     def learn(cls, records: pl.DataFrame, options: Any) -> Self:
         return cls()

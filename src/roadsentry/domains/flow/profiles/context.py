@@ -31,6 +31,7 @@ class ContextProfile(ColumnProfile, kind="flow.context"):
 
     checks: ClassVar[tuple[str, ...]] = ("new_contact", "surge", "unusual_flows", "unusual_flow")
     failed_check: ClassVar[int] = FAILED_CHECK
+    uses_context: ClassVar[bool] = True
 
     habits: NetworkBaseline
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -28,6 +28,8 @@ QUANTILE_ROWS = 50_000
 @dataclass
 class ColumnProfile(Profile, kind="flow.columns"):
     """The arrays have an entry for each column. A value is unusual if training had none like it."""
+
+    uses_context: ClassVar[bool] = False
 
     columns: list[str]
     vocabularies: dict[str, list[str]]
