@@ -83,6 +83,7 @@ def test_a_clean_vehicle_learns_all_but_its_test_files_and_is_scored_on_those(tm
         assert 3600 * result[part]["clean_hours"] == pytest.approx(45, abs=1)
         assert result[part]["episodes"] >= 3 and result[part]["episodes_found"] > 0
     assert result["test"]["records"] == len(drives[1])
+    assert result["test"]["from_test_files"] and not result["test"]["recorded_attacks"]
 
 
 def test_a_file_without_a_readable_frame_is_named(tmp_path):

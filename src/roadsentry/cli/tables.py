@@ -57,7 +57,8 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
         if newest["attacks"]:
             headers[2:3] = "Missed", "False alarms", "Accuracy", "Macro F1"
             what = "verdicts on single records of" if newest["injected"] else "scores on"
-            title = f"{what} the test part{caveat_in_brackets(newest)}"
+            facts = newest | {"injected": newest["injected"] and not newest["recorded_attacks"]}
+            title = f"{what} the test part{caveat_in_brackets(facts)}"
         out.print(f"\n{name}: {title}", style="bold")
         cells = map(_version_cells, versions)
         show_table(headers, ([row[header] for header in headers] for row in cells))
@@ -65,16 +66,21 @@ def show_comparison(comparison: "pd.DataFrame", as_json: bool) -> None:
 
 def _show_clean_time(name: str, versions: list[dict[str, Any]]) -> None:
     """False incidents and the attacks that are found say nothing without each other."""
-    injected = versions[-1]["injected"]
-    brackets = caveat_in_brackets({"simulated": versions[-1]["simulated"]})
-    out.print(f"\n{name}: incidents on clean time that was held out{brackets}", style="bold")
-    attacks_header = "Injected attacks found" if injected else ""
+    newest = versions[-1]
+    where = "in the test files" if newest["from_test_files"] else "on clean time that was held out"
+    brackets = caveat_in_brackets({key: newest[key] for key in ("simulated", "from_inject")})
+    out.print(f"\n{name}: incidents {where}{brackets}", style="bold")
+    if newest["recorded_attacks"]:
+        attacks_header = "Attacks found"
+    else:
+        attacks_header = "Injected attacks found" if newest["injected"] else ""
     headers = ["<Recipe", "Version", "Clean time", "False incidents", attacks_header, "Notices"]
     show_table(headers, map(_clean_time_cells, versions))
-    noun = "drives" if injected else "files"
-    out.print(
-        f"That time is of the same {noun}. Try others: roadsentry evaluate {name} FILE --clean"
-    )
+    if not newest["from_test_files"]:
+        noun = "drives" if newest["injected"] else "files"
+        out.print(
+            f"That time is of the same {noun}. Try others: roadsentry evaluate {name} FILE --clean"
+        )
 
 
 def _clean_time_cells(row: dict[str, Any]) -> list[str]:

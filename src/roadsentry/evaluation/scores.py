@@ -84,6 +84,8 @@ class Scores(IncidentScores):
     brier_score: NotRequired[float]
     ordinary: bool  # the data set has no attacks, real or injected, to be tested on
     over_budget: NotRequired[str | None]  # how its false alarms pass the ceiling or the budget
+    from_test_files: NotRequired[bool]  # the test part is the files that the user gave as such
+    recorded_attacks: NotRequired[bool]  # those hold attacks, so none were injected into them
     broken_marks: NotRequired[list[str]]  # how it contradicts a person's marks
     microseconds_per_record: NotRequired[float]
     curve: NotRequired[Curve]
@@ -164,5 +166,5 @@ COMPARED = (
     "records", "attacks", "missed", "false_alarms", "missed_rate", "false_alarm_rate",
     "false_alarm_rate_bound", "accuracy", "macro_f1", "mcc", "auc", "microseconds_per_record",
     "false_incidents", "notices", "clean_hours", "false_incidents_per_hour_bound",
-    "episodes", "episodes_found",
+    "episodes", "episodes_found", "from_test_files", "recorded_attacks",
 )  # fmt: skip

@@ -73,6 +73,8 @@ def _score(
     unseen = Unseen.of(detector, learned.held_out(), plan) if is_vehicle else None
     selection = score_part(detector, records, "selection", plan, unseen)
     test = score_part(detector, records, "test", plan, None if data.has_test_files else unseen)
+    test.scores["from_test_files"] = data.has_test_files
+    test.scores["recorded_attacks"] = data.has_test_files and bool(test.scores["episodes"])
     if is_vehicle and data.has_test_files and not test.scores["episodes"]:
         files = [(detector.profile, records.filter(pl.col("part") == "test"))]
         test.scores.update(attacks_found(detector, files, plan.domain, plan.seed))
