@@ -16,12 +16,14 @@ from roadsentry.pipeline.recipes import RESERVED_ALIASES
 from roadsentry.pipeline.results import settings_of
 from roadsentry.reading.recordings import NORMAL
 from roadsentry.registry.gate_criteria import Contest, GateResult, judge
-from roadsentry.registry.paired import Candidate, compare_on
+from roadsentry.registry.paired import ComparedModel, compare_on
 from roadsentry.settings import Gate, Plan
 from roadsentry.storage.upgrade import without_empty_settings
 
 
-def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) -> GateResult:
+def compare(
+    challenger: ComparedModel, champion: ComparedModel, gate: Gate, plan: Plan
+) -> GateResult:
     """Each is judged on records that neither model learned from."""
     title, options = champion.title, plan.options
     if champion.records is None:
@@ -48,7 +50,7 @@ def compare(challenger: Candidate, champion: Candidate, gate: Gate, plan: Plan) 
     return replace(result, contradicts=result.contradicts and has_new_data)
 
 
-def _change(challenger: Candidate, champion: Candidate, plan: Plan) -> str | None:
+def _change(challenger: ComparedModel, champion: ComparedModel, plan: Plan) -> str | None:
     """What lets a challenger pass although it is only level."""
     if _settings_changed(champion.result, plan):
         return "it has the settings that are now in params.yaml"
@@ -63,7 +65,9 @@ def _change(challenger: Candidate, champion: Candidate, plan: Plan) -> str | Non
     return None
 
 
-def _false_incidents(challenger: Candidate, champion: Candidate, plan: Plan) -> tuple[int, int]:
+def _false_incidents(
+    challenger: ComparedModel, champion: ComparedModel, plan: Plan
+) -> tuple[int, int]:
     """On the same data, those that each raised on its held-out time.
 
     Otherwise no time is new to both, since a vehicle's profile learns from all of it. Each then

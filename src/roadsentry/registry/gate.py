@@ -27,7 +27,7 @@ from roadsentry.registry.decisions import (
 )
 from roadsentry.registry.gate_criteria import GateResult, below_floor
 from roadsentry.registry.lookup import CHAMPION
-from roadsentry.registry.paired import Candidate
+from roadsentry.registry.paired import ComparedModel
 from roadsentry.registry.registry import Registry
 from roadsentry.registry.tracking import read_result
 from roadsentry.settings import Gate, Params
@@ -141,11 +141,11 @@ def _compare_versions(
 
 def _candidate(
     registry: Registry, version: ModelVersion, records: pl.DataFrame | None
-) -> Candidate:
+) -> ComparedModel:
     with TemporaryDirectory() as scratch:
         file = registry.client.download_artifacts(str(version.run_id), LEARNED, scratch)
         learned = pl.Series(np.load(file))
-    return Candidate(
+    return ComparedModel(
         title=f"version {version.version}",
         detector=registry.detector(version),
         learned=learned,

@@ -27,7 +27,7 @@ TRUTH, OURS, THEIRS = pl.col("truth"), pl.col("ours"), pl.col("theirs")
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ComparedModel:
     """A detector, the units that it learned from, and its data set if that is still at hand."""
 
     title: str
@@ -101,9 +101,9 @@ class PairedComparison:
 
 
 def compare_on(
-    challenger: Candidate,
-    champion: Candidate,
-    owner: Candidate,
+    challenger: ComparedModel,
+    champion: ComparedModel,
+    owner: ComparedModel,
     options: Any,
     same_alarms: bool = False,
 ) -> PairedComparison | None:
@@ -162,7 +162,7 @@ def _verdicts(detector: Detector, records: pl.DataFrame, alarms: float | None = 
     )
 
 
-def _units_for(other: Candidate, records: pl.DataFrame, options: Any) -> pl.Series:
+def _units_for(other: ComparedModel, records: pl.DataFrame, options: Any) -> pl.Series:
     """The units as the other knew them. A flow's unit changes when a column is added."""
     if other.records is None or set(records.columns) <= set(other.records.columns):
         return records["unit"]
