@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import roadsentry
-from benchmarks.inputs import POOL, champion_of, train
+from benchmarks.inputs import POOL, TON_IOT, champion_of, train
 from benchmarks.measure import ROADSENTRY, WORK, header, real, row, run
 from roadsentry.pipeline.features import extract_features
 from roadsentry.pipeline.processed import load_processed
@@ -18,7 +18,6 @@ from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.settings import Recipe, merge, read_params
 from roadsentry.storage.layout import Workspace
 
-TON_IOT = "flow/ton-iot/train_test_network.csv.gz"
 NSL_KDD = "flow/nsl-kdd/KDDTrain+.txt.gz", "flow/nsl-kdd/KDDTest+.txt"
 FLOWS = {"cicids2017": POOL, "ton-iot": TON_IOT}
 DISTINCT = pl.struct("unit", "label").is_first_distinct()

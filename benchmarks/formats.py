@@ -14,6 +14,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import can
 import numpy as np
 from asammdf import MDF
 
+from benchmarks.inputs import POOL, TON_IOT
 from benchmarks.measure import ROOT, WORK, Run, header, real, row, run, run_chosen
 from roadsentry.atomic import replacing
 
@@ -72,6 +74,15 @@ def write_frames(path: Path, frames: int) -> None:
 def write_zeek(path: Path, flows: int) -> None:
     lines = real("flow/formats/zeek_conn.json.log").read_bytes().splitlines(keepends=True)
     with path.open("wb") as file:
+        file.writelines(islice(cycle(lines), flows))
+
+
+def write_table(source: str, has_header: bool, path: Path, flows: int) -> None:
+    """A public table of flows, with its rows repeated."""
+    lines = gzip.decompress(real(source).read_bytes()).splitlines(keepends=True)
+    with path.open("wb") as file:
+        if has_header:
+            file.write(lines.pop(0))
         file.writelines(islice(cycle(lines), flows))
 
 
@@ -140,6 +151,15 @@ def text(arguments: argparse.Namespace) -> None:
     table(arguments.baseline, *((name, write_frames, 50_000) for name in names))
 
 
+def flow_tables(arguments: argparse.Namespace) -> None:
+    table(
+        arguments.baseline,
+        ("cicids2017.csv", partial(write_table, POOL, True), 50_000),
+        ("nsl-kdd.txt", partial(write_table, "flow/nsl-kdd/KDDTrain+.txt.gz", False), 100_000),
+        ("ton-iot.csv", partial(write_table, TON_IOT, True), 100_000),
+    )
+
+
 def gateway(arguments: argparse.Namespace) -> None:
     """The first `detect` of a new install, from its start to the end of 1,000 lines in a pipe."""
     header("Detector", "Earlier", "`compile MODEL`", "Then the first `detect`")
@@ -162,4 +182,4 @@ def gateway(arguments: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baseline", type=Path, help="the src folder of an earlier version")
-    run_chosen(parser, binary, json_lines, text, gateway)
+    run_chosen(parser, binary, json_lines, text, flow_tables, gateway)

@@ -11,6 +11,7 @@ from roadsentry.domains import get_domain, open_recordings
 from roadsentry.domains.can.reader.writing import write_car_hacking
 
 POOL = "flow/cicids2017/pool.csv.gz"
+TON_IOT = "flow/ton-iot/train_test_network.csv.gz"
 SPARK = "can/survival-spark/fuzzy.csv"
 
 
