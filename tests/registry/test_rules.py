@@ -10,7 +10,7 @@ from roadsentry.pipeline.results import settings_of
 from roadsentry.pipeline.training import fit_recipe, load_data
 from roadsentry.registry.comparison import compare
 from roadsentry.registry.gate_criteria import Contest, below_floor, judge
-from roadsentry.registry.paired import Candidate, PairedComparison, compare_on
+from roadsentry.registry.paired import ComparedModel, PairedComparison, compare_on
 from roadsentry.settings import Gate, Threshold, read_params
 from roadsentry.storage.layout import TEMPLATE
 from tests.registry.workshop import EVERY, RECIPE, SPLIT, flows, relabelled
@@ -35,7 +35,7 @@ def candidate(tmp_path):
         selection = score_part(detector, data.records, "selection", plan).scores
         result = {"recipe": "own", "settings": settings_of(plan, "own"), "selection": selection}
         make.plan = plan
-        return Candidate("version 1", detector, learned.unique(), data.records, result)
+        return ComparedModel("version 1", detector, learned.unique(), data.records, result)
 
     return make
 

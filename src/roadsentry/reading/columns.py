@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import polars as pl
 
+from roadsentry.errors import DataError
+
+NAMES_SHOWN = 40
 # Up to this many cells, a query costs more than looking each one up in Python.
 FEW_CELLS = 128
 
@@ -37,12 +40,40 @@ def find_column(
     return None
 
 
-def find_chosen(cells: Sequence[str], column: str, key: Callable[[str], str]) -> int | None:
-    """The index of the column that a user gives by its name, or else by its number from 1."""
+def check_fields(
+    chosen: Iterable[str], fields: Collection[str], file: str, other_choices: str = ""
+) -> None:
+    """Refuse a --column for a field that the file's records do not have."""
+    if unknown := sorted(set(chosen).difference(fields)):
+        raise DataError(
+            f"A record of {file} has no field {unknown[0]!r}. "
+            f"Give --column FIELD=COLUMN with one of {', '.join(fields)}{other_choices}."
+        )
+
+
+def find_chosen(
+    cells: Sequence[str], chosen: Mapping[str, str], key: Callable[[str], str], file: str
+) -> dict[str, int]:
+    """The index of each field's column, which a user gives by its name or its number from 1."""
     names = [key(cell) for cell in cells]
-    if key(column) in names:
-        return names.index(key(column))
-    return int(column) - 1 if column.isdecimal() and 0 < int(column) <= len(cells) else None
+    places = {}
+    for field, column in chosen.items():
+        if key(column) in names:
+            places[field] = names.index(key(column))
+        elif column.isdecimal() and 0 < int(column) <= len(cells):
+            places[field] = int(column) - 1
+        else:
+            raise no_such_column(file, field, column, [cell.strip() for cell in cells])
+    return places
+
+
+def no_such_column(file: str, field: str, column: str, names: Sequence[str]) -> DataError:
+    """Of a wide table it lists the last columns, since a label is usually among them."""
+    option = "--label" if field == "label" else f"--column {field}=COLUMN"
+    listed = ", ".join(name[:40] for name in names[-NAMES_SHOWN:] if name)
+    if len(names) > NAMES_SHOWN:
+        listed += f" and {len(names) - NAMES_SHOWN:,} more"
+    return DataError(f"{file} has no column {column!r}. Give {option} one of: {listed}.")
 
 
 def translate(

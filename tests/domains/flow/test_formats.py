@@ -200,7 +200,7 @@ def test_a_table_without_a_header_is_read_by_numbers(read):
 
 def test_the_label_column_can_be_named(read):
     assert read("size,Urteil\n1,0\n2,1\n", "urteil")[0]["label"].to_list() == ["normal", "1"]
-    with pytest.raises(DataError, match=r"no column 'verdict'.*urteil"):
+    with pytest.raises(DataError, match=r"no column 'verdict'.*Urteil"):
         read("size,Urteil\n1,0\n", "verdict")
 
 

@@ -110,7 +110,7 @@ def test_no_line_spoils_another(tmp_path_factory, text):
 def test_missing_columns_are_listed(tmp_path):
     with pytest.raises(DataError, match="no column aclx, hedy"):
         read_text(tmp_path, TABLE.replace("aclx", "a").replace("hedy", "b"))
-    with pytest.raises(DataError, match="no column verdict"):
+    with pytest.raises(DataError, match="no column 'verdict'"):
         read_text(tmp_path, TABLE, label="verdict")
 
 

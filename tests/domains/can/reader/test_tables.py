@@ -124,7 +124,7 @@ def test_frames_under_unknown_names_are_refused_with_the_options(read, text):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"columns": {"speed": "1"}}, "has no speed"),
+        ({"columns": {"speed": "1"}}, "has no field 'speed'"),
         ({"columns": {"bus": "port"}}, "no column 'port'"),
         ({"columns": {"bus": "9"}}, "no column '9'"),
         ({"columns": {"bus": "1", "time": "1"}}, "given one column"),

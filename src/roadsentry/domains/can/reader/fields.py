@@ -19,7 +19,7 @@ import polars as pl
 
 from roadsentry.domains.can.reader.scanner import FD_LENGTHS
 from roadsentry.reading.options import TimeUnit
-from roadsentry.reading.time_units import PER_SECOND
+from roadsentry.reading.times import PER_SECOND, read_dates
 
 NO_BUS = "-"  # for text that cannot leave the bus out
 NO_FRAME = "the line is not a frame of this format"
@@ -188,16 +188,13 @@ def _payload(names: tuple[str, ...], spelling: Spelling) -> pl.Expr:
 
 
 def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
-    """Null for an empty field, and NaN for a bad one. A date without a zone is taken as UTC."""
+    """Null for an empty field, and NaN for a bad one."""
     numbers = text.cast(pl.Float64, strict=False) / PER_SECOND[unit]
     if not numbers.has_nulls():
         return numbers
     time = pl.col("time").str.replace(",", ".", literal=True)
-    date = time.str.replace_all("/", "-").str.replace("T", " ").str.replace(r"(?i)\s*utc$", "")
-    dates = (
-        date.str.to_datetime(f"%Y-%m-%d %H:%M:%S%.f{zone}", strict=False).dt.epoch("us") / 1e6
-        for zone in ("", "%#z")
-    )
+    is_year_first = text.str.contains(r"^\d{4}[-/]")
+    dates = read_dates(text.set(~is_year_first.fill_null(False), None), day_first=None)
     number = time.cast(pl.Float64, strict=False) / PER_SECOND[unit]
     # Day and month cannot be told apart in 05/03/2024, and the time of day is enough.
     clock = time.str.replace(r"^\d\d?[-/.]\d\d?[-/.]\d{2,4} ", "")
@@ -206,7 +203,7 @@ def _seconds(text: pl.Series, unit: TimeUnit) -> pl.Series:
     clock = clock.str.replace(r"(?i)^12(:.*[ap]m)$", "0$1")
     of_day = _time_of_day(clock.str.replace(r"(?i) ?[ap]m$", ""))
     of_day += clock.str.contains("(?i)pm$") * 12 * 3600
-    seconds = pl.coalesce(number, *dates, of_day, float("nan"))
+    seconds = pl.coalesce(number, dates, of_day, float("nan"))
     return text.to_frame().select(time=pl.when(time != "").then(seconds)).to_series()
 
 

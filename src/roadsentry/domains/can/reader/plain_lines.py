@@ -13,7 +13,7 @@ from roadsentry.domains.can.reader.fields import NO_BUS, Spelling
 from roadsentry.domains.can.reader.labels import Labeller, read_label, unquoted
 from roadsentry.reading.columns import constant
 from roadsentry.reading.sources import Block, count_sign
-from roadsentry.reading.time_units import POWERS
+from roadsentry.reading.times import POWERS
 
 
 class Scanned(NamedTuple):

@@ -9,20 +9,16 @@ from itertools import takewhile, zip_longest
 from roadsentry.domains.can.reader.text_logs import is_title
 from roadsentry.reading.columns import bare_name, find_column
 from roadsentry.reading.delimited import SEPARATORS, split_line
-from roadsentry.reading.options import TimeUnit
 from roadsentry.reading.sources import Source
+from roadsentry.reading.times import TIME_WORDS, UNIT_WORDS
 
 # Patterns for names without case or punctuation. Of several for one field, the first is read.
-UNITS: dict[TimeUnit, str] = {
-    "s": "s|secs?|seconds",
-    "ms": "ms|msec|millis(econds)?",
-    "us": "[uμ]s|usec|micros(econds)?",
-    "ns": "ns",
-}
-TIME = "(abs|rel)?(timestamps?|time|ts|t|elapsed|elapsedtime|uptime)(epoch|offset)?(in)?"
 CAN_ID = "(can|arbitration|arb)id(hex|dec)?"
 NAMES = {
-    "time": (f"{TIME}({'|'.join(UNITS.values())})?", "millis|micros|datetime|ms|us|seconds"),
+    "time": (
+        f"{TIME_WORDS}({'|'.join(UNIT_WORDS.values())})?",
+        "millis|micros|datetime|ms|us|seconds",
+    ),
     "id": (CAN_ID, "(frame|msg|message)?id(hex|dec)?", "identifier|addr"),
     "length": ("(data|message)len(gth)?", "len|length", "dlc"),
     "data": ("(payload|data)hex", "data(field|bytes)?", "payload|message"),

@@ -16,8 +16,6 @@ from roadsentry.domains.can.reader.table_header import (
     BLANKS,
     BYTE,
     NAMES,
-    TIME,
-    UNITS,
     Header,
     find_header,
     is_hex,
@@ -28,8 +26,10 @@ from roadsentry.domains.can.reader.table_recognition import frames_header, may_h
 from roadsentry.domains.can.reader.text_logs import AROUND, LogFormat, header_says, is_json
 from roadsentry.domains.can.reader.time_sanity import DAY, Clock
 from roadsentry.errors import DataError
+from roadsentry.reading.columns import check_fields, no_such_column
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
+from roadsentry.reading.times import named_unit
 
 _HINT = (
     "Name its columns, by their headers or by their numbers from 1, as in `--column time=1 "
@@ -105,10 +105,7 @@ class TableFormat:
     def _header(self, recording: Recording) -> Header:
         options, name = recording.options, recording.name
         chosen = options.chosen_columns
-        if unknown := sorted(chosen.keys() - NAMES.keys()):
-            raise DataError(
-                f"A frame of {name} has no {unknown[0]}. --column takes {', '.join(NAMES)}."
-            )
+        check_fields(chosen, NAMES, name)
         header = find_header(recording.source, {**self.columns, **chosen}, fixed=options.fixed)
         if not header:
             start = next(filter(str.strip, recording.source.head_lines), "")[:100]
@@ -119,10 +116,8 @@ class TableFormat:
         widest = max(len(header.names), len(header.columns))
         for wanted, column in chosen.items():
             if wanted not in header.places or (header.columns and header.places[wanted] >= widest):
-                choice = ", ".join(filter(None, header.names)) or f"1 to {widest}"
-                raise DataError(
-                    f"{name} has no column {column!r}. Choose the {wanted} from: {choice}."
-                )
+                names = header.names if any(header.names) else [f"1 to {widest}"]
+                raise no_such_column(name, wanted, column, names)
         read = [*header.places.values(), *header.byte_places[1:]]
         if len(set(read)) < len(read):
             raise DataError(f"Two fields of {name} are given one column. Give each its own.")
@@ -148,10 +143,8 @@ class TableFormat:
             if shows(cells, r"\d{4}[-/].*"):  # dates, which never start again
                 return seconds, Clock(), "time"
             return seconds, Clock(wrap=3600 if mostly(cells, r"\d+:[\d.,]+") else DAY), "time"
-        name = header.name("time")
-        for unit, pattern in UNITS.items():
-            if name != "ts" and re.fullmatch(f"({TIME})?({pattern})", name):
-                return replace(self.spelling, unit=unit), Clock(), "time"
+        if unit := named_unit(header.name("time")):
+            return replace(self.spelling, unit=unit), Clock(), "time"
         is_whole = self.stated or mostly(cells, r"-?\d+([.,]0|[.,]\d+e\+?\d+)?")
         return self.spelling if is_whole else seconds, Clock(stated=self.stated), "time"
 

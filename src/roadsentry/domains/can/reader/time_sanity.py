@@ -14,7 +14,7 @@ import polars as pl
 from roadsentry.errors import DataError
 from roadsentry.reading.options import TimeUnit
 from roadsentry.reading.recordings import Recording
-from roadsentry.reading.time_units import POWERS, UNIT_NAMES
+from roadsentry.reading.times import POWERS, UNIT_NAMES
 
 BURST_FRAMES = 200  # an adapter can hand over this many at once, stamped microseconds apart
 MOST_RATE = 25_000  # frames a second: 1 Mbit/s carries 21,277 empty frames of 47 bits

@@ -15,9 +15,9 @@ from typing import Any
 import polars as pl
 
 from roadsentry.domains.flow.columns import ASIDE, column_name
-from roadsentry.domains.flow.reader import times
 from roadsentry.domains.labels import ATTACK
 from roadsentry.errors import DataError
+from roadsentry.reading import times
 from roadsentry.reading.labels import class_name
 from roadsentry.reading.recordings import NORMAL, Recording
 from roadsentry.reading.sources import Source

@@ -29,10 +29,10 @@ from roadsentry.domains.flow.editions import (
     Edition,
     find_edition,
 )
-from roadsentry.domains.flow.reader import times
 from roadsentry.domains.flow.reader.labels import LABEL_COLUMN, Labeller
 from roadsentry.errors import DataError
-from roadsentry.reading.columns import constant, find_chosen, fold
+from roadsentry.reading import times
+from roadsentry.reading.columns import check_fields, constant, find_chosen, fold
 from roadsentry.reading.numbers import ABSENT, PLAIN, Notation, read_numbers
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Recording
@@ -43,6 +43,11 @@ REPEAT = f"{ASIDE}repeat"
 # What --column may name, beside the features of the public tables.
 FIELDS = ("time", "label", "src_ip", "src_port", "dst_ip", "dst_port")
 _PUBLIC_FEATURES = {name for edition in EDITIONS for name in (*edition.numbers, *edition.texts)}
+MONTH_FIRST = "From line {} on, dates are read with the month first, unlike in the data set."
+NO_TIME = (
+    "Line {}: {} holds {!r}, which is no Unix time and no date with one reading, so such flows are "
+    "placed by row. Give --time-unit for numbers, or write dates as 2017-07-03 08:55:58."
+)
 
 
 @dataclass(frozen=True)
@@ -105,18 +110,10 @@ def header_of(cells: Sequence[str], file: str, options: ReadOptions | None = Non
             "Save it with one flow in each row, and only the columns that matter."
         )
     options = options or ReadOptions()
-    places = {}
-    for field, column in options.chosen_columns.items():
-        if field not in FIELDS and field not in _PUBLIC_FEATURES:
-            raise DataError(
-                f"A flow of {file} has no field {field!r}. Give --column FIELD=COLUMN with one of "
-                f"{', '.join(FIELDS)}, or with a feature of a public table, such as src_bytes."
-            )
-        if (place := find_chosen(cells, column, column_name)) is None:
-            option = "--label" if field == "label" else f"--column {field}=COLUMN"
-            names = listed(map(column_name, reversed(cells)), 40)
-            raise DataError(f"{file} has no column {column!r}. Give {option} one of: {names}.")
-        places[TIMES[0] if field == "time" else field] = place
+    features = ", or with a feature of a public table, such as src_bytes"
+    check_fields(options.chosen_columns.keys() - _PUBLIC_FEATURES, FIELDS, file, features)
+    chosen = find_chosen(cells, options.chosen_columns, column_name, file)
+    places = {TIMES[0] if field == "time" else field: place for field, place in chosen.items()}
     label = places.pop("label", None)
     header = read_header(tuple(cells), tuple((place, field) for field, place in places.items()))
     if options.time_unit and not header.clock:
@@ -218,13 +215,13 @@ class _RecordMaker:
         if self.day_first is None and not self.options.fixed:
             self.day_first = self._find_date_order(cells)
         if self.day_first is False and self.header.edition.day_first:
-            self.warn("order", times.MONTH_FIRST.format(rows["line"][0]))
+            self.warn("order", MONTH_FIRST.format(rows["line"][0]))
         day_first = self.header.edition.day_first if self.day_first is None else self.day_first
         seconds = times.seconds(cells, day_first, self.options.time_unit, self.table.notation)
         if seconds.null_count() > cells.null_count():
             lost = rows.filter(seconds.is_null(), cells.is_not_null(), pl.col("problem").is_null())
             for line, cell in lost.select("line", clock).head(1).rows():
-                self.warn(clock, times.NO_TIME.format(line, listed([clock]), str(cell)[:40]))
+                self.warn(clock, NO_TIME.format(line, listed([clock]), str(cell)[:40]))
         return seconds
 
     def _find_date_order(self, cells: pl.Series) -> bool | None:

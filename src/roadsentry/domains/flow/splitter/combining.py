@@ -14,7 +14,6 @@ from roadsentry.domains.flow.columns import (
 )
 from roadsentry.domains.flow.editions import CONN_NUMBERS, CONN_TEXTS, find_edition
 from roadsentry.domains.flow.options import FlowOptions
-from roadsentry.domains.flow.reader import times
 from roadsentry.domains.flow.reader.formats import NUMBER_SHARE
 from roadsentry.domains.flow.reader.labels import ambiguous_labels, class_names, label_columns
 from roadsentry.domains.flow.reader.normal_class import (
@@ -23,6 +22,7 @@ from roadsentry.domains.flow.reader.normal_class import (
     with_normal,
 )
 from roadsentry.errors import DataError, SettingsError
+from roadsentry.reading import times
 from roadsentry.reading.numbers import ABSENT, read_numbers
 from roadsentry.reading.recordings import NORMAL
 

@@ -16,9 +16,16 @@ from roadsentry.domains.v2x.beacons import CLAIMS, absent_claims, checked, stand
 from roadsentry.domains.v2x.classes import CLASSES, CLASSES_2018, class_named
 from roadsentry.domains.v2x.profiles.shift import NEARLY_ALL
 from roadsentry.domains.v2x.reader import order
-from roadsentry.domains.v2x.reader.time_unit import TimeScale, named_unit
+from roadsentry.domains.v2x.reader.time_unit import TimeScale
 from roadsentry.errors import DataError
-from roadsentry.reading.columns import bare_name, constant, find_chosen, find_column, translate
+from roadsentry.reading.columns import (
+    bare_name,
+    check_fields,
+    constant,
+    find_chosen,
+    find_column,
+    translate,
+)
 from roadsentry.reading.delimited import (
     Layout,
     Schema,
@@ -32,7 +39,7 @@ from roadsentry.reading.numbers import read_numbers
 from roadsentry.reading.options import ReadOptions
 from roadsentry.reading.recordings import Format, Recording
 from roadsentry.reading.sources import Source
-from roadsentry.reading.time_units import PER_SECOND
+from roadsentry.reading.times import PER_SECOND, named_unit
 from roadsentry.reading.writing import write_table
 
 _VECTORS = {
@@ -78,15 +85,8 @@ def _known_columns(names: Sequence[str]) -> Columns:
 
 def _find_columns(names: Sequence[str], file: str, options: ReadOptions) -> Columns:
     columns = _known_columns(names)
-    for field, column in options.chosen_columns.items():
-        if field not in SPELLINGS and field != "label":
-            raise DataError(
-                f"A beacon of {file} has no field {field!r}. "
-                f"Give --column FIELD=COLUMN with one of: {', '.join(SPELLINGS)}, label."
-            )
-        if (place := find_chosen(names, column, bare_name)) is None:
-            raise DataError(f"{file} has no column {column}. Give one of: {', '.join(names)}.")
-        columns[field] = place
+    check_fields(options.chosen_columns, [*SPELLINGS, "label"], file)
+    columns |= find_chosen(names, options.chosen_columns, bare_name, file)
     if "label" in options.chosen_columns:
         columns.pop("flag", None)
     if "sender" in columns:

@@ -1,6 +1,5 @@
 """Finds the unit of a recording's times, in which its speeds fit its positions."""
 
-import re
 from typing import cast
 
 import polars as pl
@@ -8,7 +7,7 @@ import polars as pl
 from roadsentry.domains.v2x.beacons import SPEED
 from roadsentry.errors import DataError
 from roadsentry.reading.recordings import Recording
-from roadsentry.reading.time_units import PER_SECOND
+from roadsentry.reading.times import PER_SECOND, named_unit
 
 JUDGED_BEACONS = 3000  # about as many as the head of a file holds
 # ETSI's and SAE's beacons come 1 to 10 times a second. This leaves room for floods and losses.
@@ -17,18 +16,15 @@ INTERVALS = (0.005, 60.0)
 FITTING_SHARE = 0.3
 
 
-def named_unit(column: str) -> str | None:
-    named = re.search(r"(?:time|stamp|[\W_])([mun]s)\W*$", column.lower())
-    return named[1] if named else None
-
-
 class TimeScale:
     """Takes the unit from the user, or from the name of the column, or from the first beacons."""
 
     def __init__(self, recording: Recording, column: str = "") -> None:
-        stated = recording.options.time_unit or named_unit(column)
+        named = named_unit(column)
+        # A final s may be no more than a plural, as in `timestamps`.
+        stated = recording.options.time_unit or (None if named == "s" else named)
         self.recording = recording
-        self.unit = stated or "s"
+        self.unit: str = stated or "s"
         self.settled = bool(stated) or recording.options.fixed
         self.first: list[pl.DataFrame] = []
 

@@ -1,10 +1,24 @@
-"""The times of flows: Unix times and dates."""
+"""The times in a table's cells: numbers in some unit, Unix times and dates."""
+
+import re
 
 import polars as pl
 
+from roadsentry.reading.columns import plain_name
 from roadsentry.reading.numbers import PLAIN, Notation, read_numbers
-from roadsentry.reading.time_units import PER_SECOND
+from roadsentry.reading.options import TimeUnit
 
+POWERS: dict[TimeUnit, int] = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+PER_SECOND: dict[str, float] = {unit: 10.0**power for unit, power in POWERS.items()}
+UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+# Patterns for the two parts of a column's name, without case or punctuation.
+TIME_WORDS = "(abs|rel)?(timestamps?|time|ts|t|elapsed|elapsedtime|uptime)(epoch|offset)?(in)?"
+UNIT_WORDS: dict[TimeUnit, str] = {
+    "s": "s|secs?|seconds",
+    "ms": "ms|msec|millis(econds)?",
+    "us": "[uμ]s|usec|micros(econds)?",
+    "ns": "ns",
+}
 # From 1973 to 2286, as seconds. Smaller numbers may be in any unit.
 EPOCH_SECONDS = (1e8, 1e10)
 _DATE = (
@@ -13,11 +27,15 @@ _DATE = (
     r"(?:Z|UTC|(?<zone>[-+]\d\d(?::?\d\d)?))?$"
 )
 _TWO_READINGS = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
-MONTH_FIRST = "From line {} on, dates are read with the month first, unlike in the data set."
-NO_TIME = (
-    "Line {}: {} holds {!r}, which is no Unix time and no date with one reading, so such flows are "
-    "placed by row. Give --time-unit for numbers, or write dates as 2017-07-03 08:55:58."
-)
+
+
+def named_unit(column: str) -> TimeUnit | None:
+    """The unit that a column's name ends in, as in `time_ms` or `Timestamp (seconds)`."""
+    name = plain_name(column)
+    for unit, words in UNIT_WORDS.items():
+        if name != "ts" and re.search(f"(^({TIME_WORDS})?|_|time|stamp)({words})$", name):
+            return unit
+    return None
 
 
 def has_two_readings(cells: pl.Series) -> bool:
@@ -39,7 +57,7 @@ def seconds(
     """Each cell's time, or null. Without a unit, a number counts only as a Unix time."""
     if cells.dtype == pl.String and (dated := cells.str.contains(":", literal=True)).any():
         texts = cells.filter(dated).unique()
-        dates = cells.replace_strict(texts, _dates(texts, day_first), default=None)
+        dates = cells.replace_strict(texts, read_dates(texts, day_first), default=None)
         return dates.fill_null(seconds(cells.set(dated, None), day_first, unit, notation))
     numbers = read_numbers(cells, pl.Float64, notation)[0].to_numpy()
     times = pl.Series([None], dtype=pl.Float64).new_from_index(0, len(cells))
@@ -52,7 +70,8 @@ def seconds(
     return times
 
 
-def _dates(texts: pl.Series, day_first: bool | None) -> pl.Series:
+def read_dates(texts: pl.Series, day_first: bool | None) -> pl.Series:
+    """Each date as a Unix time, or null. One without a zone is taken as UTC."""
     left, middle, right = pl.col("left"), pl.col("middle"), pl.col("right")
     digits = right.str.len_chars()
     year = pl.when(digits == 2).then("20" + right).when(digits == 4).then(right)
