@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from roadsentry.domains.catalogue import DOMAINS, get_domain
 from roadsentry.domains.flow.profiles.tabular import ColumnProfile
 from roadsentry.errors import DataError, SettingsError, WorkspaceError
 from roadsentry.federation import site as module
@@ -117,6 +118,12 @@ def test_a_site_without_budget_sends_nothing(join, exchange, ledger):
     with pytest.raises(PrivacyError, match="Nothing was sent"):
         join()
     assert files_of(exchange) == before
+
+
+def test_only_the_features_of_one_record_alone_need_no_consent():
+    profiles = [profile for name in DOMAINS for profile in get_domain(name).profiles.values()]
+    alone = {profile.kind for profile in profiles if not profile.uses_context}
+    assert alone == {"flow.columns", "can-raw"}
 
 
 def test_features_with_context_need_consent(join, monkeypatch):

@@ -6,9 +6,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from roadsentry.pipeline import read_cache
+from roadsentry.pipeline.dataset import split_data
 from roadsentry.pipeline.processed import read_folder
 from roadsentry.reading.recordings import Recording
 from roadsentry.settings import read_params
+from roadsentry.workspace import adding
 from roadsentry.workspace.adding import add_dataset
 
 
@@ -54,3 +56,19 @@ def test_a_copy_that_has_changed_since_is_parsed(flow_file, flow_table, parsed, 
     flow_table[:700].to_csv(workspace.raw("net") / "files" / flow_file.name, index=False)
     (read,) = prepare_reads(workspace)
     assert len(read.records) == 700
+
+
+def test_a_file_that_grows_while_it_is_checked_is_parsed_again(
+    flow_table, parsed, tmp_path, monkeypatch
+):
+    file = tmp_path / "flows.csv"
+    flow_table[:700].to_csv(file, index=False)
+
+    def split_while_it_grows(*arguments):
+        data = split_data(*arguments)
+        flow_table[700:].to_csv(file, index=False, header=False, mode="a")
+        return data
+
+    monkeypatch.setattr(adding, "split_data", split_while_it_grows)
+    (read,) = prepare_reads(add_dataset(tmp_path / "workspace", "net", [file], [], {}))
+    assert len(read.records) == len(flow_table)

@@ -43,7 +43,8 @@ class Boosted(Model):
     leaf_rows
         The fewest rows in a leaf. XGBoost does not use it.
     bins
-        The most bins that each feature's values are sorted into. A small file gets fewer.
+        The most bins that each feature's values are sorted into. LightGBM gets fewer for a small
+        file.
     feature_share
         The share of the features that a tree may use.
     l2
@@ -75,7 +76,10 @@ class Boosted(Model):
         return Mean([boosted, forest.scorer_], [1 - FOREST_SHARE, FOREST_SHARE])
 
     def _bins_for(self, rows: int) -> int:
-        """Bins that are smaller than a leaf cost time, and mended no errors on 5,000 flows."""
+        """No more than leaves would fit, unless that is under LightGBM's own default.
+
+        On 5,000 flows of three public data sets, more bins were slower and no more accurate.
+        """
         return min(self.bins, max(rows // self.leaf_rows, USUAL_BINS))
 
     def _lightgbm_settings(self, rows: int, classes: int, *, stops_early: bool) -> dict[str, Any]:
@@ -129,7 +133,7 @@ class Boosted(Model):
             "base_score": 0.5,
             "eta": self.learning_rate,
             "max_leaves": self.leaves,
-            "max_bin": self._bins_for(len(train)),
+            "max_bin": self.bins,
             "colsample_bytree": self.feature_share,
             "lambda": self.l2,
             "seed": self.random_state,

@@ -11,6 +11,7 @@ import polars as pl
 from roadsentry.atomic import replacing
 from roadsentry.detection.marks import Mark
 from roadsentry.errors import DataError
+from roadsentry.pipeline import read_cache
 from roadsentry.pipeline.dataset import DataSet, Read, read_files
 from roadsentry.settings import Plan
 from roadsentry.storage.layout import FILES, HELD_OUT, MARKS
@@ -106,6 +107,7 @@ def scan_records(folder: Path) -> pl.LazyFrame:
 
 
 def load_processed(folder: Path) -> DataSet:
+    read_cache.clear()  # what `prepare` did not take would stay in memory through the training
     facts = load_facts(folder)
     records = scan_records(folder).collect()
     names = records["recording"].unique().cast(pl.String)

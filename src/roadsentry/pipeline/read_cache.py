@@ -3,6 +3,7 @@
 That stage runs in the same process and opens the stored copies, which need not be parsed again.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,13 +16,17 @@ _Key = frozenset[tuple[Path, int]]
 _kept: dict[_Key, tuple[Recording, pl.DataFrame]] = {}
 
 
-def keep(recording: Recording, records: pl.DataFrame, copies: Mapping[Path, Path]) -> None:
-    """`copies` has the stored copy of each of the user's files."""
+def keep(
+    recording: Recording, records: pl.DataFrame, copies: Mapping[Path, Path], read_at: float
+) -> None:
+    """`copies` has the stored copy of each of the user's files. Reading began at `read_at`."""
     places = []
     for source in recording.sources:
         file, member = _file_and_member(Path(source.name).absolute())
         # A link is stored under its target's name, and a name may hold a class.
         if file not in copies or copies[file].name != file.name:
+            return
+        if file.stat().st_ctime >= read_at:  # a logger still writes it, so the copy is longer
             return
         places.append(copies[file] / member)
     _kept[_key(places)] = recording, records
@@ -58,6 +63,5 @@ def _how_it_is_read(recording: Recording) -> tuple[object, ...]:
 
 
 def _renamed(warning: str, original: Recording, copy: Recording) -> str:
-    if warning.startswith((f"{original.name} ", f"{original.name}:", f"{original.name},")):
-        return copy.name + warning.removeprefix(original.name)
-    return warning
+    name = rf"(?<!\S){re.escape(original.source.name)}(?!\w)"
+    return re.sub(name, lambda _: copy.source.name, warning)

@@ -68,9 +68,10 @@ def find_chosen(
 
 
 def no_such_column(file: str, field: str, column: str, names: Sequence[str]) -> DataError:
-    """Of a wide table it lists the last columns, since a label is usually among them."""
     option = "--label" if field == "label" else f"--column {field}=COLUMN"
-    listed = ", ".join(name[:40] for name in names[-NAMES_SHOWN:] if name)
+    # A label is usually among a wide table's last columns.
+    shown = names[-NAMES_SHOWN:] if field == "label" else names[:NAMES_SHOWN]
+    listed = ", ".join(name[:40] for name in shown if name)
     if len(names) > NAMES_SHOWN:
         listed += f" and {len(names) - NAMES_SHOWN:,} more"
     return DataError(f"{file} has no column {column!r}. Give {option} one of: {listed}.")

@@ -23,7 +23,7 @@ UNIT_WORDS: dict[TimeUnit, str] = {
 EPOCH_SECONDS = (1e8, 1e10)
 _DATE = (
     r"(?i)^(?<left>\d{1,4})(?<sign>[-/.])(?<middle>\d\d?)[-/.](?<right>\d{1,4}),?[ T]+"
-    r"(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))? ?(?<half>[AP]M)? ?"
+    r"(?<hour>\d\d?):(?<minute>\d\d?)(?::(?<second>\d\d?(?:[.,]\d+)?))? ?(?<half>[AP]M)? ?"
     r"(?:Z|UTC|(?<zone>[-+]\d\d(?::?\d\d)?))?$"
 )
 _TWO_READINGS = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
@@ -33,7 +33,9 @@ def named_unit(column: str) -> TimeUnit | None:
     """The unit that a column's name ends in, as in `time_ms` or `Timestamp (seconds)`."""
     name = plain_name(column)
     for unit, words in UNIT_WORDS.items():
-        if name != "ts" and re.search(f"(^({TIME_WORDS})?|_|time|stamp)({words})$", name):
+        # After any other word, a final s is a plural.
+        before = f"^({TIME_WORDS})?|_" if unit == "s" else f"^({TIME_WORDS})?|_|time|stamp"
+        if name != "ts" and re.search(f"({before})({words})$", name):
             return unit
     return None
 

@@ -1,6 +1,7 @@
 """Adding a user's files to a workspace as a data set."""
 
 import shutil
+import time
 from collections.abc import Sequence
 from copy import deepcopy
 from io import StringIO
@@ -56,6 +57,7 @@ def add_dataset(
         dbc = dbc.absolute()
         options["dbc"] = str(dbc)
     plan = check(Params, document).plan(name)
+    read_at = time.time()
     workspace, reads = _check_and_lay_out(folder, plan, files, test)
     new = RawFiles(
         files=[path.absolute() for path in files],
@@ -65,7 +67,7 @@ def add_dataset(
     )
     copies = _store(workspace, plan, new, entry)
     for read in reads:
-        read_cache.keep(read.recording, read.records, copies)
+        read_cache.keep(read.recording, read.records, copies, read_at)
     return workspace
 
 

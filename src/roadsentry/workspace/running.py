@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from roadsentry.errors import WorkspaceError
-from roadsentry.pipeline import read_cache
 from roadsentry.pipeline.recipes import check_plan
 from roadsentry.pipeline.results import load_results
 from roadsentry.settings import read_params
@@ -47,8 +46,6 @@ def run_pipeline(
         fingerprints.write_fingerprints(workspace)
         changed = repository.status(targets, with_deps=True) | repository.status(["publish"])
         stale = changed.keys() - {fingerprints.STAGE}  # which DVC always calls changed
-        if f"prepare@{name}" not in stale:
-            read_cache.clear()
         if not stale and not force and _is_published(workspace, params.datasets):
             _follow_registry(workspace)
             return
