@@ -11,8 +11,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from roadsentry.detection.incidents import Incident, clock
-from roadsentry.domains import evidence
 from roadsentry.errors import RoadsentryWarning
 from roadsentry.progress import say, say_warning
 from roadsentry.reading.recordings import caveat
@@ -21,7 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from roadsentry.detection.detector import Detector
+    from roadsentry.detection.incidents import Incident
     from roadsentry.detection.summary import Summary
+    from roadsentry.domains import evidence
 
 INCIDENTS_SHOWN = 50
 NAMES_SHOWN = 40
@@ -152,7 +152,7 @@ def show_scores(scores: Mapping[str, Any], as_json: bool) -> None:
         say_warning(warning)
 
 
-def show_incidents(incidents: Sequence[Incident]) -> None:
+def show_incidents(incidents: Sequence["Incident"]) -> None:
     if incidents:
         largest = sorted(incidents, key=lambda incident: -incident.records)[:INCIDENTS_SHOWN]
         largest.sort(key=lambda incident: (incident.source, incident.start or 0))
@@ -192,7 +192,7 @@ def caveat_in_brackets(facts: Mapping[str, Any]) -> str:
     return f" ({words})" if words else ""
 
 
-def show_titled_table(table: evidence.Table) -> None:
+def show_titled_table(table: "evidence.Table") -> None:
     out.print(f"\n{table.title}", style="bold")
     show_table(table.headers, ([str(cell) for cell in row] for row in table.rows))
     if table.note:
@@ -230,10 +230,12 @@ def _version_cells(row: dict[str, Any]) -> dict[str, str]:
 
 
 def _when(time: float | None, record: int | None) -> str:
+    from roadsentry.detection.incidents import clock  # `train` prints its table without Numba
+
     return f"record {record:,}" if time is None else clock(time)
 
 
-def _incident_cells(incident: Incident) -> list[str]:
+def _incident_cells(incident: "Incident") -> list[str]:
     start, end = incident.start, incident.end
     return [
         incident.id,

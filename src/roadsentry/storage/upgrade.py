@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
-
-import polars as pl
+from typing import TYPE_CHECKING, Any
 
 from roadsentry.storage.layout import FILES, TAKEN_IN_FORMAT
+
+if TYPE_CHECKING:  # the command of each stage imports this module
+    import polars as pl
 
 NOVELTY_RECIPE = {
     "features": "context",
@@ -26,7 +27,7 @@ def upgrade_recipes(recipes: Mapping[str, Any]) -> dict[str, Any]:
     return {"novelty": NOVELTY_RECIPE, **recipes}
 
 
-def upgrade_records(records: pl.LazyFrame) -> pl.LazyFrame:
+def upgrade_records(records: "pl.LazyFrame") -> "pl.LazyFrame":
     """Of a processed data set."""
     return records.rename({"spare": "context_only"}, strict=False)
 
