@@ -1,6 +1,7 @@
 """CPU seconds of each way to use a detector, on a small input and on one ten times as large.
 
 All run in this process, after a call that loads their libraries. So start-up is left out.
+Each figure is the least of three.
 """
 
 import contextlib
@@ -91,5 +92,6 @@ if __name__ == "__main__":
         works = prepare()
         header("Work", "Small", "Ten times as large")
         for title, work in works.items():
-            times = [cpu_seconds(work, str(seconds)) for seconds in (SECONDS[0], *SECONDS)]
-            row(title.replace("{}", ""), *(f"{took:.2f} s" for took in times[1:]))
+            cpu_seconds(work, str(SECONDS[0]))
+            times = (min(cpu_seconds(work, str(size)) for _ in range(3)) for size in SECONDS)
+            row(title.replace("{}", ""), *(f"{took:.2f} s" for took in times))
