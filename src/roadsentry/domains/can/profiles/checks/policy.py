@@ -1,5 +1,6 @@
 """The table of checks as one detector has it: with its own numbers, and its owner's rules."""
 
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -103,12 +104,16 @@ class Policy:
     def new_state(self, limits: np.ndarray) -> CheckState:
         """Return empty buckets for one stream of observations."""
         owners = len(limits) + UNKNOWN_IDS
+        # These are 30 MB, of which few are ever used. A mapping takes memory only where it is
+        # written, whereas `np.zeros` may clear all of it.
+        size = owners * len(self.checks) * BUCKET.itemsize
+        buckets = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), BUCKET)
         return CheckState(
             checks=self._check_records,
             by_kind=self._by_kind,
             limits=limits,
             clock=self._clock.copy(),
-            buckets=np.zeros((owners, len(self.checks)), BUCKET),
+            buckets=buckets.reshape(owners, len(self.checks)),
             lapsed=np.zeros((owners, CONDITIONS)),
         )
 
