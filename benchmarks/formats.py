@@ -1,6 +1,6 @@
 """How fast formats are read, and a gateway starts, beside an earlier version of the source.
 
-    mkdir ../earlier && git archive f8ce0d5 | tar -x -C ../earlier
+    mkdir ../earlier && git archive 4f32ade | tar -x -C ../earlier
     python -m benchmarks.formats ../earlier/src [CHECK...]
 
 Each figure comes from a process of its own. A reading's CPU seconds are counted after a small file

@@ -1,6 +1,6 @@
 """What users wait for, beside an earlier version of the source.
 
-mkdir ../earlier && git archive f8ce0d5 | tar -x -C ../earlier
+mkdir ../earlier && git archive 4f32ade | tar -x -C ../earlier
 python -m benchmarks.waiting ../earlier/src [CHECK...]
 """
 
