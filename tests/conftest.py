@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from contextlib import chdir
 from importlib import import_module
@@ -8,6 +9,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
@@ -42,6 +44,24 @@ def one_thread_each():
 
 
 @pytest.fixture(scope="session")
+def made_once(tmp_path_factory, worker_id):
+    """`made_once(name, make)` gives a folder that the first worker to ask has had `make` fill."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def folder(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (done := shared / f"{name}.done").exists():
+                shutil.rmtree(shared / name, ignore_errors=True)
+                (shared / name).mkdir()
+                make(shared / name)
+                done.touch()
+        return shared / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
 def prefect_address(tmp_path_factory):
     """Of one server for all the tests that are not about a workspace's own."""
     with prefect_server(Workspace(tmp_path_factory.mktemp("prefect"))):
@@ -57,27 +77,35 @@ def shared_prefect(prefect_address, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def flows_in_process(shared_prefect, prefect_address, monkeypatch):
-    """`train` and `run` call the real flows in this process, where DVC would start them."""
+def dvc_in_process(shared_prefect, prefect_address, monkeypatch):
+    """`train` and `run` drive the real DVC from this process, which has the libraries loaded."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     def call_here(function, *arguments, **options):
-        return resolve_name(function)(*arguments, **options)
+        with temporary_settings({PREFECT_API_URL: prefect_address}):
+            return resolve_name(function)(*arguments, **options)
+
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # a run adds its workspace
+    for module in processes, running:
+        monkeypatch.setattr(module, "run_in_subprocess", call_here)
+
+
+@pytest.fixture
+def flows_in_process(dvc_in_process, monkeypatch):
+    """`train` and `run` call the real flows themselves, where DVC would start them."""
 
     def run_flow(name, *arguments):
         getattr(import_module(f"flows.{name}"), name)(*arguments)
 
     def drive_dvc(workspace, targets, force):
-        with chdir(workspace.root), temporary_settings({PREFECT_API_URL: prefect_address}):
+        with chdir(workspace.root):
             for target in targets:
                 run_flow("prepare", target.removeprefix("train@"))
                 run_flow("train", target.removeprefix("train@"))
             run_flow("publish")
 
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr(stage, "drive_dvc", drive_dvc)
-    for module in processes, running:
-        monkeypatch.setattr(module, "run_in_subprocess", call_here)
 
 
 @pytest.fixture

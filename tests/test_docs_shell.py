@@ -160,19 +160,21 @@ def root(vehicle, flow_table, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_commands_of_the_other_pages_run(root, shared_prefect):
+def test_the_commands_of_the_other_pages_run(root, dvc_in_process, command, monkeypatch):
     """It is one test, since a page may use what an earlier one has made."""
     scripts = [lines for page in PAGES if (lines := list(filter(is_run, shell_lines(page))))]
     assert len(scripts) >= 12
+    monkeypatch.chdir(root)
     for lines in scripts:
-        run_script(root, lines)
+        run_script(root, lines, command)
 
 
 def is_run(line):
     return not any(re.search(pattern, line) for pattern in NOT_RUN.values())
 
 
-def run_script(root, lines):
+def run_script(root, lines, command):
+    """A plain command of ours runs in this process, and any other line in a shell."""
     path = os.pathsep.join(
         [str(root / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
@@ -184,12 +186,15 @@ def run_script(root, lines):
             if line.startswith("roadsentry tune"):
                 line += " --minutes 0.02"
             if line.startswith("roadsentry serve"):
-                command = [*line.split(), "--port", port := str(free_port())]
-                server = servers.enter_context(subprocess.Popen(command, **shell))
+                words = [*line.split(), "--port", port := str(free_port())]
+                server = servers.enter_context(subprocess.Popen(words, **shell))
                 servers.callback(server.terminate)
                 while not answers(f"http://127.0.0.1:{port}/health"):
                     assert server.poll() is None, line
                     time.sleep(0.2)
+                continue
+            if re.fullmatch(r"roadsentry [\w .,/=-]+", line):
+                command(*line.split()[1:])
                 continue
             if line.startswith("curl"):
                 if not shutil.which("curl"):

@@ -93,9 +93,10 @@ def test_a_new_message_that_is_marked_false_stays_quiet_and_its_flood_is_found(
 
 @pytest.mark.slow
 def test_dvc_trains_again_after_a_mark_its_undoing_and_a_rule(
-    shared_prefect, command, tmp_path, monkeypatch
+    dvc_in_process, command, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(augmentation, "COPIED_FRAMES", 100_000)
 
     def incidents():
         return json.loads(command("detect", "car", "trailer.log", "--json"))["incidents"]

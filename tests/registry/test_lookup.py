@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from roadsentry.registry.archive import archived_versions
 from roadsentry.registry.lookup import find_bundle
 from roadsentry.registry.store import cache_aliases, connect
@@ -34,6 +36,7 @@ def find(workspace):
     return int(number), asked == "True"
 
 
+@pytest.mark.slow
 def test_mlflow_is_asked_once_after_each_change_that_it_made(workspace):
     client = connect(workspace)
     for version in 1, 2:

@@ -58,6 +58,7 @@ def test_the_promote_model_button_hides_nothing_and_its_copies_outlive_prune(wor
     assert api.load("fleet's@1", workspace.root).classes == ["normal", "flood"]
 
 
+@pytest.mark.slow
 def test_a_model_is_found_past_the_first_hundred(workspace):
     for number in range(101):
         connect(workspace).create_registered_model(f"a{number}")

@@ -86,6 +86,7 @@ def test_each_domain_shows_its_own_evidence_on_a_phone(name, captions, show):
     assert not is_too_wide(page)
 
 
+@pytest.mark.slow
 def test_a_thousand_incidents_are_drawn_only_when_opened(show, tmp_path):
     starts = 3 + 2.5 * np.arange(1000)
     times = np.arange(0, starts[-1] + 3, 0.02)

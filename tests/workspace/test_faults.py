@@ -72,15 +72,17 @@ class Site:
 
 
 @pytest.fixture(scope="session")
-def trained(flow_table, prefect_address, tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("faults"), flow_table, prefect_address)
-    params = create_workspace(site.root, samples=False).params
-    settings = YAML().load(params)
-    settings["training"]["folds"] = 0
-    YAML().dump(settings, params)
-    site.assert_next_run_completes()
-    assert not list(site.root.parent.rglob("ran"))
-    return site.root
+def trained(flow_table, prefect_address, made_once):
+    def train(folder):
+        site = Site(folder, flow_table, prefect_address)
+        params = create_workspace(site.root, samples=False).params
+        settings = YAML().load(params)
+        settings["training"]["folds"] = 0
+        YAML().dump(settings, params)
+        site.assert_next_run_completes()
+        assert not list(folder.rglob("ran"))
+
+    return made_once("faults", train) / "work"
 
 
 @pytest.fixture

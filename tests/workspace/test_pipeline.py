@@ -46,15 +46,17 @@ def snapshot(root):
 
 
 @pytest.fixture(scope="session")
-def trained(flow_file, tmp_path_factory):
+def trained(flow_file, made_once):
     """With a Prefect server of its own. The hosts that it called are listed beside it."""
-    root = tmp_path_factory.mktemp("trained") / "a workspace"
-    root.mkdir()
-    recipes = "--recipe", "boosted", "--recipe", "forest"
-    spy = {"PYTHONPATH": str(SPY), "SPY_HOSTS": str(root.with_name("hosts"))}
-    done = shell(root, "roadsentry", "train", flow_file, "--name", "net", *recipes, **spy)
-    assert "@champion" in done.stdout and f"Report: {root}/reports/index.html" in done.stdout
-    return root
+
+    def train(folder):
+        (root := folder / "a workspace").mkdir()
+        recipes = "--recipe", "boosted", "--recipe", "forest"
+        spy = {"PYTHONPATH": str(SPY), "SPY_HOSTS": str(folder / "hosts")}
+        done = shell(root, "roadsentry", "train", flow_file, "--name", "net", *recipes, **spy)
+        assert "@champion" in done.stdout and f"Report: {root}/reports/index.html" in done.stdout
+
+    return made_once("trained", train) / "a workspace"
 
 
 @pytest.fixture
