@@ -117,7 +117,10 @@ def without_stages(flows_in_process, monkeypatch):
 
 @pytest.fixture
 def command(capsys, monkeypatch):
-    """Run `roadsentry` in this process. It returns the output, or if not `ok`, the error."""
+    """Run `roadsentry` in this process. It returns the output, or if not `ok`, the error.
+
+    Afterwards, `command.stderr` has what it wrote to standard error.
+    """
 
     def run(*words, ok=True):
         monkeypatch.setattr(sys, "argv", ["roadsentry", *map(str, words)])
@@ -125,7 +128,8 @@ def command(capsys, monkeypatch):
         with pytest.raises(SystemExit) as ended:
             main()
         assert (ended.value.code == 0) == ok, ended.value.code
-        return capsys.readouterr().out if ok else ended.value.code
+        printed, run.stderr = capsys.readouterr()
+        return printed if ok else ended.value.code
 
     return run
 

@@ -193,8 +193,10 @@ def run_script(root, lines, command):
                     assert server.poll() is None, line
                     time.sleep(0.2)
                 continue
-            if re.fullmatch(r"roadsentry [\w .,/=-]+", line):
+            # `reproduce` and `compare` start a process, whose output only a shell would catch.
+            if re.fullmatch(r"roadsentry (?!reproduce|compare)[\w .,/=-]+", line):
                 command(*line.split()[1:])
+                assert "Traceback" not in command.stderr, f"{line}\n{command.stderr}"
                 continue
             if line.startswith("curl"):
                 if not shutil.which("curl"):

@@ -28,6 +28,7 @@ def test_each_spelling_of_a_date_gives_its_time(seconds, spelling):
         ("sendTime_us", "us"),
         ("timestampinmillis", "ms"),
         ("Elapsed [s]", "s"),
+        ("HwTimestampSec", "s"),
         ("ts", None),
         ("hwtimestamps", None),
         ("status", None),

@@ -34,7 +34,7 @@ def named_unit(column: str) -> TimeUnit | None:
     name = plain_name(column)
     for unit, words in UNIT_WORDS.items():
         # After any other word, a final s is a plural.
-        before = f"^({TIME_WORDS})?|_" if unit == "s" else f"^({TIME_WORDS})?|_|time|stamp"
+        before = f"^({TIME_WORDS})?|_|(time|stamp)(?!s$)"
         if name != "ts" and re.search(f"({before})({words})$", name):
             return unit
     return None
