@@ -32,9 +32,9 @@ _TWO_READINGS = r"^(\d\d?)[-/](\d\d?)[-/]\d\d"
 def named_unit(column: str) -> TimeUnit | None:
     """The unit that a column's name ends in, as in `time_ms` or `Timestamp (seconds)`."""
     name = plain_name(column)
+    # After any other word, a final s is a plural.
+    before = f"^({TIME_WORDS})?|_|(time|stamp)(?!s$)"
     for unit, words in UNIT_WORDS.items():
-        # After any other word, a final s is a plural.
-        before = f"^({TIME_WORDS})?|_|(time|stamp)(?!s$)"
         if name != "ts" and re.search(f"({before})({words})$", name):
             return unit
     return None

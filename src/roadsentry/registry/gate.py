@@ -131,15 +131,15 @@ def _compare_versions(
         whole = with_copies(plan, stored).records
         earlier = _without_retired(whole, registry.workspace.retired(registry.name))
         has_retired_files = len(earlier) < len(whole)
-    ours = _candidate(registry, challenger, present)
+    ours = _compared_model(registry, challenger, present)
     try:
-        theirs = _candidate(registry, holder, earlier)
+        theirs = _compared_model(registry, holder, earlier)
     except BundleError as error:
         return GateResult([f"version {holder.version} does not load: {error}"])
     return compare(ours, replace(theirs, has_retired_files=has_retired_files), params.gate, plan)
 
 
-def _candidate(
+def _compared_model(
     registry: Registry, version: ModelVersion, records: pl.DataFrame | None
 ) -> ComparedModel:
     with TemporaryDirectory() as scratch:
